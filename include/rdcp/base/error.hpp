@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cerrno>
+#include <cstdint>
+#include <exception>
+#include <string>
+#include <utility>
+
+namespace rdcp {
+
+// The exit status that an error leads to. The numbers are rsync's.
+enum class Status : std::uint8_t {
+  ok = 0,
+  usage = 1,
+  incompatible = 2,
+  selection = 3,
+  start = 5,
+  network = 10,
+  storage = 11,
+  protocol = 12,
+  interrupted = 20,
+  partial = 23,
+  vanished = 24,
+  timeout = 30,
+};
+
+// The one error type. It is thrown, stored and sent to the Controller, which adds the host and
+// prints it. With Status::ok it is a notice. Its text is raw: whoever prints it escapes it.
+struct Error : std::exception {
+  Error() = default;
+  Error(Status leads_to, std::string what_failed)
+      : status(leads_to), operation(std::move(what_failed)) {}
+
+  Error on(std::string name) &&;
+  Error because(std::string reason) &&;
+  Error because(int error_number) &&;
+  Error hint(std::string advice) &&;
+
+  // `cannot open "a/b": Permission denied`, without the remedy.
+  std::string message() const;
+  const char* what() const noexcept override { return operation.c_str(); }
+  void fields(auto& io) { io(status, operation, path, cause, remedy); }
+
+  Status status = Status::ok;
+  std::string operation;
+  std::string path;
+  std::string cause;
+  std::string remedy;
+  int number = 0;  // errno; it differs between architectures, so only `cause` is sent
+};
+
+// The failure of the system call that has just returned. The operation is a literal, so that no
+// allocation can overwrite errno first.
+Error system_error(Status status, const char* operation);
+
+Error protocol_error(std::string cause);
+
+// The exception in flight, as an Error. Call it inside a catch block.
+Error current_error();
+
+}  // namespace rdcp

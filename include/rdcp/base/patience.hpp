@@ -1,0 +1,29 @@
+#pragma once
+
+#include <algorithm>
+
+#include "rdcp/base/basics.hpp"
+
+namespace rdcp {
+
+// Measures how long something has been awaited. Time during which this process was itself stopped,
+// as by Ctrl-Z, is not held against the other party. A limit of zero never runs out.
+class Patience {
+ public:
+  Patience(Duration limit, Time now) : limit_(limit), last_(now) {}
+
+  void renew() { waited_ = {}; }
+  // Call it several times a second.
+  bool run_out(Time now) {
+    waited_ += std::min<Duration>(now - last_, std::chrono::seconds(1));
+    last_ = now;
+    return limit_ != Duration::zero() && waited_ > limit_;
+  }
+
+ private:
+  Duration limit_;
+  Time last_;
+  Duration waited_{};
+};
+
+}  // namespace rdcp

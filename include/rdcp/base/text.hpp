@@ -1,0 +1,19 @@
+// Numbers and names as people read them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace rdcp {
+
+// "512 B", "64 KiB", "1.50 GiB".
+std::string format_bytes(std::uint64_t bytes);
+
+// Makes text safe for a terminal or a log: each byte of a control character, and each that is not
+// UTF-8, becomes \#ooo, as in rsync.
+std::string printable(std::string_view text);
+
+bool is_utf8(std::string_view text);
+
+}  // namespace rdcp

@@ -1,0 +1,70 @@
+// Seals on chunks. A sealed header is the header's body and two tags:
+//
+//   body | payload tag | header tag
+//
+// The payload tag is that of AES-128-GCM, GMAC or XXH3-128. The header tag is always a GMAC, of the
+// body and the payload tag. So a header can be trusted before its payload is checked, which lets
+// the receiver name the range of a damaged payload, or check a window only once it is closed.
+//
+// Nonces are the chunk's position on its lane, which both ends count and neither sends.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "rdcp/crypto/keys.hpp"
+#include "rdcp/wire/options.hpp"
+
+namespace rdcp::crypto {
+
+constexpr std::size_t kSealBytes = 2 * sizeof(Tag);
+// At most 32 GiB under one key, a tenth of what TLS 1.3 allows AES-GCM.
+constexpr std::uint64_t kChunksPerKey = 4096;
+
+class Gcm;
+
+// The sending side of one lane, for that lane's thread.
+class Sealer {
+ public:
+  Sealer(const Key& lane_key, wire::Seal seal);
+  ~Sealer();
+
+  // Writes the sealed header to `header` and returns its length. With AES-GCM the ciphertext goes
+  // to `ciphertext`, which may be the payload itself; the other seals leave that alone.
+  std::size_t seal(ByteView body, ByteView payload, std::uint8_t* ciphertext, ByteSpan header);
+
+ private:
+  wire::Seal seal_;
+  std::unique_ptr<Gcm> gcm_;
+  std::uint64_t position_ = 0;
+};
+
+// What a genuine header says of its payload.
+struct PayloadSeal {
+  std::uint64_t position = 0;
+  Tag tag{};
+};
+
+// The receiving side of one lane, for that lane's thread.
+class Opener {
+ public:
+  struct Header {
+    ByteView body;
+    PayloadSeal payload;
+  };
+
+  Opener(const Key& lane_key, wire::Seal seal);
+  ~Opener();
+
+  // Empty if the header is damaged, forged, replayed or out of order.
+  std::optional<Header> open_header(ByteView sealed);
+  // With AES-GCM the plaintext goes to `plaintext`, which may be the payload itself.
+  bool open_payload(const PayloadSeal& expected, ByteView payload, std::uint8_t* plaintext);
+
+ private:
+  wire::Seal seal_;
+  std::unique_ptr<Gcm> gcm_;
+  std::uint64_t position_ = 0;
+};
+
+}  // namespace rdcp::crypto

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "rdcp/base/basics.hpp"
+#include "rdcp/base/error.hpp"
+#include "rdcp/transfer/place.hpp"
+
+namespace rdcp::engine {
+
+// Decides how many threads the file pool runs. On a local disk more threads than cores only
+// contend; on NFS or Lustre each waits for a server, and many are needed. So it doubles the width
+// while the threads mostly wait, and takes back a doubling that did not raise the rate.
+class Width {
+ public:
+  // One stretch of time throughout which there was work waiting.
+  struct Sample {
+    double operations_per_second = 0;
+    double busy_share = 0;  // of the threads' time, spent on a CPU
+  };
+
+  Width(std::size_t start, std::size_t cap) : threads_(std::min(start, cap)), cap_(cap) {}
+
+  std::size_t threads() const { return threads_; }
+  void observe(Sample sample);
+
+ private:
+  struct Trial {
+    std::size_t threads_before = 0;
+    double rate_before = 0;
+  };
+
+  std::size_t threads_;
+  std::size_t cap_;
+  std::optional<Trial> trial_;
+  unsigned rest_ = 0;  // samples to let pass before the next trial
+};
+
+// Runs blocking file operations, many at once. Any thread may submit; the rest is for the owner.
+class FilePool : Pinned {
+ public:
+  using Task = std::function<void()>;
+
+  // What a task throws goes to `on_failure`, on the task's thread.
+  FilePool(std::size_t cap, std::function<void(Error)> on_failure);
+  ~FilePool() { stop(); }
+
+  void submit(Task task);
+  // For a task to call before each file. It drives the width, the heartbeat and busy_with().
+  void working_on(const transfer::PlacePtr& directory, std::string_view name);
+
+  // Adjusts the width. Returns how soon to call it again, if there is work waiting.
+  std::optional<Duration> tune(Time now);
+  std::uint64_t operations() const { return operations_; }
+  // The path of the operation that has been running longest.
+  std::string busy_with();
+  // Drops the tasks that have not started, now and from now on, and waits for the others.
+  void stop();
+
+ private:
+  struct Worker {
+    std::thread thread;
+    std::mutex mutex;
+    transfer::PlacePtr directory;
+    std::string name;
+    std::uint64_t since = 0;  // as a count of operations
+  };
+
+  struct Mark {
+    Time time;
+    std::uint64_t operations = 0;
+    Duration cpu{};
+  };
+
+  void work(Worker& self);
+  void call_up_workers();
+  Duration cpu_time();
+
+  static thread_local Worker* current_worker;
+
+  std::function<void(Error)> on_failure_;
+  std::atomic<std::uint64_t> operations_ = 0;
+  std::optional<Mark> mark_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Width width_;
+  std::deque<Task> tasks_;
+  std::list<Worker> workers_;
+  std::size_t running_ = 0;
+  bool stopped_ = false;
+};
+
+}  // namespace rdcp::engine

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <unordered_set>
+
+#include "rdcp/base/fd.hpp"
+#include "rdcp/fs/metadata.hpp"
+
+namespace rdcp::fs {
+
+// Decides for each file system whether O_DIRECT is used. Any thread may call it.
+class DirectPolicy : Pinned {
+ public:
+  using Notify = std::function<void(Error notice)>;
+
+  DirectPolicy(wire::When when, Notify notify) : when_(when), notify_(std::move(notify)) {}
+
+  bool forced() const { return when_ == wire::When::always; }
+  bool suits(const Stat& file, std::uint64_t size, std::int64_t file_system_type);
+  // The file system said no, at open or at the first I/O. It is not asked again.
+  void refused(dev_t device, const std::string& path, int error_number);
+
+ private:
+  wire::When when_;
+  Notify notify_;
+  std::mutex mutex_;
+  std::unordered_set<dev_t> refusing_;
+};
+
+// A large file, open for the lanes, which may all use it at once. The caller keeps `fd` open.
+class DataFile : Pinned {
+ public:
+  // Where O_DIRECT suits, it opens `name` in `directory` a second time, with `access`.
+  DataFile(int fd, std::uint64_t size, int directory, const char* name, int access,
+           std::string path, DirectPolicy& policy);
+
+  const std::string& path() const { return path_; }
+  int buffered_fd() const { return fd_; }
+  bool on_tmpfs() const { return tmpfs_; }
+  // A sample says that reading this needs no disk.
+  bool in_memory(Range range) const;
+
+  // The descriptor for one read or write. An unaligned tail goes through the page cache.
+  int fd_for(Range range, bool cached) const;
+  // True if `fd` failed only for being direct, and the request should be made again.
+  bool give_up_direct(int fd, int error_number);
+  [[nodiscard]] int close_direct() { return direct_.close(); }
+
+ private:
+  int fd_;
+  Fd direct_;
+  std::atomic<bool> direct_works_ = false;
+  bool tmpfs_ = false;
+  dev_t device_ = 0;
+  std::string path_;
+  DirectPolicy& policy_;
+};
+
+// Keeps one lane's dirty pages few: each buffered write is sent to the disk at once, and waited for
+// a fixed number of writes later. A failure here is reported by the sync before the rename.
+class WriteBack {
+ public:
+  void wrote(const std::shared_ptr<DataFile>& file, Range range);
+
+ private:
+  struct Written {
+    std::weak_ptr<DataFile> file;
+    Range range;
+  };
+
+  std::array<Written, 64> recent_;
+  std::size_t next_ = 0;
+};
+
+}  // namespace rdcp::fs

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "rdcp/fs/data_file.hpp"
+#include "rdcp/fs/directory_cache.hpp"
+#include "rdcp/wire/chunk.hpp"
+
+namespace rdcp::fs {
+
+// Reads source files, and says whether each is still the version that was listed. Any thread may
+// call it. It throws nothing that concerns one file: that goes into the Reading.
+class Reader : Pinned {
+ public:
+  struct Pack {
+    std::vector<wire::Extent> extents;
+    Bytes payload;
+    std::vector<transfer::Reading> left_out;
+  };
+
+  // A large file for the lanes to read.
+  struct Opened {
+    Fd fd;
+    std::optional<DataFile> data;
+  };
+
+  Reader(DirectoryCache& directories, Metadata& metadata, DirectPolicy& direct)
+      : directories_(directories), metadata_(metadata), direct_(direct) {}
+
+  void add_to_pack(const transfer::SourceFile& file, Pack& pack);
+  // The lanes may start if the word is that it held.
+  transfer::Reading open(const transfer::SourceFile& file, Opened& opened);
+  // After the last read. `read_error` is the errno of one that failed, or ENODATA for a short one.
+  transfer::Reading check(const transfer::SourceFile& file, int fd, int read_error);
+
+ private:
+  Fd open_file(const transfer::SourceFile& file, int directory);
+  transfer::Reading compare(const transfer::SourceFile& file, int fd);
+
+  DirectoryCache& directories_;
+  Metadata& metadata_;
+  DirectPolicy& direct_;
+};
+
+}  // namespace rdcp::fs

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "rdcp/wire/channel.hpp"
+
+namespace rdcp::launch {
+
+// An end that the Controller has started, and the channel to it.
+class Launched : Pinned {
+ public:
+  virtual ~Launched() = default;
+
+  virtual wire::Channel& channel() = 0;
+  virtual void watch(PollSet& set) = 0;
+  // Whole lines from the remote shell's standard error, raw. Call it often, so that it never fills.
+  virtual std::vector<std::string> take_messages() = 0;
+  // The login is waiting for the user, as at a password prompt.
+  virtual bool prompting() const = 0;
+  // Why the channel has ended, or has stayed silent, before a Hello.
+  virtual Error explain_no_start() = 0;
+
+  // Closes the channel, which tells the end to clean up and go.
+  virtual void hang_up() = 0;
+  // Waits for that until the deadline, and then ends it by force. False if it is a thread of this
+  // process that cannot be ended: the process must then exit without running destructors.
+  virtual bool await_exit(Time deadline) = 0;
+};
+
+// On a thread of this process.
+std::unique_ptr<Launched> launch_here();
+
+struct Login {
+  std::vector<std::string> shell;  // ssh, and its options
+  std::string user;
+  std::string host;
+  std::string program;  // a shell command that starts rdcp there
+};
+
+std::unique_ptr<Launched> launch_by_ssh(const Login& login);
+
+}  // namespace rdcp::launch

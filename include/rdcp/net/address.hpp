@@ -1,0 +1,43 @@
+#pragma once
+
+#include <netinet/in.h>
+
+#include <optional>
+#include <string>
+
+namespace rdcp::net {
+
+// An IPv4 or IPv6 address and a port.
+class Address {
+ public:
+  Address() = default;
+  explicit Address(const sockaddr* address);
+  // Numeric forms only: no name is ever looked up.
+  static std::optional<Address> parse(const std::string& text);
+
+  std::string text() const;  // without the port
+  std::uint16_t port() const;
+  Address with_port(std::uint16_t port) const;
+
+  int family() const { return storage_.any.sa_family; }
+  bool is_loopback() const;
+  bool is_link_local() const;
+  // The number of leading bits set, if this is a netmask.
+  std::uint32_t mask_bits() const;
+  bool shares_prefix(const Address& other, std::uint32_t bits) const;
+
+  sockaddr* get() { return &storage_.any; }
+  const sockaddr* get() const { return &storage_.any; }
+  socklen_t size() const { return family() == AF_INET ? sizeof storage_.v4 : sizeof storage_.v6; }
+
+ private:
+  std::string_view bytes() const;
+
+  union {
+    sockaddr_in6 v6;
+    sockaddr_in v4;
+    sockaddr any;
+  } storage_{};
+};
+
+}  // namespace rdcp::net

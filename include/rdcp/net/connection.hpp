@@ -1,0 +1,53 @@
+// A lane's connection before it is a Link. None of this blocks, so one thread can have many
+// attempts under way, and a stranger who connects and says nothing holds nobody up.
+#pragma once
+
+#include <memory>
+
+#include "rdcp/net/address.hpp"
+#include "rdcp/net/handshake.hpp"
+#include "rdcp/net/link.hpp"
+#include "rdcp/wire/lanes.hpp"
+
+namespace rdcp::net {
+
+class Connection : Pinned {
+ public:
+  virtual ~Connection() = default;
+
+  // Takes the handshake as far as it will go. Throws if the connection has failed.
+  virtual void advance() = 0;
+  virtual void watch(PollSet& set) = 0;
+
+  const Handshake& handshake() const { return handshake_; }
+  virtual wire::LinkInfo info() const = 0;
+  // Once the handshake is done, one of these takes the connection over. Only now does RDMA register
+  // memory that the peer may write to.
+  virtual std::unique_ptr<SendLink> into_send_link(LinkShape shape) = 0;
+  virtual std::unique_ptr<ReceiveLink> into_receive_link(LinkShape shape) = 0;
+
+ protected:
+  explicit Connection(const Handshake& handshake) : handshake_(handshake) {}
+
+  Handshake handshake_;  // NOLINT(misc-non-private-member-variables-in-classes)
+};
+
+class Listener : Pinned {
+ public:
+  virtual ~Listener() = default;
+
+  virtual std::uint16_t port() const = 0;
+  // Null if nobody is waiting.
+  virtual std::unique_ptr<Connection> accept() = 0;
+  virtual void watch(PollSet& set) const = 0;
+};
+
+std::unique_ptr<Listener> listen_tcp(const Address& address, const crypto::Key& secret);
+std::unique_ptr<Connection> connect_tcp(const Address& to, const Handshake& handshake);
+
+std::unique_ptr<Listener> listen_rdma(const Address& address, const crypto::Key& secret);
+// `from` fixes the device, the RoCE GID and the InfiniBand partition.
+std::unique_ptr<Connection> connect_rdma(const Address& from, const Address& to,
+                                         const Handshake& handshake);
+
+}  // namespace rdcp::net

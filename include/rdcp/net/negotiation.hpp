@@ -1,0 +1,37 @@
+// How the two ends get from a control channel to lanes. It blocks, so it has a thread of its own.
+#pragma once
+
+#include <functional>
+
+#include "rdcp/base/mailbox.hpp"
+#include "rdcp/net/connection.hpp"
+
+namespace rdcp::net {
+
+// One lane's link, in the direction that this end needs.
+struct OpenLink {
+  std::unique_ptr<SendLink> sender;
+  std::unique_ptr<ReceiveLink> receiver;
+  crypto::Key key{};
+  wire::LinkInfo info;
+};
+
+struct Negotiated {
+  wire::LanePlan plan;          // with no lanes if the transport that the user insisted on failed
+  std::vector<OpenLink> links;  // none for the tunnel
+  std::vector<wire::Obstacle> obstacles;
+};
+
+struct Negotiation {
+  bool sends = false;
+  wire::Meeting meeting;
+  wire::LaneOptions options;
+  crypto::Key secret{};
+  std::function<void(wire::Frame)> send;
+  // The peer's messages. An empty one cancels the negotiation, which then throws.
+  Mailbox<std::optional<wire::Frame>>& inbox;
+};
+
+Negotiated negotiate(const Negotiation& negotiation);
+
+}  // namespace rdcp::net

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "rdcp/transfer/source.hpp"
+
+namespace rdcp::transfer {
+
+// Decides what to list and what to read. It makes no system call: events come in by its methods,
+// and advance() turns them into Actions. It belongs to one thread.
+//
+//   start ─Begin─► waiting ─Ready─► walking and serving wants ─Finished─► finished
+class Sender : Pinned {
+ public:
+  // No action may call back into the Sender before it returns.
+  class Actions {
+   public:
+    virtual void send(wire::Frame frame) = 0;
+    virtual void report(Error problem) = 0;
+    // Answered by listed(). Several may be under way on one cursor.
+    virtual void list(wire::Number directory, CursorPtr cursor) = 0;
+    // Puts the files that are unchanged on a lane as one chunk. Each of the others is answered by
+    // not_packed(), and the whole by pack_gone().
+    virtual void pack(std::vector<SourceFile> files) = 0;
+    // Puts the range on the lanes, then checks the file again. Answered by streamed().
+    virtual void stream(SourceFile file, wire::Want want) = 0;
+
+   protected:
+    ~Actions() = default;
+  };
+
+  // How much may be under way at once.
+  struct Limits {
+    std::size_t listings = 1;
+    std::size_t streams = 1;
+    std::size_t packs = 1;
+    std::uint64_t pack_bytes = 0;  // one pack is always allowed
+  };
+
+  Sender(Actions& actions, Limits limits) : actions_(actions), limits_(limits) {}
+
+  void start(const wire::Begin& begin, CursorPtr top);
+  void lanes_ready(std::uint32_t chunk_bytes) { chunk_bytes_ = chunk_bytes; }
+  void receive(const wire::Frame& frame);
+  void listed(wire::Number directory, Page page);
+  void not_packed(const Reading& reading) { give_word(reading); }
+  void pack_gone(std::uint64_t bytes);
+  void streamed(const Reading& reading);
+  void advance();
+
+  // Known by the time of the first listing.
+  const wire::Identity& destination() const { return destination_; }
+  bool finished() const { return stage_ == Stage::finished; }
+
+ private:
+  enum class Stage { starting, waiting, working, finished };
+
+  struct Walk {
+    CursorPtr cursor;
+    std::size_t listings = 0;
+    bool large = false;  // it has more than one page, and stays on the stack until it ends
+    bool ended = false;
+  };
+
+  struct SentPage {
+    std::size_t entries = 0;
+    std::vector<SourceFile> files;  // by number
+  };
+
+  void queue_walk(wire::Number directory, CursorPtr cursor);
+  void queue_wants(const std::vector<wire::Want>& wants);
+  void settle(wire::Number first);
+  void give_word(const Reading& reading);
+  void start_listings();
+  void start_packs();
+  void start_streams();
+  SourceFile* find(wire::Number file, std::uint32_t attempt);
+
+  Actions& actions_;
+  Limits limits_;
+  Stage stage_ = Stage::starting;
+  wire::Identity destination_;
+  std::uint32_t chunk_bytes_ = 0;
+
+  // A stack, so that the directories waiting their turn are bounded by the depth of the tree.
+  std::vector<wire::Number> to_list_;
+  std::map<wire::Number, Walk> walks_;
+  std::size_t listings_ = 0;
+
+  wire::Number next_number_ = wire::kTop + 1;
+  std::map<wire::Number, SentPage> pages_;
+  std::size_t unsettled_ = 0;
+
+  std::deque<wire::Want> unsorted_;  // wants can overtake the news that the lanes are ready
+  std::deque<wire::Want> small_;
+  std::deque<wire::Want> large_;
+  std::size_t packs_ = 0;
+  std::uint64_t pack_bytes_ = 0;
+  std::size_t streams_ = 0;
+};
+
+}  // namespace rdcp::transfer

@@ -1,0 +1,59 @@
+// What the Sender is told of the source's file system.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "rdcp/transfer/place.hpp"
+#include "rdcp/wire/files.hpp"
+
+namespace rdcp::transfer {
+
+// Tells one version of a file from another.
+struct Stamp {
+  std::uint64_t inode = 0;
+  std::uint64_t size = 0;
+  wire::Timestamp mtime;
+  wire::Timestamp ctime;
+
+  bool operator==(const Stamp&) const = default;
+};
+
+// How far a directory has been listed. The Sender only holds it and hands it back.
+class Cursor : Pinned {
+ public:
+  virtual ~Cursor() = default;
+};
+using CursorPtr = std::shared_ptr<Cursor>;
+
+struct Found {
+  wire::Entry entry;
+  PlacePtr directory;
+  Stamp stamp;
+  CursorPtr contents;  // of a directory
+};
+
+struct Page {
+  std::vector<Found> found;
+  std::vector<Error> problems;
+  bool more = false;
+};
+
+// One attempt at a regular file.
+struct SourceFile {
+  wire::Number number = 0;
+  std::uint32_t attempt = 0;
+  PlacePtr directory;
+  std::string name;
+  std::uint64_t size = 0;  // differs from the stamp's where stat lies, as in procfs
+  Stamp stamp;
+};
+
+// How reading a SourceFile ended.
+struct Reading {
+  wire::Word word;
+  Stamp stamp;    // the new one, if it changed
+  Error problem;  // if it failed or vanished
+};
+
+}  // namespace rdcp::transfer

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "rdcp/base/fd.hpp"
+#include "rdcp/wire/frame.hpp"
+
+namespace rdcp::wire {
+
+// The control channel: reliable, authenticated and private. It never blocks, and belongs to one
+// thread. Frames keep their order, except that tunnel data yields to everything else.
+class Channel : Pinned {
+ public:
+  virtual ~Channel() = default;
+
+  // Queues a frame; flush() writes what the peer will take.
+  virtual void send(Frame frame) = 0;
+  virtual void flush() = 0;
+  virtual std::size_t backlog_bytes() const = 0;
+
+  virtual std::optional<Frame> receive() = 0;
+  // True once receive() has returned the last frame that there will ever be.
+  virtual bool ended() const = 0;
+
+  virtual void watch(PollSet& set) const = 0;
+};
+
+// A Channel over a byte stream: ssh's pipes, or a socket pair within the process. Each side starts
+// with a greeting, and whatever comes before it, such as a login script's output, is passed over.
+// A frame is its body's length (32 bits, little-endian), its type and its body.
+class StreamChannel final : public Channel {
+ public:
+  StreamChannel(Fd in, Fd out);
+  explicit StreamChannel(Fd socket);
+
+  void send(Frame frame) override;
+  void flush() override;
+  std::size_t backlog_bytes() const override { return backlog_bytes_ + out_.size() - written_; }
+  std::optional<Frame> receive() override;
+  bool ended() const override { return ended_; }
+  void watch(PollSet& set) const override;
+
+  // The start of what came instead of a greeting. Empty once there has been one.
+  std::string noise() const;
+
+ private:
+  bool read_more();
+  bool find_greeting();
+  std::optional<Frame> parse();
+  void stage();
+  int write_fd() const { return out_fd_ ? out_fd_.get() : in_fd_.get(); }
+
+  Fd in_fd_;
+  Bytes in_;
+  std::size_t parsed_ = 0;
+  std::size_t filled_ = 0;
+  bool greeted_ = false;
+  bool ended_ = false;
+
+  Fd out_fd_;
+  std::deque<Frame> urgent_;
+  std::deque<Frame> tunnel_;
+  std::size_t backlog_bytes_ = 0;
+  Bytes out_;
+  std::size_t written_ = 0;
+};
+
+}  // namespace rdcp::wire

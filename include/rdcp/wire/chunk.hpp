@@ -1,0 +1,38 @@
+// The header of a chunk. It travels on a lane, sealed, apart from the payload.
+#pragma once
+
+#include "rdcp/wire/files.hpp"
+
+namespace rdcp::wire {
+
+// Also the most files that one thread of the file pool takes at a time.
+constexpr std::size_t kMaxExtents = 64;
+
+struct Extent {
+  Number file = 0;
+  std::uint32_t attempt = 0;
+  Range range;
+
+  void fields(auto& io) { io(file, attempt, range); }
+};
+
+struct ChunkHeader {
+  enum class Holds : std::uint8_t {
+    pack,          // whole small files, end to end
+    part,          // one extent of a large file
+    window_open,   // no payload: asks for a window onto the one extent
+    window_part,   // one extent, whose payload went straight into the window
+    window_close,  // no payload: nothing more will be written to the window
+  };
+  Holds holds{};
+  std::vector<Extent> extents;
+  std::uint32_t window = 0;   // which of the lane's windows
+  bool from_mapping = false;  // the source may have changed between the seal and the NIC's read
+
+  void fields(auto& io) { io(holds, extents, window, from_mapping); }
+};
+
+// Reuses the header's storage. Throws unless its extents account for exactly `payload_bytes`.
+void decode_header(ByteView body, std::size_t payload_bytes, ChunkHeader& header);
+
+}  // namespace rdcp::wire

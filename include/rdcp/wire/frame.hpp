@@ -1,0 +1,64 @@
+#pragma once
+
+#include "rdcp/wire/codec.hpp"
+
+namespace rdcp::wire {
+
+// Room for a full page of entries, or a report that names the deepest path allowed.
+constexpr std::size_t kMaxFrameBytes = 4 * kMiB;
+
+enum class Type : std::uint8_t {
+  // Between the Controller and one end: session.hpp.
+  hello = 1,
+  operands = 2,
+  job = 3,
+  heartbeat = 4,
+  reports = 5,
+  reports_taken = 6,
+  lanes_up = 7,
+  failure = 8,
+  done = 9,
+
+  // From here on between the ends; the Controller passes them on unread. First files.hpp.
+  begin = 32,
+  ready = 33,
+  entries = 34,
+  wants = 35,
+  word = 36,
+  settled = 37,
+  finished = 38,
+
+  // lanes.hpp.
+  need_lanes = 64,
+  survey = 65,
+  offer = 66,
+  choice = 67,
+  verdict = 68,
+  tunnel_data = 69,
+  tunnel_credit = 70,
+};
+
+constexpr bool is_between_ends(Type type) { return type >= Type::begin; }
+
+// One message on the control channel.
+struct Frame {
+  Type type{};
+  Bytes body;
+};
+
+template <class Message>
+Frame encode(const Message& message) {
+  return {Message::kType, to_bytes(message)};
+}
+
+inline Error unexpected(const Frame& frame) {
+  return protocol_error("unexpected message " + std::to_string(static_cast<int>(frame.type)));
+}
+
+template <class Message>
+Message decode(const Frame& frame) {
+  if (frame.type != Message::kType) throw unexpected(frame);
+  return from_bytes<Message>(frame.body);
+}
+
+}  // namespace rdcp::wire

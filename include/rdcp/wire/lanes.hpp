@@ -1,0 +1,137 @@
+// Messages by which the ends agree on lanes.
+//
+//   receiver:    NeedLanes, once it knows whether the job is worth them
+//   both:        Survey
+//   listener:    Offer
+//   connector:   Choice, which the listener answers with a Verdict, until one is accepted
+#pragma once
+
+#include "rdcp/wire/frame.hpp"
+#include "rdcp/wire/options.hpp"
+
+namespace rdcp::wire {
+
+// Where an end stands towards the other, which only the Controller knows.
+struct Meeting {
+  bool listens = false;
+  std::string listener_address;  // the listener's operand, if that is an address or "localhost"
+
+  void fields(auto& io) { io(listens, listener_address); }
+};
+
+struct NeedLanes {
+  static constexpr Type kType = Type::need_lanes;
+  bool small = false;  // the whole job fits the tunnel
+
+  void fields(auto& io) { io(small); }
+};
+
+// One address of one network interface.
+struct Port {
+  std::string address;
+  std::uint32_t prefix_bits = 0;
+  std::uint32_t megabits = 0;  // 0 if unknown
+  std::string rdma_device;     // empty unless an active RDMA port has this address
+  bool iwarp = false;
+  std::uint32_t rdma_mtu = 0;
+
+  void fields(auto& io) { io(address, prefix_bits, megabits, rdma_device, iwarp, rdma_mtu); }
+};
+
+// Why a transport cannot be used.
+struct Obstacle {
+  enum class Side : std::uint8_t { between, sender, receiver };
+  Transport transport{};
+  Side side{};
+  std::string cause;  // reads on from the side's host name: "has no RDMA device"
+  std::string remedy;
+
+  void fields(auto& io) { io(transport, side, cause, remedy); }
+};
+
+struct Survey {
+  static constexpr Type kType = Type::survey;
+  std::vector<Port> ports;
+  std::optional<Obstacle> no_rdma;
+  std::uint32_t cores = 1;
+  std::uint64_t lockable_bytes = 0;
+  std::string network;     // equal at both ends if they share a network namespace
+  std::string reached_at;  // the address on which the control channel came in, if known
+
+  void fields(auto& io) { io(ports, no_rdma, cores, lockable_bytes, network, reached_at); }
+};
+
+// Both ends work out the same list of paths from the surveys. This gives the port that listens on
+// each of them, or 0 and the reason.
+struct Offer {
+  static constexpr Type kType = Type::offer;
+  struct Door {
+    std::uint16_t port = 0;
+    std::string problem;
+
+    void fields(auto& io) { io(port, problem); }
+  };
+  std::vector<Door> doors;
+
+  void fields(auto& io) { io(doors); }
+};
+
+constexpr std::uint32_t kMinSlots = 4;
+constexpr std::uint32_t kMaxSlots = 16;
+constexpr std::uint32_t kMaxWindowBytes = 32 * kMiB;
+// One window of a lane fills while the next is registered.
+constexpr std::uint32_t kWindowsPerLane = 2;
+
+struct LanePlan {
+  Transport transport{};
+  Seal seal{};
+  std::uint32_t lanes = 0;
+  std::uint32_t chunk_bytes = 0;
+  std::uint32_t slots = 0;  // of each lane, at each end
+  std::uint32_t window_bytes = 0;
+  bool map_source = false;
+  bool map_destination = false;
+  bool cramped = false;  // locked memory made it smaller than it would have been
+
+  void fields(auto& io) {
+    io(transport, seal, lanes, chunk_bytes, slots, window_bytes, map_source, map_destination,
+       cramped);
+  }
+};
+
+// The connector's pick of its authenticated connections. With no lanes in the plan it gives up.
+struct Choice {
+  static constexpr Type kType = Type::choice;
+  LanePlan plan;
+  std::vector<std::uint32_t> connections;
+  std::vector<Obstacle> obstacles;
+
+  void fields(auto& io) { io(plan, connections, obstacles); }
+};
+
+struct Verdict {
+  static constexpr Type kType = Type::verdict;
+  std::optional<Obstacle> refusal;
+
+  void fields(auto& io) { io(refusal); }
+};
+
+struct LinkInfo {
+  std::string device;  // the RDMA device, or empty
+  std::string signal;  // how an RDMA chunk is announced: "write_imm" or "send"
+
+  void fields(auto& io) { io(device, signal); }
+};
+
+// The body of a tunnel_data frame is raw bytes: few, so that no other message waits long.
+constexpr std::size_t kTunnelFrameBytes = 32 * kKiB;
+constexpr std::size_t kTunnelWindowBytes = 2 * kMiB;
+
+struct TunnelCredit {
+  static constexpr Type kType = Type::tunnel_credit;
+  std::uint32_t bytes = 0;
+
+  void fields(auto& io) { io(bytes); }
+};
+
+}  // namespace rdcp::wire

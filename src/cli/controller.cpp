@@ -1,0 +1,287 @@
+#include "controller.hpp"
+
+#include <fmt/core.h>
+
+#include "explain.hpp"
+#include "rdcp/crypto/keys.hpp"
+#include "rdcp/net/address.hpp"
+
+namespace rdcp::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using wire::Transport;
+using wire::Type;
+
+// The windows of the protocol allow an honest end about half of this, with the longest of names.
+constexpr std::size_t kMaxBacklogBytes = 160 * kMiB;
+constexpr int kFramesPerTurn = 256;
+constexpr const char* kRunAgain = "the same command will finish the job";
+
+// A peer may not turn a failure into success, or into a status that is not documented.
+Status failure_status(Status claimed) {
+  for (const Status status :
+       {Status::incompatible, Status::selection, Status::start, Status::network, Status::storage,
+        Status::interrupted, Status::partial, Status::timeout}) {
+    if (claimed == status) return status;
+  }
+  return Status::protocol;
+}
+
+void send_operands(wire::Channel& channel, const std::vector<std::string>& paths) {
+  wire::Operands batch;
+  std::size_t bytes = 0;
+  for (const std::string& path : paths) {
+    batch.paths.push_back(path);
+    bytes += path.size();
+    if (batch.paths.size() < wire::kMaxListItems && bytes < kMiB && &path != &paths.back())
+      continue;
+    channel.send(wire::encode(std::exchange(batch, {})));
+    bytes = 0;
+  }
+}
+
+}  // namespace
+
+Controller::Controller(const Command& command, View& view, Printer& printer, int signal_fd)
+    : command_(command),
+      view_(view),
+      printer_(printer),
+      signal_fd_(signal_fd),
+      progress_(std::chrono::seconds(command.timeout_seconds), started_),
+      parties_{Party{command.source, true, nullptr, progress_},
+               Party{command.destination, false, nullptr, progress_}} {
+  state_.local = command.local();
+}
+
+Status Controller::run() {
+  std::optional<Fatal> fatal;
+  try {
+    crypto::fill_random(secret_);
+    // ssh is started before any thread touches a device, as rdma_cm does not survive a fork.
+    for (const bool remote : {true, false}) {
+      for (Party& party : parties_) {
+        if (party.location.remote() == remote) launch(party);
+      }
+    }
+    route_until_done();
+  } catch (const Fatal& failure) {
+    fatal = failure;
+  } catch (...) {
+    fatal.emplace("", current_error());
+  }
+  // Ctrl-C reaches ssh too, and its death may be noticed first.
+  if (fatal && is_readable(signal_fd_)) {
+    fatal.emplace("", Error(Status::interrupted, "interrupted").hint(kRunAgain));
+  }
+  if (fatal) status_ = fatal->status;
+
+  const bool hurry = status_ == Status::interrupted || status_ == Status::timeout;
+  shut_down(hurry ? Duration(500ms) : Duration(5s));
+  if (fatal) view_.problem(fatal->host, *fatal);
+  state_.seconds = std::chrono::duration<double>(Clock::now() - started_).count();
+  view_.summary(state_, status_);
+  return status_;
+}
+
+void Controller::launch(Party& party) {
+  const Location& where = party.location;
+  party.end =
+      where.remote()
+          ? launch::launch_by_ssh({command_.shell, where.user, where.host, command_.program})
+          : launch::launch_here();
+  party.end->channel().send(wire::encode(wire::own_hello()));
+}
+
+void Controller::route_until_done() {
+  PollSet set;
+  for (;;) {
+    for (Party& party : parties_) serve(party, set);
+    if (parties_[0].done && parties_[1].done) return;
+    const Time now = Clock::now();
+    if (now >= next_tick_) tick(now);
+    for (Party& party : parties_) {
+      party.end->channel().flush();
+      party.end->watch(set);
+    }
+    set.add(signal_fd_);
+    set.wait(next_tick_ - now);
+    if (set.was_ready(signal_fd_)) throw Error(Status::interrupted, "interrupted");
+  }
+}
+
+void Controller::serve(Party& party, PollSet& set) {
+  wire::Channel& channel = party.end->channel();
+  relay_shell_messages(party);
+  try {
+    int taken = 0;
+    for (; taken < kFramesPerTurn; ++taken) {
+      std::optional<wire::Frame> frame = channel.receive();
+      if (!frame) break;
+      party.silence.renew();
+      take(party, std::move(*frame));
+    }
+    if (taken == kFramesPerTurn) set.stay_awake();
+    if (channel.ended() && !party.greeted) throw party.end->explain_no_start();
+    if (channel.ended() && !party.done) {
+      throw Error(Status::protocol, "the connection closed before the copy was complete")
+          .hint(kRunAgain);
+    }
+  } catch (const Fatal&) {
+    throw;
+  } catch (Error& error) {
+    throw Fatal(party.location.host, std::move(error));
+  }
+  if (party.reports_owed > 0 && !printer_.behind()) {
+    channel.send(wire::encode(wire::ReportsTaken{std::exchange(party.reports_owed, 0)}));
+  }
+}
+
+void Controller::take(Party& party, wire::Frame frame) {
+  if (!party.greeted) {
+    wire::check_compatible(wire::decode<wire::Hello>(frame));
+    party.greeted = true;
+    if (other_than(party).greeted) {
+      for (Party& each : parties_) assign_job(each);
+    }
+    return;
+  }
+  if (wire::is_between_ends(frame.type)) {
+    wire::Channel& onward = other_than(party).end->channel();
+    if (onward.backlog_bytes() > kMaxBacklogBytes) throw protocol_error("it ignores its windows");
+    return onward.send(std::move(frame));
+  }
+  switch (frame.type) {
+    case Type::heartbeat: {
+      auto heartbeat = wire::decode<wire::Heartbeat>(frame);
+      if (heartbeat.activity != heartbeat_of(party).activity) progress_.renew();
+      heartbeat_of(party) = std::move(heartbeat);
+      return;
+    }
+    case Type::reports:
+      return show(party, wire::decode<wire::Reports>(frame));
+    case Type::lanes_up:
+      return note_lanes(party, wire::decode<wire::LanesUp>(frame));
+    case Type::done:
+      party.done = true;
+      return;
+    case Type::failure: {
+      wire::Failure failure = wire::decode<wire::Failure>(frame);
+      failure.error.status = failure_status(failure.error.status);
+      if (failure.obstacles.empty()) throw std::move(failure.error);
+      const Error refusal(Status::network, fmt::format("cannot use --transport={}",
+                                                       name_of(command_.lanes.transport)));
+      throw Fatal("", explain_obstacles(refusal, failure.obstacles, command_));
+    }
+    default:
+      throw wire::unexpected(frame);
+  }
+}
+
+void Controller::assign_job(Party& party) {
+  // The end that ssh could reach is the one more likely to be reachable.
+  const bool sender_listens = command_.source.remote() && !command_.destination.remote();
+  const std::string& listener = (sender_listens ? command_.source : command_.destination).host;
+  const bool dialable = listener == "localhost" || net::Address::parse(listener);
+
+  wire::Job job{.sends = party.sends,
+                .remote_source = command_.source.remote(),
+                .remote_destination = command_.destination.remote(),
+                .destination = party.sends ? "" : command_.destination.path,
+                .copy = command_.copy,
+                .lanes = command_.lanes,
+                .disk = command_.disk,
+                .meeting = {party.sends == sender_listens, ""},
+                .secret = secret_,
+                .report_files =
+                    command_.display.json || (command_.display.verbose && !command_.display.quiet),
+                .timeout_seconds = command_.timeout_seconds};
+  // An address is as this host sees it, which is no guide for a third.
+  if (dialable && command_.source.remote() != command_.destination.remote()) {
+    job.meeting.listener_address = listener;
+  }
+  if (command_.local()) job.lanes.transport = Transport::tunnel;
+  send_operands(party.end->channel(), command_.source_paths);
+  party.end->channel().send(wire::encode(job));
+}
+
+void Controller::show(Party& party, const wire::Reports& reports) {
+  if (++party.reports_owed > wire::kReportWindow) throw protocol_error("it ignores its windows");
+  for (const wire::Change& change : reports.changes) view_.change(change);
+  for (Error problem : reports.problems) {
+    if (problem.status != Status::ok && problem.status != Status::vanished)
+      problem.status = Status::partial;
+    // As in rsync, a failure outranks a file that vanished.
+    if (problem.status != Status::ok && status_ != Status::partial) status_ = problem.status;
+    view_.problem(party.location.host, problem);
+  }
+}
+
+void Controller::note_lanes(const Party& party, const wire::LanesUp& lanes) {
+  if (state_.back_end != wire::Io::threads) state_.back_end = lanes.back_end;
+  if (!party.sends || state_.lanes) return;
+  state_.lanes = lanes;
+  if (!lanes.obstacles.empty()) {
+    const bool tcp = lanes.plan.transport == Transport::tcp;
+    const Error notice = explain_obstacles(
+        Error(Status::ok, tcp ? "using TCP" : "using the ssh tunnel"), lanes.obstacles, command_);
+    state_.fallback_reason = notice.cause;
+    view_.problem("", notice);
+  }
+  for (const Error& notice : explain_shortfalls(lanes, command_)) view_.problem("", notice);
+}
+
+// These have no window, so when the user's reader is far behind they are dropped.
+void Controller::relay_shell_messages(Party& party) {
+  for (const std::string& line : party.end->take_messages()) {
+    if (!printer_.behind()) view_.shell_message(line);
+  }
+}
+
+void Controller::tick(Time now) {
+  next_tick_ = now + wire::kHeartbeatPeriod;
+  state_.seconds = std::chrono::duration<double>(now - started_).count();
+  for (Party& party : parties_) {
+    if (party.greeted) party.end->channel().send(wire::encode(wire::Heartbeat{}));
+  }
+  // Until both have logged in, the terminal may be ssh's.
+  if (parties_[0].greeted && parties_[1].greeted && !printer_.behind()) view_.progress(state_);
+  check_patience(now);
+}
+
+void Controller::check_patience(Time now) {
+  const bool logging_in = !parties_[0].greeted || !parties_[1].greeted;
+  const auto seconds = fmt::format("{} s", command_.timeout_seconds);
+  for (Party& party : parties_) {
+    if (party.greeted ? logging_in || party.done : party.end->prompting()) party.silence.renew();
+    if (!party.silence.run_out(now)) continue;
+    throw Fatal(
+        party.location.host,
+        party.greeted
+            ? Error(Status::timeout, "no word from the other end for " + seconds).hint(kRunAgain)
+            : party.end->explain_no_start());
+  }
+  // The ends wait for a user who is slow to read, and that is no fault of theirs.
+  if (logging_in || printer_.behind()) progress_.renew();
+  if (!progress_.run_out(now)) return;
+  const Party& blamed = parties_.at(state_.receiver.busy_with.empty() ? 0 : 1);
+  const std::string& path = heartbeat_of(blamed).busy_with;
+  throw Fatal(path.empty() ? "" : blamed.location.host,
+              Error(Status::timeout, "no progress for " + seconds + (path.empty() ? "" : " on"))
+                  .on(path)
+                  .hint("--timeout sets the limit; " + std::string(kRunAgain)));
+}
+
+void Controller::shut_down(Duration grace) {
+  const Time deadline = Clock::now() + grace;
+  for (Party& party : parties_) {
+    if (party.end) party.end->hang_up();
+  }
+  for (Party& party : parties_) {
+    if (!party.end) continue;
+    stuck_ = !party.end->await_exit(deadline) || stuck_;
+    relay_shell_messages(party);
+  }
+}
+
+}  // namespace rdcp::cli

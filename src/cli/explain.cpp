@@ -1,0 +1,59 @@
+#include "explain.hpp"
+
+#include <fmt/core.h>
+
+#include "rdcp/base/text.hpp"
+
+namespace rdcp::cli {
+namespace {
+
+using wire::Transport;
+
+void append(std::string& list, const std::string& item) {
+  if (item.empty() || list.ends_with(item)) return;
+  list += (list.empty() ? "" : "; ") + item;
+}
+
+// Empty if both ends may map.
+std::string why_not_mapped(const wire::LanePlan& plan) {
+  if (plan.transport != Transport::rdma) return "they need RDMA";
+  if (plan.seal == wire::Seal::aes_gcm) return "the data is encrypted";
+  if (plan.map_source && plan.map_destination) return "";
+  return fmt::format("too little memory may be locked at {}", plan.map_source ? "the destination"
+                                                              : plan.map_destination ? "the source"
+                                                                                     : "both ends");
+}
+
+}  // namespace
+
+Error explain_obstacles(Error error, const std::vector<wire::Obstacle>& obstacles,
+                        const Command& command) {
+  using Side = wire::Obstacle::Side;
+  for (const wire::Obstacle& obstacle : obstacles) {
+    const Location& end = obstacle.side == Side::sender ? command.source : command.destination;
+    const std::string host = end.remote() ? end.host : "this host";
+    append(error.cause,
+           obstacle.side == Side::between ? obstacle.cause : host + ' ' + obstacle.cause);
+    append(error.remedy, obstacle.remedy);
+  }
+  return error;
+}
+
+std::vector<Error> explain_shortfalls(const wire::LanesUp& lanes, const Command& command) {
+  const wire::LaneOptions& asked = command.lanes;
+  const wire::LanePlan& plan = lanes.plan;
+  std::vector<Error> notices;
+  if (asked.buffers == wire::Buffers::mapped && !why_not_mapped(plan).empty()) {
+    notices.push_back(
+        Error(Status::ok, "not using file-backed buffers").because(why_not_mapped(plan)));
+  }
+  if (plan.cramped && (plan.lanes < asked.lanes || plan.chunk_bytes < asked.chunk_bytes)) {
+    notices.push_back(Error(Status::ok, fmt::format("using --lanes={} and chunks of {}", plan.lanes,
+                                                    format_bytes(plan.chunk_bytes)))
+                          .because("no more fits in locked memory")
+                          .hint("raise memlock in /etc/security/limits.conf"));
+  }
+  return notices;
+}
+
+}  // namespace rdcp::cli

@@ -1,0 +1,16 @@
+// Puts what the ends say of their lanes into the user's terms.
+#pragma once
+
+#include "rdcp/cli/command.hpp"
+#include "rdcp/wire/session.hpp"
+
+namespace rdcp::cli {
+
+// "node7 may lock only 64 KiB of memory, and RDMA needs 1 MiB" as the cause, with its remedy.
+Error explain_obstacles(Error error, const std::vector<wire::Obstacle>& obstacles,
+                        const Command& command);
+
+// A notice for each option that the lanes could not honour.
+std::vector<Error> explain_shortfalls(const wire::LanesUp& lanes, const Command& command);
+
+}  // namespace rdcp::cli

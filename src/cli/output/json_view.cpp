@@ -1,0 +1,145 @@
+#include <openssl/evp.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "rdcp/base/text.hpp"
+#include "view.hpp"
+
+namespace rdcp::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string base64(const std::string& bytes) {
+  Bytes encoded(round_up(bytes.size(), 3) / 3 * 4 + 1);
+  const int length =
+      EVP_EncodeBlock(encoded.data(), as_bytes(bytes).data(), static_cast<int>(bytes.size()));
+  return std::string(as_text(ByteView(encoded).first(static_cast<std::size_t>(length))));
+}
+
+void set_name(Json& object, const std::string& key, const std::string& name) {
+  object[key] = name;
+  if (!is_utf8(name)) object[key + "_base64"] = base64(name);
+}
+
+Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
+double rounded_seconds(const State& state) { return std::round(state.seconds * 1000) / 1000; }
+
+const char* type_name(wire::Kind kind) {
+  switch (kind) {
+    case wire::Kind::file:
+      return "file";
+    case wire::Kind::directory:
+      return "directory";
+    case wire::Kind::link:
+      return "symlink";
+    case wire::Kind::char_device:
+    case wire::Kind::block_device:
+      return "device";
+    default:
+      return "special";
+  }
+}
+
+Json lanes_of(const State& state) {
+  Json lanes = Json::array();
+  if (!state.lanes) return lanes;
+  const std::vector<std::uint64_t>& bytes = state.sender.lane_bytes;
+  for (const wire::LinkInfo& link : state.lanes->links) {
+    lanes.push_back({{"transport", state.transport_name()},
+                     {"device", text_or_null(link.device)},
+                     {"signal", text_or_null(link.signal)},
+                     {"bytes", lanes.size() < bytes.size() ? bytes[lanes.size()] : 0}});
+  }
+  return lanes;
+}
+
+// Problems also go to standard error as text, where a job's log will keep them.
+class JsonView final : public View {
+ public:
+  JsonView(Display display, Printer& printer)
+      : printer_(printer), log_(make_text_view(display, printer)) {}
+
+  void change(const wire::Change& change) override {
+    Json event{{"event", "file"}};
+    set_name(event, "path", change.path);
+    event["type"] = type_name(change.kind);
+    event["action"] = change.action == wire::Change::Action::copied ? "copied" : "attributes";
+    event["size"] = change.size;
+    if (change.kind == wire::Kind::link) set_name(event, "target", change.target);
+    emit(event);
+  }
+
+  void problem(const std::string& host, const Error& problem) override {
+    Json event{{"event", problem.status == Status::ok ? "warning" : "error"},
+               {"message", problem.message()},
+               {"host", text_or_null(host)},
+               {"path", nullptr}};
+    if (!problem.path.empty()) set_name(event, "path", problem.path);
+    event["remedy"] = text_or_null(problem.remedy);
+    if (problem.status != Status::ok) event["exit_code"] = static_cast<int>(problem.status);
+    emit(event);
+    log_->problem(host, problem);
+  }
+
+  void shell_message(const std::string& line) override { log_->shell_message(line); }
+
+  void progress(const State& state) override {
+    if (state.seconds < shown_at_ + 1) return;
+    shown_at_ = state.seconds;
+    const wire::FileTally& files = state.receiver.files;
+    emit({{"event", "progress"},
+          {"seconds", rounded_seconds(state)},
+          {"bytes_done", std::min(State::bytes_of(state.receiver), files.bytes_needed)},
+          {"bytes_to_copy", files.bytes_needed},
+          {"files_done", files.copied},
+          {"files_to_copy", files.needed},
+          {"totals_final", files.complete},
+          {"transport", state.lanes ? Json(state.transport_name()) : Json()}});
+  }
+
+  void summary(const State& state, Status status) override {
+    const wire::FileTally& files = state.receiver.files;
+    emit({{"event", "summary"},
+          {"exit_code", static_cast<int>(status)},
+          {"seconds", rounded_seconds(state)},
+          {"files_copied", files.copied},
+          {"files_skipped", files.skipped},
+          {"files_failed", files.failed},
+          {"files_deleted", 0},
+          {"files_verified", 0},
+          {"bytes_total", files.bytes_total},
+          {"bytes_sent", State::bytes_of(state.sender)},
+          {"bytes_resumed", 0},
+          {"bytes_mapped_source", state.sender.bytes_mapped},
+          {"bytes_mapped_dest", state.receiver.bytes_mapped},
+          {"transport", state.transport_name()},
+          {"fallback_reason", text_or_null(state.fallback_reason)},
+          {"encrypted", state.encrypted()},
+          {"checksum", name_of(state.seal())},
+          {"io", state.lanes ? Json(name_of(state.back_end)) : Json()},
+          {"chunk_size", state.lanes ? Json(state.lanes->plan.chunk_bytes) : Json()},
+          {"lanes", lanes_of(state)}});
+  }
+
+ private:
+  // In ASCII, so that no control character in a name reaches a terminal.
+  void emit(const Json& event) {
+    printer_.print(STDOUT_FILENO, event.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n');
+  }
+
+  Printer& printer_;
+  std::unique_ptr<View> log_;
+  double shown_at_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<View> make_json_view(Display display, Printer& printer) {
+  return std::make_unique<JsonView>(display, printer);
+}
+
+}  // namespace rdcp::cli

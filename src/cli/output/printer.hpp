@@ -1,0 +1,43 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "rdcp/base/basics.hpp"
+
+namespace rdcp::cli {
+
+// Writes to standard output and standard error on a thread of its own, in order, so that a slow
+// reader never holds up the Controller's routing and heartbeats.
+class Printer : Pinned {
+ public:
+  Printer();
+  // Waits until all is written.
+  ~Printer();
+
+  void print(int fd, std::string text);
+  // Whoever produces output should stop for now.
+  bool behind();
+  // False if something is still unwritten at the deadline.
+  bool drain(Time deadline);
+
+ private:
+  struct Piece {
+    int fd = 0;
+    std::string text;
+  };
+
+  void work();
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Piece> pieces_;
+  std::size_t unwritten_ = 0;
+  bool closing_ = false;
+  std::thread thread_;
+};
+
+}  // namespace rdcp::cli

@@ -1,0 +1,40 @@
+#include "context.hpp"
+
+#include <algorithm>
+
+#include "rdcp/base/host.hpp"
+#include "rdcp/wire/chunk.hpp"
+
+namespace rdcp::engine {
+
+Budget::Budget(const wire::Job& job) {
+  // A third is left for lanes and their set-up. In a local copy the other end needs as many.
+  const std::uint64_t ends = job.remote_source || job.remote_destination ? 1 : 2;
+  const std::size_t share = unused_descriptors() / ends / 12;
+  threads = std::clamp<std::size_t>(share, 1, job.disk.metadata_threads);
+  cached_directories = std::clamp<std::size_t>(2 * share, 1, 1024);
+  large_files = std::clamp<std::size_t>(share / 2, 1, 32);
+  sync_batch = std::clamp<std::size_t>(2 * share / threads, 1, wire::kMaxExtents);
+}
+
+Context::Context(wire::Channel& control, wire::Job assigned)
+    : channel(control),
+      job(std::move(assigned)),
+      budget(job),
+      reporter(control),
+      directories(budget.cached_directories),
+      metadata(job.copy),
+      direct(job.disk.direct, [this](Error notice) { notify(std::move(notice)); }),
+      pool(budget.threads, [this](Error error) { fail(std::move(error)); }) {}
+
+void Context::fail(Error error) {
+  post([failure = std::move(error)] { throw Error(failure); });
+}
+
+void Context::notify(Error notice) {
+  post([this, once = std::move(notice)] {
+    if (noticed.insert(once.operation).second) reporter.add(once);
+  });
+}
+
+}  // namespace rdcp::engine

@@ -1,0 +1,202 @@
+// The control loop of one end.
+//
+//   greeting ─Job─► working ─Done or Failure sent─► over ─the channel closes─► closing
+//
+// An end that is over keeps its lanes open, so that its peer never sees them fail before the
+// Controller has heard why.
+#include "rdcp/engine/end.hpp"
+
+#include "lane_set.hpp"
+#include "rdcp/base/patience.hpp"
+
+namespace rdcp::engine {
+namespace {
+
+using wire::Type;
+
+// Until the Job says otherwise.
+constexpr auto kDefaultPatience = std::chrono::seconds(120);
+// A busy stream of frames must not keep the loop from its other duties.
+constexpr int kFramesPerTurn = 256;
+
+void check_job(const wire::Job& job) {
+  const wire::LaneOptions& lanes = job.lanes;
+  const bool chunk_fits = lanes.chunk_bytes >= wire::kMinChunkBytes &&
+                          lanes.chunk_bytes <= wire::kMaxChunkBytes &&
+                          lanes.chunk_bytes % kBlockBytes == 0;
+  if (lanes.transport > wire::Transport::tunnel || lanes.clear_seal > wire::Seal::xxh128 ||
+      lanes.lanes > wire::kMaxLanes || (lanes.chunk_bytes != 0 && !chunk_fits) ||
+      job.disk.metadata_threads == 0 || job.disk.metadata_threads > wire::kMaxMetadataThreads) {
+    throw protocol_error("the job's options are out of range");
+  }
+}
+
+// The parts of an end that exist once it has a job.
+struct Parts : Pinned {
+  Parts(wire::Channel& channel, wire::Job job) : context(channel, std::move(job)) {}
+  ~Parts() {
+    lanes.reset();
+    context.pool.stop();
+    role.reset();
+  }
+
+  Context context;
+  std::unique_ptr<Role> role;
+  std::optional<LaneSet> lanes;
+};
+
+class End : Pinned {
+ public:
+  explicit End(wire::Channel& channel) : channel_(channel) {
+    channel_.send(wire::encode(wire::own_hello()));
+  }
+
+  void run(int stop_fd) {
+    PollSet set;
+    for (Time now = Clock::now(); !channel_.ended() && !controller_.run_out(now);
+         now = Clock::now()) {
+      const Duration rest = turn(now, set);
+      channel_.flush();
+      if (channel_.ended() || broken_) return;
+      channel_.watch(set);
+      set.add(stop_fd);
+      set.wait(rest);
+      if (set.was_ready(stop_fd)) {
+        fail({Error(Status::interrupted, "stopped by a signal"), {}});
+        return channel_.flush();
+      }
+    }
+  }
+
+ private:
+  // Returns how long the loop may sleep.
+  Duration turn(Time now, PollSet& set) {
+    Duration rest = wire::kHeartbeatPeriod;
+    try {
+      take_frames(set);
+      if (!over_ && parts_) rest = work(now, set);
+    } catch (NoLanes& failure) {
+      fail({Error(Status::network, "cannot set up lanes"), std::move(failure.obstacles)});
+    } catch (...) {
+      broken_ = over_;  // it cannot even read the channel, so it will not see that close
+      fail({current_error(), {}});
+    }
+    return rest;
+  }
+
+  void take_frames(PollSet& set) {
+    for (int taken = 0; taken < kFramesPerTurn; ++taken) {
+      std::optional<wire::Frame> frame = channel_.receive();
+      if (!frame) return;
+      controller_.renew();
+      if (!over_ && frame->type != Type::heartbeat) {
+        parts_ ? take(std::move(*frame)) : take_before_job(*frame);
+      }
+    }
+    set.stay_awake();
+  }
+
+  void take_before_job(const wire::Frame& frame) {
+    if (!std::exchange(greeted_, true))
+      return wire::check_compatible(wire::decode<wire::Hello>(frame));
+    if (frame.type != Type::operands) return start(wire::decode<wire::Job>(frame));
+    for (std::string& path : wire::decode<wire::Operands>(frame).paths) {
+      sources_.push_back(std::move(path));
+    }
+    if (sources_.size() > wire::kMaxOperands) throw protocol_error("there are too many sources");
+  }
+
+  void start(wire::Job assigned) {
+    check_job(assigned);
+    controller_ = Patience(std::chrono::seconds(assigned.timeout_seconds), Clock::now());
+    auto parts = std::make_unique<Parts>(channel_, std::move(assigned));
+    Context& context = parts->context;
+    parts->lanes.emplace(context);
+    parts->role =
+        context.job.sends
+            ? make_sending_role(context, std::move(sources_))
+            : make_receiving_role(context, sources_, [this](bool small) { need_lanes(small); });
+    parts_ = std::move(parts);
+    // A transport that the user insists on must work, whether or not there is anything to send.
+    if (context.job.lanes.transport != wire::Transport::automatic) {
+      parts_->lanes->start(*parts_->role, false);
+    }
+  }
+
+  void need_lanes(bool small) {
+    channel_.send(wire::encode(wire::NeedLanes{small}));
+    parts_->context.post([this, small] { parts_->lanes->start(*parts_->role, small); });
+  }
+
+  void take(wire::Frame frame) {
+    if (frame.type == Type::reports_taken) {
+      parts_->context.reporter.taken(wire::decode<wire::ReportsTaken>(frame));
+    } else if (frame.type == Type::need_lanes && parts_->context.job.sends) {
+      parts_->lanes->start(*parts_->role, wire::decode<wire::NeedLanes>(frame).small);
+    } else if (frame.type > Type::need_lanes) {
+      parts_->lanes->receive(std::move(frame));
+    } else {
+      parts_->role->receive(frame);
+    }
+  }
+
+  Duration work(Time now, PollSet& set) {
+    Context& context = parts_->context;
+    for (const auto& event : context.events.take_all()) event();
+    context.reporter.flush();
+    if (!context.reporter.behind()) parts_->role->advance();
+    parts_->lanes->pump();
+    context.reporter.flush();
+
+    over_ = parts_->role->finished() && context.reporter.empty() && parts_->lanes->settled();
+    if (over_ || now >= next_heartbeat_) send_heartbeat(now);
+    if (over_) channel_.send(wire::encode(wire::Done{}));
+
+    context.events.watch(set);
+    parts_->lanes->watch(set);
+    return std::min(next_heartbeat_ - now, context.pool.tune(now).value_or(Duration::max()));
+  }
+
+  void send_heartbeat(Time now) {
+    next_heartbeat_ = now + wire::kHeartbeatPeriod;
+    wire::Heartbeat heartbeat{.activity = parts_->context.pool.operations(),
+                              .files = parts_->role->tally()};
+    parts_->lanes->add_counts(heartbeat);
+    if (std::exchange(activity_, heartbeat.activity) == heartbeat.activity) {
+      heartbeat.busy_with = parts_->context.pool.busy_with();
+    }
+    // If the Controller is not reading, more of these would only pile up.
+    if (over_ || channel_.backlog_bytes() < 2 * wire::kMaxFrameBytes) {
+      channel_.send(wire::encode(heartbeat));
+    }
+  }
+
+  void fail(const wire::Failure& failure) {
+    if (std::exchange(over_, true)) return;
+    if (parts_) {
+      parts_->context.reporter.flush();
+      send_heartbeat(Clock::now());
+    }
+    channel_.send(wire::encode(failure));
+  }
+
+  wire::Channel& channel_;
+  Patience controller_{kDefaultPatience, Clock::now()};
+  bool greeted_ = false;
+  bool over_ = false;
+  bool broken_ = false;
+  std::vector<std::string> sources_;
+  std::unique_ptr<Parts> parts_;
+  Time next_heartbeat_;
+  std::uint64_t activity_ = 0;
+};
+
+}  // namespace
+
+void serve(wire::Channel& channel, int stop_fd, const std::function<void()>& on_closing) {
+  End end(channel);
+  end.run(stop_fd);
+  on_closing();
+}
+
+}  // namespace rdcp::engine

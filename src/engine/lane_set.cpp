@@ -1,0 +1,115 @@
+#include "lane_set.hpp"
+
+#include "rdcp/base/host.hpp"
+#include "rdcp/net/paths.hpp"
+
+namespace rdcp::engine {
+
+using wire::Transport;
+
+LaneSet::~LaneSet() {
+  inbox_.post(std::nullopt);
+  if (negotiator_.joinable()) negotiator_.join();
+}
+
+void LaneSet::start(Role& role, bool small_job) {
+  if (std::exchange(started_, true)) return;
+  const wire::Job& job = context_.job;
+  small_job_ = small_job;
+  if (small_job || job.lanes.transport == Transport::tunnel) {
+    return run(role, {net::plan_lanes(Transport::tunnel, false, job.lanes, {}, {})});
+  }
+  negotiator_ = std::thread([this, &role, &job] {
+    const auto send = [this](wire::Frame frame) {
+      context_.post([this, frame = std::move(frame)] { context_.channel.send(frame); });
+    };
+    try {
+      const auto lanes = std::make_shared<net::Negotiated>(
+          net::negotiate({job.sends, job.meeting, job.lanes, job.secret, send, inbox_}));
+      context_.post([this, &role, lanes] { run(role, std::move(*lanes)); });
+    } catch (...) {
+      context_.fail(current_error());
+    }
+  });
+}
+
+void LaneSet::run(Role& role, net::Negotiated lanes) {
+  const wire::LanePlan& plan = lanes.plan;
+  if (plan.lanes == 0) throw NoLanes(std::move(lanes.obstacles));
+  if (plan.transport == Transport::tunnel) lanes.links.push_back(open_tunnel(plan));
+  // Memory that is registered twice is charged twice. The tunnel is too slow to gain by it.
+  const bool pin = plan.transport != Transport::tunnel && lockable_bytes() >= 1024 * kMiB;
+
+  role.lanes_planned(plan);
+  wire::LanesUp report{plan, {}, std::move(lanes.obstacles)};
+  for (net::OpenLink& link : lanes.links) {
+    report.links.push_back(link.info);
+    std::unique_ptr<fs::DiskQueue> disk = make_disk_queue();
+    if (pin) disk->pin(link.sender ? link.sender->pool().memory() : link.receiver->pool().memory());
+    std::unique_ptr<Lane> lane =
+        role.make_lane({std::move(link), std::move(disk), plan,
+                        context_.job.lanes.buffers == wire::Buffers::mapped,
+                        [this](Error notice) { context_.notify(std::move(notice)); }});
+    lanes_.push_back(std::make_unique<LaneThread>(
+        std::move(lane), [this](Error error) { context_.fail(std::move(error)); }));
+  }
+  report.back_end = back_end_;
+  report.small_job = small_job_;
+  context_.channel.send(wire::encode(report));
+}
+
+net::OpenLink LaneSet::open_tunnel(const wire::LanePlan& plan) {
+  tunnel_.emplace(context_.channel, context_.job.sends);
+  // There is one tunnel for each secret, so its key needs no fresh randoms.
+  net::OpenLink link{.key =
+                         crypto::derive(context_.job.secret, as_bytes("tunnel"), "rdcp 1 tunnel")};
+  const net::LinkShape shape{plan.slots, plan.chunk_bytes};
+  if (context_.job.sends) {
+    link.sender = net::make_stream_send_link(tunnel_->take_lane_socket(), shape);
+  } else {
+    link.receiver = net::make_stream_receive_link(tunnel_->take_lane_socket(), shape);
+  }
+  return link;
+}
+
+std::unique_ptr<fs::DiskQueue> LaneSet::make_disk_queue() {
+  const wire::Io asked = context_.job.disk.back_end;
+  if (asked != wire::Io::threads && back_end_ == wire::Io::uring) {
+    try {
+      return fs::make_uring_queue(kDiskQueueDepth);
+    } catch (Error& error) {
+      if (asked == wire::Io::uring) throw std::move(error).hint("use --io=threads, or --io=auto");
+      context_.notify(Error(Status::ok, "using threads for disk I/O").because(error.message()));
+    }
+  }
+  back_end_ = wire::Io::threads;
+  return fs::make_thread_queue(kDiskQueueDepth);
+}
+
+void LaneSet::receive(wire::Frame frame) {
+  constexpr std::size_t kMostNegotiationFrames = 16;
+  const bool tunnel =
+      frame.type == wire::Type::tunnel_data || frame.type == wire::Type::tunnel_credit;
+  if (tunnel ? !tunnel_ : ++negotiation_frames_ > kMostNegotiationFrames) {
+    throw wire::unexpected(frame);
+  }
+  tunnel ? tunnel_->receive(std::move(frame)) : inbox_.post(std::move(frame));
+}
+
+void LaneSet::pump() {
+  if (tunnel_) tunnel_->pump();
+}
+
+void LaneSet::watch(PollSet& set) const {
+  if (tunnel_) tunnel_->watch(set);
+}
+
+void LaneSet::add_counts(wire::Heartbeat& heartbeat) const {
+  for (const auto& lane : lanes_) {
+    heartbeat.activity += lane->counters().steps;
+    heartbeat.lane_bytes.push_back(lane->counters().bytes);
+    heartbeat.bytes_mapped += lane->counters().mapped_bytes;
+  }
+}
+
+}  // namespace rdcp::engine

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <thread>
+
+#include "rdcp/fs/disk_queue.hpp"
+#include "rdcp/net/negotiation.hpp"
+
+namespace rdcp::engine {
+
+// What a lane is made from.
+struct LaneKit {
+  net::OpenLink link;
+  std::unique_ptr<fs::DiskQueue> disk;
+  wire::LanePlan plan;
+  bool must_map = false;  // --buffers=mapped
+  // Says something to the user, once per transfer for each distinct operation. Any thread may call.
+  std::function<void(Error)> notify;
+};
+
+// A receiving lane has this many buffers of its own, at most, beside its link's slots.
+constexpr std::uint32_t kMaxSpareBuffers = 16;
+constexpr std::uint32_t kDiskQueueDepth = wire::kMaxSlots + kMaxSpareBuffers;
+
+// Takes chunks through every step, between one Link and one disk queue. Only its own thread uses
+// it, except for the counters.
+class Lane : Pinned {
+ public:
+  struct Counters {
+    std::atomic<std::uint64_t> bytes = 0;
+    std::atomic<std::uint64_t> mapped_bytes = 0;
+    std::atomic<std::uint64_t> steps = 0;
+  };
+
+  virtual ~Lane() = default;
+
+  // Does what can be done without waiting. False if that was nothing.
+  virtual bool step() = 0;
+  virtual void watch(PollSet& set) = 0;
+
+  Counters& counters() { return counters_; }
+  const Doorbell& bell() const { return bell_; }
+
+ private:
+  Counters counters_;
+  Doorbell bell_;
+};
+
+// Runs a lane until it fails or this is destroyed. A lane that fails keeps its link open, so that
+// the Controller hears the cause before the peer sees the effect.
+class LaneThread : Pinned {
+ public:
+  LaneThread(std::unique_ptr<Lane> lane, std::function<void(Error)> on_failure);
+  ~LaneThread();
+
+  const Lane::Counters& counters() const { return lane_->counters(); }
+
+ private:
+  void run();
+
+  std::unique_ptr<Lane> lane_;
+  std::atomic<bool> stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace rdcp::engine

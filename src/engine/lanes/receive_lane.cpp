@@ -1,0 +1,242 @@
+#include "receive_lane.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace rdcp::engine {
+namespace {
+
+using Holds = wire::ChunkHeader::Holds;
+
+std::uint32_t spares_for(const wire::LanePlan& plan) {
+  return std::clamp(static_cast<std::uint32_t>(4 * kMiB / plan.chunk_bytes), 2U, kMaxSpareBuffers);
+}
+
+}  // namespace
+
+ReceiveLane::ReceiveLane(LaneKit kit, Targets& targets, Observer& observer)
+    : targets_(targets),
+      observer_(observer),
+      plan_(kit.plan),
+      notify_(std::move(kit.notify)),
+      opener_(kit.link.key, kit.plan.seal),
+      link_(std::move(kit.link.receiver)),
+      spare_count_(spares_for(plan_)),
+      spares_(Mapping::anonymous(std::size_t{spare_count_} * plan_.chunk_bytes)),
+      writes_(plan_.slots + spare_count_),
+      disk_(std::move(kit.disk)),
+      free_spares_(spare_count_) {
+  std::iota(free_spares_.rbegin(), free_spares_.rend(), plan_.slots);
+}
+
+bool ReceiveLane::step() {
+  bool busy = collect_writes();
+  busy |= take_chunk();
+  return busy;
+}
+
+void ReceiveLane::watch(PollSet& set) {
+  if (can_take_chunk()) link_->watch(set);
+  disk_->watch(set);
+}
+
+// Ciphertext must be out of the peer's reach before it is decrypted, so it needs a spare buffer.
+bool ReceiveLane::can_take_chunk() const {
+  return plan_.seal != wire::Seal::aes_gcm || !link_->remotely_writable() || !free_spares_.empty();
+}
+
+bool ReceiveLane::take_chunk() {
+  const std::optional<Chunk> chunk = can_take_chunk() ? link_->receive() : std::nullopt;
+  if (!chunk) return false;
+  const std::optional<crypto::Opener::Header> opened = opener_.open_header(chunk->header);
+  if (!opened) {
+    throw Error(Status::protocol, "a chunk arrived corrupted")
+        .because("its header fails its checksum")
+        .hint("run the same command again; if this recurs, check the network");
+  }
+  wire::decode_header(opened->body, chunk->payload.size(), header_);
+
+  OpenWindow& window = windows_.at(header_.window);
+  std::optional<net::WindowAnswer> answer;
+  switch (header_.holds) {
+    case Holds::part:
+      take_part(*chunk, opened->payload);
+      return true;
+    case Holds::pack:
+      take_pack(*chunk, opened->payload);
+      break;
+    case Holds::window_open:
+      answer = {header_.window, open_window(window)};
+      break;
+    case Holds::window_part:
+      note_window_part(window, opened->payload);
+      break;
+    case Holds::window_close:
+      close_window(window);
+      break;
+  }
+  link_->release(chunk->slot, answer);
+  return true;
+}
+
+// A pack's files are written by the file pool, from a copy, and the slot is free at once.
+void ReceiveLane::take_pack(const Chunk& chunk, const crypto::PayloadSeal& seal) {
+  const auto payload = std::make_shared<Bytes>(chunk.payload.begin(), chunk.payload.end());
+  if (!opener_.open_payload(seal, *payload, payload->data())) return observer_.damaged(header_);
+  counters().bytes += payload->size();
+  observer_.pack_arrived({header_.extents, payload});
+}
+
+// While a slot waits for the disk the sender has one credit less. That is worth a copy when slots
+// are few, or when the write is a copy through the page cache anyway and is falling behind.
+bool ReceiveLane::should_copy_out(bool direct) const {
+  if (!link_->remotely_writable() || free_spares_.empty()) return false;
+  if (plan_.seal == wire::Seal::aes_gcm) return true;
+  return slots_held_ >= plan_.slots / 2 && (plan_.cramped || !direct);
+}
+
+void ReceiveLane::take_part(const Chunk& chunk, const crypto::PayloadSeal& seal) {
+  const wire::Extent& extent = header_.extents.front();
+  std::shared_ptr<Target> target = targets_.find(extent);
+  if (!target) return link_->release(chunk.slot, std::nullopt);
+
+  std::uint32_t index = chunk.slot;
+  if (should_copy_out(target->data().fd_for(extent.range, false) != target->data().buffered_fd())) {
+    index = free_spares_.back();
+    free_spares_.pop_back();
+    std::copy(chunk.payload.begin(), chunk.payload.end(), buffer(index).begin());
+    link_->release(chunk.slot, std::nullopt);
+  } else {
+    ++slots_held_;
+  }
+
+  const ByteSpan data = buffer(index).first(chunk.payload.size());
+  const bool intact = opener_.open_payload(seal, data, data.data());
+  if (!intact) observer_.damaged(header_);
+  if (!intact || !target->claim(extent.range)) return free_buffer(index);
+  writes_[index] = {std::move(target), extent.range};
+  write(index);
+}
+
+ByteSpan ReceiveLane::buffer(std::uint32_t index) const {
+  if (index < plan_.slots) return link_->pool().payload(index);
+  return spares_.bytes().subspan(std::size_t{index - plan_.slots} * plan_.chunk_bytes,
+                                 plan_.chunk_bytes);
+}
+
+void ReceiveLane::free_buffer(std::uint32_t index) {
+  if (index >= plan_.slots) return free_spares_.push_back(index);
+  --slots_held_;
+  link_->release(index, std::nullopt);
+}
+
+void ReceiveLane::write(std::uint32_t index) {
+  Write& pending = writes_[index];
+  pending.fd = pending.target->data().fd_for(pending.range, false);
+  disk_->submit(
+      {true, pending.fd, pending.range.offset, buffer(index).first(pending.range.length), index});
+}
+
+bool ReceiveLane::collect_writes() {
+  bool busy = false;
+  while (const std::optional<fs::DiskQueue::Completion> done = disk_->reap()) {
+    busy = true;
+    Write& finished = writes_[done->token];
+    fs::DataFile& file = finished.target->data();
+    if (file.give_up_direct(finished.fd, done->error)) {
+      write(done->token);
+      continue;
+    }
+    if (done->bytes != finished.range.length) {
+      const int cause = done->error != 0 ? done->error : ENOSPC;
+      throw fs::unless_fatal(Error(Status::storage, "cannot write").because(cause), file.path());
+    }
+    const std::shared_ptr<Target> target = std::move(finished.target);
+    const Range range = finished.range;
+    if (finished.fd == file.buffered_fd()) write_back_.wrote({target, &file}, range);
+    free_buffer(done->token);
+    counters().bytes += range.length;
+    settle(*target, range, {&range, 1});
+  }
+  return busy;
+}
+
+void ReceiveLane::settle(Target& target, Range claimed, std::span<const Range> stored) {
+  if (target.settle(claimed, stored)) observer_.filled(target.file().number, target.file().attempt);
+}
+
+std::optional<net::RemoteWindow> ReceiveLane::open_window(OpenWindow& window) {
+  const wire::Extent& extent = header_.extents.front();
+  if (window.target || extent.range.length > plan_.window_bytes) {
+    throw protocol_error("it asked for a window that it may not have");
+  }
+  std::shared_ptr<Target> target = targets_.find(extent);
+  if (!plan_.map_destination || !target || !target->mappable() || !target->claim(extent.range)) {
+    return std::nullopt;
+  }
+  try {
+    window.mapping =
+        Mapping::of_file(target->data().buffered_fd(), extent.range, Mapping::Access::write);
+    window.exposed = link_->expose(window.mapping.bytes());
+  } catch (const Error& error) {
+    window.mapping = Mapping();
+    settle(*target, extent.range, {});
+    plan_.map_destination = false;
+    notify_(Error(Status::ok,
+                  "writing through the pool, as the destination's pages cannot be registered")
+                .because(error.cause));
+    return std::nullopt;
+  }
+  window.target = std::move(target);
+  window.range = extent.range;
+  return net::RemoteWindow{reinterpret_cast<std::uintptr_t>(window.mapping.bytes().data()),
+                           window.exposed->key()};
+}
+
+void ReceiveLane::note_window_part(OpenWindow& window, const crypto::PayloadSeal& seal) {
+  const Range range = header_.extents.front().range;
+  if (!window.target || range.offset < window.range.offset || range.end() > window.range.end() ||
+      window.parts.size() * plan_.chunk_bytes >= window.range.length) {
+    throw protocol_error("a chunk lies outside its window");
+  }
+  window.parts.push_back({range, seal, header_.from_mapping});
+  counters().bytes += range.length;
+}
+
+// The peer can write to a window for as long as it is registered, so nothing in it is believed
+// before that is over.
+void ReceiveLane::close_window(OpenWindow& window) {
+  if (!window.target) throw protocol_error("it closed a window that was not open");
+  window.exposed.reset();
+  const std::shared_ptr<Target> target = std::move(window.target);
+  const transfer::IncomingFile& file = target->file();
+
+  std::vector<Range> intact;
+  std::vector<wire::ChunkHeader> damaged;
+  {
+    const TruncationGuard guard(window.mapping);
+    for (const OpenWindow::Part& part : window.parts) {
+      const ByteView data = window.mapping.bytes().subspan(part.range.offset - window.range.offset,
+                                                           part.range.length);
+      if (opener_.open_payload(part.seal, data, nullptr)) {
+        intact.push_back(part.range);
+        counters().mapped_bytes += data.size();
+      } else {
+        damaged.push_back(
+            {Holds::part, {{file.number, file.attempt, part.range}}, 0, part.from_mapping});
+      }
+    }
+    if (guard.tripped()) {
+      throw Error(Status::storage, "cannot write")
+          .on(target->data().path())
+          .because("something else truncated its partial file");
+    }
+  }
+  window.parts.clear();
+  window.mapping = Mapping();
+  // The claim is given up first, or a resend could arrive and be taken for a duplicate.
+  settle(*target, window.range, intact);
+  for (wire::ChunkHeader& header : damaged) observer_.damaged(std::move(header));
+}
+
+}  // namespace rdcp::engine

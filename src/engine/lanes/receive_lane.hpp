@@ -1,0 +1,89 @@
+#pragma once
+
+#include "lane.hpp"
+#include "rdcp/crypto/seal.hpp"
+#include "targets.hpp"
+
+namespace rdcp::engine {
+
+// check → write. Data that the NIC has put straight into a window is only checked.
+class ReceiveLane final : public Lane {
+ public:
+  // Called on the lane's thread.
+  class Observer {
+   public:
+    virtual void pack_arrived(transfer::Pack pack) = 0;
+    virtual void filled(wire::Number file, std::uint32_t attempt) = 0;
+    virtual void damaged(wire::ChunkHeader header) = 0;
+
+   protected:
+    ~Observer() = default;
+  };
+
+  ReceiveLane(LaneKit kit, Targets& targets, Observer& observer);
+  ~ReceiveLane() override { link_->close(); }
+
+  bool step() override;
+  void watch(PollSet& set) override;
+
+ private:
+  using Chunk = net::ReceiveLink::Chunk;
+
+  // Indexed by buffer: first the link's slots, then the spares.
+  struct Write {
+    std::shared_ptr<Target> target;
+    Range range;
+    int fd = -1;
+  };
+
+  struct OpenWindow {
+    struct Part {
+      Range range;
+      crypto::PayloadSeal seal;
+      bool from_mapping = false;
+    };
+
+    std::shared_ptr<Target> target;  // null if it is closed
+    Range range;
+    Mapping mapping;
+    std::unique_ptr<net::Window> exposed;
+    std::vector<Part> parts;
+  };
+
+  bool can_take_chunk() const;
+  bool take_chunk();
+  void take_pack(const Chunk& chunk, const crypto::PayloadSeal& seal);
+  void take_part(const Chunk& chunk, const crypto::PayloadSeal& seal);
+  bool should_copy_out(bool direct) const;
+  ByteSpan buffer(std::uint32_t index) const;
+  void free_buffer(std::uint32_t index);
+  void write(std::uint32_t index);
+  bool collect_writes();
+  void settle(Target& target, Range claimed, std::span<const Range> stored);
+
+  std::optional<net::RemoteWindow> open_window(OpenWindow& window);
+  void note_window_part(OpenWindow& window, const crypto::PayloadSeal& seal);
+  void close_window(OpenWindow& window);
+
+  Targets& targets_;
+  Observer& observer_;
+  wire::LanePlan plan_;
+  std::function<void(Error)> notify_;
+  crypto::Opener opener_;
+
+  // The destructor closes the link first. Then writes are reaped, and windows are deregistered,
+  // before their files and buffers go.
+  std::unique_ptr<net::ReceiveLink> link_;
+  std::uint32_t spare_count_;
+  Mapping spares_;
+  std::vector<Write> writes_;
+  std::array<OpenWindow, wire::kWindowsPerLane> windows_;
+  std::unique_ptr<fs::DiskQueue> disk_;
+
+  std::vector<std::uint32_t> free_spares_;
+  std::uint32_t slots_held_ = 0;
+  fs::WriteBack write_back_;
+  wire::ChunkHeader header_;
+};
+
+}  // namespace rdcp::engine

@@ -1,0 +1,254 @@
+#include "send_lane.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace rdcp::engine {
+namespace {
+
+// For less than this, mapping and registering cost more than a copy.
+constexpr std::uint64_t kMinMappedRunBytes = 4 * kMiB;
+// A cached chunk is read just before it is sealed, while it is still in the CPU's cache.
+constexpr std::size_t kCachedChunksAhead = 1;
+
+}  // namespace
+
+SendLane::SendLane(LaneKit kit, WorkQueue& work)
+    : work_(work),
+      plan_(kit.plan),
+      must_map_(kit.must_map),
+      notify_(std::move(kit.notify)),
+      sealer_(kit.link.key, kit.plan.seal),
+      link_(std::move(kit.link.sender)),
+      disk_(std::move(kit.disk)),
+      slots_(plan_.slots),
+      free_(plan_.slots) {
+  std::iota(free_.rbegin(), free_.rend(), 0);
+}
+
+SendLane::~SendLane() {
+  work_.forget(bell());
+  link_->close();
+}
+
+bool SendLane::step() {
+  bool busy = start_chunk();
+  busy |= collect_reads();
+  busy |= seal_and_send();
+  busy |= collect_credits();
+  return busy;
+}
+
+void SendLane::watch(PollSet& set) {
+  if (!ready_.empty() && link_->has_credit()) set.stay_awake();
+  link_->watch(set);
+  disk_->watch(set);
+}
+
+bool SendLane::start_chunk() {
+  if (free_.empty()) return false;
+  for (std::uint32_t index = 0; index < runs_.size(); ++index) {
+    if (continue_run(index)) return true;
+  }
+  if (ready_.size() > kCachedChunksAhead) return false;
+
+  auto* const vacant =
+      std::find_if(runs_.begin(), runs_.end(), [](const Run& run) { return !run.stream; });
+  const bool occupied = std::any_of(runs_.begin(), runs_.end(), std::mem_fn(&Run::has_more));
+  std::optional<Work> work = work_.take(vacant != runs_.end() && !occupied, bell());
+  if (!work) return false;
+  if (work->pack) {
+    ready_.push_back(fill_slot({Holds::pack, std::move(work->pack)}));
+  } else {
+    begin_run(*vacant, std::move(*work));
+  }
+  return true;
+}
+
+void SendLane::begin_run(Run& run, Work work) {
+  run.stream = std::move(work.stream);
+  run.range = work.run;
+  run.next = work.run.offset;
+  run.cached = run.stream->opened.data->in_memory(run.range);
+
+  const wire::Want& want = run.stream->want;
+  if (want.resend || (!must_map_ && run.range.length < kMinMappedRunBytes)) return;
+  if (plan_.map_source && (run.cached || must_map_)) map_source(run);
+  if (plan_.map_destination && want.may_map) run.remote = Run::Remote::to_ask;
+}
+
+void SendLane::map_source(Run& run) {
+  const fs::DataFile& file = *run.stream->opened.data;
+  try {
+    run.mapping = Mapping::of_file(file.buffered_fd(), run.range, Mapping::Access::read);
+    run.source = link_->expose(run.mapping.bytes());
+  } catch (const Error& error) {
+    run.mapping = Mapping();
+    fs::Stat status{};
+    if (::fstat(file.buffered_fd(), &status) == 0 &&
+        fs::stamp_of(status) != run.stream->file.stamp) {
+      return;  // the file shrank, which is no fault of the kernel's
+    }
+    plan_.map_source = false;
+    notify_(
+        Error(Status::ok, "reading through the pool, as the source's pages cannot be registered")
+            .because(error.cause));
+  }
+}
+
+// Puts the run's next chunk, if it can have one now, into a slot.
+bool SendLane::continue_run(std::uint32_t index) {
+  Run& run = runs_.at(index);
+  if (!run.stream || run.remote == Run::Remote::asked) return false;
+  if (run.remote == Run::Remote::to_ask) {
+    run.remote = Run::Remote::asked;
+    ready_.push_back(fill_slot({Holds::window_open, nullptr, index, run.range}));
+    return true;
+  }
+  if (run.stream->read_error != 0) run.next = run.range.end();
+  if (!run.has_more()) {
+    const bool closing = run.remote == Run::Remote::open && run.reads == 0;
+    if (closing) {
+      run.remote = Run::Remote::none;
+      ready_.push_back(fill_slot({Holds::window_close, nullptr, index, run.range}));
+    }
+    retire_if_done(run);
+    return closing;
+  }
+  // Reading tmpfs takes one of io_uring's workers, so even a cached read may be in flight.
+  if (run.cached && ready_.size() + run.reads > kCachedChunksAhead) return false;
+
+  const Range range{run.next,
+                    std::min<std::uint64_t>(plan_.chunk_bytes, run.range.end() - run.next)};
+  run.next = range.end();
+  const Holds holds = run.remote == Run::Remote::open ? Holds::window_part : Holds::part;
+  const std::uint32_t slot = fill_slot({holds, nullptr, index, range});
+  run.source ? ready_.push_back(slot) : read(slot);
+  return true;
+}
+
+std::uint32_t SendLane::fill_slot(Slot content) {
+  const std::uint32_t slot = free_.back();
+  free_.pop_back();
+  if (!content.pack) ++runs_.at(content.run).slots;
+  slots_[slot] = std::move(content);
+  return slot;
+}
+
+void SendLane::free_slot(std::uint32_t slot) {
+  free_.push_back(slot);
+  if (slots_[slot].holds == Holds::pack) return;
+  Run& run = runs_.at(slots_[slot].run);
+  --run.slots;
+  retire_if_done(run);
+}
+
+void SendLane::retire_if_done(Run& run) {
+  if (run.has_more() || run.slots > 0 || run.remote != Run::Remote::none) return;
+  run.source.reset();
+  run = Run();
+}
+
+void SendLane::read(std::uint32_t slot) {
+  Slot& content = slots_[slot];
+  Run& run = runs_.at(content.run);
+  content.fd = run.stream->opened.data->fd_for(content.range, run.cached);
+  ++run.reads;
+  disk_->submit({false, content.fd, content.range.offset,
+                 link_->pool().payload(slot).first(content.range.length), slot});
+}
+
+bool SendLane::collect_reads() {
+  bool busy = false;
+  while (const std::optional<fs::DiskQueue::Completion> done = disk_->reap()) {
+    busy = true;
+    const Slot& content = slots_[done->token];
+    Run& run = runs_.at(content.run);
+    --run.reads;
+    if (done->bytes == content.range.length) {
+      ready_.push_back(done->token);
+    } else if (done->bytes == 0 &&
+               run.stream->opened.data->give_up_direct(content.fd, done->error)) {
+      read(done->token);
+    } else {
+      run.stream->read_error = done->error != 0 ? done->error : ENODATA;
+      free_slot(done->token);
+    }
+  }
+  return busy;
+}
+
+bool SendLane::seal_and_send() {
+  if (ready_.empty() || !link_->has_credit()) return false;
+  const std::uint32_t slot = ready_.front();
+  ready_.erase(ready_.begin());
+  send(slot);
+  return true;
+}
+
+void SendLane::describe(const Slot& slot) {
+  header_.holds = slot.holds;
+  header_.window = slot.run;
+  header_.from_mapping = !slot.pack && runs_.at(slot.run).source;
+  if (slot.pack) {
+    header_.extents = slot.pack->extents;
+  } else {
+    const transfer::SourceFile& file = runs_.at(slot.run).stream->file;
+    header_.extents.assign(1, {file.number, file.attempt, slot.range});
+  }
+  body_.clear();
+  wire::Encoder encoder(body_);
+  encoder(header_);
+}
+
+void SendLane::send(std::uint32_t index) {
+  Slot& slot = slots_[index];
+  const Run& run = runs_.at(slot.run);
+  describe(slot);
+
+  const ByteSpan buffer = link_->pool().payload(index);
+  net::SendLink::Chunk chunk{.slot = index};
+  ByteView plain;
+  if (slot.pack) {
+    plain = slot.pack->payload;
+    chunk.payload = buffer.first(plain.size());
+    if (plan_.seal != wire::Seal::aes_gcm) std::copy(plain.begin(), plain.end(), buffer.begin());
+  } else if (slot.holds == Holds::part || slot.holds == Holds::window_part) {
+    const std::uint64_t into_run = slot.range.offset - run.range.offset;
+    plain = (run.source ? run.mapping.bytes().subspan(into_run) : buffer).first(slot.range.length);
+    chunk.payload = plain;
+    chunk.source = run.source.get();
+    if (slot.holds == Holds::window_part) {
+      chunk.target = net::RemoteWindow{run.window.address + into_run, run.window.key};
+    }
+  }
+
+  const TruncationGuard guard(run.mapping);
+  chunk.header_bytes = sealer_.seal(body_, plain, buffer.data(), link_->pool().header(index));
+  if (guard.tripped()) run.stream->read_error = ENODATA;
+  slot.pack.reset();
+
+  // Counted first, so that the count is complete when the receiver acknowledges.
+  counters().bytes += chunk.payload.size();
+  if (chunk.source != nullptr) counters().mapped_bytes += chunk.payload.size();
+  link_->send(chunk);
+}
+
+bool SendLane::collect_credits() {
+  bool busy = false;
+  while (const std::optional<net::SendLink::Event> event = link_->collect()) {
+    busy = true;
+    if (event->sent_slot) free_slot(*event->sent_slot);
+    if (!event->answer) continue;
+    const net::WindowAnswer& answer = *event->answer;
+    if (answer.window >= runs_.size() || runs_.at(answer.window).remote != Run::Remote::asked) {
+      throw protocol_error("it offered a window that was not asked for");
+    }
+    Run& run = runs_.at(answer.window);
+    run.remote = answer.granted ? Run::Remote::open : Run::Remote::none;
+    run.window = answer.granted.value_or(net::RemoteWindow{});
+  }
+  return busy;
+}
+
+}  // namespace rdcp::engine

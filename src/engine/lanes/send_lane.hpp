@@ -1,0 +1,81 @@
+#pragma once
+
+#include "lane.hpp"
+#include "rdcp/crypto/seal.hpp"
+#include "work_queue.hpp"
+
+namespace rdcp::engine {
+
+// read → seal → send. A run from a mapped source skips the read: the NIC takes the file's own
+// pages.
+class SendLane final : public Lane {
+ public:
+  SendLane(LaneKit kit, WorkQueue& work);
+  ~SendLane() override;
+
+  bool step() override;
+  void watch(PollSet& set) override;
+
+ private:
+  using Holds = wire::ChunkHeader::Holds;
+
+  struct Run {
+    // The receiver's window for this run.
+    enum class Remote : std::uint8_t { none, to_ask, asked, open };
+
+    std::shared_ptr<Stream> stream;  // null if this place is free
+    Range range;
+    std::uint64_t next = 0;
+    bool cached = false;
+    Mapping mapping;
+    std::unique_ptr<net::Window> source;
+    Remote remote = Remote::none;
+    net::RemoteWindow window;
+    std::uint32_t slots = 0;  // that hold its chunks
+    std::uint32_t reads = 0;
+
+    bool has_more() const { return stream && next < range.end(); }
+  };
+
+  struct Slot {
+    Holds holds{};
+    std::shared_ptr<const fs::Reader::Pack> pack;
+    std::uint32_t run = 0;
+    Range range;
+    int fd = -1;
+  };
+
+  bool collect_credits();
+  bool collect_reads();
+  bool seal_and_send();
+  bool start_chunk();
+  bool continue_run(std::uint32_t index);
+  void begin_run(Run& run, Work work);
+  void map_source(Run& run);
+  std::uint32_t fill_slot(Slot content);
+  void read(std::uint32_t slot);
+  void free_slot(std::uint32_t slot);
+  void retire_if_done(Run& run);
+  void describe(const Slot& slot);
+  void send(std::uint32_t index);
+
+  WorkQueue& work_;
+  wire::LanePlan plan_;
+  bool must_map_;
+  std::function<void(Error)> notify_;
+  crypto::Sealer sealer_;
+
+  // The destructor closes the link first. Then reads are reaped, and windows are deregistered,
+  // before the link's memory goes.
+  std::unique_ptr<net::SendLink> link_;
+  std::array<Run, wire::kWindowsPerLane> runs_;
+  std::unique_ptr<fs::DiskQueue> disk_;
+
+  std::vector<Slot> slots_;
+  std::vector<std::uint32_t> free_;   // a stack: the last one freed is the warmest
+  std::vector<std::uint32_t> ready_;  // in the order that they will be sent
+  wire::ChunkHeader header_;
+  Bytes body_;
+};
+
+}  // namespace rdcp::engine

@@ -1,0 +1,56 @@
+#include "work_queue.hpp"
+
+#include <algorithm>
+
+namespace rdcp::engine {
+
+void WorkQueue::add(std::shared_ptr<const fs::Reader::Pack> pack) {
+  const std::lock_guard lock(mutex_);
+  packs_.push_back(std::move(pack));
+  wake();
+}
+
+void WorkQueue::add(std::shared_ptr<Stream> stream) {
+  const std::lock_guard lock(mutex_);
+  const Range range = stream->want.range;
+  streams_.push_back({nullptr, std::move(stream), range});
+  wake();
+}
+
+void WorkQueue::wake() {
+  for (const Doorbell* bell : waiting_) bell->ring();
+  waiting_.clear();
+}
+
+void WorkQueue::forget(const Doorbell& bell) {
+  const std::lock_guard lock(mutex_);
+  std::erase(waiting_, &bell);
+}
+
+std::optional<Work> WorkQueue::take(bool runs_too, const Doorbell& bell) {
+  // Long enough for read-ahead to get going, and short enough for the lanes to finish together.
+  constexpr std::uint64_t kRunBytes = 16 * kMiB;
+
+  const std::lock_guard lock(mutex_);
+  if (!packs_.empty()) {
+    Work work{std::move(packs_.front())};
+    packs_.pop_front();
+    return work;
+  }
+  if (!runs_too || streams_.empty()) {
+    if (std::count(waiting_.begin(), waiting_.end(), &bell) == 0) waiting_.push_back(&bell);
+    return std::nullopt;
+  }
+
+  Work& rest = streams_.front();
+  const std::uint64_t longest =
+      plan_.window_bytes != 0 ? plan_.window_bytes : round_down(kRunBytes, plan_.chunk_bytes);
+  const std::uint64_t share =
+      round_up(rest.stream->want.range.length / plan_.lanes + 1, plan_.chunk_bytes);
+  Work work{nullptr, rest.stream, {rest.run.offset, std::min({rest.run.length, longest, share})}};
+  rest.run = {work.run.end(), rest.run.length - work.run.length};
+  if (rest.run.length == 0 || rest.stream->read_error != 0) streams_.pop_front();
+  return work;
+}
+
+}  // namespace rdcp::engine

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <deque>
+
+#include "rdcp/wire/channel.hpp"
+#include "rdcp/wire/session.hpp"
+
+namespace rdcp::engine {
+
+// Sends reports to the Controller in batches, no faster than it prints them.
+class Reporter : Pinned {
+ public:
+  explicit Reporter(wire::Channel& channel) : channel_(channel) {}
+
+  void add(Error problem);
+  void add(wire::Change change);
+  void taken(const wire::ReportsTaken& message);
+  void flush();
+
+  bool empty() const { return batches_.empty(); }
+  // The end should start nothing new until this is over.
+  bool behind() const { return batches_.size() > wire::kReportWindow; }
+
+ private:
+  wire::Reports& batch_for(std::size_t text_bytes);
+
+  wire::Channel& channel_;
+  std::deque<wire::Reports> batches_;
+  std::size_t last_batch_bytes_ = 0;
+  std::uint32_t untaken_ = 0;
+};
+
+}  // namespace rdcp::engine

@@ -1,0 +1,48 @@
+#include <future>
+#include <thread>
+
+#include "rdcp/engine/end.hpp"
+#include "rdcp/launch/launched.hpp"
+
+namespace rdcp::launch {
+namespace {
+
+class Here final : public Launched {
+ public:
+  Here() {
+    std::pair<Fd, Fd> sockets = socket_pair();
+    channel_.emplace(std::move(sockets.first));
+    std::packaged_task<void()> serve([socket = std::move(sockets.second)]() mutable {
+      wire::StreamChannel channel(std::move(socket));
+      engine::serve(channel, -1, [] {});
+    });
+    exited_ = serve.get_future();
+    thread_ = std::thread(std::move(serve));
+  }
+
+  ~Here() override {
+    channel_.reset();
+    thread_.join();
+  }
+
+  wire::Channel& channel() override { return *channel_; }
+  void watch(PollSet& set) override { channel_->watch(set); }
+  std::vector<std::string> take_messages() override { return {}; }
+  bool prompting() const override { return false; }
+  Error explain_no_start() override { return {Status::start, "cannot start the local end"}; }
+  void hang_up() override { channel_.reset(); }
+  bool await_exit(Time deadline) override {
+    return exited_.wait_until(deadline) == std::future_status::ready;
+  }
+
+ private:
+  std::optional<wire::StreamChannel> channel_;
+  std::future<void> exited_;
+  std::thread thread_;
+};
+
+}  // namespace
+
+std::unique_ptr<Launched> launch_here() { return std::make_unique<Here>(); }
+
+}  // namespace rdcp::launch

@@ -1,0 +1,116 @@
+#include <fmt/core.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "child.hpp"
+#include "rdcp/launch/launched.hpp"
+
+namespace rdcp::launch {
+namespace {
+
+using namespace std::chrono_literals;
+
+// As rsync forms it, so that the same wrappers serve as -e. No path is in it.
+std::vector<std::string> command_for(const Login& login) {
+  std::vector<std::string> command = login.shell;
+  if (!login.user.empty()) command.insert(command.end(), {"-l", login.user});
+  command.insert(command.end(), {login.host, login.program, "--server"});
+  return command;
+}
+
+class Ssh final : public Launched {
+ public:
+  explicit Ssh(const Login& login) : login_(login), child_(command_for(login)) {
+    Child::Pipes pipes = child_.take_pipes();
+    channel_.emplace(std::move(pipes.output), std::move(pipes.input));
+    errors_ = std::move(pipes.errors);
+    make_nonblocking(errors_.get());
+  }
+
+  wire::Channel& channel() override { return *channel_; }
+
+  void watch(PollSet& set) override {
+    channel_->watch(set);
+    if (errors_) set.add(errors_.get());
+  }
+
+  std::vector<std::string> take_messages() override {
+    constexpr std::size_t kLongestLine = 4 * kKiB;
+    std::vector<std::string> lines;
+    if (!errors_) return lines;
+    std::array<char, 16 * kKiB> buffer;  // NOLINT: read fills what is used
+    const ssize_t got = ::read(errors_.get(), buffer.data(), buffer.size());
+    const auto end_line = [&] {
+      if (line_.ends_with('\r')) line_.pop_back();
+      if (!line_.empty()) lines.push_back(std::exchange(line_, {}));
+    };
+    for (const char byte :
+         std::span(buffer).first(static_cast<size_t>(std::max<ssize_t>(got, 0)))) {
+      if (byte != '\n') line_ += byte;
+      if (byte == '\n' || line_.size() == kLongestLine) end_line();
+    }
+    if (got == 0) {
+      end_line();
+      errors_ = Fd();
+    }
+    return lines;
+  }
+
+  bool prompting() const override { return child_.uses_terminal(); }
+
+  Error explain_no_start() override {
+    constexpr int kSshFailed = 255;
+    constexpr int kNotFound = 127;
+    constexpr int kNotExecutable = 126;
+    const std::string& shell = login_.shell.front();
+    const std::string by_hand =
+        fmt::format("try: {} {} {} --version", shell, login_.host, login_.program);
+    if (!channel_->ended()) {
+      return Error(Status::timeout, "nothing answered before the timeout").hint(by_hand);
+    }
+
+    const std::optional<int> status = child_.wait_until(Clock::now() + 1s);
+    const int code = status && WIFEXITED(*status) ? WEXITSTATUS(*status) : -1;
+    if (code == kSshFailed) {
+      return Error(Status::start, "cannot log in")
+          .because(shell + " failed")
+          .hint("check the host's name, that it is up, and your key");
+    }
+    if (code == kNotFound || code == kNotExecutable) {
+      return Error(Status::start, "cannot run")
+          .on(login_.program)
+          .because(code == kNotFound ? "it is not installed there, or not on the PATH"
+                                     : "it is not executable")
+          .hint("install rdcp there, or say where it is with --rdcp-path");
+    }
+    if (const std::string noise = channel_->noise(); !noise.empty()) {
+      return Error(Status::incompatible, "another program answered in place of rdcp")
+          .because(fmt::format("it said \"{}\"", noise.substr(0, noise.find('\n'))))
+          .hint("say where this rdcp is with --rdcp-path");
+    }
+    return Error(Status::start, "rdcp did not start")
+        .because(code >= 0 ? fmt::format("the command ended with status {} and no answer", code)
+                           : "the command was killed, or closed its output")
+        .hint(by_hand + "; if that is another program, use --rdcp-path");
+  }
+
+  void hang_up() override { channel_.reset(); }
+
+  bool await_exit(Time deadline) override {
+    if (!child_.wait_until(deadline)) child_.end();
+    return true;
+  }
+
+ private:
+  Login login_;
+  Child child_;
+  std::optional<wire::StreamChannel> channel_;
+  Fd errors_;
+  std::string line_;
+};
+
+}  // namespace
+
+std::unique_ptr<Launched> launch_by_ssh(const Login& login) { return std::make_unique<Ssh>(login); }
+
+}  // namespace rdcp::launch

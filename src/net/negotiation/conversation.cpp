@@ -1,0 +1,58 @@
+#include "conversation.hpp"
+
+namespace rdcp::net {
+
+using wire::Transport;
+
+Conversation::Conversation(const Negotiation& given)
+    : given_(given), own_(survey(allows(Transport::rdma))) {
+  if (!given.meeting.listens) own_.reached_at.clear();  // that is the user's own login
+  say(own_);
+  peer_ = await<wire::Survey>();
+  for (const Transport transport : {Transport::rdma, Transport::tcp}) {
+    if (!allows(transport)) continue;
+    const auto found = given.meeting.listens ? find_paths(transport, peer_, own_, given.meeting)
+                                             : find_paths(transport, own_, peer_, given.meeting);
+    paths_.insert(paths_.end(), found.begin(), found.end());
+  }
+}
+
+bool Conversation::allows(Transport transport) const {
+  return given_.options.transport == Transport::automatic || given_.options.transport == transport;
+}
+
+std::optional<wire::Frame> Conversation::heard() {
+  std::optional<std::optional<wire::Frame>> posted = given_.inbox.take();
+  if (!posted) return std::nullopt;
+  if (!*posted) throw Error(Status::interrupted, "the lanes are no longer needed");
+  return std::move(*posted);
+}
+
+void Conversation::sleep(PollSet& set, std::optional<Duration> at_most) const {
+  given_.inbox.watch(set);
+  set.wait(at_most);
+}
+
+OpenLink Conversation::open(Connection& connection, const wire::LanePlan& plan) const {
+  OpenLink link{nullptr, nullptr, connection.handshake().lane_key(), connection.info()};
+  const LinkShape shape{plan.slots, plan.chunk_bytes};
+  if (given_.sends) {
+    link.sender = connection.into_send_link(shape);
+  } else {
+    link.receiver = connection.into_receive_link(shape);
+  }
+  return link;
+}
+
+wire::Obstacle Conversation::own_obstacle(Transport transport, const Error& error) const {
+  const bool memory = transport == Transport::rdma && error.number == ENOMEM;
+  return {transport, own_side(), error.message(),
+          memory ? "raise memlock in /etc/security/limits.conf" : ""};
+}
+
+Negotiated negotiate(const Negotiation& negotiation) {
+  Conversation conversation(negotiation);
+  return negotiation.meeting.listens ? accept_lanes(conversation) : connect_lanes(conversation);
+}
+
+}  // namespace rdcp::net

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "rdcp/net/negotiation.hpp"
+#include "rdcp/net/paths.hpp"
+
+namespace rdcp::net {
+
+// What both ends of a negotiation do and know. Making one exchanges the surveys.
+class Conversation : Pinned {
+ public:
+  using Side = wire::Obstacle::Side;
+
+  explicit Conversation(const Negotiation& given);
+
+  const Negotiation& given() const { return given_; }
+  const wire::Survey& sender() const { return given_.sends ? own_ : peer_; }
+  const wire::Survey& receiver() const { return given_.sends ? peer_ : own_; }
+  Side own_side() const { return given_.sends ? Side::sender : Side::receiver; }
+  // RDMA's, then TCP's, as far as the user allows them.
+  const std::vector<Path>& paths() const { return paths_; }
+  bool allows(wire::Transport transport) const;
+
+  void say(const auto& message) const { given_.send(wire::encode(message)); }
+  std::optional<wire::Frame> heard();
+  // The control channel's heartbeats bound the wait.
+  template <class Message>
+  Message await() {
+    for (PollSet set;; sleep(set)) {
+      if (const std::optional<wire::Frame> frame = heard()) return wire::decode<Message>(*frame);
+    }
+  }
+  // Also wakes for a message.
+  void sleep(PollSet& set, std::optional<Duration> at_most = std::nullopt) const;
+
+  OpenLink open(Connection& connection, const wire::LanePlan& plan) const;
+  wire::Obstacle own_obstacle(wire::Transport transport, const Error& error) const;
+
+ private:
+  const Negotiation& given_;
+  wire::Survey own_;
+  wire::Survey peer_;
+  std::vector<Path> paths_;
+};
+
+Negotiated connect_lanes(Conversation& conversation);
+Negotiated accept_lanes(Conversation& conversation);
+
+}  // namespace rdcp::net

@@ -1,0 +1,120 @@
+#include <algorithm>
+
+#include "rdcp/net/link.hpp"
+#include "rdcp/net/paths.hpp"
+
+namespace rdcp::net {
+namespace {
+
+using wire::LanePlan;
+using wire::Seal;
+using wire::Transport;
+
+constexpr std::uint32_t kDefaultChunkBytes = kMiB;
+constexpr std::uint32_t kDefaultSlots = 8;
+// Four lanes of eight slots keep an end within 64 MiB.
+constexpr std::uint32_t kMaxDefaultLanes = 4;
+// A lane's message buffers, and its queues, which mlx5 charges as locked memory too.
+constexpr std::uint64_t kLaneOverheadBytes = 192 * kKiB;
+// The device's own pages.
+constexpr std::uint64_t kProcessOverheadBytes = 128 * kKiB;
+
+Seal choose_seal(Transport transport, bool gateway, const wire::LaneOptions& options) {
+  if (transport == Transport::tunnel) return Seal::xxh128;
+  const bool encrypt = options.encrypt == wire::When::automatic
+                           ? transport == Transport::tcp || gateway
+                           : options.encrypt == wire::When::always;
+  return encrypt ? Seal::aes_gcm : options.clear_seal;
+}
+
+std::uint64_t locked_by(const LanePlan& plan) {
+  return kProcessOverheadBytes +
+         plan.lanes * (kLaneOverheadBytes + SlotPool::size_of({plan.slots, plan.chunk_bytes}));
+}
+
+// Gives up depth first, then the size of a chunk, then lanes. What the user set goes last of all.
+void shrink_to_fit(LanePlan& plan, const wire::LaneOptions& options, std::uint64_t budget) {
+  while (locked_by(plan) > budget) {
+    plan.cramped = true;
+    const bool keep_chunk = options.chunk_bytes != 0 && options.lanes == 0 && plan.lanes > 1;
+    if (plan.slots > wire::kMinSlots) {
+      --plan.slots;
+    } else if (plan.chunk_bytes > wire::kMinChunkBytes && !keep_chunk) {
+      const auto half = static_cast<std::uint32_t>(round_down(plan.chunk_bytes / 2, kBlockBytes));
+      plan.chunk_bytes = std::max(half, wire::kMinChunkBytes);
+      plan.slots = kDefaultSlots;
+    } else if (plan.lanes > 1) {
+      --plan.lanes;
+      plan.slots = kDefaultSlots;
+    } else {
+      return;
+    }
+  }
+}
+
+// The largest window that one end has room for beside its pool.
+std::uint64_t window_room(const LanePlan& plan, std::uint64_t lockable) {
+  // A mapping may start and end in the middle of a page, of up to 64 KiB.
+  constexpr std::uint64_t kSlackBytes = 64 * kKiB;
+  const std::uint64_t spare = std::max(lockable, locked_by(plan)) - locked_by(plan);
+  const std::uint64_t each = spare / (std::uint64_t{plan.lanes} * wire::kWindowsPerLane);
+  return round_down(
+      std::min<std::uint64_t>(std::max(each, kSlackBytes) - kSlackBytes, wire::kMaxWindowBytes),
+      plan.chunk_bytes);
+}
+
+void plan_windows(LanePlan& plan, bool forced, std::uint64_t sender, std::uint64_t receiver) {
+  // Registering a small window costs more than the copies that it saves.
+  const std::uint64_t least = forced ? plan.chunk_bytes : 16 * kMiB;
+  const std::uint64_t source = window_room(plan, sender);
+  const std::uint64_t destination = window_room(plan, receiver);
+  plan.map_source = source >= least;
+  plan.map_destination = destination >= least;
+  if (!plan.map_source && !plan.map_destination) return;
+  plan.window_bytes = static_cast<std::uint32_t>(std::min(
+      plan.map_source ? source : destination, plan.map_destination ? destination : source));
+}
+
+}  // namespace
+
+LanePlan plan_lanes(Transport transport, bool gateway, const wire::LaneOptions& options,
+                    const wire::Survey& sender, const wire::Survey& receiver) {
+  // Two lanes even on one core: one fills the link while the other waits for the disk.
+  const std::uint32_t lanes =
+      std::clamp(std::min(sender.cores, receiver.cores), 2U, kMaxDefaultLanes);
+  LanePlan plan{transport, choose_seal(transport, gateway, options),
+                options.lanes != 0 ? options.lanes : lanes,
+                options.chunk_bytes != 0 ? options.chunk_bytes : kDefaultChunkBytes, kDefaultSlots};
+  if (transport == Transport::tunnel) {
+    plan.lanes = 1;
+    plan.slots = wire::kMinSlots;
+  }
+  if (transport != Transport::rdma) return plan;
+
+  const bool may_map = options.buffers != wire::Buffers::pool && plan.seal != Seal::aes_gcm;
+  const bool forced = may_map && options.buffers == wire::Buffers::mapped;
+  const std::uint64_t lockable = std::min(sender.lockable_bytes, receiver.lockable_bytes);
+  shrink_to_fit(plan, options, forced ? lockable / 2 : lockable);
+  if (may_map) plan_windows(plan, forced, sender.lockable_bytes, receiver.lockable_bytes);
+  return plan;
+}
+
+void check_plan(const LanePlan& plan, const wire::LaneOptions& options) {
+  const bool maps = plan.map_source || plan.map_destination;
+  const std::uint32_t most_chunk =
+      options.chunk_bytes != 0 ? options.chunk_bytes : kDefaultChunkBytes;
+  const bool sound =
+      plan.transport >= Transport::rdma && plan.transport <= Transport::tunnel &&
+      (options.transport == Transport::automatic || options.transport == plan.transport) &&
+      (plan.seal == choose_seal(plan.transport, false, options) ||
+       plan.seal == choose_seal(plan.transport, true, options)) &&
+      plan.lanes >= 1 && plan.lanes <= (options.lanes != 0 ? options.lanes : wire::kMaxLanes) &&
+      plan.slots >= wire::kMinSlots && plan.slots <= wire::kMaxSlots &&
+      plan.chunk_bytes >= wire::kMinChunkBytes && plan.chunk_bytes <= most_chunk &&
+      plan.chunk_bytes % kBlockBytes == 0 && plan.window_bytes <= wire::kMaxWindowBytes &&
+      (!maps || (plan.transport == Transport::rdma && plan.seal != Seal::aes_gcm &&
+                 plan.window_bytes > 0 && plan.window_bytes % plan.chunk_bytes == 0));
+  if (!sound) throw protocol_error("its plan for the lanes is out of range");
+}
+
+}  // namespace rdcp::net

@@ -1,0 +1,196 @@
+// Connecting with rdma_cm. The handshake's knock and answer ride in the private data of the request
+// and the reply. Its last two messages are SENDs larger than the MTU, so a path whose MTUs differ,
+// and which would connect and then lose every chunk, never passes.
+#include "rdcp/net/connection.hpp"
+
+#include <atomic>
+#include <thread>
+
+#include "links.hpp"
+
+namespace rdcp::net {
+namespace rdma {
+namespace {
+
+// The caller's deadline ends an attempt sooner, if it wants to.
+constexpr int kResolveMilliseconds = 10'000;
+// 7 would mean "forever" on Soft-RoCE, and a dead peer would never be noticed.
+constexpr std::uint8_t kRetries = 6;
+
+rdma_conn_param parameters_with(const Handshake::Message& message) {
+  rdma_conn_param parameters{};
+  parameters.private_data = message.data();
+  parameters.private_data_len = Handshake::kMessageBytes;
+  parameters.responder_resources = 1;
+  parameters.initiator_depth = 1;
+  parameters.retry_count = kRetries;
+  parameters.rnr_retry_count = kRetries;
+  return parameters;
+}
+
+class RdmaConnection final : public Connection {
+ public:
+  RdmaConnection(Address from, Address to, const Handshake& handshake)
+      : Connection(handshake), channel_(open_event_channel()), id_(create_id(channel_.get())) {
+    if (rdma_resolve_addr(id_.get(), from.get(), to.get(), kResolveMilliseconds) != 0) {
+      throw system_error(Status::network, "cannot resolve the address");
+    }
+  }
+
+  // Accepts a request whose knock has been heard.
+  RdmaConnection(CmId request, const Handshake& handshake)
+      : Connection(handshake), channel_(open_event_channel()), id_(std::move(request)) {
+    if (rdma_migrate_id(id_.get(), channel_.get()) != 0) {
+      throw system_error(Status::network, "cannot accept");
+    }
+    queue_pair_ = std::make_shared<QueuePair>(std::move(channel_), std::move(id_));
+    const Handshake::Message answer = handshake_.speak();
+    rdma_conn_param parameters = parameters_with(answer);
+    if (rdma_accept(queue_pair_->id(), &parameters) != 0) {
+      throw system_error(Status::network, "cannot accept");
+    }
+  }
+
+  void advance() override {
+    if (handshake_.done()) return;
+    if (connecting_) {
+      if (!connecting_->returned) return;
+      const int error = std::exchange(connecting_, nullptr)->error;
+      if (error != 0) throw Error(Status::network, "cannot connect").because(error);
+    }
+    while (!connecting_) {
+      const std::optional<CmEvent> event = next_event(channel());
+      if (!event) break;
+      handle(*event);
+    }
+    // On iWARP the connecting side must send first, which the handshake's order ensures.
+    while (handshake_.heard_peer() && !handshake_.done()) {
+      if (handshake_.must_speak()) {
+        queue_pair_->send_message(handshake_.speak(), QueuePair::kMessageBytes);
+      } else if (const auto completion = queue_pair_->poll()) {
+        handshake_.hear(completion->message);
+      } else {
+        break;
+      }
+    }
+  }
+
+  void watch(PollSet& set) override {
+    if (handshake_.done()) return;
+    if (connecting_) return set.add(connecting_->bell.fd());
+    handshake_.heard_peer() ? queue_pair_->watch(set) : set.add(channel()->fd);
+  }
+
+  wire::LinkInfo info() const override {
+    const rdma_cm_id* id = queue_pair_->id();
+    return {ibv_get_device_name(id->verbs->device), is_iwarp(id) ? "send" : "write_imm"};
+  }
+  std::unique_ptr<SendLink> into_send_link(LinkShape shape) override {
+    return make_send_link(std::move(queue_pair_), shape);
+  }
+  std::unique_ptr<ReceiveLink> into_receive_link(LinkShape shape) override {
+    return make_receive_link(std::move(queue_pair_), shape);
+  }
+
+ private:
+  struct Call {
+    Doorbell bell;
+    int error = 0;
+    std::atomic<bool> returned = false;
+  };
+
+  rdma_event_channel* channel() const {
+    return queue_pair_ ? queue_pair_->channel() : channel_.get();
+  }
+
+  void handle(const CmEvent& event) {
+    switch (event.type) {
+      case RDMA_CM_EVENT_ADDR_RESOLVED:
+        if (rdma_resolve_route(id_.get(), kResolveMilliseconds) == 0) return;
+        throw system_error(Status::network, "cannot resolve the route");
+      case RDMA_CM_EVENT_ROUTE_RESOLVED:
+        queue_pair_ = std::make_shared<QueuePair>(std::move(channel_), std::move(id_));
+        return connect();
+      case RDMA_CM_EVENT_ESTABLISHED:
+        if (!handshake_.heard_peer()) handshake_.hear(event.private_data);
+        return;
+      default:
+        throw Error(Status::network, "cannot connect").because(describe(event));
+    }
+  }
+
+  // On siw this call waits for a TCP connection, for minutes if a firewall drops it. So it has a
+  // thread of its own, which keeps the queue pair alive if the attempt is abandoned.
+  void connect() {
+    connecting_ = std::make_shared<Call>();
+    std::thread([call = connecting_, pair = queue_pair_, knock = handshake_.speak()]() mutable {
+      rdma_conn_param parameters = parameters_with(knock);
+      call->error = rdma_connect(pair->id(), &parameters) == 0 ? 0 : errno;
+      pair.reset();
+      call->returned = true;
+      call->bell.ring();
+    }).detach();
+  }
+
+  EventChannel channel_;  // these two pass to the queue pair, once there is a device to make it on
+  CmId id_;
+  std::shared_ptr<QueuePair> queue_pair_;
+  std::shared_ptr<Call> connecting_;
+};
+
+class RdmaListener final : public Listener {
+ public:
+  RdmaListener(Address address, const crypto::Key& secret)
+      : channel_(open_event_channel()), id_(create_id(channel_.get())), secret_(secret) {
+    if (rdma_bind_addr(id_.get(), address.get()) != 0 ||
+        rdma_listen(id_.get(), 2 * wire::kMaxLanes) != 0) {
+      throw system_error(Status::network, "cannot listen");
+    }
+  }
+
+  std::uint16_t port() const override { return ntohs(rdma_get_src_port(id_.get())); }
+
+  std::unique_ptr<Connection> accept() override {
+    while (const std::optional<CmEvent> event = next_event(channel_.get())) {
+      if (event->type != RDMA_CM_EVENT_CONNECT_REQUEST) continue;
+      CmId request(event->id);
+      Handshake handshake = Handshake::listener(secret_);
+      try {
+        handshake.hear(event->private_data);
+      } catch (const Error&) {
+        (void)rdma_reject(request.get(), nullptr, 0);  // a stranger: nothing is made or pinned
+        continue;
+      }
+      return std::make_unique<RdmaConnection>(std::move(request), handshake);
+    }
+    return nullptr;
+  }
+
+  void watch(PollSet& set) const override { set.add(channel_->fd); }
+
+ private:
+  EventChannel channel_;
+  CmId id_;
+  crypto::Key secret_;
+};
+
+}  // namespace
+}  // namespace rdma
+
+std::unique_ptr<Listener> listen_rdma(const Address& address, const crypto::Key& secret) {
+  // On iWARP the port must be free for TCP as well, which rdma_cm does not know when it picks one.
+  for (int tries_left = 8;; --tries_left) {
+    try {
+      return std::make_unique<rdma::RdmaListener>(address, secret);
+    } catch (const Error& error) {
+      if (error.number != EADDRINUSE || tries_left == 0) throw;
+    }
+  }
+}
+
+std::unique_ptr<Connection> connect_rdma(const Address& from, const Address& to,
+                                         const Handshake& handshake) {
+  return std::make_unique<rdma::RdmaConnection>(from, to, handshake);
+}
+
+}  // namespace rdcp::net

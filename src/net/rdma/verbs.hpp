@@ -1,0 +1,49 @@
+// Owners of the C handles, and rdma_cm's events.
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+#include <optional>
+
+#include "rdcp/base/error.hpp"
+#include "rdcp/base/fd.hpp"
+
+namespace rdcp::net::rdma {
+
+using EventChannel = Handle<rdma_event_channel, rdma_destroy_event_channel>;
+using CmId = Handle<rdma_cm_id, rdma_destroy_id>;
+using ProtectionDomain = Handle<ibv_pd, ibv_dealloc_pd>;
+using CompletionChannel = Handle<ibv_comp_channel, ibv_destroy_comp_channel>;
+using CompletionQueue = Handle<ibv_cq, ibv_destroy_cq>;
+using MemoryRegion = Handle<ibv_mr, ibv_dereg_mr>;
+// rdma_cm keeps the queue pair in its id, so this holds the id a second time.
+using AttachedQueuePair = Handle<rdma_cm_id, rdma_destroy_qp>;
+
+// Wraps the result of a call that sets errno when it returns null.
+template <class Owner>
+Owner own(typename Owner::pointer handle, const char* operation) {
+  if (handle == nullptr) throw system_error(Status::network, operation);
+  return Owner(handle);
+}
+
+EventChannel open_event_channel();
+CmId create_id(rdma_event_channel* channel);
+
+// A copy of an event that has been acknowledged: an id cannot be destroyed before that.
+struct CmEvent {
+  rdma_cm_event_type type{};
+  int status = 0;
+  rdma_cm_id* id = nullptr;  // for a connection request a new one, which the caller must own
+  Bytes private_data;
+};
+
+std::optional<CmEvent> next_event(rdma_event_channel* channel);
+// Why an event that was not hoped for came.
+std::string describe(const CmEvent& event);
+
+inline bool is_iwarp(const rdma_cm_id* id) {
+  return id->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
+}  // namespace rdcp::net::rdma

@@ -1,0 +1,211 @@
+#include "rdcp/transfer/intake.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "rdcp/transfer/rules.hpp"
+#include "rdcp/wire/options.hpp"
+
+namespace rdcp::transfer {
+namespace {
+
+std::string path_of(const IncomingFile& file) {
+  return full_path(*file.directory, file.entry.name);
+}
+
+// A rare fault should not stop a huge file, and a steady one should stop any file soon.
+std::uint64_t resends_allowed(std::uint64_t size) {
+  return std::min<std::uint64_t>(3 + size / (16 * kMiB), 1024);
+}
+
+}  // namespace
+
+void Intake::add(IncomingFile file) {
+  const wire::Number number = file.number;
+  queue(files_.emplace(number, Needed{std::move(file)}).first->second);
+}
+
+void Intake::queue(Needed& needed) {
+  (chunk_bytes_ != 0 && is_small(needed) ? small_ : large_).push_back(needed.file.number);
+}
+
+void Intake::lanes_ready(std::uint32_t chunk_bytes) {
+  chunk_bytes_ = chunk_bytes;
+  for (const wire::Number number : std::exchange(large_, {})) queue(files_.at(number));
+}
+
+void Intake::advance() {
+  if (chunk_bytes_ == 0) return;
+  for (; !large_.empty() && open_files_ < limits_.open_files; large_.pop_front()) {
+    Needed& needed = files_.at(large_.front());
+    needed.stage = Stage::opening;
+    ++open_files_;
+    actions_.open(needed.file);
+  }
+  grant_small_files();
+  if (!unsent_.wants.empty()) actions_.send(wire::encode(std::exchange(unsent_, {})));
+}
+
+void Intake::grant_small_files() {
+  // Grants that trickle out as room is freed would make ever smaller packs.
+  if (granted_files_ > limits_.small_files * 3 / 4) return;
+  if (granted_bytes_ > limits_.small_bytes * 3 / 4) return;
+  for (; !small_.empty() && granted_files_ < limits_.small_files; small_.pop_front()) {
+    Needed& needed = files_.at(small_.front());
+    const std::uint64_t size = needed.file.entry.size;
+    if (granted_files_ > 0 && granted_bytes_ + size > limits_.small_bytes) return;
+    ++granted_files_;
+    granted_bytes_ += size;
+    want(needed, {.range = {0, size}});
+  }
+}
+
+void Intake::want(Needed& needed, wire::Want want) {
+  needed.stage = Stage::awaited;
+  ++needed.words_due;
+  want.file = needed.file.number;
+  want.attempt = needed.file.attempt;
+  unsent_.wants.push_back(want);
+  if (unsent_.wants.size() == wire::kMaxListItems) {
+    actions_.send(wire::encode(std::exchange(unsent_, {})));
+  }
+}
+
+// Null for a duplicate or a stale attempt, which is dropped.
+Intake::Needed* Intake::find_awaited(wire::Number file, std::uint32_t attempt) {
+  const auto found = files_.find(file);
+  if (found == files_.end()) return nullptr;
+  Needed& needed = found->second;
+  return needed.file.attempt == attempt && needed.stage == Stage::awaited ? &needed : nullptr;
+}
+
+void Intake::hear(const wire::Word& word) {
+  using Says = wire::Word::Says;
+  Needed* needed = find_awaited(word.file, word.attempt);
+  if (needed == nullptr) return;
+  if (word.says == Says::held) {
+    if (is_small(*needed) || needed->words_due == 0) throw protocol_error("a word was not due");
+    --needed->words_due;
+    return commit_if_whole(*needed);
+  }
+
+  if (is_small(*needed)) {
+    return_grant(*needed);
+  } else {
+    actions_.discard(word.file);
+  }
+  if (word.says != Says::changed) return end(word.file, false);  // the Sender has reported it
+  if (word.attempt + 1 == kMaxAttempts) {
+    return end({word.file, Error(Status::partial, "cannot copy")
+                               .on(path_of(needed->file))
+                               .because("the source changed each time that it was read")
+                               .hint("copy it again when nothing is writing to it")});
+  }
+  check_attributes(word.attributes);
+  if (word.size > wire::kMaxFileBytes) throw protocol_error("a file's size is out of range");
+  *needed = Needed{std::move(needed->file)};
+  ++needed->file.attempt;
+  needed->file.entry.size = word.size;
+  needed->file.entry.attributes = word.attributes;
+  queue(*needed);
+}
+
+void Intake::pack_arrived(const Pack& pack) {
+  std::vector<PackedFile> files;
+  ByteView rest = *pack.payload;
+  for (const wire::Extent& extent : pack.extents) {
+    const ByteView data = rest.first(extent.range.length);
+    rest = rest.subspan(extent.range.length);
+    Needed* needed = find_awaited(extent.file, extent.attempt);
+    if (needed == nullptr) continue;
+    if (!is_small(*needed) || extent.range != Range{0, needed->file.entry.size}) {
+      throw protocol_error("a packed file is not the one that was wanted");
+    }
+    needed->stage = Stage::storing;
+    files.push_back({needed->file, data});
+  }
+  if (files.empty()) return;
+  // One wanted byte keeps a whole payload in memory, so the grants alone are no bound.
+  payload_bytes_ += pack.payload->size();
+  if (payload_bytes_ > 2 * (limits_.small_bytes + wire::kMaxChunkBytes)) {
+    throw protocol_error("it sends far more than was wanted");
+  }
+  actions_.store(std::move(files), pack.payload);
+}
+
+void Intake::pack_stored(const std::vector<Stored>& files, std::uint64_t payload_bytes) {
+  payload_bytes_ -= payload_bytes;
+  for (const Stored& file : files) {
+    return_grant(files_.at(file.number));
+    end(file);
+  }
+}
+
+void Intake::return_grant(const Needed& needed) {
+  --granted_files_;
+  granted_bytes_ -= needed.file.entry.size;
+}
+
+void Intake::opened(const Stored& file, bool may_map) {
+  if (file.problem) {
+    --open_files_;
+    return end(file);
+  }
+  Needed& needed = files_.at(file.number);
+  want(needed, {.range = {0, needed.file.entry.size}, .may_map = may_map});
+}
+
+void Intake::filled(wire::Number file, std::uint32_t attempt) {
+  Needed* needed = find_awaited(file, attempt);
+  if (needed == nullptr) return;
+  needed->filled = true;
+  commit_if_whole(*needed);
+}
+
+void Intake::commit_if_whole(Needed& needed) {
+  if (!needed.filled || needed.words_due > 0) return;
+  needed.stage = Stage::storing;
+  actions_.commit(needed.file.number);
+}
+
+void Intake::committed(const Stored& file) {
+  --open_files_;
+  end(file);
+}
+
+void Intake::damaged(const wire::ChunkHeader& header) {
+  bool reported = false;
+  for (const wire::Extent& extent : header.extents) {
+    Needed* needed = find_awaited(extent.file, extent.attempt);
+    if (needed == nullptr) continue;
+    // A write to a mapped source breaks seals too. The resend, through the pool, tells which it
+    // was.
+    if (!header.from_mapping && ++needed->resends > resends_allowed(needed->file.entry.size)) {
+      throw Error(Status::protocol, "data keeps arriving corrupted for")
+          .on(path_of(needed->file))
+          .because(fmt::format("{} chunks failed their checksum", needed->resends))
+          .hint("check the network, and the memory of both hosts");
+    }
+    if (!std::exchange(reported, true)) {
+      actions_.report(Error(Status::ok, "asking again for part of")
+                          .on(path_of(needed->file))
+                          .because(header.from_mapping
+                                       ? "a chunk was corrupted, or changed while it was sent"
+                                       : "a chunk was corrupted on the way"));
+    }
+    want(*needed, {.range = extent.range, .resend = true});
+  }
+}
+
+void Intake::end(const Stored& result) {
+  if (result.problem) actions_.report(*result.problem);
+  end(result.number, !result.problem);
+}
+
+void Intake::end(wire::Number file, bool stored) {
+  const auto node = files_.extract(file);
+  outcome_(node.mapped().file, stored);
+}
+
+}  // namespace rdcp::transfer

@@ -1,0 +1,32 @@
+#include "rdcp/wire/chunk.hpp"
+
+#include "rdcp/wire/lanes.hpp"
+
+namespace rdcp::wire {
+
+void decode_header(ByteView body, std::size_t payload_bytes, ChunkHeader& header) {
+  using Holds = ChunkHeader::Holds;
+  header.extents.clear();
+  header = {.extents = std::move(header.extents)};
+  Decoder decoder(body);
+  decoder(header);
+
+  const std::size_t most_extents = header.holds == Holds::pack ? kMaxExtents : 1;
+  if (header.holds > Holds::window_close || header.window >= kWindowsPerLane ||
+      header.extents.empty() || header.extents.size() > most_extents) {
+    throw protocol_error("a chunk's header is malformed");
+  }
+  std::uint64_t bytes = 0;
+  for (const Extent& extent : header.extents) {
+    if (!extent.range.fits_in(kMaxFileBytes) || extent.range.length > kMaxWindowBytes) {
+      throw protocol_error("an extent is out of range");
+    }
+    bytes += extent.range.length;
+  }
+  const bool in_slot = header.holds == Holds::pack || header.holds == Holds::part;
+  if (payload_bytes != (in_slot ? bytes : 0)) {
+    throw protocol_error("a chunk's length differs from its header's");
+  }
+}
+
+}  // namespace rdcp::wire

@@ -1,0 +1,1 @@
+"""Runs rdcp and its peers in turn, and prints medians and ratios."""

@@ -1,0 +1,138 @@
+"""Boots two guests that are wired to each other, and to nothing else."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from support.sshd import unused_port
+
+from . import kernel
+from .hosts import Pair, Shell
+from .kernel import Unavailable, tool
+
+# One login is shared by all commands, and uses the algorithms that are cheapest to emulate.
+SSH_CONFIG = """\
+BatchMode yes
+LogLevel ERROR
+StrictHostKeyChecking no
+UserKnownHostsFile /dev/null
+KexAlgorithms curve25519-sha256
+Ciphers chacha20-poly1305@openssh.com
+ControlMaster auto
+ControlPath {sockets}/%C
+ControlPersist yes
+"""
+BOOT_SECONDS = 180
+# A guest that was orphaned ends by itself.
+LIFE_SECONDS = 3600
+
+
+class Guest:
+    def __init__(self, run: Path, number: int) -> None:
+        self.run = run
+        self.number = number
+        self.port = unused_port()
+        self.log = run / f"node{number}.log"
+
+    def network(self, capture: Path | None) -> Iterator[str]:
+        server = "on" if self.number == 1 else "off"
+        cards = [
+            *(
+                f"stream,server={server},addr.type=unix,addr.path={self.run}/wire{n}"
+                for n in (0, 1)
+            ),
+            f"user,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{self.port}-:22",
+        ]
+        for index, card in enumerate(cards):
+            mac = f"52:54:00:00:0{index}:0{self.number}"
+            yield from ("-netdev", f"{card},id=eth{index}")
+            yield from ("-device", f"virtio-net-pci,netdev=eth{index},mac={mac},romfile=")
+        if capture:
+            yield from ("-object", f"filter-dump,id=capture,netdev=eth0,maxlen=96,file={capture}")
+
+    @contextmanager
+    def running(self, boot: kernel.Kernel, driver: str, capture: Path | None) -> Iterator[None]:
+        disk = self.run / f"node{self.number}.disk"
+        tool("mkfs.ext4", "-q", "-E", "lazy_journal_init=1", disk, "4G")
+        settings = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"
+        share = "local,security_model=none,readonly=on,multidevs=remap"
+        command = [
+            *("timeout", str(LIFE_SECONDS), "qemu-system-x86_64", "-nodefaults", "-no-reboot"),
+            *("-accel", "kvm" if os.environ.get("RDCP_LAB_KVM") else "tcg"),
+            *("-cpu", "max", "-m", "1536M", "-display", "none", "-serial", "stdio"),
+            *("-kernel", str(boot.image), "-initrd", str(boot.initrd)),
+            *("-append", f"{settings} number={self.number} driver={driver}"),
+            *("-virtfs", f"{share},path=/,mount_tag=host"),
+            *("-virtfs", f"{share},path={self.run}/share,mount_tag=lab"),
+            *("-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"),
+            *self.network(capture),
+        ]
+        with self.log.open("wb") as log:
+            self.qemu = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        try:
+            yield
+        finally:
+            self.qemu.terminate()
+            self.qemu.wait(timeout=30)
+
+    def wait_for(self, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + BOOT_SECONDS
+        while not condition():
+            if self.qemu.poll() is not None or time.monotonic() > deadline:
+                console = self.log.read_text(errors="replace")[-3000:]
+                raise Unavailable(f"node{self.number} did not start:\n{console}")
+            time.sleep(0.1)
+
+    def listening(self) -> bool:
+        return b"Server listening" in self.log.read_bytes()
+
+    def shells(self) -> dict[str, Shell]:
+        ssh = ["ssh", "-F", f"{self.run}/ssh_config", "-i", f"{self.run}/share/key"]
+        return {
+            account: Shell([*ssh, "-p", str(self.port), f"{account}@127.0.0.1"])
+            for account in ("root", "user")
+        }
+
+
+def lay_out(run: Path, programs: list[Path]) -> None:
+    share = run / "share"
+    (share / "bin").mkdir(parents=True)
+    for program in programs:
+        shutil.copy(program, share / "bin")
+    shutil.copy(Path(__file__).with_name("boot.sh"), share)
+    tool("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", share / "key")
+    (share / "ssh_config").write_text(SSH_CONFIG.format(sockets="~/.ssh"))
+    (run / "ssh_config").write_text(SSH_CONFIG.format(sockets=run))
+
+
+@contextmanager
+def lab(driver: str, series: str, programs: list[Path], capture: bool = False) -> Iterator[Pair]:
+    """With `capture`, QEMU records the start of every packet on the fabric."""
+    boot = kernel.prepare(series, driver)
+    with ExitStack() as stack:
+        # Under /tmp, as the path of a socket must be short.
+        run = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rdcp-lab-", dir="/tmp")))
+        lay_out(run, programs)
+        packets = run / "fabric.pcap" if capture else None
+        near, far = Guest(run, 1), Guest(run, 2)
+        stack.enter_context(near.running(boot, driver, packets))
+        near.wait_for((run / "wire1").exists)
+        stack.enter_context(far.running(boot, driver, None))
+        for guest in (near, far):
+            guest.wait_for(guest.listening)
+        yield Pair(
+            near.shells(),
+            far.shells(),
+            "node2",
+            "/run/disk",
+            "/dev/shm",
+            [],
+            driver,
+            series,
+            packets,
+        )

@@ -1,0 +1,1 @@
+"""What the end-to-end tests, the lab, the benchmark and the demo have in common."""

@@ -1,0 +1,68 @@
+"""A real sshd on loopback, for this user alone, with keys that last as long as it does."""
+
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+CLIENT_CONFIG = """\
+Port {port}
+IdentityFile {folder}/key
+IdentitiesOnly yes
+BatchMode yes
+LogLevel ERROR
+StrictHostKeyChecking no
+UserKnownHostsFile /dev/null
+AddressFamily inet
+Ciphers aes128-gcm@openssh.com
+"""
+SERVER_CONFIG = """\
+ListenAddress 127.0.0.1:{port}
+HostKey {folder}/key
+AuthorizedKeysFile {folder}/key.pub
+AuthenticationMethods publickey
+PermitRootLogin yes
+StrictModes no
+PidFile none
+SetEnv PATH={path}:/usr/bin:/bin HOME={folder}
+"""
+
+
+def unused_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+@contextmanager
+def loopback_sshd(programs: Path) -> Iterator[str]:
+    """Yields the value for -e. Logins find `programs` on their PATH, and run no start-up files."""
+    sshd = shutil.which("sshd", path="/usr/sbin:/usr/bin:/sbin")
+    if not sshd:
+        raise RuntimeError("sshd is not installed")
+    try:
+        Path("/run/sshd").mkdir(exist_ok=True)  # sshd needs this when it runs as root
+    except PermissionError:
+        pass
+    with tempfile.TemporaryDirectory(prefix="rdcp-sshd-") as name:
+        folder = Path(name)
+        subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / "key"], check=True)
+        settings = {"port": unused_port(), "folder": folder, "path": programs}
+        (folder / "client").write_text(CLIENT_CONFIG.format(**settings))
+        (folder / "server").write_text(SERVER_CONFIG.format(**settings))
+        log = folder / "log"
+        log.touch()
+        server = subprocess.Popen([sshd, "-D", "-f", str(folder / "server"), "-E", str(log)])
+        try:
+            deadline = time.monotonic() + 30
+            while "Server listening" not in log.read_text():
+                if server.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError("sshd did not start: " + log.read_text())
+                time.sleep(0.01)
+            yield f"ssh -F {folder}/client"
+        finally:
+            server.terminate()
+            server.wait(timeout=30)
