@@ -107,6 +107,9 @@ class RdmaSendLink final : public RdmaLink<SendLink> {
     ibv_send_wr payload = write_of(
         payload_element, chunk.target.value_or(in_remote_pool(pool().payload_offset(slot))));
     payload.next = &signal;
+    // siw lends an unsignalled request's pages to TCP, which may read them after the chunk has
+    // completed and its slot has been filled again. It copies those of a signalled one.
+    if (iwarp()) payload.send_flags = IBV_SEND_SIGNALED;
     queue_pair().send_chunk(payload, chunk.slot);
   }
 

@@ -106,7 +106,7 @@ void QueuePair::send_message(ByteView message, std::size_t size) {
 void QueuePair::send_chunk(ibv_send_wr& first, std::uint32_t token) {
   const std::uint32_t requests = first.next == nullptr ? 1 : 2;
   ibv_send_wr& last = first.next == nullptr ? first : *first.next;
-  first.wr_id = work_id(Work::unsignalled, token, 0);
+  first.wr_id = work_id(Work::payload, token, 0);
   last.wr_id = work_id(Work::chunk, token, requests);
   last.send_flags |= IBV_SEND_SIGNALED;
   post_send(first, requests);

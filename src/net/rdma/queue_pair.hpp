@@ -44,7 +44,7 @@ class QueuePair : Pinned {
 
  private:
   // What a wr_id holds: a failed completion has no valid opcode.
-  enum class Work : std::uint8_t { receive, message, chunk, unsignalled };
+  enum class Work : std::uint8_t { receive, message, chunk, payload };
   static std::uint64_t work_id(Work work, std::uint32_t index, std::uint32_t requests);
 
   ByteSpan buffer(std::uint32_t index) const;
