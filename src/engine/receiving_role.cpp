@@ -67,6 +67,10 @@ class ReceivingRole final : public Role, transfer::Receiver::Actions, ReceiveLan
         [this, begin = std::move(begin)] {
           std::string path = context_.job.destination;
           context_.pool.working_on(transfer::make_place(nullptr, path), {});
+          // As in rsync, a pull that finds nothing leaves the destination alone.
+          if (begin.shape == wire::Begin::Shape::nothing && context_.job.remote_source) {
+            return transfer::Prepared{transfer::make_place(nullptr, path)};
+          }
           if (context_.job.remote_destination) path = fs::expand_home(path);
           return destination_.prepare(path, begin);
         },
@@ -142,7 +146,7 @@ class ReceivingRole final : public Role, transfer::Receiver::Actions, ReceiveLan
   void discard(wire::Number file) override {
     in_pool([this, target = targets_.remove(
                        file)] { return attempt(target->file(), [&] { target->discard(); }); },
-            [this](const Stored&) { intake().discarded(); });
+            [this](const Stored& result) { intake().discarded(result.number); });
   }
 
   void pack_arrived(transfer::Pack pack) override {

@@ -70,8 +70,6 @@ transfer::Prepared Destination::prepare(const std::string& path, const wire::Beg
     } else if (begin.shape == Shape::many || operand.name.empty()) {
       prepared.finding =
           make_directory(AT_FDCWD, path.c_str(), begin.top ? begin.top->mode : mode_t{ACCESSPERMS});
-    } else if (begin.shape == Shape::nothing) {
-      return prepared;
     } else {
       prepared.top = transfer::make_place(nullptr, operand.directory);
       prepared.rename = operand.name;

@@ -33,8 +33,7 @@ PartialFile::PartialFile(DirectoryFd directory, transfer::IncomingFile file, Met
   // is private until it has its owner.
   const mode_t mode =
       settings_.mode ? S_IRUSR | S_IWUSR : file_.entry.attributes.mode & ACCESSPERMS;
-  // An earlier attempt may not be removed yet, so each has a name of its own.
-  std::string name = transfer::partial_name(file_.entry.name, run + file_.attempt);
+  std::string name = transfer::partial_name(file_.entry.name, run);
   fd_ = Fd(::openat(directory_->get(), name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   if (!fd_) throw system_error(Status::partial, "cannot create");
   hidden_name_ = std::move(name);

@@ -90,25 +90,38 @@ void Intake::hear(const wire::Word& word) {
     return commit_if_whole(*needed);
   }
 
-  if (is_small(*needed)) {
-    return_grant(*needed);
-  } else {
-    actions_.discard(word.file);
-  }
-  if (word.says != Says::changed) return end(word.file, false);  // the Sender has reported it
-  if (word.attempt + 1 == kMaxAttempts) {
-    return end({word.file, Error(Status::partial, "cannot copy")
-                               .on(path_of(needed->file))
-                               .because("the source changed each time that it was read")
-                               .hint("copy it again when nothing is writing to it")});
-  }
+  const bool small = is_small(*needed);
+  if (small) return_grant(*needed);
+  note_next_attempt(*needed, word);
+  if (small) return retry_or_end(*needed);
+  // The file is not over until its partial file is gone, as removing that disturbs the directory.
+  needed->stage = Stage::discarding;
+  actions_.discard(word.file);
+}
+
+void Intake::note_next_attempt(Needed& needed, const wire::Word& word) {
+  needed = Needed{std::move(needed.file)};
+  needed.given_up = word.says != wire::Word::Says::changed;  // the Sender has reported it
+  if (needed.given_up) return;
   check_attributes(word.attributes);
   if (word.size > wire::kMaxFileBytes) throw protocol_error("a file's size is out of range");
-  *needed = Needed{std::move(needed->file)};
-  ++needed->file.attempt;
-  needed->file.entry.size = word.size;
-  needed->file.entry.attributes = word.attributes;
-  queue(*needed);
+  needed.file.entry.size = word.size;
+  needed.file.entry.attributes = word.attributes;
+  needed.given_up = ++needed.file.attempt == kMaxAttempts;
+  if (!needed.given_up) return;
+  actions_.report(Error(Status::partial, "cannot copy")
+                      .on(path_of(needed.file))
+                      .because("the source changed each time that it was read")
+                      .hint("copy it again when nothing is writing to it"));
+}
+
+void Intake::retry_or_end(Needed& needed) {
+  needed.given_up ? end(needed.file.number, false) : queue(needed);
+}
+
+void Intake::discarded(wire::Number file) {
+  --open_files_;
+  retry_or_end(files_.at(file));
 }
 
 void Intake::pack_arrived(const Pack& pack) {
@@ -179,8 +192,7 @@ void Intake::damaged(const wire::ChunkHeader& header) {
   for (const wire::Extent& extent : header.extents) {
     Needed* needed = find_awaited(extent.file, extent.attempt);
     if (needed == nullptr) continue;
-    // A write to a mapped source breaks seals too. The resend, through the pool, tells which it
-    // was.
+    // A write to a mapped source breaks seals too. A resend through the pool tells which it was.
     if (!header.from_mapping && ++needed->resends > resends_allowed(needed->file.entry.size)) {
       throw Error(Status::protocol, "data keeps arriving corrupted for")
           .on(path_of(needed->file))

@@ -14,7 +14,8 @@ namespace rdcp::transfer {
 //   small:  queued ─Want─► awaited ─pack─► storing
 //   large:  queued ─► opening ─Want─► awaited ─filled, and a Word for each want─► storing
 //
-// If the Sender's word is that the file changed, it is queued again as a new attempt.
+// If the Sender's word is that the file changed, its partial file is discarded, and then it is
+// queued again as a new attempt.
 class Intake : Pinned {
  public:
   // No action may call back before it returns.
@@ -63,18 +64,19 @@ class Intake : Pinned {
   void pack_stored(const std::vector<Stored>& files, std::uint64_t payload_bytes);
   void opened(const Stored& file, bool may_map);
   void committed(const Stored& file);
-  void discarded() { --open_files_; }
+  void discarded(wire::Number file);
 
   void advance();
-  bool idle() const { return files_.empty() && open_files_ == 0; }
+  bool idle() const { return files_.empty(); }
 
  private:
-  enum class Stage : std::uint8_t { queued, opening, awaited, storing };
+  enum class Stage : std::uint8_t { queued, opening, awaited, storing, discarding };
 
   struct Needed {
     IncomingFile file;
     Stage stage = Stage::queued;
     bool filled = false;
+    bool given_up = false;
     std::uint32_t words_due = 0;
     std::uint32_t resends = 0;
   };
@@ -83,6 +85,8 @@ class Intake : Pinned {
   Needed* find_awaited(wire::Number file, std::uint32_t attempt);
   void queue(Needed& needed);
   void want(Needed& needed, wire::Want want);
+  void note_next_attempt(Needed& needed, const wire::Word& word);
+  void retry_or_end(Needed& needed);
   void commit_if_whole(Needed& needed);
   void return_grant(const Needed& needed);
   void end(wire::Number file, bool stored);
