@@ -1,0 +1,15 @@
+# Two programs. The contract suites are apart because the lab runs them inside its guests too.
+function(add_suite name)
+  list(TRANSFORM ARGN APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_executable(${name} ${sources})
+  target_include_directories(${name} PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${name} PRIVATE rdcp_cli GTest::gtest_main)
+  # Optimising GoogleTest's macros takes longer than running them.
+  target_compile_options(${name} PRIVATE -O0)
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()
+
+add_suite(rdcp_tests unit sim)
+add_suite(rdcp_contracts contract)

@@ -1,0 +1,31 @@
+"""Each pair of guests boots once, and runs all the tests."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from .guests import lab
+from .hosts import real_pair
+from .kernel import Unavailable
+
+GUESTS = ["rxe-6.12", "siw-6.12", "rxe-6.1"]
+
+
+def pytest_generate_tests(metafunc):
+    if "pair" in metafunc.fixturenames:
+        kinds = ["real"] if metafunc.config.getoption("--hosts") else GUESTS
+        metafunc.parametrize("pair", kinds, indirect=True, scope="session")
+
+
+@pytest.fixture(scope="session")
+def pair(request, build, cannot_run):
+    programs = [build / "rdcp", build / "rdcp_contracts"]
+    with ExitStack() as stack:
+        if request.param == "real":
+            yield real_pair(*request.config.getoption("--hosts"), programs)
+            return
+        try:
+            guests = stack.enter_context(lab(*request.param.split("-"), programs, capture=True))
+        except Unavailable as reason:
+            cannot_run(f"RDMA is not tested, only TCP, as the lab cannot start: {reason}")
+        yield guests

@@ -1,0 +1,146 @@
+"""The real programs, between two hosts, over real sshd and real verbs."""
+
+import json
+from uuid import uuid4
+
+import pytest
+
+from .wire import Observer
+
+MIB = 1 << 20
+MARKER = b"plaintext"
+# The large file is a marker with a counter, so that any misplaced piece shows.
+MAKE_TREE = """
+mkdir -p tree/a/b tree/empty
+seq -f plaintext%022g 200001 >tree/large
+head -c 1048577 /dev/urandom >tree/a/odd
+head -c 300000 /dev/urandom | split -b 7001 - tree/a/b/
+: >tree/nothing; ln -s a/odd tree/link; chmod 750 tree/a
+"""
+LARGE_BYTES = 200_001 * 32
+TREE_BYTES = LARGE_BYTES + 1_048_577 + 300_000
+DIGEST = "tar --sort=name --numeric-owner --owner=0 --group=0 -cf - -C {} . | cksum"
+
+
+class Copier:
+    """Copies one tree between the hosts, as one account."""
+
+    def __init__(self, pair, account):
+        if account not in pair.near:
+            pytest.skip(f"the login is not as {account}")
+        self.pair = pair
+        self.near, self.far = pair.near[account], pair.far[account]
+        self.folder = f"rdcp-test-{uuid4().hex[:8]}"
+        self.digests = {}
+        for shell in (self.near, self.far):
+            script = f"mkdir {self.on('disk')} {self.on('memory')}; cd {self.on('memory')}"
+            self.digests[id(shell)] = shell.output(script + MAKE_TREE + DIGEST.format("tree"))
+
+    def on(self, store):
+        return f"{getattr(self.pair, store)}/{self.folder}"
+
+    def copy(self, way, *options, store="disk", before=""):
+        """Returns the summary, standard error, and what crossed the fabric."""
+        source, copy = f"{self.on('memory')}/tree/", f"{self.on(store)}/copy"
+        remote = self.pair.far_name + ":"
+        operands = [source, remote + copy] if way == "push" else [remote + source, copy]
+        sender, receiver = (self.near, self.far) if way == "push" else (self.far, self.near)
+        observer = Observer(self.pair)
+        result = self.near.run(before + self.pair.rdcp("-a", "--json", *options, *operands))
+        traffic = observer.traffic()
+        digest = receiver.run(f"{DIGEST.format(copy)}; rm -rf {copy}").stdout
+        assert result.returncode == 0, result.stderr
+        assert digest == self.digests[id(sender)]
+        return json.loads(result.stdout.splitlines()[-1]), result.stderr, traffic
+
+    def clean_up(self):
+        for shell in (self.near, self.far):
+            shell.output(f"rm -rf {self.on('disk')} {self.on('memory')}")
+
+
+@pytest.fixture(scope="session")
+def copiers(pair):
+    made = {}
+    yield lambda account: made.get(account) or made.setdefault(account, Copier(pair, account))
+    for copier in made.values():
+        copier.clean_up()
+
+
+def assert_went_by_rdma(pair, summary, traffic):
+    assert (summary["transport"], summary["fallback_reason"]) == ("rdma", None)
+    assert summary["bytes_sent"] == TREE_BYTES
+    assert traffic.rdma_bytes >= TREE_BYTES
+    if not pair.capture:
+        return
+    assert traffic.other_bytes < TREE_BYTES / 10
+    assert traffic.receiver_not_ready == 0
+    signal = "send" if pair.driver == "siw" else "write_imm"
+    assert {lane["signal"] for lane in summary["lanes"]} == {signal}
+    if pair.driver == "rxe":
+        assert traffic.immediates >= TREE_BYTES / summary["chunk_size"]
+
+
+@pytest.mark.parametrize("account", ["root", "user"])
+@pytest.mark.parametrize("way", ["push", "pull"])
+class TestEachAccountAndDirection:
+    @pytest.mark.parametrize("encrypt", ["auto", "always"])
+    def test_the_pool_carries_a_tree(self, pair, copiers, account, way, encrypt):
+        options = ["--buffers=pool", f"--encrypt={encrypt}"]
+        summary, errors, traffic = copiers(account).copy(way, *options)
+        assert_went_by_rdma(pair, summary, traffic)
+        assert summary["bytes_mapped_source"] == summary["bytes_mapped_dest"] == 0
+        if pair.capture:
+            assert (summary["io"], errors) == ("uring", "")
+            assert summary["checksum"] == ("aes-gcm" if encrypt == "always" else "gmac")
+            assert (MARKER in traffic.sample) == (encrypt == "auto")
+
+    def test_file_backed_buffers_carry_a_tree(self, pair, copiers, account, way):
+        options = ["--buffers=mapped", "--wire-checksum=xxh128"]
+        summary, errors, traffic = copiers(account).copy(way, *options, store="memory")
+        assert_went_by_rdma(pair, summary, traffic)
+        assert summary["bytes_mapped_dest"] >= LARGE_BYTES
+        # Older kernels refuse to register a read-only mapping.
+        refused = "the source's pages cannot be registered" in errors
+        assert refused == (summary["bytes_mapped_source"] < LARGE_BYTES)
+        assert not pair.series or refused == (pair.series == "6.1")
+
+
+def test_no_options_are_needed(pair, copiers):
+    summary, errors, traffic = copiers(min(pair.near, key="root".__eq__)).copy("push")
+    assert_went_by_rdma(pair, summary, traffic)
+    assert errors == ""
+
+
+def test_ample_locked_memory_maps_unasked_but_never_a_disk_destination(pair, copiers):
+    summary, _, _ = copiers("root").copy("push", "--lanes=1", store="memory")
+    assert summary["bytes_mapped_dest"] == LARGE_BYTES
+    summary, errors, _ = copiers("root").copy("push", "--buffers=mapped", "--direct=always")
+    assert summary["bytes_mapped_dest"] == 0
+    assert "only a destination on tmpfs" in errors
+
+
+def test_many_small_lanes_on_the_thread_back_end(pair, copiers):
+    options = ["--lanes=6", "--chunk-size=128K", "--io=threads"]
+    summary, _, traffic = copiers("user").copy("pull", *options)
+    assert_went_by_rdma(pair, summary, traffic)
+    assert (len(summary["lanes"]), summary["io"]) == (6, "threads")
+
+
+def test_too_little_locked_memory_leads_to_tcp_with_the_remedy(pair, copiers):
+    summary, errors, traffic = copiers("user").copy("push", before="ulimit -l 64; ")
+    assert (summary["transport"], summary["encrypted"]) == ("tcp", True)
+    assert "this host may lock only 64 KiB" in errors and "limits.conf" in errors
+    assert not pair.capture or traffic.rdma_bytes == 0
+
+
+def test_the_ordinary_user_has_the_usual_limit(pair):
+    if not pair.capture:
+        pytest.skip("real hosts have limits of their own")
+    assert pair.near["user"].output("ulimit -Hl; ssh node2 ulimit -Hl").split() == ["8192"] * 2
+
+
+def test_the_link_contract_holds(pair):
+    if not pair.capture:
+        pytest.skip("run rdcp_contracts there, with RDCP_TEST_RDMA_ADDRESS set")
+    script = "RDCP_TEST_RDMA_ADDRESS=192.0.2.1 rdcp_contracts --gtest_filter='*/rdma'"
+    assert "[  PASSED  ] 8 tests." in pair.near["user"].output(script)

@@ -1,0 +1,146 @@
+// A simulated transfer: the real Sender and Receiver, between file systems, a control channel and
+// lanes that exist only in memory. A seed decides the trees, the limits, the faults and the order
+// of every event, so it replays any failure.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <random>
+
+#include "rdcp/transfer/claims.hpp"
+#include "rdcp/transfer/receiver.hpp"
+#include "rdcp/transfer/sender.hpp"
+
+namespace rdcp::sim {
+
+// Files are tens of bytes long, so that a few chunks cost nothing.
+constexpr std::uint32_t kChunkBytes = 16;
+
+struct Node {
+  bool directory = false;
+  std::string content;
+  std::int64_t version = 0;  // stands for mtime and ctime
+
+  bool operator==(const Node&) const = default;
+};
+using Tree = std::map<std::string, Node>;  // by path
+
+// Thrown when a promise is broken.
+struct Violation : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
+class World : Pinned {
+ public:
+  // Faults that no real part has, to show that the checks notice them.
+  enum class Bug { none, ignores_damage, ignores_change };
+
+  World(std::uint64_t seed, Bug planted);
+
+  // Throws a Violation, or the Error with which an end failed.
+  void run();
+
+  std::uint64_t below(std::uint64_t limit) { return random_() % limit; }
+  // True one time in `times`, in the worlds that have faults.
+  bool fault(std::uint64_t times) { return faulty_ && below(times) == 0; }
+  // Happens at some later time, in no order with anything else.
+  void later(std::function<void()> event) { pending_.push_back(std::move(event)); }
+  static void require(bool promise, const std::string& broken) {
+    if (!promise) throw Violation(broken);
+  }
+
+  // The only way that a destination's name gets content.
+  void commit(const std::string& path, const Node& node);
+  void report(const Error& problem);
+  void transmit(const wire::ChunkHeader& header, const std::string& payload);
+
+  const Bug bug;
+  Tree source;
+  Tree destination;
+  std::deque<wire::Frame> to_receiver;
+  std::deque<wire::Frame> to_sender;
+  std::size_t damaged_chunks = 0;
+  std::size_t rewrites = 0;
+
+  class SourceEnd;
+  class DestinationEnd;
+
+ private:
+  void plant(const std::string& directory, int depth);
+  void rewrite(const std::string& path);
+  bool step();
+  void check_result() const;
+
+  std::mt19937_64 random_;
+  bool faulty_;
+  std::vector<std::function<void()>> pending_;
+  std::multimap<std::string, Node> versions_;  // all that a source file has ever held
+  std::vector<std::string> failed_;
+  SourceEnd* sending_ = nullptr;
+  DestinationEnd* receiving_ = nullptr;
+};
+
+class World::SourceEnd final : transfer::Sender::Actions {
+ public:
+  explicit SourceEnd(World& world);
+
+  transfer::Sender sender;
+
+ private:
+  void send(wire::Frame frame) override { world_.to_receiver.push_back(std::move(frame)); }
+  void report(Error problem) override { world_.report(problem); }
+  void list(wire::Number directory, transfer::CursorPtr cursor) override;
+  void pack(std::vector<transfer::SourceFile> files) override;
+  void stream(transfer::SourceFile file, wire::Want want) override;
+
+  transfer::CursorPtr cursor_for(const transfer::PlacePtr& place) const;
+  transfer::Reading check(const transfer::SourceFile& file);
+
+  World& world_;
+};
+
+class World::DestinationEnd final : transfer::Receiver::Actions {
+ public:
+  DestinationEnd(World& world, transfer::Sender& sender);
+
+  void arrive(const wire::ChunkHeader& header, const std::string& payload, bool intact);
+  bool has_partial_files() const { return !partials_.empty(); }
+
+ private:
+  struct Partial {
+    transfer::IncomingFile file;
+    transfer::Claims claims;
+    std::string content;
+    int writes = 0;
+  };
+
+  void send(wire::Frame frame) override { world_.to_sender.push_back(std::move(frame)); }
+  void report(Error problem) override { world_.report(problem); }
+  void report_change(wire::Change /*change*/) override {}
+  void prepare(wire::Begin begin) override;
+  void examine(std::shared_ptr<const transfer::Examination> page) override;
+  void finish_directory(transfer::FinishedDirectory directory) override;
+  void need_lanes(bool small) override;
+  void store(std::vector<transfer::PackedFile> files,
+             std::shared_ptr<const Bytes> payload) override;
+  void open(transfer::IncomingFile file) override;
+  void commit(wire::Number file) override;
+  void discard(wire::Number file) override;
+
+  transfer::Stored put(const transfer::IncomingFile& file, std::string_view content);
+
+  World& world_;
+  transfer::Sender& sender_;
+  transfer::Intake::Limits limits_;
+  std::map<wire::Number, std::shared_ptr<Partial>> partials_;
+
+ public:
+  transfer::Receiver receiver;
+};
+
+inline std::string parent_of(const std::string& path) {
+  return path.substr(0, path.rfind('/') == std::string::npos ? 0 : path.rfind('/'));
+}
+
+}  // namespace rdcp::sim

@@ -1,0 +1,46 @@
+"""Runs rdcp as a user would, and reads what it printed."""
+
+import json
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Event = dict[str, Any]
+NOBODY = 65534
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    out: str
+    err: str
+
+    def events(self, kind: str) -> list[Event]:
+        return [event for event in map(json.loads, self.out.splitlines()) if event["event"] == kind]
+
+    @property
+    def summary(self) -> Event:
+        last: Event = json.loads(self.out.splitlines()[-1])
+        assert last["event"] == "summary" and last["exit_code"] == self.status, last
+        return last
+
+
+def run(command: Sequence[Any], status: int | None = 0, **options: Any) -> Result:
+    """Fails unless the command ends with `status`, if that is given."""
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    done = subprocess.run(command, capture_output=True, timeout=120, **options)
+    texts = (text.decode(errors="surrogateescape") for text in (done.stdout, done.stderr))
+    result = Result(done.returncode, *texts)
+    assert "Sanitizer" not in result.err and "runtime error" not in result.err, result.err
+    assert status in (None, result.status), f"status {result.status}: {result.err}"
+    return result
+
+
+def route(way: str, *operands: str) -> list[str]:
+    """The operands of a copy that goes the given way: local, push, pull or between hosts."""
+    *sources, destination = operands
+    if way in ("pull", "between"):
+        sources = [f"localhost:{source}" for source in sources]
+    return [*sources, f"localhost:{destination}" if way in ("push", "between") else destination]

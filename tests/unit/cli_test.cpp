@@ -1,0 +1,71 @@
+#include "rdcp/base/text.hpp"
+#include "rdcp/cli/command.hpp"
+#include "support/testing.hpp"
+
+namespace rdcp::testing {
+namespace {
+
+using namespace cli;
+using Words = std::vector<std::string>;
+
+Words parts_of(const std::string& operand) {
+  const Location location = parse_location(operand);
+  return {location.user, location.host, location.path};
+}
+
+TEST(Operands, AreRemoteOnlyWithAColonBeforeAnySlash) {
+  EXPECT_EQ(parts_of("./a:b"), (Words{"", "", "./a:b"}));
+  EXPECT_EQ(parts_of("a@b"), (Words{"", "", "a@b"}));
+  EXPECT_EQ(parts_of("host:"), (Words{"", "host", "."}));
+  EXPECT_EQ(parts_of("u@v@host:a@b:c"), (Words{"u@v", "host", "a@b:c"}));
+  EXPECT_EQ(parts_of("user@[::1]:p"), (Words{"user", "::1", "p"}));
+}
+
+TEST(Operands, ThatAreEmptyOrCouldPassForOptionsAreRefused) {
+  for (const char* operand : {"", ":path", "user@:path", "-oProxyCommand=x:p", "-u@host:p"}) {
+    EXPECT_EQ(error_of([&] { parse_location(operand); }).status, Status::usage) << operand;
+  }
+}
+
+TEST(Options, ApplyInOrder) {
+  EXPECT_FALSE(parse_command({"-a", "--no-g", "a", "b"}).copy.group);
+  EXPECT_TRUE(parse_command({"--no-group", "a", "b", "-a"}).copy.group);
+}
+
+TEST(Options, LeaveOperandsAsTheyAre) {
+  const Command command = parse_command({"a,b", "--", "-v", "c d", "e"});
+  EXPECT_EQ(command.source_paths, (Words{"a,b", "-v", "c d"}));
+  EXPECT_FALSE(command.display.verbose);
+}
+
+TEST(Options, TheRemoteShellIsSplitAsInRsync) {
+  EXPECT_EQ(parse_command({"-aessh  -o 'A=b c' \"x\"\"y\"", "a", "b"}).shell,
+            (Words{"ssh", "-o", "A=b c", "x\"y"}));
+}
+
+TEST(Options, ABadValueIsNamed) {
+  for (const char* option : {"--lanes=0", "--lanes=33", "--lanes=2x", "--chunk-size=1K",
+                             "--transport=carrier", "--timeout=-1", "--rdcp-path="}) {
+    const Error error = error_of([&] { parse_command({option, "a", "b"}); });
+    EXPECT_EQ(error.status, Status::usage) << option;
+    EXPECT_NE(error.message().find(option), std::string::npos) << error.message();
+  }
+}
+
+TEST(Sizes, TakeRsyncsSuffixes) {
+  EXPECT_EQ(parse_size("1.5m"), 1536 * kKiB);
+  EXPECT_EQ(parse_size("2KiB"), 2048U);
+  EXPECT_EQ(parse_size("2kB"), 2000U);
+  for (const char* text : {"", "K", "-1", "1X", "nan", "99999999P"}) {
+    EXPECT_THROW(parse_size(text), Error) << text;
+  }
+}
+
+TEST(Text, ControlCharactersAndStrayBytesAreEscaped) {
+  EXPECT_EQ(printable("a\n\x1b[2J\xe9\xc2\x9b"), "a\\#012\\#033[2J\\#351\\#302\\#233");
+  EXPECT_EQ(printable("caf\xc3\xa9"), "caf\xc3\xa9");
+  EXPECT_NE(printable("\\#012"), printable("\n"));
+}
+
+}  // namespace
+}  // namespace rdcp::testing

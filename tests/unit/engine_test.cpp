@@ -1,0 +1,53 @@
+#include <latch>
+
+#include "rdcp/base/mapping.hpp"
+#include "rdcp/engine/file_pool.hpp"
+#include "support/testing.hpp"
+
+namespace rdcp::testing {
+namespace {
+
+// The width that a file system leads to, if it serves `parallel` calls at once.
+std::size_t usual_width(std::size_t parallel, double busy_share) {
+  engine::Width width(2, 32);
+  std::map<std::size_t, int> seen;
+  for (int sample = 0; sample < 100; ++sample) {
+    width.observe({1000.0 * static_cast<double>(std::min(width.threads(), parallel)), busy_share});
+    ++seen[width.threads()];
+  }
+  return std::max_element(seen.begin(), seen.end(),
+                          [](auto a, auto b) { return a.second < b.second; })
+      ->first;
+}
+
+TEST(Width, GrowsWhileThatRaisesTheRate) {
+  EXPECT_EQ(usual_width(1000, 0.01), 32U);
+  EXPECT_EQ(usual_width(8, 0.01), 8U);
+}
+
+TEST(Width, StaysWhileTheThreadsAreComputing) { EXPECT_EQ(usual_width(1000, 0.9), 2U); }
+
+TEST(FilePool, WidensUntilBlockedCallsRunTogether) {
+  std::latch all_running(4);
+  engine::FilePool pool(4, [](const Error&) {});
+  for (int count = 0; count < 4; ++count) pool.submit([&] { all_running.arrive_and_wait(); });
+  run_until([&] { return !pool.tune(Clock::now()); }, [](PollSet& set) { set.stay_awake(); });
+  all_running.wait();
+  EXPECT_TRUE(all_running.try_wait());
+}
+
+TEST(TruncationGuard, TurnsABusErrorIntoAFlag) {
+  const ScratchDirectory scratch;
+  const Fd file = scratch.create("file", Bytes(kMiB, 1));
+  const Mapping mapping = Mapping::of_file(file.get(), {0, kMiB}, Mapping::Access::read);
+  const TruncationGuard guard(mapping);
+  const volatile std::uint8_t* bytes = mapping.bytes().data();
+  EXPECT_EQ(+bytes[kMiB - 1], 1);
+  EXPECT_FALSE(guard.tripped());
+  ASSERT_EQ(::ftruncate(file.get(), 0), 0);
+  EXPECT_EQ(+bytes[kMiB - 1], 0);
+  EXPECT_TRUE(guard.tripped());
+}
+
+}  // namespace
+}  // namespace rdcp::testing

@@ -1,0 +1,88 @@
+// No address here is dialled: these functions only compute.
+#include "rdcp/net/paths.hpp"
+
+#include "rdcp/net/link.hpp"
+#include "support/testing.hpp"
+
+namespace rdcp::testing {
+namespace {
+
+using wire::Port;
+using wire::Survey;
+using wire::Transport;
+using Names = std::vector<std::string>;
+
+Survey host(const std::string& number, std::uint64_t lockable = 1024 * kMiB) {
+  return {.ports = {Port{"198.51.100." + number, 24, 1000}, Port{"203.0.113.1", 24, 200'000},
+                    Port{"192.0.2." + number, 24, 100'000, "mlx5_0", false, 4096}},
+          .cores = 64,
+          .lockable_bytes = lockable,
+          .network = number};
+}
+
+Names dialled(Transport transport, const Survey& listener, const std::string& operand = "") {
+  Names names;
+  for (const auto& path : net::find_paths(transport, host("1"), listener, {false, operand})) {
+    names.push_back(path.dial.text());
+  }
+  return names;
+}
+
+TEST(Paths, RdmaGoesOnlyBetweenPortsOfOneFabric) {
+  Survey far = host("2");
+  EXPECT_EQ(dialled(Transport::rdma, far), Names{"192.0.2.2"});
+  far.ports[2].iwarp = true;
+  EXPECT_EQ(dialled(Transport::rdma, far), Names{});
+}
+
+TEST(Paths, TcpTriesSharedSubnetsFastestFirstAndThenWhereSshCameIn) {
+  Survey far = host("2");
+  far.ports.push_back({"2001:db8::2", 64, 400'000});
+  far.reached_at = "203.0.113.9";
+  EXPECT_EQ(dialled(Transport::tcp, far), (Names{"192.0.2.2", "198.51.100.2", "203.0.113.9"}));
+}
+
+TEST(Paths, ALoopbackOperandDialsOnlyLoopback) {
+  EXPECT_EQ(dialled(Transport::tcp, host("2"), "localhost"), Names{"127.0.0.1"});
+  EXPECT_EQ(dialled(Transport::tcp, host("2"), "::1"), Names{"::1"});
+}
+
+TEST(Plans, EncryptAllButRdmaWithinASubnet) {
+  const auto seal = [](Transport transport, bool gateway) {
+    return net::plan_lanes(transport, gateway, {}, host("1"), host("2")).seal;
+  };
+  EXPECT_EQ(seal(Transport::rdma, false), wire::Seal::gmac);
+  EXPECT_EQ(seal(Transport::rdma, true), wire::Seal::aes_gcm);
+  EXPECT_EQ(seal(Transport::tcp, false), wire::Seal::aes_gcm);
+}
+
+TEST(Plans, FitAnyLockedMemoryFromTheLeastAllowed) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 3000; ++round) {
+    const std::uint64_t lockable = net::kMinLockableBytes + random() % (kMiB << random() % 10);
+    const wire::LaneOptions options{
+        .buffers = static_cast<wire::Buffers>(random() % 3),
+        .lanes = static_cast<std::uint32_t>(random() % 9),
+        .chunk_bytes = static_cast<std::uint32_t>(random() % 5 * 3 * wire::kMinChunkBytes)};
+    const auto plan =
+        net::plan_lanes(Transport::rdma, false, options, host("1", lockable), host("2"));
+    ASSERT_NO_THROW(net::check_plan(plan, options)) << round;
+    const std::uint64_t windows = plan.map_source ? wire::kWindowsPerLane * plan.window_bytes : 0;
+    ASSERT_LE(plan.lanes * (net::SlotPool::size_of({plan.slots, plan.chunk_bytes}) + windows),
+              lockable);
+  }
+}
+
+TEST(Plans, MapUnaskedOnlyWhereLargeWindowsFit) {
+  const auto plan = net::plan_lanes(Transport::rdma, false, {}, host("1"), host("2", 8 * kMiB));
+  EXPECT_TRUE(plan.map_source);
+  EXPECT_FALSE(plan.map_destination);
+}
+
+TEST(Plans, APeerCannotTakeEncryptionAway) {
+  const auto clear = net::plan_lanes(Transport::rdma, false, {}, host("1"), host("2"));
+  EXPECT_THROW(net::check_plan(clear, {.encrypt = wire::When::always}), Error);
+}
+
+}  // namespace
+}  // namespace rdcp::testing

@@ -1,0 +1,85 @@
+#include "rdcp/transfer/claims.hpp"
+#include "rdcp/transfer/credits.hpp"
+#include "rdcp/transfer/rules.hpp"
+#include "support/testing.hpp"
+
+namespace rdcp::testing {
+namespace {
+
+using namespace transfer;
+
+TEST(Claims, AgreeWithABitmap) {
+  constexpr std::uint64_t kSize = 64;
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    std::mt19937 random(seed);
+    Claims claims(kSize);
+    std::string taken(kSize, '.');
+    for (bool full = false; !full;) {
+      const std::uint64_t offset = random() % kSize;
+      const Range range{offset, 1 + random() % std::min<std::uint64_t>(9, kSize - offset)};
+      const bool free = taken.substr(offset, range.length).find('x') == std::string::npos;
+      ASSERT_EQ(claims.claim(range), free) << seed;
+      if (!free) continue;
+      if (random() % 3 == 0) {
+        claims.release(range);
+        continue;
+      }
+      taken.replace(offset, range.length, range.length, 'x');
+      full = claims.store(range);
+      ASSERT_EQ(full, taken.find('.') == std::string::npos) << seed;
+    }
+  }
+}
+
+TEST(Claims, ARangeOutsideTheFileIsRefused) {
+  for (const Range range : {Range{9, 2}, Range{0, 0}, Range{UINT64_MAX, 2}}) {
+    EXPECT_THROW(Claims(10).claim(range), Error);
+  }
+}
+
+TEST(Credits, EachIsGrantedOnceAndSpentOnce) {
+  Credits credits(4);
+  EXPECT_THROW(credits.spend(0), Error);
+  EXPECT_THROW(credits.grant(0b10000), Error);
+  credits.grant(0b0110);
+  EXPECT_THROW(credits.grant(0b0010), Error);
+  EXPECT_EQ(credits.spend_any(), 1U);
+  credits.spend(2);
+  EXPECT_FALSE(credits.any());
+}
+
+TEST(Times, AreComparedToThePrecisionThatBothKeep) {
+  EXPECT_TRUE(same_time({5, 123'456'789}, {5, 0}));
+  EXPECT_TRUE(same_time({5, 123'456'789}, {5, 123'456'700}));
+  EXPECT_FALSE(same_time({5, 123'456'789}, {5, 123'456'788}));
+  EXPECT_FALSE(same_time({5, 0}, {6, 0}));
+}
+
+TEST(PartialNames, HaveOneLengthAndAreRecognised) {
+  const std::string name = partial_name(std::string(254, 'n') + 'a', 1);
+  EXPECT_TRUE(is_partial_name(name));
+  EXPECT_EQ(name.size(), partial_name("a", UINT32_MAX).size());
+  EXPECT_NE(name, partial_name(std::string(254, 'n') + 'b', 1));
+  EXPECT_FALSE(is_partial_name(".rdcp-notes.part"));
+}
+
+TEST(Requests, AllowOnlyWhatTheUserNamed) {
+  const Request request({"a/file", "logs/*.txt"}, true);
+  EXPECT_TRUE(request.allows("file"));
+  EXPECT_TRUE(request.allows("x.txt"));
+  EXPECT_FALSE(request.allows(".profile.txt"));
+  EXPECT_FALSE(request.allows(".ssh"));
+  EXPECT_FALSE(Request({"*.txt"}, false).allows("x.txt"));
+  EXPECT_TRUE(Request({"directory/"}, true).allows("anything"));
+}
+
+TEST(Entries, ANameThatLeadsElsewhereIsRefused) {
+  using namespace std::string_literals;
+  for (const std::string& name : {""s, "."s, ".."s, "a/b"s, "a\0b"s, std::string(256, 'n')}) {
+    EXPECT_EQ(error_of([&] { check_entry({.name = name}, {}); }).status, Status::protocol) << name;
+  }
+  EXPECT_NO_THROW(check_entry({.name = "..."}, {}));
+}
+
+}  // namespace
+}  // namespace rdcp::testing
