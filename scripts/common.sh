@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# What the scripts share. They run from the top of the checkout.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# shellcheck disable=SC2034  # each script picks the lists that it needs
+{
+  build_packages=(g++ cmake ninja-build pkg-config libibverbs-dev librdmacm-dev liburing-dev
+    libssl-dev libcxxopts-dev libfmt-dev libxxhash-dev nlohmann-json3-dev
+    ibverbs-providers)
+  lab_packages=(python3 openssh-client openssh-server qemu-system-x86 busybox-static cpio kmod
+    iproute2 e2fsprogs make xz-utils libelf1)
+  test_packages=(libgtest-dev python3-pytest python3-seccomp rsync nftables mandoc acl attr)
+  bench_packages=(rsync perftest time linux-source-6.12)
+}
+
+# Debian's own, which is the one that its python3-* packages serve.
+python() { PYTHONPATH=tests /usr/bin/python3 "$@"; }
+
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian, so nothing is installed. The equivalents of these are needed: $*" >&2
+    return
+  fi
+  local package missing=()
+  for package; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>&1) == installed ]] || missing+=("$package")
+  done
+  # The lab downloads kernels, so it needs package lists even when nothing is missing.
+  if ((${#missing[@]})) || [[ -z $(apt-cache pkgnames linux-image-) ]]; then
+    as_root timeout 600 apt-get -qq update
+  fi
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}"
+  as_root timeout 1800 env DEBIAN_FRONTEND=noninteractive \
+    apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# build DIRECTORY TARGET [CMAKE OPTION]...
+build() {
+  local directory=$1 target=$2
+  shift 2
+  [[ -f $directory/CMakeCache.txt ]] || set -- -G Ninja "$@"
+  echo "Building in $directory"
+  cmake -B "$directory" --log-level=WARNING "$@" >/dev/null
+  cmake --build "$directory" --target "$target" --parallel "$(nproc)"
+}
