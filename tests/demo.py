@@ -10,6 +10,7 @@ from lab.guests import lab
 from lab.kernel import Unavailable
 from support.sshd import loopback_sshd
 
+NETWORK_FAILURE = 10
 # Both trees are on tmpfs, where the NIC may read and write the files' own pages.
 SCRIPT = """
 set -e
@@ -40,9 +41,11 @@ def on_this_machine(rdcp: Path, options: str) -> int:
 def main(rdcp: Path) -> int:
     if any(Path("/sys/class/infiniband").glob("*")):
         print("Copying through this machine's own RDMA device.", flush=True)
-        return on_this_machine(rdcp, "--buffers=mapped ")
+        status = on_this_machine(rdcp, "--transport=rdma --buffers=mapped ")
+        if status != NETWORK_FAILURE:
+            return status
 
-    print("This machine has no RDMA device, so two guests with Soft-RoCE are being booted.")
+    print("This machine has no usable RDMA device, so two guests with Soft-RoCE are being booted.")
     print("Their CPUs are emulated: the rate says nothing about hardware.", flush=True)
     with ExitStack() as stack:
         try:
@@ -53,7 +56,8 @@ def main(rdcp: Path) -> int:
         options = "--transport=rdma "
         script = SCRIPT.format(folder="/dev/shm/demo", size="96M", host="node2", options=options)
         command = pair.near["root"].command(script, terminal=sys.stdout.isatty())
-        return subprocess.run(command, timeout=300).returncode
+        status = subprocess.run(command, timeout=300).returncode
+    return status
 
 
 if __name__ == "__main__":

@@ -8,6 +8,11 @@
 #include "rdcp/base/basics.hpp"
 
 namespace rdcp {
+namespace {
+
+constexpr const char* kMoreMemory = "raise the limits on memory, ulimit -v and ulimit -l";
+
+}  // namespace
 
 Error Error::on(std::string name) && {
   path = std::move(name);
@@ -22,6 +27,12 @@ Error Error::because(std::string reason) && {
 Error Error::because(int error_number) && {
   number = error_number;
   cause = std::generic_category().message(error_number);
+  if (number == EMFILE) remedy = "raise the limit on open files, ulimit -n, or use fewer --lanes";
+  if (number == ENOMEM) remedy = kMoreMemory;
+  // std::thread says the first, and io_uring the second when it cannot start a worker.
+  if (number == EAGAIN || number == ECANCELED) {
+    remedy = "if threads or memory are limited, raise ulimit -u or ulimit -v";
+  }
   return std::move(*this);
 }
 
@@ -52,7 +63,9 @@ Error current_error() {
   } catch (const Error& error) {
     return error;
   } catch (const std::bad_alloc&) {
-    return Error(Status::storage, "cannot allocate memory");
+    return Error(Status::storage, "cannot allocate memory").hint(kMoreMemory);
+  } catch (const std::system_error& failure) {
+    return Error(Status::storage, "cannot start a thread").because(failure.code().value());
   } catch (const std::exception& other) {
     return Error(Status::storage, "cannot go on").because(other.what());
   }

@@ -7,6 +7,8 @@ namespace rdcp::engine {
 
 using wire::Transport;
 
+constexpr auto kMostNegotiatingBeats = std::chrono::seconds(30) / wire::kHeartbeatPeriod;
+
 LaneSet::~LaneSet() {
   inbox_.post(std::nullopt);
   if (negotiator_.joinable()) negotiator_.join();
@@ -50,8 +52,12 @@ void LaneSet::run(Role& role, net::Negotiated lanes) {
         role.make_lane({std::move(link), std::move(disk), plan,
                         context_.job.lanes.buffers == wire::Buffers::mapped,
                         [this](Error notice) { context_.notify(std::move(notice)); }});
-    lanes_.push_back(std::make_unique<LaneThread>(
-        std::move(lane), [this](Error error) { context_.fail(std::move(error)); }));
+    lanes_.push_back(std::make_unique<LaneThread>(std::move(lane), [this](Error error) {
+      if (error.remedy.empty() && error.status == Status::network) {
+        error.remedy = "check the link between the hosts; the same command will finish the job";
+      }
+      context_.fail(std::move(error));
+    }));
   }
   report.back_end = back_end_;
   report.small_job = small_job_;
@@ -104,7 +110,10 @@ void LaneSet::watch(PollSet& set) const {
   if (tunnel_) tunnel_->watch(set);
 }
 
-void LaneSet::add_counts(wire::Heartbeat& heartbeat) const {
+void LaneSet::add_counts(wire::Heartbeat& heartbeat) {
+  // A negotiation has deadlines of its own, and a fallback to make when they pass.
+  if (!settled() && negotiating_beats_ < kMostNegotiatingBeats) ++negotiating_beats_;
+  heartbeat.activity += negotiating_beats_;
   for (const auto& lane : lanes_) {
     heartbeat.activity += lane->counters().steps;
     heartbeat.lane_bytes.push_back(lane->counters().bytes);

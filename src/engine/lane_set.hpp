@@ -26,7 +26,7 @@ class LaneSet : Pinned {
   bool settled() const { return !started_ || !lanes_.empty(); }
   void pump();
   void watch(PollSet& set) const;
-  void add_counts(wire::Heartbeat& heartbeat) const;
+  void add_counts(wire::Heartbeat& heartbeat);
 
  private:
   void run(Role& role, net::Negotiated lanes);
@@ -39,6 +39,7 @@ class LaneSet : Pinned {
   wire::Io back_end_ = wire::Io::uring;
   Mailbox<std::optional<wire::Frame>> inbox_;
   std::size_t negotiation_frames_ = 0;
+  std::uint32_t negotiating_beats_ = 0;
   std::thread negotiator_;
   std::optional<net::Tunnel> tunnel_;
   std::vector<std::unique_ptr<LaneThread>> lanes_;

@@ -225,7 +225,8 @@ void Walker::look_at(const Name& name, const Listing& listing, const wire::Ident
       if (kind == wire::Kind::link) entry.target = read_link(directory->get(), text);
       found = {std::move(entry), holder, stamp_of(status), contents};
     } catch (Error& error) {
-      page.problems.push_back(vanished_if_missing(std::move(error).on(full_path(*holder, text))));
+      error.path = full_path(*holder, text);
+      page.problems.push_back(vanished_if_missing(error));
     }
   }
   if (found) page.found.push_back(std::move(*found));

@@ -38,7 +38,8 @@ class Ssh final : public Launched {
     constexpr std::size_t kLongestLine = 4 * kKiB;
     std::vector<std::string> lines;
     if (!errors_) return lines;
-    std::array<char, 16 * kKiB> buffer;  // NOLINT: read fills what is used
+    // All that a pipe holds, so that one call after the shell's exit gets its last words.
+    std::array<char, 64 * kKiB> buffer;  // NOLINT: read fills what is used
     const ssize_t got = ::read(errors_.get(), buffer.data(), buffer.size());
     const auto end_line = [&] {
       if (line_.ends_with('\r')) line_.pop_back();
@@ -49,10 +50,8 @@ class Ssh final : public Launched {
       if (byte != '\n') line_ += byte;
       if (byte == '\n' || line_.size() == kLongestLine) end_line();
     }
-    if (got == 0) {
-      end_line();
-      errors_ = Fd();
-    }
+    if (got == 0 || exited_) end_line();
+    if (got == 0) errors_ = Fd();
     return lines;
   }
 
@@ -98,6 +97,7 @@ class Ssh final : public Launched {
 
   bool await_exit(Time deadline) override {
     if (!child_.wait_until(deadline)) child_.end();
+    exited_ = true;
     return true;
   }
 
@@ -107,6 +107,7 @@ class Ssh final : public Launched {
   std::optional<wire::StreamChannel> channel_;
   Fd errors_;
   std::string line_;
+  bool exited_ = false;
 };
 
 }  // namespace

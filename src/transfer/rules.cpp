@@ -12,13 +12,6 @@ namespace {
 
 constexpr std::uint32_t kSecond = 1'000'000'000;
 
-// The coarsest power of ten that a clock could tick in and still give this fraction.
-std::uint32_t precision_of(std::uint32_t nanoseconds) {
-  std::uint32_t tick = 1;
-  while (tick < kSecond && nanoseconds % (tick * 10) == 0) tick *= 10;
-  return tick;
-}
-
 bool is_hex(std::string_view text) {
   return text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
@@ -30,8 +23,14 @@ bool is_c_string(std::string_view text, std::size_t most_bytes) {
 }  // namespace
 
 bool same_time(wire::Timestamp a, wire::Timestamp b) {
-  const std::uint32_t tick = std::max(precision_of(a.nanoseconds), precision_of(b.nanoseconds));
-  return a.seconds == b.seconds && a.nanoseconds / tick == b.nanoseconds / tick;
+  // What file systems keep: SMB and NTFS, NFSv2 and utimes(), object stores, and the oldest.
+  constexpr std::array<std::uint32_t, 4> kTicks{100, 1000, 1'000'000, kSecond};
+  const std::uint32_t lower = std::min(a.nanoseconds, b.nanoseconds);
+  const std::uint32_t higher = std::max(a.nanoseconds, b.nanoseconds);
+  return a.seconds == b.seconds &&
+         (lower == higher || std::any_of(kTicks.begin(), kTicks.end(), [&](auto tick) {
+            return lower == round_down(higher, tick);
+          }));
 }
 
 bool is_copied(wire::Kind kind, const wire::CopyOptions& options) {

@@ -86,6 +86,7 @@ def test_an_unreachable_host(rdcp):
     [
         ("/nonexistent/rdcp", 5, "not installed there"),
         ("echo usage: rdcp", 2, 'another program answered in place of rdcp: it said "usage: rdcp'),
+        ("seq 9000 >&2; printf CAUSE >&2; exit 1 #", 5, "9000\nCAUSE"),
         ("true", 5, "rdcp did not start"),
         ("cat 3>&1 >/dev/null #", 30, "nothing answered"),
     ],

@@ -52,6 +52,7 @@ TEST(Times, AreComparedToThePrecisionThatBothKeep) {
   EXPECT_TRUE(same_time({5, 123'456'789}, {5, 0}));
   EXPECT_TRUE(same_time({5, 123'456'789}, {5, 123'456'700}));
   EXPECT_FALSE(same_time({5, 123'456'789}, {5, 123'456'788}));
+  EXPECT_FALSE(same_time({5, 500'000'000}, {5, 590'000'000}));
   EXPECT_FALSE(same_time({5, 0}, {6, 0}));
 }
 

@@ -10,7 +10,7 @@ namespace {
 using wire::Transport;
 
 // Past this the oldest silent connection makes way, so strangers cannot keep a lane out.
-constexpr std::size_t kMaxUnproven = 2 * wire::kMaxLanes;
+constexpr std::size_t kMaxUnproven = std::size_t{2} * wire::kMaxLanes;
 
 class Doorman {
  public:
