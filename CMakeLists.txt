@@ -40,6 +40,7 @@ endif()
 add_subdirectory(src)
 install(TARGETS rdcp)
 install(FILES man/rdcp.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES docs/events.schema.json docs/staging.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 if(BUILD_TESTING)
   find_package(GTest)

@@ -6,6 +6,7 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default="build", help="the CMake build directory")
+    parser.addoption("--seeds", default="0:240", help="FIRST:END of the differential test")
     parser.addoption(
         "--hosts", nargs=2, metavar="HOST", help="two real RDMA hosts, in place of the lab's guests"
     )

@@ -50,7 +50,8 @@ void Doorbell::reset() const {
 }
 
 void PollSet::wait(std::optional<Duration> at_most) {
-  if (std::exchange(awake_, false)) at_most = Duration::zero();
+  if (at_most) wake_within(*at_most);
+  at_most = std::exchange(soonest_, std::nullopt);
   int milliseconds = -1;
   if (at_most) {
     const auto rounded = std::chrono::ceil<std::chrono::milliseconds>(*at_most).count();

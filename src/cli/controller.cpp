@@ -1,5 +1,6 @@
 #include "controller.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
 #include "explain.hpp"
@@ -21,24 +22,31 @@ constexpr const char* kRunAgain = "the same command will finish the job";
 // A peer may not turn a failure into success, or into a status that is not documented.
 Status failure_status(Status claimed) {
   for (const Status status :
-       {Status::incompatible, Status::selection, Status::start, Status::network, Status::storage,
-        Status::interrupted, Status::partial, Status::timeout}) {
+       {Status::usage, Status::incompatible, Status::selection, Status::start, Status::network,
+        Status::storage, Status::interrupted, Status::partial, Status::timeout}) {
     if (claimed == status) return status;
   }
   return Status::protocol;
 }
 
-void send_operands(wire::Channel& channel, const std::vector<std::string>& paths) {
+void send_list(wire::Channel& channel, const wire::Operands& all,
+               std::vector<std::string> wire::Operands::*list) {
   wire::Operands batch;
   std::size_t bytes = 0;
-  for (const std::string& path : paths) {
-    batch.paths.push_back(path);
-    bytes += path.size();
-    if (batch.paths.size() < wire::kMaxListItems && bytes < kMiB && &path != &paths.back())
-      continue;
-    channel.send(wire::encode(std::exchange(batch, {})));
-    bytes = 0;
+  for (const std::string& item : all.*list) {
+    (batch.*list).push_back(item);
+    bytes += item.size();
+    if ((batch.*list).size() == wire::kMaxListItems || bytes >= kMiB ||
+        &item == &(all.*list).back()) {
+      channel.send(wire::encode(std::exchange(batch, {})));
+      bytes = 0;
+    }
   }
+}
+
+// As in rsync, a failure outranks a file that vanished, and that outranks --max-delete.
+Status graver(Status a, Status b) {
+  return a == Status::ok ? b : b == Status::ok ? a : std::min(a, b);
 }
 
 }  // namespace
@@ -58,6 +66,9 @@ Status Controller::run() {
   std::optional<Fatal> fatal;
   try {
     crypto::fill_random(secret_);
+    for (const Error& notice : command_.notices) view_.problem("", notice);
+    if (command_.copy.manifest) manifest_.emplace(command_.manifest);
+    if (command_.local()) shortcut_ = engine::make_shortcut();
     // ssh is started before any thread touches a device, as rdma_cm does not survive a fork.
     for (const bool remote : {true, false}) {
       for (Party& party : parties_) {
@@ -65,6 +76,7 @@ Status Controller::run() {
       }
     }
     route_until_done();
+    if (manifest_) manifest_->commit();
   } catch (const Fatal& failure) {
     fatal = failure;
   } catch (...) {
@@ -89,8 +101,26 @@ void Controller::launch(Party& party) {
   party.end =
       where.remote()
           ? launch::launch_by_ssh({command_.shell, where.user, where.host, command_.program})
-          : launch::launch_here();
+          : launch::launch_here(shortcut_);
   party.end->channel().send(wire::encode(wire::own_hello()));
+  if (party.sends && where.remote() && command_.destination.remote() &&
+      Fd(::open("/dev/tty", O_RDONLY | O_CLOEXEC))) {
+    await_login(party);
+  }
+}
+
+// Two logins must not ask for their passwords at once.
+void Controller::await_login(Party& party) {
+  for (PollSet set; serve(party, set), !party.greeted;) {
+    if (party.end->prompting()) party.silence.renew();
+    if (party.silence.run_out(Clock::now()))
+      throw Fatal(party.location.host, party.end->explain_no_start());
+    party.end->channel().flush();
+    party.end->watch(set);
+    set.add(signal_fd_);
+    set.wait(wire::kHeartbeatPeriod);
+    if (set.was_ready(signal_fd_)) throw Error(Status::interrupted, "interrupted");
+  }
 }
 
 void Controller::route_until_done() {
@@ -146,6 +176,7 @@ void Controller::take(Party& party, wire::Frame frame) {
     }
     return;
   }
+  if (!other_than(party).greeted) throw wire::unexpected(frame);
   if (wire::is_between_ends(frame.type)) {
     wire::Channel& onward = other_than(party).end->channel();
     if (onward.backlog_bytes() > kMaxBacklogBytes) throw protocol_error("it ignores its windows");
@@ -193,26 +224,28 @@ void Controller::assign_job(Party& party) {
                 .disk = command_.disk,
                 .meeting = {party.sends == sender_listens, ""},
                 .secret = secret_,
-                .report_files =
-                    command_.display.json || (command_.display.verbose && !command_.display.quiet),
-                .timeout_seconds = command_.timeout_seconds};
+                .report_changes = command_.display.shows_changes(),
+                .report_unchanged = command_.display.unchanged,
+                .timeout_seconds = command_.timeout_seconds,
+                .from_stdin = command_.from_stdin,
+                .to_stdout = command_.to_stdout};
+  if (command_.files_from) job.base = command_.source.path;
   // An address is as this host sees it, which is no guide for a third.
   if (dialable && command_.source.remote() != command_.destination.remote()) {
     job.meeting.listener_address = listener;
   }
-  if (command_.local()) job.lanes.transport = Transport::tunnel;
-  send_operands(party.end->channel(), command_.source_paths);
+  send_list(party.end->channel(), command_.operands, &wire::Operands::paths);
+  send_list(party.end->channel(), command_.operands, &wire::Operands::rules);
   party.end->channel().send(wire::encode(job));
 }
 
 void Controller::show(Party& party, const wire::Reports& reports) {
   if (++party.reports_owed > wire::kReportWindow) throw protocol_error("it ignores its windows");
   for (const wire::Change& change : reports.changes) view_.change(change);
+  if (manifest_ && !party.sends) manifest_->add(reports.sums);
   for (Error problem : reports.problems) {
-    if (problem.status != Status::ok && problem.status != Status::vanished)
-      problem.status = Status::partial;
-    // As in rsync, a failure outranks a file that vanished.
-    if (problem.status != Status::ok && status_ != Status::partial) status_ = problem.status;
+    if (!ran_to_the_end(problem.status)) problem.status = Status::partial;
+    status_ = graver(status_, problem.status);
     view_.problem(party.location.host, problem);
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "output/manifest.hpp"
 #include "output/view.hpp"
 #include "rdcp/base/patience.hpp"
 #include "rdcp/launch/launched.hpp"
@@ -35,6 +36,7 @@ class Controller : Pinned {
   };
 
   void launch(Party& party);
+  void await_login(Party& party);
   void route_until_done();
   void serve(Party& party, PollSet& set);
   void take(Party& party, wire::Frame frame);
@@ -59,6 +61,8 @@ class Controller : Pinned {
   Patience progress_;
   std::array<Party, 2> parties_;  // the sender, then the receiver
   wire::Secret secret_{};
+  std::shared_ptr<engine::Shortcut> shortcut_;
+  std::optional<Manifest> manifest_;
   State state_;
   Status status_ = Status::ok;
   bool stuck_ = false;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 
 #include "controller.hpp"
 #include "rdcp/base/host.hpp"
@@ -28,7 +29,8 @@ void prepare_process() {
   raise_limits();
 }
 
-// Call it before there are threads, which inherit the mask.
+// Call it before there are threads, which inherit the mask. Until then an interrupt just ends the
+// process, as it should while a list is being read.
 Fd catch_interrupts() {
   sigset_t signals;
   ::sigemptyset(&signals);
@@ -66,15 +68,42 @@ std::unique_ptr<View> make_view(Display display, Printer& printer) {
   return display.json ? make_json_view(display, printer) : make_text_view(display, printer);
 }
 
-Status copy(const Command& command, Printer& printer, int signal_fd) {
-  const std::unique_ptr<View> view = make_view(command.display, printer);
-  Controller controller(command, *view, printer, signal_fd);
+Status run(const Command& command, View& view, Printer& printer, int signal_fd) {
+  Controller controller(command, view, printer, signal_fd);
   const Status status = controller.run();
   if (!drain(printer, signal_fd) || controller.stuck()) std::_Exit(static_cast<int>(status));
   return status;
 }
 
-Status perform(const Command& command, Printer& printer, int signal_fd) {
+// A list on another host is first pulled from there, by a login of its own.
+void read_remote_file_list(Command& command, Printer& printer, int signal_fd) {
+  const Location& list = *command.files_from;
+  std::string path = std::filesystem::temp_directory_path() / "rdcp-list-XXXXXX";
+  if (!Fd(::mkstemp(path.data()))) throw system_error(Status::storage, "cannot create").on(path);
+  const Handle<const char, unlink> temporary(path.c_str());
+  const Command pull{.source = list,
+                     .operands = {{list.path}, {}},
+                     .destination = {.path = path},
+                     .copy = {.copy_links = true, .ignore_times = true, .partial = false},
+                     .lanes = {.transport = wire::Transport::tunnel},
+                     .shell = command.shell,
+                     .program = command.program,
+                     .timeout_seconds = command.timeout_seconds};
+  const Status status = run(pull, *make_text_view({.quiet = true}, printer), printer, signal_fd);
+  if (status != Status::ok) {
+    throw Error(ran_to_the_end(status) ? Status::usage : status, "cannot read the list")
+        .on(list.host + ':' + list.path);
+  }
+  read_file_list(path, command);
+}
+
+Status copy(Command& command, Printer& printer, int signal_fd) {
+  if (command.files_from && command.files_from->remote())
+    read_remote_file_list(command, printer, signal_fd);
+  return run(command, *make_view(command.display, printer), printer, signal_fd);
+}
+
+Status perform(Command& command, Printer& printer, int signal_fd) {
   switch (command.task) {
     case Command::Task::copy:
       return copy(command, printer, signal_fd);
@@ -95,15 +124,21 @@ Status perform(const Command& command, Printer& printer, int signal_fd) {
 
 int run_program(const std::vector<std::string>& arguments) {
   prepare_process();
-  const Fd signals = catch_interrupts();
-  Printer printer;
   try {
-    return static_cast<int>(perform(parse_command(arguments), printer, signals.get()));
+    Command command = parse_command(arguments);
+    if (command.task == Command::Task::copy && command.files_from &&
+        !command.files_from->remote()) {
+      read_file_list(command.files_from->path, command);
+    }
+    const Fd signals = catch_interrupts();
+    Printer printer;
+    return static_cast<int>(perform(command, printer, signals.get()));
   } catch (...) {
     // The command line may not have been understood, but a script that asked for JSON needs it.
     const auto options_end = std::find(arguments.begin(), arguments.end(), "--");
     const bool json = std::find(arguments.begin(), options_end, "--json") != options_end;
     const Error error = current_error();
+    Printer printer;
     const std::unique_ptr<View> view = make_view({.json = json}, printer);
     view->problem("", error);
     view->summary({}, error.status);

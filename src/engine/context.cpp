@@ -17,15 +17,27 @@ Budget::Budget(const wire::Job& job) {
   sync_batch = std::clamp<std::size_t>(2 * share / threads, 1, wire::kMaxExtents);
 }
 
-Context::Context(wire::Channel& control, wire::Job assigned)
+Context::Context(wire::Channel& control, wire::Job assigned, wire::Operands given,
+                 std::shared_ptr<Shortcut> to_other_end)
     : channel(control),
       job(std::move(assigned)),
+      sources(std::move(given.paths)),
+      filter(given.rules),
+      shortcut(std::move(to_other_end)),
       budget(job),
       reporter(control),
+      throttle(job.lanes.bytes_per_second),
       directories(budget.cached_directories),
       metadata(job.copy),
       direct(job.disk.direct, [this](Error notice) { notify(std::move(notice)); }),
       pool(budget.threads, [this](Error error) { fail(std::move(error)); }) {}
+
+void Context::wait_for_reader() {
+  while (reader_is_behind) {
+    pool.working_on(transfer::make_place(nullptr, "."), {});
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
 
 void Context::fail(Error error) {
   post([failure = std::move(error)] { throw Error(failure); });

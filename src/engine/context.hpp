@@ -2,10 +2,13 @@
 
 #include <set>
 
+#include "lanes/throttle.hpp"
 #include "rdcp/base/mailbox.hpp"
+#include "rdcp/engine/end.hpp"
 #include "rdcp/engine/file_pool.hpp"
 #include "rdcp/fs/data_file.hpp"
 #include "rdcp/fs/directory_cache.hpp"
+#include "rdcp/transfer/filter.hpp"
 #include "reporter.hpp"
 
 namespace rdcp::engine {
@@ -26,18 +29,40 @@ constexpr std::uint64_t kSmallFileBytes = 32 * kMiB;
 // What the parts of one end share. `channel` and `reporter` belong to the control thread; the rest
 // may be used from any.
 struct Context : Pinned {
-  Context(wire::Channel& control, wire::Job assigned);
+  Context(wire::Channel& control, wire::Job assigned, wire::Operands given,
+          std::shared_ptr<Shortcut> to_other_end);
 
   // Runs `event` on the control thread. If it throws, the end fails.
   void post(std::function<void()> event) { events.post(std::move(event)); }
+  // Does `work` in the file pool, and hands its result to `then` on the control thread.
+  void in_pool(auto work, auto then) {
+    pool.submit([this, work = std::move(work), then = std::move(then)] {
+      post([then, result = work()]() mutable { then(std::move(result)); });
+    });
+  }
+  fs::Progress progress() {
+    return [this](const auto& directory, const auto& name) { pool.working_on(directory, name); };
+  }
+  // From the file pool. It waits while the user is slow to read.
+  void report_from_pool(auto report) {
+    wait_for_reader();
+    post([this, report = std::move(report)] { reporter.add(report); });
+  }
+  void wait_for_reader();
   void fail(Error error);
   // Tells the user of a fallback, once for each distinct operation.
   void notify(Error notice);
 
   wire::Channel& channel;
   const wire::Job job;
+  const std::vector<std::string> sources;
+  const transfer::Filter filter;
+  const std::shared_ptr<Shortcut> shortcut;  // only in a local copy
   const Budget budget;
   Reporter reporter;
+  std::atomic<bool> reader_is_behind = false;
+  std::atomic<bool> waiting_for_pipe = false;  // the user's own, which may be idle for ever
+  Throttle throttle;
   std::set<std::string> noticed;
   Mailbox<std::function<void()>> events;
   fs::DirectoryCache directories;

@@ -26,14 +26,18 @@ void check_job(const wire::Job& job) {
                           lanes.chunk_bytes % kBlockBytes == 0;
   if (lanes.transport > wire::Transport::tunnel || lanes.clear_seal > wire::Seal::xxh128 ||
       lanes.lanes > wire::kMaxLanes || (lanes.chunk_bytes != 0 && !chunk_fits) ||
-      job.disk.metadata_threads == 0 || job.disk.metadata_threads > wire::kMaxMetadataThreads) {
+      job.copy.deletion > wire::Deletion::after ||
+      job.copy.link_dest.size() > wire::kMaxLinkDestinations || job.disk.metadata_threads == 0 ||
+      job.disk.metadata_threads > wire::kMaxMetadataThreads) {
     throw protocol_error("the job's options are out of range");
   }
 }
 
 // The parts of an end that exist once it has a job.
 struct Parts : Pinned {
-  Parts(wire::Channel& channel, wire::Job job) : context(channel, std::move(job)) {}
+  Parts(wire::Channel& channel, wire::Job job, wire::Operands operands,
+        std::shared_ptr<Shortcut> shortcut)
+      : context(channel, std::move(job), std::move(operands), std::move(shortcut)) {}
   ~Parts() {
     lanes.reset();
     context.pool.stop();
@@ -47,7 +51,8 @@ struct Parts : Pinned {
 
 class End : Pinned {
  public:
-  explicit End(wire::Channel& channel) : channel_(channel) {
+  End(wire::Channel& channel, std::shared_ptr<Shortcut> shortcut)
+      : channel_(channel), shortcut_(std::move(shortcut)) {
     channel_.send(wire::encode(wire::own_hello()));
   }
 
@@ -100,22 +105,25 @@ class End : Pinned {
     if (!std::exchange(greeted_, true))
       return wire::check_compatible(wire::decode<wire::Hello>(frame));
     if (frame.type != Type::operands) return start(wire::decode<wire::Job>(frame));
-    for (std::string& path : wire::decode<wire::Operands>(frame).paths) {
-      sources_.push_back(std::move(path));
-    }
-    if (sources_.size() > wire::kMaxOperands) throw protocol_error("there are too many sources");
+    const auto more = wire::decode<wire::Operands>(frame);
+    operand_bytes_ += more.bytes();
+    if (operand_bytes_ > wire::kMaxOperandBytes) throw protocol_error("there are too many sources");
+    operands_.paths.insert(operands_.paths.end(), more.paths.begin(), more.paths.end());
+    operands_.rules.insert(operands_.rules.end(), more.rules.begin(), more.rules.end());
   }
 
   void start(wire::Job assigned) {
     check_job(assigned);
     controller_ = Patience(std::chrono::seconds(assigned.timeout_seconds), Clock::now());
-    auto parts = std::make_unique<Parts>(channel_, std::move(assigned));
+    auto parts =
+        std::make_unique<Parts>(channel_, std::move(assigned), std::move(operands_), shortcut_);
     Context& context = parts->context;
     parts->lanes.emplace(context);
-    parts->role =
-        context.job.sends
-            ? make_sending_role(context, std::move(sources_))
-            : make_receiving_role(context, sources_, [this](bool small) { need_lanes(small); });
+    const bool pipe = context.job.from_stdin || context.job.to_stdout;
+    const NeedLanes ask = [this](bool small) { need_lanes(small); };
+    parts->role = context.job.sends
+                      ? (pipe ? make_pipe_sending_role : make_sending_role)(context)
+                      : (pipe ? make_pipe_receiving_role : make_receiving_role)(context, ask);
     parts_ = std::move(parts);
     // A transport that the user insists on must work, whether or not there is anything to send.
     if (context.job.lanes.transport != wire::Transport::automatic) {
@@ -144,7 +152,8 @@ class End : Pinned {
     Context& context = parts_->context;
     for (const auto& event : context.events.take_all()) event();
     context.reporter.flush();
-    if (!context.reporter.behind()) parts_->role->advance();
+    context.reader_is_behind = context.reporter.behind();
+    if (!context.reader_is_behind) parts_->role->advance();
     parts_->lanes->pump();
     context.reporter.flush();
 
@@ -159,7 +168,8 @@ class End : Pinned {
 
   void send_heartbeat(Time now) {
     next_heartbeat_ = now + wire::kHeartbeatPeriod;
-    wire::Heartbeat heartbeat{.activity = parts_->context.pool.operations(),
+    if (parts_->context.waiting_for_pipe) ++idle_beats_;
+    wire::Heartbeat heartbeat{.activity = parts_->context.pool.operations() + idle_beats_,
                               .files = parts_->role->tally()};
     parts_->lanes->add_counts(heartbeat);
     if (std::exchange(activity_, heartbeat.activity) == heartbeat.activity) {
@@ -181,11 +191,14 @@ class End : Pinned {
   }
 
   wire::Channel& channel_;
+  std::shared_ptr<Shortcut> shortcut_;
   Patience controller_{kDefaultPatience, Clock::now()};
   bool greeted_ = false;
   bool over_ = false;
   bool broken_ = false;
-  std::vector<std::string> sources_;
+  wire::Operands operands_;
+  std::size_t operand_bytes_ = 0;
+  std::uint64_t idle_beats_ = 0;
   std::unique_ptr<Parts> parts_;
   Time next_heartbeat_;
   std::uint64_t activity_ = 0;
@@ -193,8 +206,9 @@ class End : Pinned {
 
 }  // namespace
 
-void serve(wire::Channel& channel, int stop_fd, const std::function<void()>& on_closing) {
-  End end(channel);
+void serve(wire::Channel& channel, int stop_fd, const std::function<void()>& on_closing,
+           std::shared_ptr<Shortcut> shortcut) {
+  End end(channel, std::move(shortcut));
   end.run(stop_fd);
   on_closing();
 }

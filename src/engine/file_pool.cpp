@@ -87,6 +87,7 @@ void FilePool::work(Worker& self) {
 }
 
 void FilePool::working_on(const transfer::PlacePtr& directory, std::string_view name) {
+  if (directory && stopped_) throw std::runtime_error("the transfer is over");
   Worker& self = *current_worker;
   const std::lock_guard lock(self.mutex);
   if (self.directory != directory) self.directory = directory;

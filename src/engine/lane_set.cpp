@@ -18,6 +18,7 @@ void LaneSet::start(Role& role, bool small_job) {
   if (std::exchange(started_, true)) return;
   const wire::Job& job = context_.job;
   small_job_ = small_job;
+  if (context_.shortcut) return run_locally(role);
   if (small_job || job.lanes.transport == Transport::tunnel) {
     return run(role, {net::plan_lanes(Transport::tunnel, false, job.lanes, {}, {})});
   }
@@ -48,20 +49,38 @@ void LaneSet::run(Role& role, net::Negotiated lanes) {
     report.links.push_back(link.info);
     std::unique_ptr<fs::DiskQueue> disk = make_disk_queue();
     if (pin) disk->pin(link.sender ? link.sender->pool().memory() : link.receiver->pool().memory());
-    std::unique_ptr<Lane> lane =
-        role.make_lane({std::move(link), std::move(disk), plan,
-                        context_.job.lanes.buffers == wire::Buffers::mapped,
-                        [this](Error notice) { context_.notify(std::move(notice)); }});
-    lanes_.push_back(std::make_unique<LaneThread>(std::move(lane), [this](Error error) {
-      if (error.remedy.empty() && error.status == Status::network) {
-        error.remedy = "check the link between the hosts; the same command will finish the job";
-      }
-      context_.fail(std::move(error));
-    }));
+    add_lane(role, {std::move(link), std::move(disk), plan});
   }
+  running_ = true;
   report.back_end = back_end_;
   report.small_job = small_job_;
   context_.channel.send(wire::encode(report));
+}
+
+// The sending end's lanes do all the work.
+void LaneSet::run_locally(Role& role) {
+  const wire::Survey here{.cores = usable_cores()};
+  const wire::LanePlan plan =
+      net::plan_lanes(Transport::local, false, context_.job.lanes, here, here);
+  role.lanes_planned(plan);
+  running_ = true;
+  if (!context_.job.sends) return;
+  for (std::uint32_t lane = 0; lane < plan.lanes; ++lane) add_lane(role, {.plan = plan});
+  context_.channel.send(wire::encode(wire::LanesUp{plan, std::vector<wire::LinkInfo>(plan.lanes)}));
+}
+
+void LaneSet::add_lane(Role& role, LaneKit kit) {
+  kit.must_map = context_.job.lanes.buffers == wire::Buffers::mapped;
+  kit.notify = [this](Error notice) { context_.notify(std::move(notice)); };
+  kit.throttle = &context_.throttle;
+  kit.shortcut = context_.shortcut.get();
+  const auto on_failure = [this](Error error) {
+    if (error.remedy.empty() && error.status == Status::network) {
+      error.remedy = "check the link between the hosts; the same command will finish the job";
+    }
+    context_.fail(std::move(error));
+  };
+  lanes_.push_back(std::make_unique<LaneThread>(role.make_lane(std::move(kit)), on_failure));
 }
 
 net::OpenLink LaneSet::open_tunnel(const wire::LanePlan& plan) {
@@ -117,6 +136,7 @@ void LaneSet::add_counts(wire::Heartbeat& heartbeat) {
   for (const auto& lane : lanes_) {
     heartbeat.activity += lane->counters().steps;
     heartbeat.lane_bytes.push_back(lane->counters().bytes);
+    heartbeat.bytes_in_holes += lane->counters().hole_bytes;
     heartbeat.bytes_mapped += lane->counters().mapped_bytes;
   }
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "rdcp/net/tunnel.hpp"
-#include "role.hpp"
+#include "roles/role.hpp"
 
 namespace rdcp::engine {
 
@@ -23,18 +23,21 @@ class LaneSet : Pinned {
   // A message of the negotiation, or of the tunnel.
   void receive(wire::Frame frame);
   // No negotiation is under way, and so none can still fail.
-  bool settled() const { return !started_ || !lanes_.empty(); }
+  bool settled() const { return !started_ || running_; }
   void pump();
   void watch(PollSet& set) const;
   void add_counts(wire::Heartbeat& heartbeat);
 
  private:
   void run(Role& role, net::Negotiated lanes);
+  void run_locally(Role& role);
+  void add_lane(Role& role, LaneKit kit);
   net::OpenLink open_tunnel(const wire::LanePlan& plan);
   std::unique_ptr<fs::DiskQueue> make_disk_queue();
 
   Context& context_;
   bool started_ = false;
+  bool running_ = false;
   bool small_job_ = false;
   wire::Io back_end_ = wire::Io::uring;
   Mailbox<std::optional<wire::Frame>> inbox_;

@@ -18,8 +18,11 @@ void Reporter::add(Error problem) {
 }
 
 void Reporter::add(wire::Change change) {
-  batch_for(change.path.size() + change.target.size()).changes.push_back(std::move(change));
+  batch_for(change.path.size() + change.target.size() + change.linked_to.size())
+      .changes.push_back(std::move(change));
 }
+
+void Reporter::add(wire::FileSum sum) { batch_for(sum.path.size()).sums.push_back(std::move(sum)); }
 
 void Reporter::taken(const wire::ReportsTaken& message) {
   if (message.frames > untaken_) throw protocol_error("it took reports that were never sent");

@@ -14,6 +14,7 @@ class Reporter : Pinned {
 
   void add(Error problem);
   void add(wire::Change change);
+  void add(wire::FileSum sum);
   void taken(const wire::ReportsTaken& message);
   void flush();
 

@@ -1,10 +1,38 @@
 #include "rdcp/fs/directory_cache.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "rdcp/base/error.hpp"
 
 namespace rdcp::fs {
+
+NameStream::NameStream(int directory) {
+  Fd fd(::openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  stream_.reset(fd ? ::fdopendir(fd.get()) : nullptr);
+  if (!stream_) throw system_error(Status::partial, "cannot list");
+  fd.release();
+}
+
+const char* NameStream::next() {
+  for (;;) {
+    errno = 0;
+    const dirent* item = ::readdir(stream_.get());
+    if (item == nullptr && errno != 0) throw system_error(Status::partial, "cannot list");
+    if (item == nullptr) return nullptr;
+    const std::string_view name = item->d_name;
+    if (name != "." && name != "..") return item->d_name;
+  }
+}
+
+void sync_directory(int directory, const char* name) {
+  const Fd fd(::openat(directory, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // A directory that may be written and not read can be synced only with everything else.
+  if (!fd && errno == EACCES) return ::sync();
+  if (!fd || (::fsync(fd.get()) != 0 && errno != EINVAL)) {
+    throw system_error(Status::storage, "cannot sync");
+  }
+}
 
 DirectoryFd DirectoryCache::open(const transfer::PlacePtr& place) {
   std::vector<const transfer::Place*> way;
@@ -17,7 +45,8 @@ DirectoryFd DirectoryCache::open(const transfer::PlacePtr& place) {
   if (way.empty()) return fd;
 
   for (; !way.empty(); way.pop_back()) {
-    const int flags = O_PATH | O_DIRECTORY | O_CLOEXEC | (fd ? O_NOFOLLOW : 0);
+    const int flags =
+        O_PATH | O_DIRECTORY | O_CLOEXEC | (fd && !way.back()->follow ? O_NOFOLLOW : 0);
     Fd next(::openat(fd ? fd->get() : AT_FDCWD, way.back()->name.c_str(), flags));
     if (!next) {
       throw system_error(Status::partial, "cannot open directory").on(full_path(*way.back()));

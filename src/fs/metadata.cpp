@@ -7,9 +7,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
 
+#include "extended.hpp"
 #include "rdcp/base/host.hpp"
+#include "rdcp/transfer/chmod.hpp"
 #include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::fs {
@@ -51,21 +54,55 @@ Id group_id(const std::string& name) {
   return account_field<Id>(::getgrnam_r, name.c_str(), &group::gr_gid);
 }
 
-// The mode goes after the owner, as chown clears the set-ID bits, and last of all, as it may take
-// away the right to do the rest.
-void apply_with(const Settings& settings, auto chown, auto utimens, auto chmod) {
-  if ((settings.uid || settings.gid) &&
-      chown(settings.uid.value_or(-1), settings.gid.value_or(-1)) != 0 &&
+Id number_or(const std::string& name, Id (*find)(const std::string&)) {
+  std::uint32_t number = 0;
+  const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), number);
+  if (error == std::errc() && end == name.data() + name.size()) return number;
+  if (const Id id = find(name); id || name.empty()) return id;
+  throw Error(Status::usage, "cannot use --chown").because("this host knows no \"" + name + '"');
+}
+
+int at_flags(Node node) {
+  // "." is no link, and the C library needs /proc for a chmod that must not follow one.
+  return node.follow || std::string_view(node.name) == "." ? 0 : AT_SYMLINK_NOFOLLOW;
+}
+
+void set_owner(const Settings& settings, Node node) {
+  const uid_t uid = settings.uid.value_or(-1);
+  const gid_t gid = settings.gid.value_or(-1);
+  if ((node.name != nullptr ? ::fchownat(node.fd, node.name, uid, gid, at_flags(node))
+                            : ::fchown(node.fd, uid, gid)) != 0 &&
       (errno != EPERM || ::geteuid() == 0)) {
     throw system_error(Status::partial, "cannot set the owner of");
   }
-  if (settings.mtime) {
-    const std::array times{timespec{0, UTIME_OMIT},
-                           timespec{settings.mtime->seconds, settings.mtime->nanoseconds}};
-    if (utimens(times.data()) != 0) throw system_error(Status::partial, "cannot set the time of");
+}
+
+void set_time(wire::Timestamp mtime, Node node) {
+  const std::array times{timespec{0, UTIME_OMIT}, timespec{mtime.seconds, mtime.nanoseconds}};
+  if ((node.name != nullptr ? ::utimensat(node.fd, node.name, times.data(), at_flags(node))
+                            : ::futimens(node.fd, times.data())) != 0) {
+    throw system_error(Status::partial, "cannot set the time of");
   }
-  if (settings.mode && chmod(*settings.mode) != 0) {
+}
+
+void set_mode(mode_t mode, Node node) {
+  if ((node.name != nullptr ? ::fchmodat(node.fd, node.name, mode, at_flags(node))
+                            : ::fchmod(node.fd, mode)) != 0) {
     throw system_error(Status::partial, "cannot set the mode of");
+  }
+}
+
+// Even its owner needs write permission to change a file's user attributes.
+void set_extended(const Extended& extended, Node node) {
+  try {
+    write_extended(extended, node);
+  } catch (const Error& error) {
+    const std::optional<Stat> status =
+        look_up(node.fd, node.name != nullptr ? node.name : "", node.follow);
+    if (error.number != EACCES || !status || (status->st_mode & S_IWUSR) != 0) throw;
+    set_mode((status->st_mode & ALLPERMS) | S_IWUSR, node);
+    write_extended(extended, node);
+    set_mode(status->st_mode & ALLPERMS, node);
   }
 }
 
@@ -83,7 +120,7 @@ wire::Timestamp mtime_of(const Stat& status) { return timestamp_of(status.st_mti
 
 transfer::Stamp stamp_of(const Stat& status) {
   return {status.st_ino, static_cast<std::uint64_t>(status.st_size), mtime_of(status),
-          timestamp_of(status.st_ctim)};
+          timestamp_of(status.st_ctim), status.st_nlink};
 }
 
 std::uint64_t device_number_of(const Stat& status) {
@@ -110,39 +147,50 @@ wire::Identity identity_of(int directory, const char* name) {
 
 bool same_identity(const wire::Identity& a, const wire::Identity& b) {
   if (a.inode == 0 || a.inode != b.inode) return false;
-  // Device numbers mean nothing between hosts; a birth time to the nanosecond does.
+  // Device numbers mean nothing between hosts. A birth time to the nanosecond is a strong hint,
+  // though disks made from one image share it.
   if (!a.kernel.empty() && a.kernel == b.kernel) return a.device == b.device;
   return a.birth.nanoseconds != 0 && a.birth == b.birth;
 }
 
-Settings Settings::missing_from(const Stat& current) const {
-  Settings missing = *this;
-  if (uid == current.st_uid) missing.uid.reset();
-  if (gid == current.st_gid) missing.gid.reset();
-  const bool loses_set_id = (missing.uid || missing.gid) && (current.st_mode & kSetIdBits) != 0;
-  if (mode == (current.st_mode & ALLPERMS) && !loses_set_id) missing.mode.reset();
-  if (mtime && transfer::same_time(*mtime, mtime_of(current))) missing.mtime.reset();
-  return missing;
+std::optional<Stat> look_up(int directory, const char* name, bool follow) {
+  Stat status{};
+  if (::fstatat(directory, name, &status, AT_EMPTY_PATH | (follow ? 0 : AT_SYMLINK_NOFOLLOW)) ==
+      0) {
+    return status;
+  }
+  if (errno == ENOENT) return std::nullopt;
+  throw system_error(Status::partial, "cannot examine");
 }
 
-void apply(const Settings& settings, int fd) {
-  apply_with(
-      settings, [&](uid_t uid, gid_t gid) { return ::fchown(fd, uid, gid); },
-      [&](const timespec* times) { return ::futimens(fd, times); },
-      [&](mode_t mode) { return ::fchmod(fd, mode); });
+wire::Differences Settings::differences() const {
+  using namespace wire::differs;
+  int found = (uid ? kOwner : 0) | (gid ? kGroup : 0) | (mode && !mode_is_restored ? kMode : 0) |
+              (mtime ? kTime : 0);
+  for (const auto& [name, value] : extended) found |= is_acl(name) ? kAcl : kXattrs;
+  return static_cast<wire::Differences>(found);
 }
 
-void apply(const Settings& settings, int directory, const char* name) {
-  // "." is no link, and the C library needs /proc for a chmod that must not follow one.
-  const int flags = std::string_view(name) == "." ? 0 : AT_SYMLINK_NOFOLLOW;
-  apply_with(
-      settings, [&](uid_t uid, gid_t gid) { return ::fchownat(directory, name, uid, gid, flags); },
-      [&](const timespec* times) { return ::utimensat(directory, name, times, flags); },
-      [&](mode_t mode) { return ::fchmodat(directory, name, mode, flags); });
+// The owner goes first, as chown clears the set-ID bits and capabilities. The mode goes last, as it
+// may take away the right to do the rest. One failure does not keep the others from being tried.
+void apply(const Settings& settings, Node node) {
+  if (settings.uid || settings.gid) set_owner(settings, node);
+  std::optional<Error> first;
+  const auto attempt = [&](bool due, const auto& step) {
+    try {
+      if (due) step();
+    } catch (const Error& error) {
+      if (!first) first = error;
+    }
+  };
+  attempt(!settings.extended.empty(), [&] { set_extended(settings.extended, node); });
+  attempt(settings.mtime.has_value(), [&] { set_time(*settings.mtime, node); });
+  attempt(settings.mode.has_value(), [&] { set_mode(*settings.mode, node); });
+  if (first) throw std::move(*first);
 }
 
 Metadata::Metadata(wire::CopyOptions options)
-    : options_(options),
+    : options_(std::move(options)),
       root_(::geteuid() == 0),
       own_groups_(static_cast<std::size_t>(std::max(::getgroups(0, nullptr), 0))) {
   if (::getgroups(static_cast<int>(own_groups_.size()), own_groups_.data()) < 0)
@@ -152,46 +200,127 @@ Metadata::Metadata(wire::CopyOptions options)
 
 template <class Key, class Value>
 Value Metadata::remembered(std::unordered_map<Key, Value>& cache, const Key& key,
-                           Value (*look_up)(const Key&)) {
+                           Value (*find)(const Key&)) {
   constexpr std::size_t kMostRemembered = 16384;
   std::unique_lock lock(mutex_);
   if (const auto found = cache.find(key); found != cache.end()) return found->second;
   lock.unlock();  // the look-up may ask a directory server
-  Value value = look_up(key);
+  Value value = find(key);
   lock.lock();
   if (cache.size() >= kMostRemembered) cache.clear();
   cache.emplace(key, value);
   return value;
 }
 
-wire::Attributes Metadata::describe(const Stat& status) {
+// As in rsync, 0 is root on every host, whatever it is called.
+std::string Metadata::name_of(std::uint32_t id, bool user) {
+  if (options_.numeric_ids || id == 0) return {};
+  return user ? remembered(user_names_, id, user_name) : remembered(group_names_, id, group_name);
+}
+
+std::uint32_t Metadata::id_of(const std::string& name, std::uint32_t id, bool user) {
+  if (options_.numeric_ids || name.empty()) return id;
+  return (user ? remembered(uids_, name, user_id) : remembered(gids_, name, group_id)).value_or(id);
+}
+
+bool Metadata::may_give(gid_t gid) const {
+  return root_ || std::count(own_groups_.begin(), own_groups_.end(), gid) > 0;
+}
+
+bool Metadata::manages(std::string_view extended_name, bool receiving) const {
+  if (is_acl(extended_name)) return options_.acls;
+  return options_.xattrs && is_portable(extended_name) &&
+         (root_ || !receiving || extended_name.starts_with("user."));
+}
+
+std::optional<Error> Metadata::resolve_chown() {
+  chown_uid_ = number_or(options_.chown_user, user_id);
+  chown_gid_ = number_or(options_.chown_group, group_id);
+  const bool owner_refused = chown_uid_ && !root_ && *chown_uid_ != ::geteuid();
+  if (!owner_refused && (!chown_gid_ || may_give(*chown_gid_))) return std::nullopt;
+  return Error(Status::ok, "not applying all of --chown")
+      .because(owner_refused ? "only root may give files away" : "this user is not in that group");
+}
+
+wire::Attributes Metadata::describe(const Stat& status, Node node) {
   wire::Attributes attributes{status.st_mode & ALLPERMS, mtime_of(status), status.st_uid,
                               status.st_gid};
-  if (options_.numeric_ids) return attributes;
-  // As in rsync, 0 is root on every host, whatever it is called.
-  if (options_.owner && attributes.uid != 0) {
-    attributes.user = remembered(user_names_, attributes.uid, user_name);
+  if (!S_ISLNK(status.st_mode)) {
+    attributes.mode = transfer::edit_mode(attributes.mode, S_ISDIR(status.st_mode), options_.chmod);
   }
-  if (options_.group && attributes.gid != 0) {
-    attributes.group = remembered(group_names_, attributes.gid, group_name);
+  if (options_.owner) attributes.user = name_of(attributes.uid, true);
+  if (options_.group) attributes.group = name_of(attributes.gid, false);
+  if (!options_.xattrs && !options_.acls) return attributes;
+
+  for (auto& [name, value] : read_extended(node, [&](auto each) { return manages(each, false); })) {
+    if (is_acl(name)) {
+      decode_acl(name, *value, attributes.acl);
+    } else {
+      attributes.xattrs.push_back({name, std::move(*value)});
+    }
+  }
+  for (wire::AclEntry& entry : attributes.acl) {
+    if (names_someone(entry)) entry.name = name_of(entry.id, names_user(entry));
+  }
+  if (attributes.extended_bytes() > wire::kMaxExtendedBytes ||
+      std::max(attributes.xattrs.size(), attributes.acl.size()) > wire::kMaxListItems) {
+    throw Error(Status::partial, "cannot copy")
+        .because("its extended attributes and ACLs are over 1 MiB, or over 4096 in number");
   }
   return attributes;
 }
 
 Settings Metadata::settings_for(const wire::Attributes& attributes, wire::Kind kind) {
-  const auto local_id = [&](auto& cache, const std::string& name, auto look_up) {
-    return name.empty() || options_.numeric_ids ? Id() : remembered(cache, name, look_up);
-  };
   Settings settings;
   if (options_.owner && root_) {
-    settings.uid = local_id(uids_, attributes.user, user_id).value_or(attributes.uid);
+    settings.uid = chown_uid_ ? *chown_uid_ : id_of(attributes.user, attributes.uid, true);
   }
   if (options_.group) {
-    const gid_t gid = local_id(gids_, attributes.group, group_id).value_or(attributes.gid);
-    if (root_ || std::count(own_groups_.begin(), own_groups_.end(), gid) > 0) settings.gid = gid;
+    const gid_t gid = chown_gid_ ? *chown_gid_ : id_of(attributes.group, attributes.gid, false);
+    if (may_give(gid)) settings.gid = gid;
   }
   if (options_.perms && kind != wire::Kind::link) settings.mode = attributes.mode;
-  if (options_.times) settings.mtime = attributes.mtime;
+  if (options_.times && (kind != wire::Kind::directory || !options_.omit_dir_times)) {
+    settings.mtime = attributes.mtime;
+  }
+  for (const wire::Xattr& xattr : attributes.xattrs) {
+    if (!is_acl(xattr.name) && manages(xattr.name, true))
+      settings.extended[xattr.name] = xattr.value;
+  }
+  if (options_.acls && !attributes.acl.empty()) {
+    std::vector<wire::AclEntry> acl = attributes.acl;
+    for (wire::AclEntry& entry : acl) {
+      if (names_someone(entry)) entry.id = id_of(entry.name, entry.id, names_user(entry));
+    }
+    encode_acls(std::move(acl), attributes.mode, settings.extended);
+  }
+  return settings;
+}
+
+Settings Metadata::lacking(Settings settings, const Stat& status, Node node) const {
+  if (settings.uid == status.st_uid) settings.uid.reset();
+  if (settings.gid == status.st_gid) settings.gid.reset();
+  const std::optional<mode_t> mode = settings.mode;
+  const bool chown = settings.uid || settings.gid;
+  if (settings.mode == (status.st_mode & ALLPERMS)) {
+    settings.mode_is_restored = chown && (status.st_mode & kSetIdBits) != 0;
+    if (!settings.mode_is_restored) settings.mode.reset();
+  }
+  if (settings.mtime &&
+      transfer::same_time(*settings.mtime, mtime_of(status), options_.modify_window)) {
+    settings.mtime.reset();
+  }
+  if (!options_.xattrs && !options_.acls) return settings;
+  for (const auto& [name, value] :
+       read_extended(node, [&](auto each) { return manages(each, true); })) {
+    const auto [wanted, extra] = settings.extended.try_emplace(name);
+    // An ACL holds a copy of the mode, which the chmod will put right.
+    const bool same =
+        wanted->second == (mode && is_acl(name) ? acl_after_chmod(name, *value, *mode) : value);
+    if (!extra && same && !(chown && name == "security.capability")) {
+      settings.extended.erase(wanted);
+    }
+  }
   return settings;
 }
 

@@ -9,13 +9,15 @@ namespace {
 
 class Here final : public Launched {
  public:
-  Here() {
+  explicit Here(std::shared_ptr<engine::Shortcut> shortcut) {
     std::pair<Fd, Fd> sockets = socket_pair();
     channel_.emplace(std::move(sockets.first));
-    std::packaged_task<void()> serve([socket = std::move(sockets.second)]() mutable {
-      wire::StreamChannel channel(std::move(socket));
-      engine::serve(channel, -1, [] {});
-    });
+    std::packaged_task<void()> serve(
+        [socket = std::move(sockets.second), shortcut = std::move(shortcut)]() mutable {
+          wire::StreamChannel channel(std::move(socket));
+          engine::serve(
+              channel, -1, [] {}, shortcut);
+        });
     exited_ = serve.get_future();
     thread_ = std::thread(std::move(serve));
   }
@@ -43,6 +45,8 @@ class Here final : public Launched {
 
 }  // namespace
 
-std::unique_ptr<Launched> launch_here() { return std::make_unique<Here>(); }
+std::unique_ptr<Launched> launch_here(std::shared_ptr<engine::Shortcut> shortcut) {
+  return std::make_unique<Here>(std::move(shortcut));
+}
 
 }  // namespace rdcp::launch

@@ -85,6 +85,11 @@ LanePlan plan_lanes(Transport transport, bool gateway, const wire::LaneOptions& 
   LanePlan plan{transport, choose_seal(transport, gateway, options),
                 options.lanes != 0 ? options.lanes : lanes,
                 options.chunk_bytes != 0 ? options.chunk_bytes : kDefaultChunkBytes, kDefaultSlots};
+  // Under a low limit, large chunks would go in bursts with long silences between them.
+  if (options.chunk_bytes == 0 && options.bytes_per_second != 0 &&
+      options.bytes_per_second < 16 * kMiB) {
+    plan.chunk_bytes = wire::kMinChunkBytes;
+  }
   if (transport == Transport::tunnel) {
     plan.lanes = 1;
     plan.slots = wire::kMinSlots;

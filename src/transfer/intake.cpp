@@ -10,9 +10,7 @@
 namespace rdcp::transfer {
 namespace {
 
-std::string path_of(const IncomingFile& file) {
-  return full_path(*file.directory, file.entry.name);
-}
+std::string path_of(const Incoming& file) { return full_path(*file.directory, file.entry.name); }
 
 // A rare fault should not stop a huge file, and a steady one should stop any file soon.
 std::uint64_t resends_allowed(std::uint64_t size) {
@@ -21,7 +19,7 @@ std::uint64_t resends_allowed(std::uint64_t size) {
 
 }  // namespace
 
-void Intake::add(IncomingFile file) {
+void Intake::add(Incoming file) {
   const wire::Number number = file.number;
   queue(files_.emplace(number, Needed{std::move(file)}).first->second);
 }
@@ -37,14 +35,29 @@ void Intake::lanes_ready(std::uint32_t chunk_bytes) {
 
 void Intake::advance() {
   if (chunk_bytes_ == 0) return;
+  open_large_files();
+  grant_small_files();
+  if (!unsent_.wants.empty()) actions_.send(wire::encode(std::exchange(unsent_, {})));
+}
+
+void Intake::open_large_files() {
+  // Each takes its full room on the disk. Two keep the lanes busy, unless they are short.
+  constexpr std::uint64_t kMostOpenBytes = 1024 * kMiB;
   for (; !large_.empty() && open_files_ < limits_.open_files; large_.pop_front()) {
+    if (open_files_ >= 2 && open_bytes_ >= kMostOpenBytes) return;
     Needed& needed = files_.at(large_.front());
     needed.stage = Stage::opening;
+    needed.alone = limits_.open_files == 1;
+    needed.open_bytes = std::min(needed.file.entry.size, kMostOpenBytes);
+    open_bytes_ += needed.open_bytes;
     ++open_files_;
     actions_.open(needed.file);
   }
-  grant_small_files();
-  if (!unsent_.wants.empty()) actions_.send(wire::encode(std::exchange(unsent_, {})));
+}
+
+void Intake::close(Needed& needed) {
+  --open_files_;
+  open_bytes_ -= std::exchange(needed.open_bytes, 0);
 }
 
 void Intake::grant_small_files() {
@@ -100,7 +113,9 @@ void Intake::hear(const wire::Word& word) {
 }
 
 void Intake::note_next_attempt(Needed& needed, const wire::Word& word) {
-  needed = Needed{std::move(needed.file)};
+  needed = {.file = std::move(needed.file),
+            .open_bytes = needed.open_bytes,
+            .comparisons = needed.comparisons};
   needed.given_up = word.says != wire::Word::Says::changed;  // the Sender has reported it
   if (needed.given_up) return;
   check_attributes(word.attributes);
@@ -116,11 +131,14 @@ void Intake::note_next_attempt(Needed& needed, const wire::Word& word) {
 }
 
 void Intake::retry_or_end(Needed& needed) {
+  // The Sender must not be asked about a file that has been acknowledged.
+  needed.stage = needed.comparisons > 0 ? Stage::discarded : Stage::queued;
+  if (needed.comparisons > 0) return;
   needed.given_up ? end(needed.file.number, false) : queue(needed);
 }
 
 void Intake::discarded(wire::Number file) {
-  --open_files_;
+  close(files_.at(file));
   retry_or_end(files_.at(file));
 }
 
@@ -160,13 +178,51 @@ void Intake::return_grant(const Needed& needed) {
   granted_bytes_ -= needed.file.entry.size;
 }
 
-void Intake::opened(const Stored& file, bool may_map) {
-  if (file.problem) {
-    --open_files_;
-    return end(file);
+void Intake::opened(const Opened& file) {
+  Needed& needed = files_.at(file.result.number);
+  if (file.result.problem) {
+    close(needed);
+    if (!file.no_room) return end(file.result);
+    if (needed.alone) throw Error(*file.result.problem);
+    // The other open files may have the room, and free more as they replace their old versions.
+    limits_.open_files = std::max<std::size_t>(1, limits_.open_files / 2);
+    needed.stage = Stage::queued;
+    return large_.push_front(needed.file.number);
   }
-  Needed& needed = files_.at(file.number);
-  want(needed, {.range = {0, needed.file.entry.size}, .may_map = may_map});
+  const std::uint64_t size = needed.file.entry.size;
+  std::uint64_t next = 0;
+  const auto want_up_to = [&](std::uint64_t end) {
+    if (end > next) want(needed, {.range = {next, end - next}, .may_map = file.may_map});
+  };
+  const std::uint64_t piece = std::max(8 * kMiB, round_up(size / 1024, kMiB));
+  for (const Range& kept : file.kept) {
+    want_up_to(kept.offset);
+    for (next = kept.offset; next < kept.end(); next = std::min(next + piece, kept.end())) {
+      check_kept(needed, file, {next, std::min(piece, kept.end() - next)});
+    }
+  }
+  want_up_to(size);
+}
+
+// The source's digest stands for the Sender's word, as it is given only of an unchanged file.
+void Intake::check_kept(Needed& needed, const Opened& opened, Range range) {
+  const Incoming& file = needed.file;
+  needed.stage = Stage::awaited;
+  ++needed.words_due;
+  ++needed.comparisons;
+  const auto then = [this, number = file.number, attempt = file.attempt,
+                     range](const Comparer::Answer& answer) {
+    Needed& asker = files_.at(number);
+    --asker.comparisons;
+    if (asker.stage == Stage::discarded) return retry_or_end(asker);
+    if (find_awaited(number, attempt) == nullptr) return;
+    --asker.words_due;
+    if (!answer.same) return want(asker, {.range = range});
+    bytes_resumed_ += range.length;
+    actions_.keep({number, attempt, range});
+  };
+  const CopyRange copy{{file.directory, opened.hidden_name}, range, file.entry.size};
+  comparer_.ask({file.number, copy, false, then});
 }
 
 void Intake::filled(wire::Number file, std::uint32_t attempt) {
@@ -183,7 +239,7 @@ void Intake::commit_if_whole(Needed& needed) {
 }
 
 void Intake::committed(const Stored& file) {
-  --open_files_;
+  close(files_.at(file.number));
   end(file);
 }
 

@@ -1,256 +1,307 @@
 #include "rdcp/transfer/receiver.hpp"
 
 #include <fmt/core.h>
+#include <strings.h>
+
+#include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::transfer {
 namespace {
 
 using Outcome = Finding::Outcome;
-using Action = wire::Change::Action;
+using wire::Kind;
+using Shape = wire::Begin::Shape;
 
-// The Sender walks depth first, so a real tree keeps some thousands open.
-constexpr std::size_t kMaxOpenDirectories = 1'000'000;
+// Its name was given something new.
+bool is_written(Outcome outcome) {
+  return outcome == Outcome::created || outcome == Outcome::linked;
+}
+
+// The destination has it as the source does.
+bool is_in_place(Outcome outcome) {
+  return is_written(outcome) || outcome == Outcome::unchanged || outcome == Outcome::attributes;
+}
 
 }  // namespace
 
-Receiver::Receiver(Actions& actions, Request request, Settings settings)
+Receiver::Receiver(DestinationActions& actions, const Request& request, const Filter& filter,
+                   Settings settings)
     : actions_(actions),
-      request_(std::move(request)),
-      settings_(settings),
-      intake_(actions, settings.limits,
-              [this](const IncomingFile& file, bool stored) { file_ended(file, stored); }) {}
+      request_(request),
+      filter_(filter),
+      settings_(std::move(settings)),
+      directories_(actions, settings_.deletes, options_.keep_dirlinks),
+      ledger_(actions, directories_, options_.stages()),
+      comparer_(actions),
+      intake_(actions, comparer_, settings_.limits, [this](const Incoming& file, bool stored) {
+        done(file, stored ? Outcome::created : Outcome::failed);
+      }) {}
 
 void Receiver::receive(const wire::Frame& frame) {
   if (stage_ == Stage::waiting) return begin(wire::decode<wire::Begin>(frame));
   if (stage_ == Stage::preparing) throw wire::unexpected(frame);
-  if (frame.type == wire::Type::word) return intake_.hear(wire::decode<wire::Word>(frame));
-  take_entries(wire::decode<wire::Entries>(frame));
+  switch (frame.type) {
+    case wire::Type::word:
+      return intake_.hear(wire::decode<wire::Word>(frame));
+    case wire::Type::digests:
+      return comparer_.hear(wire::decode<wire::Digests>(frame));
+    case wire::Type::released:
+      return ledger_.hear(wire::decode<wire::Released>(frame));
+    default:
+      return take_entries(wire::decode<wire::Entries>(frame));
+  }
 }
 
-void Receiver::begin(const wire::Begin& begin) {
-  using Shape = wire::Begin::Shape;
+void Receiver::begin(wire::Begin begin) {
   if (begin.shape > Shape::many) throw protocol_error("the sources have no known shape");
   if (begin.top) {
-    if (!request_.includes_contents() || !settings_.options.recursive ||
-        begin.shape != Shape::many) {
+    if (!request_.names_top() || begin.shape != Shape::many) {
       throw protocol_error("a directory's contents were not asked for");
     }
     check_attributes(*begin.top);
   }
+  if (begin.faulty) directories_.forbid_deletion();
   stage_ = Stage::preparing;
-  shape_ = begin.shape;
-  directories_[wire::kTop].attributes = begin.top;
-  actions_.prepare(begin);
+  begin_ = std::move(begin);
+  actions_.prepare(begin_);
 }
 
-void Receiver::prepared(Prepared destination) {
+void Receiver::prepared(const Prepared& destination) {
   stage_ = Stage::working;
-  rename_ = std::move(destination.rename);
-  Directory& top = directories_.at(wire::kTop);
-  top.place = std::move(destination.top);
-  open_directory(wire::kTop, destination.finding);
-  if (top.attributes && destination.finding.outcome != Outcome::unchanged) {
-    const bool created = destination.finding.outcome == Outcome::created;
-    note_change(*top.place, {.kind = wire::Kind::directory},
-                created ? Action::copied : Action::attributes);
+  rename_ = destination.rename;
+  for (const Error& notice : destination.notices) actions_.report(notice);
+  directories_.open_top(destination, begin_.top, request_.top());
+  if (begin_.top) {
+    const Incoming top{
+        .directory = destination.top,
+        .entry = {.kind = Kind::directory, .size = begin_.top_size, .attributes = *begin_.top},
+        .differences = destination.finding.differences};
+    tally_.listed.add(Kind::directory);
+    count(top, destination.finding.outcome);
+    note_change(top, destination.finding.outcome);
   }
-  actions_.send(wire::encode(wire::Ready{std::move(destination.identity)}));
+  actions_.send(wire::encode(wire::Ready{destination.identity}));
 }
 
 void Receiver::take_entries(wire::Entries message) {
-  const auto found = directories_.find(message.directory);
-  if (found == directories_.end() || found->second.listed) {
-    throw protocol_error("entries came for a directory that is not open");
-  }
-  Directory& directory = found->second;
-  const std::size_t count = message.entries.size();
-  unsettled_ += count;
-  if (count > wire::kPageEntries || unsettled_ > wire::kEntryWindow) {
-    throw protocol_error("more entries came than the window allows");
-  }
-
-  const wire::Number first = next_number_;
+  const wire::Number directory = message.directory;
+  const PlacePtr place = directories_.place_of(directory);
+  if (message.faulty) directories_.forbid_deletion();
+  ledger_.open(next_number_, directory, message.entries);
   for (wire::Entry& entry : message.entries) {
-    check_entry(entry, settings_.options);
-    if (message.directory == wire::kTop) check_top_entry(entry);
-    if (entry.kind == wire::Kind::directory) add_directory(next_number_, message.directory, entry);
-    ++next_number_;
+    Request::Scope scope = admit(directory, entry);
+    tally_.listed.add(entry.kind);
+    if (entry.kind == Kind::file) tally_.bytes_total += entry.size;
+    if (entry.kind == Kind::link) tally_.bytes_in_links += entry.target.size();
+    Incoming item{next_number_++, 0, place, std::move(entry)};
+    if (options_.hard_links) hard_links_.note(item);
+    ++undecided_;
+    directories_.add(directory, std::move(item), std::move(scope));
   }
-  if (count > 0) {
-    pages_[first] = {message.directory, count, count};
-    ++unexamined_pages_;
-    directory.unfinished += count;
-    directory.waiting.push_back({.first = first,
-                                 .directory = directory.place,
-                                 .by_user = message.directory == wire::kTop && !rename_.empty(),
-                                 .entries = std::move(message.entries)});
-    to_examine_.push_back(message.directory);
-  }
-  if (message.last) {
-    directory.listed = true;
-    --unlisted_directories_;
-    release(message.directory);
-  }
+  if (message.last) directories_.end_listing(directory, message.whole);
 }
 
-void Receiver::check_top_entry(wire::Entry& entry) {
-  using Shape = wire::Begin::Shape;
-  const bool announced =
-      shape_ == Shape::many || (shape_ != Shape::nothing && next_number_ == wire::kTop + 1);
-  if (!announced || !request_.allows(entry.name)) {
+// Throws unless the user asked for this entry.
+Request::Scope Receiver::admit(wire::Number directory, wire::Entry& entry) {
+  check_entry(entry, options_);
+  std::optional<Request::Scope> scope =
+      request_.enter(directories_.scope_of(directory), entry.name);
+  const bool announced = begin_.shape == Shape::many ||
+                         (begin_.shape != Shape::nothing && next_number_ == wire::kTop + 1);
+  const bool is_directory = entry.kind == Kind::directory;
+  if (!scope || (directory == wire::kTop && !announced) ||
+      (!filter_.empty() && !(is_directory && Request::is_implied(*scope)) &&
+       (rename_.empty() || directory == wire::kTop) &&
+       filter_.excludes(relative_path(*directories_.place_of(directory), entry.name),
+                        is_directory))) {
     throw protocol_error(fmt::format("\"{}\" was not asked for", entry.name));
   }
-  if (!rename_.empty()) renamed_from_ = std::exchange(entry.name, rename_);
-}
-
-void Receiver::add_directory(wire::Number number, wire::Number parent, const wire::Entry& entry) {
-  const Directory& above = directories_.at(parent);
-  if (above.depth >= wire::kMaxDepth || directories_.size() >= kMaxOpenDirectories) {
-    throw protocol_error("too many directories are open");
+  if (directory == wire::kTop && !rename_.empty()) {
+    renamed_from_ = std::exchange(entry.name, rename_);
   }
-  ++unlisted_directories_;
-  // One count more than the top has: it must not finish before it has been examined.
-  directories_.emplace(number, Directory{.parent = parent,
-                                         .depth = above.depth + 1,
-                                         .place = make_place(above.place, entry.name),
-                                         .attributes = entry.attributes,
-                                         .unfinished = 2});
+  return std::move(*scope);
 }
 
-void Receiver::open_directory(wire::Number number, const Finding& finding) {
-  using State = Directory::State;
-  Directory& directory = directories_.at(number);
-  directory.state = finding.outcome == Outcome::failed    ? State::failed
-                    : finding.outcome == Outcome::created ? State::created
-                                                          : State::existing;
-  directory.mode = finding.prior.mode;
-  directory.touched = finding.outcome != Outcome::unchanged || directory.mode.has_value();
-  to_examine_.push_back(number);
-}
-
-void Receiver::examine_waiting_pages() {
-  using State = Directory::State;
-  while (!to_examine_.empty()) {
-    const auto found = directories_.find(to_examine_.back());
-    to_examine_.pop_back();
-    if (found == directories_.end()) continue;
-    const State state = found->second.state;
-    if (state == State::unexamined) continue;
-    for (Examination& page : std::exchange(found->second.waiting, {})) {
-      if (state == State::failed) {
-        // The directory's own failure has been reported, and stands for all that is in it.
-        examined(page, std::vector(page.entries.size(), Finding{Outcome::failed}));
-      } else {
-        page.empty = state == State::created;
-        actions_.examine(std::make_shared<const Examination>(std::move(page)));
-      }
-    }
+void Receiver::examined(Examination& page, const std::vector<Finding>& findings) {
+  RDCP_ASSERT(findings.size() == page.items.size());
+  for (std::size_t index = 0; index < findings.size(); ++index) {
+    apply(std::move(page.items[index]), findings[index]);
   }
 }
 
-void Receiver::examined(const Examination& page, const std::vector<Finding>& findings) {
-  RDCP_ASSERT(findings.size() == page.entries.size());
-  --unexamined_pages_;
-  for (std::size_t index = 0; index < findings.size(); ++index) apply(page, index, findings[index]);
-}
-
-void Receiver::apply(const Examination& page, std::size_t index, const Finding& finding) {
-  const wire::Number number = page.first + index;
-  const wire::Entry& entry = page.entries[index];
-  const wire::Number parent = page_of(number)->second.directory;
-  const Outcome outcome = finding.outcome;
+void Receiver::apply(Incoming item, const Finding& finding) {
+  if (finding.outcome == Outcome::compare) return compare(std::move(item), finding.candidate);
+  --undecided_;
+  if (finding.outcome == Outcome::follows)
+    return examine_again(hard_links_.follow(std::move(item)));
 
   if (!finding.problem.operation.empty()) actions_.report(finding.problem);
-  if (outcome == Outcome::created) note_change(*page.directory, entry, Action::copied);
-  if (outcome == Outcome::attributes) note_change(*page.directory, entry, Action::attributes);
-  if (outcome == Outcome::created || outcome == Outcome::needed || outcome == Outcome::failed) {
-    directories_.at(parent).touched = true;
-  }
-  if (entry.kind == wire::Kind::file) tally_.bytes_total += entry.size;
+  item.prior = finding.prior;
+  item.differences = finding.differences;
+  if (item.entry.kind == Kind::directory) directories_.examined(item.number, finding);
+  if (finding.outcome != Outcome::needed) return done(item, finding.outcome);
 
-  if (outcome == Outcome::needed) {
-    ++tally_.needed;
-    tally_.bytes_needed += entry.size;
-    return intake_.add({number, 0, page.directory, entry, finding.prior});
-  }
-  settle(number);
-  if (entry.kind == wire::Kind::directory) {
-    open_directory(number, finding);
-    return release(number);
-  }
-  if (entry.kind == wire::Kind::file)
-    ++(outcome == Outcome::failed ? tally_.failed : tally_.skipped);
-  release(parent);
+  ++tally_.needed;
+  tally_.bytes_needed += item.entry.size;
+  options_.dry_run ? done(item, Outcome::created) : intake_.add(std::move(item));
 }
 
-void Receiver::file_ended(const IncomingFile& file, bool stored) {
-  ++(stored ? tally_.copied : tally_.failed);
-  if (stored) note_change(*file.directory, file.entry, Action::copied);
-  const wire::Number parent = page_of(file.number)->second.directory;
-  settle(file.number);
-  release(parent);
-}
-
-void Receiver::note_change(const Place& directory, const wire::Entry& entry, Action action) {
-  if (!settings_.report_changes) return;
-  const std::string& name = !directory.parent && !rename_.empty() ? renamed_from_ : entry.name;
-  actions_.report_change(
-      {relative_path(directory, name), entry.kind, action, entry.size, entry.target});
-}
-
-std::map<wire::Number, Receiver::OpenPage>::iterator Receiver::page_of(wire::Number entry) {
-  return std::prev(pages_.upper_bound(entry));
-}
-
-void Receiver::settle(wire::Number entry) {
-  const auto page = page_of(entry);
-  if (--page->second.unfinished > 0) return;
-  unsettled_ -= page->second.entries;
-  settled_.pages.push_back(page->first);
-  pages_.erase(page);
-  if (settled_.pages.size() == wire::kMaxListItems) {
-    actions_.send(wire::encode(std::exchange(settled_, {})));
+void Receiver::examine_again(std::vector<Incoming> items) {
+  for (Incoming& item : items) {
+    ++undecided_;
+    const wire::Number directory = ledger_.directory_of(item.number);
+    directories_.examine_again(directory, std::move(item));
   }
 }
 
-// Counts off one thing that the directory waits for, and finishes those that wait for no more.
-void Receiver::release(wire::Number directory) {
-  for (wire::Number number = directory;;) {
-    Directory& current = directories_.at(number);
-    if (--current.unfinished > 0) return;
-    if (std::exchange(current.touched, false) && current.state != Directory::State::failed &&
-        (current.attributes || current.mode)) {
-      current.unfinished = 1;
-      return actions_.finish_directory({number, current.place, current.attributes, current.mode});
+void Receiver::compare(Incoming item, const PlacePtr& candidate) {
+  const std::uint64_t size = item.entry.size;
+  const CopyRange copy{{candidate, item.entry.name}, {0, size}, size, options_.removes_sources()};
+  Comparer::Question question{item.number, copy};
+  question.then = [this, candidate,
+                   item = std::move(item)](const Comparer::Answer& answer) mutable {
+    item.compared.emplace_back(candidate, answer.same);
+    const wire::Number directory = ledger_.directory_of(item.number);
+    directories_.examine_again(directory, std::move(item));
+  };
+  comparer_.ask(std::move(question));
+}
+
+// All that will be written for the entry has been.
+void Receiver::done(const Incoming& item, Outcome outcome) {
+  const wire::Number directory = ledger_.directory_of(item.number);
+  if (is_written(outcome) || outcome == Outcome::failed) directories_.touch(directory);
+  if (is_written(outcome) && options_.stages()) directories_.hold_to_the_end(directory);
+  count(item, outcome);
+  note_change(item, outcome);
+  if (options_.verify && is_in_place(outcome)) return verify(item, outcome);
+  end(item, outcome, is_in_place(outcome));
+}
+
+void Receiver::verify(const Incoming& item, Outcome outcome) {
+  const auto refute = [this, item, outcome](const std::string& cause, const char* remedy) {
+    actions_.report(Error(Status::partial, "verification failed for")
+                        .on(full_path(*item.directory, item.entry.name))
+                        .because(cause)
+                        .hint(remedy));
+    if (is_written(outcome) && options_.stages())
+      actions_.withdraw({item.directory, item.entry.name});
+    if (item.entry.kind == Kind::file) ++tally_.failed;
+    end(item, outcome, false);
+  };
+  const bool file = item.entry.kind == Kind::file;
+  if (options_.dry_run && is_written(outcome) && !(file && item.prior.exists)) {
+    return refute(item.prior.exists ? "it differs from the source" : "it is missing", "");
+  }
+  if (!file) return end(item, outcome, true);
+
+  const std::uint64_t size = item.entry.size;
+  const std::string name = is_written(outcome) && options_.stages()
+                               ? partial_name(item.entry.name, settings_.run)
+                               : item.entry.name;
+  const auto then = [this, item, outcome, refute](const Comparer::Answer& answer) {
+    if (!answer.problem.empty()) return refute(answer.problem, "");
+    if (!answer.same)
+      return refute("its content differs from the source's", "copy it again with -c");
+    ++tally_.verified;
+    if (options_.manifest) {
+      actions_.report_sum({relative_path(*item.directory, item.entry.name), answer.sum});
     }
-    const wire::Number parent = current.parent;
-    directories_.erase(number);
-    if (number == wire::kTop) return;
-    number = parent;
-  }
+    end(item, outcome, true);
+  };
+  const CopyRange copy{{item.directory, name}, {0, size}, size, true};
+  comparer_.ask({item.number, copy, options_.manifest, then});
 }
 
-void Receiver::directory_finished(const Stored& directory) {
-  if (directory.problem) actions_.report(*directory.problem);
-  release(directory.number);
+void Receiver::end(const Incoming& item, Outcome outcome, bool sound) {
+  if (sound && options_.removes_sources() && item.entry.kind != Kind::directory &&
+      !item.prior.device) {
+    // Under another name it is another file, unless the file system ignores case.
+    const bool same_name = ::strcasecmp(rename_.c_str(), renamed_from_.c_str()) == 0;
+    ledger_.allow_removal(item.number, item.prior.exists && same_name);
+  }
+  if (options_.hard_links) {
+    const Leader copy{{item.directory, item.entry.name}, is_written(outcome)};
+    examine_again(hard_links_.ended(item, sound ? std::optional(copy) : std::nullopt));
+  }
+  ledger_.end(item.number);
+}
+
+void Receiver::count(const Incoming& item, Outcome outcome) {
+  if (is_written(outcome) && (item.differences & wire::differs::kAbsent) != 0) {
+    tally_.created.add(item.entry.kind);
+  }
+  if (item.entry.kind != Kind::file) return;
+  ++(outcome == Outcome::created  ? tally_.copied
+     : outcome == Outcome::linked ? tally_.linked
+     : outcome == Outcome::failed ? tally_.failed
+                                  : tally_.skipped);
+}
+
+void Receiver::note_change(const Incoming& item, Outcome outcome) {
+  using Action = wire::Change::Action;
+  if (!settings_.report_changes || !is_in_place(outcome) ||
+      (outcome == Outcome::unchanged && !settings_.report_unchanged)) {
+    return;
+  }
+  const wire::Entry& entry = item.entry;
+  const bool renamed = !item.directory->parent && !rename_.empty();
+  const Location* leader =
+      item.leader && outcome == Outcome::linked ? &item.leader->location : nullptr;
+  actions_.report_change({relative_path(*item.directory, renamed ? renamed_from_ : entry.name),
+                          entry.kind,
+                          outcome == Outcome::created      ? Action::copied
+                          : outcome == Outcome::linked     ? Action::linked
+                          : outcome == Outcome::attributes ? Action::attributes
+                                                           : Action::unchanged,
+                          entry.size, entry.target,
+                          leader != nullptr ? relative_path(*leader->directory, leader->name) : "",
+                          item.differences, entry.attributes.mode, entry.attributes.mtime});
 }
 
 void Receiver::decide_on_lanes() {
-  if (lanes_asked_ || tally_.needed == 0) return;
+  if (lanes_asked_ || intake_.idle()) return;
   // Files that wait for lanes keep their pages unsettled, and would in time stop the walk.
-  const bool large = tally_.bytes_needed >= kSmallJobBytes || unsettled_ >= wire::kEntryWindow / 2;
+  const bool large =
+      tally_.bytes_needed >= kSmallJobBytes || ledger_.unsettled() >= wire::kEntryWindow / 2;
   lanes_asked_ = large || tally_.complete;
   if (lanes_asked_) actions_.need_lanes(!large);
 }
 
+void Receiver::conclude_if_settled() {
+  if (!directories_.all_listed() || directories_.purging() || ledger_.unsettled() > 0) return;
+  stage_ = Stage::concluding;
+  directories_.any_held_to_the_end() ? actions_.conclude(directories_.may_delete())
+                                     : concluded(true);
+}
+
+void Receiver::concluded(bool all_renamed) {
+  stage_ = Stage::ending;
+  ledger_.release_late(all_renamed);
+  directories_.release_at_the_end();
+}
+
 void Receiver::advance() {
-  if (stage_ != Stage::working) return;
-  examine_waiting_pages();
-  tally_.complete = unlisted_directories_ == 0 && unexamined_pages_ == 0;
+  if (stage_ < Stage::working || stage_ == Stage::finished) return;
+  for (bool again = true; std::exchange(again, false);) {
+    comparer_.advance();
+    for (Directories::Ready& ready : directories_.take_ready()) {
+      if (ready.foregone) {
+        // A directory's own failure has been reported, and stands for all that is in it.
+        examined(ready.page, std::vector(ready.page.items.size(), Finding{*ready.foregone}));
+        again = true;
+      } else {
+        actions_.examine(std::make_shared<Examination>(std::move(ready.page)));
+      }
+    }
+  }
+  tally_.complete = directories_.all_listed() && undecided_ == 0;
+  tally_.bytes_resumed = intake_.bytes_resumed();
   decide_on_lanes();
   intake_.advance();
-  if (!settled_.pages.empty()) actions_.send(wire::encode(std::exchange(settled_, {})));
-  if (directories_.empty() && intake_.idle()) {
+  ledger_.flush();
+  if (stage_ == Stage::working) conclude_if_settled();
+  if (stage_ == Stage::ending && directories_.empty()) {
     stage_ = Stage::finished;
     actions_.send(wire::encode(wire::Finished{}));
   }

@@ -1,9 +1,9 @@
 #include "rdcp/transfer/rules.hpp"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "rdcp/crypto/keys.hpp"
 
@@ -22,7 +22,13 @@ bool is_c_string(std::string_view text, std::size_t most_bytes) {
 
 }  // namespace
 
-bool same_time(wire::Timestamp a, wire::Timestamp b) {
+bool same_time(wire::Timestamp a, wire::Timestamp b, std::optional<std::int32_t> window) {
+  if (window && *window < 0) return a == b;
+  if (window) {
+    const std::uint64_t apart = static_cast<std::uint64_t>(std::max(a.seconds, b.seconds)) -
+                                static_cast<std::uint64_t>(std::min(a.seconds, b.seconds));
+    return apart <= static_cast<std::uint64_t>(*window);
+  }
   // What file systems keep: SMB and NTFS, NFSv2 and utimes(), object stores, and the oldest.
   constexpr std::array<std::uint32_t, 4> kTicks{100, 1000, 1'000'000, kSecond};
   const std::uint32_t lower = std::min(a.nanoseconds, b.nanoseconds);
@@ -33,12 +39,18 @@ bool same_time(wire::Timestamp a, wire::Timestamp b) {
           }));
 }
 
+bool is_later(wire::Timestamp a, wire::Timestamp b, std::optional<std::int32_t> window) {
+  if (window > 0) return b.seconds < a.seconds || same_time(a, b, *window - 1);
+  return !same_time(a, b, window) &&
+         std::pair(a.seconds, a.nanoseconds) > std::pair(b.seconds, b.nanoseconds);
+}
+
 bool is_copied(wire::Kind kind, const wire::CopyOptions& options) {
   switch (kind) {
     case wire::Kind::file:
       return true;
     case wire::Kind::directory:
-      return options.recursive;
+      return options.copies_directories() || options.relative;
     case wire::Kind::link:
       return options.links;
     case wire::Kind::char_device:
@@ -51,52 +63,38 @@ bool is_copied(wire::Kind kind, const wire::CopyOptions& options) {
   return false;
 }
 
-std::string partial_name(std::string_view name, std::uint32_t run) {
+std::uint64_t hash_of_name(std::string_view name) {
   const crypto::Tag sum = crypto::checksum(as_bytes(name));
   std::uint64_t hash = 0;
   for (const std::uint8_t byte : std::span(sum).first(sizeof hash)) hash = hash << 8U | byte;
-  return fmt::format(".rdcp-{:016x}-{:08x}.part", hash, run);
+  return hash;
 }
 
-bool is_partial_name(std::string_view name) {
-  return name.size() == 36 && name.starts_with(".rdcp-") && is_hex(name.substr(6, 16)) &&
-         name[22] == '-' && is_hex(name.substr(23, 8)) && name.ends_with(".part");
+std::string partial_name(std::string_view name, std::uint64_t run) {
+  return fmt::format(".rdcp-{:016x}-{:016x}.part", hash_of_name(name), run);
 }
 
-Operand::Operand(std::string_view path) {
-  const std::size_t cut = path.rfind('/') + 1;  // 0 if there is no slash
-  const std::string_view last = path.substr(cut);
-  const bool contents = last.empty() || last == "." || last == "..";
-  directory = contents ? path : path.substr(0, cut);
-  if (directory.empty()) directory = ".";
-  if (!contents) name = last;
-}
-
-Request::Request(const std::vector<std::string>& sources, bool expanded_by_sender) {
-  for (const std::string& source : sources) {
-    const Operand operand(source);
-    contents_ = contents_ || operand.name.empty();
-    names_.insert(operand.name);
-    if (!expanded_by_sender) continue;
-    if (source.starts_with('~') && source == operand.name) {
-      patterns_.emplace_back("*");  // only the sender knows what a home directory is called
-    } else if (operand.name.find_first_of("*?[\\") != std::string::npos) {
-      patterns_.push_back(operand.name);
-    }
+std::optional<PartialName> parse_partial_name(std::string_view name) {
+  if (name.size() != 44 || !name.starts_with(".rdcp-") || !is_hex(name.substr(6, 16)) ||
+      name[22] != '-' || !is_hex(name.substr(23, 16)) || !name.ends_with(".part")) {
+    return std::nullopt;
   }
-}
-
-bool Request::allows(const std::string& name) const {
-  return contents_ || names_.contains(name) ||
-         std::any_of(patterns_.begin(), patterns_.end(), [&](const std::string& pattern) {
-           return ::fnmatch(pattern.c_str(), name.c_str(), pattern == "*" ? 0 : FNM_PERIOD) == 0;
-         });
+  PartialName parts;
+  std::from_chars(&name[6], &name[22], parts.hash, 16);
+  std::from_chars(&name[23], &name[39], parts.run, 16);
+  return parts;
 }
 
 void check_attributes(const wire::Attributes& attributes) {
+  const auto well_named = [](const auto& item) {
+    return is_c_string(item.name, wire::kMaxNameBytes);
+  };
   if (attributes.mode > 07777 || attributes.mtime.nanoseconds >= kSecond ||
       !is_c_string(attributes.user, wire::kMaxNameBytes) ||
-      !is_c_string(attributes.group, wire::kMaxNameBytes)) {
+      !is_c_string(attributes.group, wire::kMaxNameBytes) ||
+      attributes.extended_bytes() > wire::kMaxExtendedBytes ||
+      !std::all_of(attributes.xattrs.begin(), attributes.xattrs.end(), well_named) ||
+      !std::all_of(attributes.acl.begin(), attributes.acl.end(), well_named)) {
     throw protocol_error("an entry's attributes are out of range");
   }
 }
@@ -111,7 +109,7 @@ void check_entry(const wire::Entry& entry, const wire::CopyOptions& options) {
       !is_c_string(entry.target, wire::kMaxTargetBytes)) {
     throw protocol_error(fmt::format("the entry \"{}\" is out of range", name));
   }
-  if (entry.kind == wire::Kind::directory && !options.recursive) {
+  if (entry.kind == wire::Kind::directory && !is_copied(entry.kind, options)) {
     throw protocol_error(fmt::format("the directory \"{}\" was not asked for", name));
   }
   check_attributes(entry.attributes);

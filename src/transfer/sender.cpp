@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "rdcp/transfer/rules.hpp"
 #include "rdcp/wire/chunk.hpp"
 
 namespace rdcp::transfer {
@@ -9,6 +10,14 @@ namespace {
 
 // Every unsettled entry, and many damaged chunks besides.
 constexpr std::size_t kMaxQueuedWants = 8 * wire::kEntryWindow;
+// With the heaviest entry on top of this, a page still fits in a frame.
+constexpr std::size_t kMaxPageWeight = 512;
+
+SourceFile* find_in(std::vector<SourceFile>& files, wire::Number number) {
+  const auto found = std::partition_point(
+      files.begin(), files.end(), [&](const SourceFile& other) { return other.number < number; });
+  return found != files.end() && found->number == number ? &*found : nullptr;
+}
 
 }  // namespace
 
@@ -29,11 +38,15 @@ void Sender::receive(const wire::Frame& frame) {
   switch (frame.type) {
     case wire::Type::wants:
       return queue_wants(wire::decode<wire::Wants>(frame).wants);
+    case wire::Type::probes:
+      return probe(wire::decode<wire::Probes>(frame));
+    case wire::Type::release:
+      return release(wire::decode<wire::Release>(frame));
     case wire::Type::settled:
       for (const wire::Number first : wire::decode<wire::Settled>(frame).pages) settle(first);
       return;
     case wire::Type::finished:
-      if (!walks_.empty() || !pages_.empty()) {
+      if (!walks_.empty() || !unsent_.empty() || !pages_.empty()) {
         throw protocol_error("it finished before it had acknowledged every file");
       }
       stage_ = Stage::finished;
@@ -55,31 +68,93 @@ void Sender::listed(wire::Number directory, Page page) {
   --walk.listings;
   walk.ended = walk.ended || !page.more;
   if (!walk.ended && !std::exchange(walk.large, true)) to_list_.push_back(directory);
-  wire::Entries message{directory, {}, walk.ended && walk.listings == 0};
-  if (message.last) walks_.erase(directory);
-  for (Error& problem : page.problems) actions_.report(std::move(problem));
-
-  const wire::Number first = next_number_;
-  SentPage sent{page.found.size(), {}};
-  for (Found& found : page.found) {
-    const wire::Number number = next_number_++;
-    const wire::Entry& entry = message.entries.emplace_back(std::move(found.entry));
-    if (entry.kind == wire::Kind::directory) queue_walk(number, std::move(found.contents));
-    if (entry.kind == wire::Kind::file) {
-      sent.files.push_back(
-          {number, 0, std::move(found.directory), entry.name, entry.size, found.stamp});
-    }
+  walk.whole = walk.whole && page.whole;
+  for (Error& problem : page.problems) {
+    faulty_ = faulty_ || problem.status == Status::partial;
+    actions_.report(std::move(problem));
   }
-  unsettled_ += sent.entries;
-  if (sent.entries > 0) pages_.emplace(first, std::move(sent));
-  if (!message.entries.empty() || message.last) actions_.send(wire::encode(message));
+
+  UnsentPage next{{directory}};
+  for (Found& found : page.found) {
+    if (next.weight > kMaxPageWeight) unsent_.push_back(std::exchange(next, {{directory}}));
+    next.weight += found.entry.weight();
+    next.found.push_back(std::move(found));
+  }
+  next.message.last = walk.ended && walk.listings == 0;
+  next.message.whole = walk.whole;
+  if (next.message.last) walks_.erase(directory);
+  if (next.message.last || !next.found.empty()) unsent_.push_back(std::move(next));
+}
+
+void Sender::send_pages() {
+  for (; !unsent_.empty() && unsettled_ + unsent_.front().weight <= wire::kEntryWindow;
+       unsent_.pop_front()) {
+    UnsentPage& page = unsent_.front();
+    const wire::Number first = next_number_;
+    const std::size_t stacked = to_list_.size();
+    SentPage sent{page.found.size(), page.weight, {}};
+    for (Found& found : page.found) {
+      const wire::Number number = next_number_++;
+      const wire::Entry& entry = page.message.entries.emplace_back(std::move(found.entry));
+      const bool regular = entry.kind == wire::Kind::file;
+      if (entry.kind == wire::Kind::directory) {
+        queue_walk(number, std::move(found.contents));
+      } else if ((regular || removes_) && !entry.too_new) {
+        sent.files.push_back(
+            {number, 0, std::move(found.directory), entry.name, entry.size, found.stamp, regular});
+      }
+    }
+    // So that subdirectories come off the stack in the order of their names.
+    std::reverse(to_list_.begin() + static_cast<std::ptrdiff_t>(stacked), to_list_.end());
+    unsettled_ += sent.weight;
+    if (sent.entries > 0) pages_.emplace(first, std::move(sent));
+    page.message.faulty = faulty_;
+    actions_.send(wire::encode(page.message));
+  }
 }
 
 void Sender::settle(wire::Number first) {
   const auto page = pages_.extract(first);
   if (!page) throw protocol_error("it acknowledged entries that were never sent");
-  unsettled_ -= page.mapped().entries;
+  unsettled_ -= page.mapped().weight;
+  if (removes_late_) unreleased_[first] = std::move(page.mapped().files);
 }
+
+void Sender::probe(const wire::Probes& message) {
+  if (++digests_ > wire::Probes::kMostUnanswered) throw protocol_error("it ignores its windows");
+  std::vector<SourceRange> ranges;
+  for (const wire::Probes::Probe& probe : message.probes) {
+    const SourceFile* file = find(probe.file, std::nullopt);
+    if (file == nullptr) throw protocol_error("it asks about a file that it has acknowledged");
+    ranges.push_back({*file, probe.range});
+  }
+  actions_.digest(message.batch, std::move(ranges));
+}
+
+void Sender::digested(const wire::Digests& digests) {
+  --digests_;
+  actions_.send(wire::encode(digests));
+}
+
+void Sender::release(const wire::Release& message) {
+  auto settled = unreleased_.extract(message.page);
+  const auto open = pages_.find(message.page);
+  if (!removes_ || (!settled && open == pages_.end()) ||
+      (!message.marker.empty() && !is_partial_name(message.marker))) {
+    throw protocol_error("it asks to remove what it may not");
+  }
+  std::vector<SourceFile> listed =
+      std::exchange(settled ? settled.mapped() : open->second.files, {});
+  std::vector<SourceFile> files;
+  for (const wire::Number number : message.entries) {
+    const SourceFile* file = find_in(listed, number);
+    if (file == nullptr) throw protocol_error("it asks to remove what it may not");
+    files.push_back(*file);
+  }
+  actions_.remove(message.page, std::move(files), message.marker);
+}
+
+void Sender::removed(wire::Number page) { actions_.send(wire::encode(wire::Released{page})); }
 
 void Sender::queue_wants(const std::vector<wire::Want>& wants) {
   if (unsorted_.size() + small_.size() + large_.size() + wants.size() > kMaxQueuedWants) {
@@ -96,21 +171,20 @@ void Sender::queue_wants(const std::vector<wire::Want>& wants) {
 }
 
 // Null for an attempt that has been overtaken, or a file that the Receiver has given up on.
-SourceFile* Sender::find(wire::Number file, std::uint32_t attempt) {
+SourceFile* Sender::find(wire::Number file, std::optional<std::uint32_t> attempt) {
   if (file >= next_number_) throw protocol_error("it wants a file that was not listed");
   auto page = pages_.upper_bound(file);
   if (page == pages_.begin()) return nullptr;
   --page;
   if (file >= page->first + page->second.entries) return nullptr;
 
-  std::vector<SourceFile>& files = page->second.files;
-  const auto found = std::partition_point(
-      files.begin(), files.end(), [&](const SourceFile& other) { return other.number < file; });
-  if (found == files.end() || found->number != file) {
+  SourceFile* found = find_in(page->second.files, file);
+  if (found == nullptr && page->second.files.empty() && removes_) return nullptr;  // released
+  if (found == nullptr || !found->regular) {
     throw protocol_error("it wants the data of something that is not a regular file");
   }
   if (attempt > found->attempt) throw protocol_error("it wants a version that was not listed");
-  return attempt == found->attempt ? &*found : nullptr;
+  return !attempt || attempt == found->attempt ? found : nullptr;
 }
 
 void Sender::pack_gone(std::uint64_t bytes) {
@@ -139,6 +213,7 @@ void Sender::give_word(const Reading& reading) {
 
 void Sender::advance() {
   if (stage_ != Stage::working) return;
+  send_pages();
   start_listings();
   if (chunk_bytes_ == 0) return;
   for (const wire::Want& want : std::exchange(unsorted_, {})) {
@@ -150,7 +225,7 @@ void Sender::advance() {
 }
 
 void Sender::start_listings() {
-  while (!to_list_.empty() && listings_ < limits_.listings &&
+  while (!to_list_.empty() && unsent_.empty() && listings_ < limits_.listings &&
          unsettled_ + (listings_ + 1) * wire::kPageEntries <= wire::kEntryWindow) {
     const wire::Number directory = to_list_.back();
     const auto found = walks_.find(directory);

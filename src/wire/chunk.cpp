@@ -12,8 +12,8 @@ void decode_header(ByteView body, std::size_t payload_bytes, ChunkHeader& header
   decoder(header);
 
   const std::size_t most_extents = header.holds == Holds::pack ? kMaxExtents : 1;
-  if (header.holds > Holds::window_close || header.window >= kWindowsPerLane ||
-      header.extents.empty() || header.extents.size() > most_extents) {
+  if (header.holds > Holds::hole || header.window >= kWindowsPerLane || header.extents.empty() ||
+      header.extents.size() > most_extents) {
     throw protocol_error("a chunk's header is malformed");
   }
   std::uint64_t bytes = 0;

@@ -13,7 +13,7 @@ std::string_view pick(auto value, std::initializer_list<std::string_view> names)
 }  // namespace
 
 std::string_view name_of(Transport transport) {
-  return pick(transport, {"auto", "rdma", "tcp", "tunnel"});
+  return pick(transport, {"auto", "rdma", "tcp", "tunnel", "local"});
 }
 std::string_view name_of(When when) { return pick(when, {"auto", "always", "never"}); }
 std::string_view name_of(Seal seal) { return pick(seal, {"aes-gcm", "gmac", "xxh128"}); }

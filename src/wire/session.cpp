@@ -15,4 +15,21 @@ void check_compatible(const Hello& peer) {
       .hint("upgrade the older of the two");
 }
 
+std::size_t Operands::bytes() const {
+  std::size_t total = 0;
+  for (const auto* list : {&paths, &rules}) {
+    for (const std::string& item : *list) total += 16 + item.size();
+  }
+  return total;
+}
+
+void KindCounts::add(Kind kind) {
+  const bool device = kind == Kind::char_device || kind == Kind::block_device;
+  ++(kind == Kind::file        ? files
+     : kind == Kind::directory ? directories
+     : kind == Kind::link      ? links
+     : device                  ? devices
+                               : specials);
+}
+
 }  // namespace rdcp::wire

@@ -4,14 +4,17 @@ from pathlib import Path
 
 from lab.kernel import Unavailable
 
-from . import emulated, loopback
+from . import emulated, host
 from .race import Bench
 
 WORK = {
-    "file": loopback.file,
-    "memory": loopback.memory,
+    "file": host.file,
+    "local-file": host.local_file,
+    "pipe": host.pipe,
+    "memory": host.memory,
     "rxe": emulated.rxe,
-    "tree": loopback.tree,
+    "tree": host.tree,
+    "local-tree": host.local_tree,
 }
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support.running import route
 from support.sshd import unused_port
-from support.trees import MIB, names, plant, snapshot
+from support.trees import MIB, names, plant, snapshot, visible
 
 PUSH = ["-a", "--transport=tunnel", "source/", "localhost:copy"]
 
@@ -18,13 +18,27 @@ def old_copy():
     """A source, and an older copy that a failure must leave as it is."""
     plant("source", {"file": b"x" * 12 * MIB})
     plant("copy", {"file": "old"})
-    return lambda: names("copy") == ["file"] and Path("copy/file").read_text() == "old"
+    return lambda: visible("copy") == ["file"] and Path("copy/file").read_text() == "old"
 
 
 @pytest.mark.parametrize(
     "arguments, message",
     [
         (["--bogus", "source", "copy"], "--bogus"),
+        (["--exlude=x", "source", "copy"], "did you mean --exclude?"),
+        (["--dry", "source", "copy"], "did you mean --dry-run?"),
+        (["-r", "-delete", "source", "copy"], "did you mean --delete?"),
+        (["-ab", "source", "copy"], "rsync's option -b is not supported"),
+        (["-r", "-P", "2222", "source", "copy"], "-e 'ssh -p 2222'"),
+        (["-r", "-o", "Port=22", "source", "copy"], "-e 'ssh -o Port=22'"),
+        (["--delete", "source/file", "copy"], "needs -r or -d"),
+        (["-a", "--inplace", "--delay-updates", "source", "copy"], "exclude each other"),
+        (["-a", "--chmod=Fq+x", "source", "copy"], '"Fq+x" is not a mode'),
+        (["-a", "--chown=no-such-user", "source", "copy"], 'knows no "no-such-user"'),
+        (["-aR", "source/../source", "copy"], "would lead out"),
+        (["-a", "--delete", "-", "copy"], "cannot use --delete with standard input"),
+        (["--json", "source/file", "-"], "cannot use --json with standard output"),
+        (["-a", "--files-from=missing", "source", "copy"], "cannot read the list"),
         (["-aY", "source", "copy"], "-Y"),
         (["--rsync-path=x", "source", "copy"], "--rdcp-path"),
         (["-a", "source/", ""], "an operand is empty"),
@@ -47,6 +61,26 @@ def test_a_missing_source_is_named_and_the_rest_are_copied(rdcp, way):
     assert '"missing": No such file or directory' in result.err
     assert ("localhost: " in result.err) == (way == "pull")
     assert names("copy") == ["file"]
+
+
+def test_a_private_key_after_dash_i_is_not_uploaded(rdcp):
+    plant(".", {"file": 1, "copy/": ""})
+    subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", "key"], check=True)
+    assert "-e 'ssh -i key'" in rdcp("-ri", "key", "file", "localhost:copy", status=1).err
+    assert names("copy") == []
+
+
+def test_a_source_that_cannot_be_entered_does_not_pass_its_mode_on(rdcp, ordinary, give_away):
+    give_away(plant("source", {"file": 1}), plant("copy", {}))
+    os.chmod("source", 0)
+    rdcp("-a", "source/", "localhost:copy", under=ordinary, status=23)
+    assert os.stat("copy").st_mode & 0o777 == 0o755
+
+
+def test_replacing_files_needs_room_for_only_one_more(rdcp, isolated):
+    plant(".", {"copy/": ""} | {f"source/{n}": 2 * MIB for n in range(10)})
+    under = isolated("mount -t tmpfs -o size=23m none copy; cp source/* copy")
+    assert rdcp("--json", *PUSH, under=under).summary["files_copied"] == 10
 
 
 def test_only_directories_without_recursion_is_a_failure(rdcp):
@@ -157,7 +191,10 @@ def test_a_full_disk_stops_the_copy(rdcp, isolated, entries):
     plant(".", {"copy/": ""} | {f"source/{name}": size for name, size in entries.items()})
     set_up = 'mount -t tmpfs -o size=1m none copy; echo old >copy/file; "$@" || echo $?'
     result = rdcp(
-        *PUSH, under=isolated(f"{set_up}; cat copy/file; ls -A copy | grep part; exit"), status=1
+        "--no-partial",
+        *PUSH,
+        under=isolated(f"{set_up}; cat copy/file; ls -A copy | grep part; exit"),
+        status=1,
     )
     assert result.out == "11\nold\n"
     assert "No space left on device" in result.err

@@ -11,8 +11,9 @@ import termios
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from support.running import run
-from support.trees import MIB, plant
+from support.trees import MIB, plant, sample
 
 COPY = ["-a", "source/", "localhost:copy"]
 # Holds the data up for long enough that progress is due.
@@ -54,12 +55,63 @@ def test_verbose_lists_names_with_control_characters_escaped(rdcp):
 
 def test_a_terminal_gets_a_live_line_that_fits_and_then_a_closing_line():
     plant("source", {"file": 8 * MIB})
-    *live, closing = re.findall(
-        r"\r([^\r\x1b]+)\x1b\[K|\x1b\[K(.+)\r\n", on_terminal(60, *SLOW, *COPY)
+    shown = on_terminal(60, *SLOW, *COPY)
+    assert re.search(r"\r +\d+% .*/8 MiB .*/s .*ssh\x1b\[K", shown)
+    assert re.search(r"\x1b\[KCopied 1 file, 8 MiB in .*\s+through ssh, encrypted\r\n$", shown)
+    assert max(map(len, re.split(r"[\r\n]|\x1b\[K", shown))) < 60
+
+
+def test_a_wide_terminal_gets_a_bar_and_a_log_gets_plain_lines(rdcp):
+    plant("source", {"file": 8 * MIB})
+    assert re.search(r"\r\[#+-+\] +\d+%.* 0/1 files", on_terminal(200, *SLOW, *COPY))
+    logged = rdcp("-I", "--info=progress2", *SLOW, *COPY).out
+    assert re.fullmatch(r"( *\d+% [ -~]+\n)+Copied [ -~]+\n", logged)
+
+
+@pytest.mark.parametrize(
+    "arguments", ["-rl source/", "-l source/", "-rlh localhost:source", "source/b"]
+)
+def test_one_operand_is_listed_as_by_rsync(rdcp, arguments):
+    sample("source")
+    plant("source", {"a.b/x": 1, "a/x": 2, "b": 12345})
+    assert (
+        rdcp(*arguments.split()).out
+        == run(["rsync", "--no-inc-recursive", *arguments.split()]).out
+        != ""
     )
-    assert any(re.match(r".*/8 MiB .*/s .*ssh", line) for line, _ in live)
-    assert all(len(line) < 60 for line, _ in live)
-    assert re.match(r"Copied 1 file, 8 MiB in .* through ssh, encrypted", closing[1])
+
+
+@pytest.mark.parametrize("human", [[], ["-h"], ["-hh"], ["--no-h"]])
+def test_statistics_have_rsyncs_lines(human):
+    sample("source")
+    lines = {}
+    for program in ("rsync", "rdcp"):
+        plant(program, {"old/file": 1, "tool": "#!/bin/sh"})
+        printed = run([program, "-aW", "--stats", "--delete", *human, "source/", program]).out
+        lines[program] = re.findall(
+            r"^(?:Number of|Total .*file size|Literal|Matched).*", printed, re.M
+        )
+    assert lines["rdcp"] == lines["rsync"] and len(lines["rdcp"]) == 8
+
+
+def test_the_help_starts_with_one_screen_of_examples_and_common_options(rdcp):
+    lines = rdcp("--help").out.splitlines()
+    first_screen = "\n".join(lines[:24])
+    assert len(re.findall("^  (rdcp|tar) ", first_screen, re.M)) == 3
+    assert "--delete" in first_screen and "rdcp(1)" in first_screen
+    assert max(map(len, lines)) <= 80
+
+
+@pytest.mark.parametrize(
+    "arguments, notice",
+    [
+        (["-z", *COPY], "ignoring -z"),
+        (["--transport=rdma", "-a", "source/", "copy"], "ignoring --transport"),
+    ],
+)
+def test_an_option_with_no_effect_says_so(rdcp, arguments, notice):
+    plant("source", {"file": 1})
+    assert notice in rdcp(*arguments).err
 
 
 def test_no_color_is_honoured(monkeypatch):

@@ -51,6 +51,16 @@ class Pair:
     series: str = ""
     capture: Path | None = None
 
+    def from_outside(self, near: Shell, far: Shell) -> tuple[str, str, str]:
+        """The value for -e, and the two hosts' names, with which this machine reaches both."""
+        if not self.driver:
+            return "ssh", near.ssh[-1], far.ssh[-1]
+        # Both guests are behind ports on loopback, so the name only picks the port.
+        choose = (
+            f'node1) set -- {shlex.join(near.ssh)} "$@";; *) set -- {shlex.join(far.ssh)} "$@";;'
+        )
+        return f"sh -c 'case $0 in {choose} esac; exec \"$@\"'", "node1", "node2"
+
     def rdcp(self, *arguments: str) -> str:
         return shlex.join(["rdcp", *self.options, *arguments])
 

@@ -1,9 +1,9 @@
 """The real programs, between two hosts, over real sshd and real verbs."""
 
-import json
 from uuid import uuid4
 
 import pytest
+from support.running import Result, run
 
 from .wire import Observer
 
@@ -51,7 +51,7 @@ class Copier:
         digest = receiver.run(f"{DIGEST.format(copy)}; rm -rf {copy}").stdout
         assert result.returncode == 0, result.stderr
         assert digest == self.digests[id(sender)]
-        return json.loads(result.stdout.splitlines()[-1]), result.stderr, traffic
+        return Result(0, result.stdout, "").summary, result.stderr, traffic
 
     def clean_up(self):
         for shell in (self.near, self.far):
@@ -131,6 +131,45 @@ def test_too_little_locked_memory_leads_to_tcp_with_the_remedy(pair, copiers):
     assert (summary["transport"], summary["encrypted"]) == ("tcp", True)
     assert "this host may lock only 64 KiB" in errors and "limits.conf" in errors
     assert not pair.capture or traffic.rdma_bytes == 0
+
+
+def test_a_third_host_has_the_data_go_directly(pair, copiers, build):
+    """This machine has no RDMA, and gives the two no login on each other."""
+    copier = copiers(min(pair.near, key="root".__eq__))
+    shell, near, far = pair.from_outside(copier.near, copier.far)
+    copy = f"{copier.on('disk')}/third"
+    observer = Observer(pair)
+    operands = [f"{near}:{copier.on('memory')}/tree/", f"{far}:{copy}"]
+    summary = run([build / "rdcp", *pair.options, "-a", "--json", "-e", shell, *operands]).summary
+    assert_went_by_rdma(pair, summary, observer.traffic())
+    assert copier.far.output(DIGEST.format(copy)) == copier.digests[id(copier.near)]
+
+
+def test_a_pipe_goes_there_and_back(pair, copiers):
+    copier = copiers(min(pair.near, key="root".__eq__))
+    large, remote = (
+        f"{copier.on('memory')}/tree/large",
+        f"{pair.far_name}:{copier.on('disk')}/piped",
+    )
+    observer = Observer(pair)
+    copier.near.output(f"cat {large} | {pair.rdcp('-', remote)}")
+    copier.near.output(f"{pair.rdcp(remote, '-')} | cmp - {large}")
+    assert observer.traffic().rdma_bytes >= 2 * LARGE_BYTES
+
+
+@pytest.mark.parametrize("options", ["-a", "-aS --verify"])
+def test_a_sparse_source_on_tmpfs_keeps_its_holes(pair, copiers, options):
+    copier = copiers("root")
+    source, copy = f"{copier.on('memory')}/sparse", f"{copier.on('memory')}/sparse{len(options)}"
+    digest = copier.near.output(
+        f"echo a >{source}; truncate -s 9M {source}; echo b >>{source}; cksum <{source}"
+    )
+    copier.near.output(
+        pair.rdcp(*options.split(), "--buffers=mapped", source, f"{pair.far_name}:{copy}")
+    )
+    assert copier.far.output(f"cksum <{copy}") == digest
+    assert int(copier.near.output(f"stat -c %b {source}")) < 100
+    assert (int(copier.far.output(f"stat -c %b {copy}")) < 100) == ("S" in options)
 
 
 def test_the_ordinary_user_has_the_usual_limit(pair):

@@ -1,13 +1,14 @@
 // What the receiving lanes and the file pool would do.
+#include "rdcp/transfer/rules.hpp"
 #include "world.hpp"
 
 namespace rdcp::sim {
 namespace {
 
-using transfer::IncomingFile;
+using transfer::Incoming;
 using Outcome = transfer::Finding::Outcome;
 
-std::string path_of(const IncomingFile& file) {
+std::string path_of(const Incoming& file) {
   return relative_path(*file.directory, file.entry.name);
 }
 
@@ -27,8 +28,11 @@ World::DestinationEnd::DestinationEnd(World& world, transfer::Sender& sender)
     : world_(world),
       sender_(sender),
       limits_{1 + world.below(3), 1 + world.below(8), world.below(64)},
-      receiver(*this, transfer::Request({"source/"}, false),
-               {.options = {.recursive = true, .times = true}, .limits = limits_}) {}
+      request_({"source/"}, false, world.options),
+      receiver(*this, request_, filter_,
+               {.options = world.options,
+                .deletes = world.options.deletion != wire::Deletion::none,
+                .limits = limits_}) {}
 
 void World::DestinationEnd::prepare(wire::Begin /*begin*/) {
   world_.later([this] { receiver.prepared({transfer::make_place(nullptr, ".")}); });
@@ -39,41 +43,141 @@ void World::DestinationEnd::need_lanes(bool /*small*/) {
   world_.later([this] { receiver.intake().lanes_ready(kChunkBytes); });
 }
 
-void World::DestinationEnd::examine(std::shared_ptr<const transfer::Examination> page) {
+transfer::Finding World::DestinationEnd::examine(const transfer::Examination& page,
+                                                 const Incoming& item) {
+  const std::string path = path_of(item);
+  const auto old = world_.destination.find(path);
+  const bool exists = old != world_.destination.end();
+  if (world_.fault(40)) return {.outcome = Outcome::failed, .problem = failure(path)};
+  if (item.entry.kind == wire::Kind::directory) {
+    if (exists) return {Outcome::attributes};
+    touch_parent(world_.destination, path);
+    world_.destination[path] = {true};
+    return {Outcome::created};
+  }
+  if (!exists || old->second.content.size() != item.entry.size) return {Outcome::needed};
+  if (world_.options.checksum && item.compared.empty())
+    return {.outcome = Outcome::compare, .candidate = page.directory};
+  const bool same = world_.options.checksum
+                        ? item.compared.front().second
+                        : old->second.version == item.entry.attributes.mtime.seconds;
+  if (same) old->second.version = item.entry.attributes.mtime.seconds;
+  return {same ? Outcome::unchanged : Outcome::needed, {.exists = true}};
+}
+
+void World::DestinationEnd::examine(std::shared_ptr<transfer::Examination> page) {
   world_.later([=, this] {
     std::vector<transfer::Finding> findings;
-    for (const wire::Entry& entry : page->entries) {
-      const std::string path = relative_path(*page->directory, entry.name);
-      const auto old = world_.destination.find(path);
-      if (world_.fault(40)) {
-        findings.push_back({.outcome = Outcome::failed, .problem = failure(path)});
-      } else if (entry.kind == wire::Kind::directory) {
-        touch_parent(world_.destination, path);
-        world_.destination[path] = {true};
-        findings.push_back({Outcome::created});
-      } else {
-        const bool same = old != world_.destination.end() &&
-                          old->second.version == entry.attributes.mtime.seconds;
-        findings.push_back({same ? Outcome::unchanged : Outcome::needed});
-      }
-    }
+    for (const Incoming& item : page->items) findings.push_back(examine(*page, item));
     world_.later([=, this] { receiver.examined(*page, findings); });
+  });
+}
+
+void World::DestinationEnd::erase(const std::string& path) {
+  require(!world_.source.contains(path), path + " was deleted, though the source has it");
+  touch_parent(world_.destination, path);
+  world_.destination.erase(path);
+}
+
+void World::DestinationEnd::purge(transfer::Purge directory) {
+  world_.later([=, this] {
+    const bool postponed = world_.options.deletion == wire::Deletion::after;
+    for (const auto& [path, node] : Tree(world_.destination)) {
+      const std::string name = path.substr(path.rfind('/') + 1);
+      if (relative_path(*directory.place, name) != path ||
+          std::count(directory.kept.begin(), directory.kept.end(), transfer::hash_of_name(name)) >
+              0) {
+        continue;
+      }
+      postponed ? doomed_.push_back(path) : erase(path);
+    }
+    world_.later([=, this] { receiver.directories().purged(directory.number, true, postponed); });
+  });
+}
+
+void World::DestinationEnd::conclude(bool /*may_delete*/) {
+  world_.later([this] {
+    for (const auto& [path, node] : std::exchange(staged_, {})) {
+      touch_parent(world_.destination, path);
+      world_.commit(path, node);
+    }
+    for (const std::string& path : doomed_) erase(path);
+    world_.later([this] { receiver.concluded(true); });
+  });
+}
+
+void World::DestinationEnd::withdraw(transfer::Location file) {
+  staged_.erase(relative_path(*file.directory, file.name));
+}
+
+void World::DestinationEnd::secure(wire::Number page, transfer::PlacePtr directory, bool mark) {
+  world_.later([=, this] {
+    world_.durable.insert(parent_of(relative_path(*directory, "x")));
+    if (mark) touch_parent(world_.destination, relative_path(*directory, "x"));
+    world_.later([=, this] {
+      receiver.ledger().secured({page, {}}, mark ? transfer::partial_name("/", 0) : "");
+    });
+  });
+}
+
+void World::DestinationEnd::unmark(wire::Number page, transfer::Location marker) {
+  world_.later([=, this] {
+    touch_parent(world_.destination, relative_path(*marker.directory, marker.name));
+    world_.later([=, this] { receiver.ledger().unmarked(page); });
+  });
+}
+
+std::optional<std::string> World::DestinationEnd::content_of(const transfer::Location& file) const {
+  const std::string path = relative_path(*file.directory, file.name);
+  const auto is_hidden_name_of = [&](const std::string& other) {
+    return parent_of(other) == parent_of(path) &&
+           transfer::partial_name(other.substr(other.rfind('/') + 1), 0) == file.name;
+  };
+  for (const auto& [number, partial] : partials_) {
+    if (is_hidden_name_of(path_of(partial->file))) return partial->content;
+  }
+  for (const auto& [other, node] : staged_) {
+    if (is_hidden_name_of(other)) return node.content;
+  }
+  const auto found = world_.destination.find(path);
+  return found == world_.destination.end() ? std::nullopt : std::optional(found->second.content);
+}
+
+void World::DestinationEnd::digest(std::uint64_t batch, std::vector<transfer::CopyRange> ranges) {
+  world_.later([=, this] {
+    wire::Digests answer{batch, {}};
+    for (const transfer::CopyRange& copy : ranges) {
+      const std::optional<std::string> content = content_of(copy.location);
+      answer.digests.push_back(content ? world_.digest(*content, copy.range)
+                                       : wire::Digest{{}, "it is missing"});
+    }
+    world_.later([=, this] { receiver.comparer().digested(answer); });
   });
 }
 
 void World::DestinationEnd::finish_directory(transfer::FinishedDirectory directory) {
   world_.later([=, this] {
-    world_.destination.at(relative_path(*directory.place, "")).version =
-        directory.attributes.value().mtime.seconds;
-    world_.later([=, this] { receiver.directory_finished({directory.number, {}}); });
+    if (directory.attributes) {
+      world_.destination.at(relative_path(*directory.place, "")).version =
+          directory.attributes->mtime.seconds;
+    }
+    world_.later([=, this] { receiver.directories().finished({directory.number, {}}); });
   });
 }
 
-transfer::Stored World::DestinationEnd::put(const IncomingFile& file, std::string_view content) {
+transfer::Stored World::DestinationEnd::put(const Incoming& file, std::string_view content) {
   touch_parent(world_.destination, path_of(file));
   if (world_.fault(40)) return {file.number, failure(path_of(file))};
-  world_.commit(path_of(file), {false, std::string(content), file.entry.attributes.mtime.seconds});
+  const Node node{false, std::string(content), file.entry.attributes.mtime.seconds};
+  world_.options.delay_updates ? void(staged_[path_of(file)] = node)
+                               : world_.commit(path_of(file), node);
   return {file.number, {}};
+}
+
+void World::DestinationEnd::keep(wire::Extent extent) {
+  transfer::Claims& claims = partials_.at(extent.file)->claims;
+  if (!claims.claim(extent.range) || !claims.store(extent.range)) return;
+  world_.later([=, this] { receiver.intake().filled(extent.file, extent.attempt); });
 }
 
 void World::DestinationEnd::store(std::vector<transfer::PackedFile> files,
@@ -86,18 +190,25 @@ void World::DestinationEnd::store(std::vector<transfer::PackedFile> files,
   });
 }
 
-void World::DestinationEnd::open(IncomingFile file) {
+void World::DestinationEnd::open(Incoming file) {
   world_.later([=, this] {
-    transfer::Stored result{file.number, {}};
+    transfer::Opened opened{.result = {file.number, {}},
+                            .hidden_name = transfer::partial_name(file.entry.name, 0)};
     if (world_.fault(40)) {
-      result.problem = failure(path_of(file));
+      opened.result.problem = failure(path_of(file));
     } else {
       touch_parent(world_.destination, path_of(file));
-      partials_[file.number] = std::make_shared<Partial>(
-          Partial{file, transfer::Claims(file.entry.size), std::string(file.entry.size, '?')});
+      // An earlier run may have left some of it, right or wrong.
+      const std::uint64_t size = file.entry.size;
+      std::string content = world_.below(2) == 0 ? world_.source.at(path_of(file)).content : "";
+      content.resize(size, '?');
+      const std::uint64_t start = world_.below(2) * world_.below(size);
+      if (world_.below(3) == 0) opened.kept = {{start, world_.below(2) == 0 ? size - start : 1}};
+      partials_[file.number] =
+          std::make_shared<Partial>(Partial{file, transfer::Claims(size), content});
       require(partials_.size() <= limits_.open_files, "too many files are open");
     }
-    world_.later([=, this] { receiver.intake().opened(result, false); });
+    world_.later([=, this] { receiver.intake().opened(opened); });
   });
 }
 

@@ -20,7 +20,8 @@ std::string path_of(const SourceFile& file) { return relative_path(*file.directo
 }  // namespace
 
 World::SourceEnd::SourceEnd(World& world)
-    : sender(*this, {1 + world.below(4), 1 + world.below(3), 1 + world.below(3), world.below(64)}),
+    : sender(*this, {1 + world.below(4), 1 + world.below(3), 1 + world.below(3), world.below(64)},
+             world.options),
       world_(world) {
   sender.start({wire::Begin::Shape::many, {}}, cursor_for(transfer::make_place(nullptr, ".")));
 }
@@ -51,6 +52,7 @@ void World::SourceEnd::list(wire::Number directory, transfer::CursorPtr cursor) 
            node.directory ? cursor_for(transfer::make_place(listing.place, name)) : nullptr});
     }
     page.more = !listing.names.empty();
+    page.whole = true;
     world_.later([=, this] { sender.listed(directory, page); });
   });
 }
@@ -104,6 +106,29 @@ void World::SourceEnd::stream(SourceFile file, wire::Want want) {
       world_.later([this, reading = check(file)] { sender.streamed(reading); });
     });
   }
+}
+
+void World::SourceEnd::digest(std::uint64_t batch, std::vector<transfer::SourceRange> ranges) {
+  world_.later([=, this] {
+    wire::Digests answer{batch, {}};
+    for (const auto& [file, range] : ranges) {
+      const Node& node = world_.source.at(path_of(file));
+      answer.digests.push_back(stamp_of(node) == file.stamp ? world_.digest(node.content, range)
+                                                            : wire::Digest{{}, "it has changed"});
+    }
+    world_.later([=, this] { sender.digested(answer); });
+  });
+}
+
+void World::SourceEnd::remove(wire::Number page, std::vector<SourceFile> files,
+                              std::string /*marker*/) {
+  world_.later([=, this] {
+    for (const SourceFile& file : files) {
+      if (stamp_of(world_.source.at(path_of(file))) == file.stamp)
+        world_.remove_source(path_of(file));
+    }
+    world_.later([=, this] { sender.removed(page); });
+  });
 }
 
 }  // namespace rdcp::sim

@@ -1,22 +1,33 @@
 #include "world.hpp"
 
+#include "rdcp/crypto/sha256.hpp"
+
 namespace rdcp::sim {
 
 World::World(std::uint64_t seed, Bug planted)
     : bug(planted), random_(seed), faulty_(seed % 4 != 0) {
+  options.checksum = below(4) == 0;
+  options.verify = below(4) == 0;
+  options.delay_updates = below(4) == 0;
+  options.remove_source_files = below(4) == 0;
+  if (below(3) == 0)
+    options.deletion = below(2) == 0 ? wire::Deletion::during : wire::Deletion::after;
   plant("", 0);
 }
 
 void World::plant(const std::string& directory, int depth) {
+  const bool is_old = depth == 0 || destination.contains(parent_of(directory));
+  if (is_old && options.deletion != wire::Deletion::none) destination[directory + "extra"] = {};
   for (std::uint64_t count = below(depth == 0 ? 12 : 6); count > 0; --count) {
     const std::string path = directory + 'n' + std::to_string(count);
     if (depth < 4 && below(4) == 0) {
       source[path] = {true, "", 1};
+      if (is_old && below(2) == 0) destination[path] = {true, "", 2};
       plant(path + '/', depth + 1);
       continue;
     }
     rewrite(path);
-    if (depth == 0 && below(3) == 0) destination[path] = source[path];
+    if (is_old && below(2) == 0) destination[path] = source[path];
     if (below(2) == 0) rewrite(path);
     for (int times = 0; times < 4 && fault(3); ++times) {
       later([this, path] { later([this, path] { later([this, path] { rewrite(path); }); }); });
@@ -25,6 +36,7 @@ void World::plant(const std::string& directory, int depth) {
 }
 
 void World::rewrite(const std::string& path) {
+  if (removed_.contains(path)) return;
   Node& node = source[path];
   if (node.version == 0 || below(2) == 0) {
     node.content.resize(below(2) == 0 ? below(3) : kChunkBytes * (1 + below(5)) - 1 + below(3));
@@ -40,6 +52,21 @@ void World::commit(const std::string& path, const Node& node) {
   require(std::any_of(first, last, [&](const auto& held) { return held.second == node; }),
           path + " was given content that its source never had");
   destination[path] = node;
+}
+
+void World::remove_source(const std::string& path) {
+  require(destination.contains(path) && destination.at(path).content == source.at(path).content &&
+              durable.contains(parent_of(path)),
+          path + " was removed with no durable copy");
+  removed_.insert(path);
+}
+
+wire::Digest World::digest(std::string_view content, Range range) const {
+  if (!range.fits_in(content.size())) return {{}, "it is too short"};
+  crypto::Sha256 hash;
+  if (bug != Bug::ignores_difference)
+    hash.add(as_bytes(content.substr(range.offset, range.length)));
+  return {hash.finish(), {}};
 }
 
 void World::report(const Error& problem) {
@@ -104,6 +131,9 @@ void World::check_result() const {
       return path == failure || path.starts_with(failure + '/');
     });
     if (reported) continue;
+    require(
+        faulty_ || entry.second.directory || removed_.contains(path) == options.remove_source_files,
+        path + " was not removed");
     require(destination.contains(path), path + " is missing, and was not reported");
     require(!entry.second.directory || destination.at(path) == entry.second,
             path + " did not get its time after its children");

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <random>
+#include <set>
 
 #include "rdcp/transfer/claims.hpp"
 #include "rdcp/transfer/receiver.hpp"
@@ -34,7 +35,7 @@ struct Violation : std::runtime_error {
 class World : Pinned {
  public:
   // Faults that no real part has, to show that the checks notice them.
-  enum class Bug { none, ignores_damage, ignores_change };
+  enum class Bug { none, ignores_damage, ignores_change, ignores_difference };
 
   World(std::uint64_t seed, Bug planted);
 
@@ -55,13 +56,19 @@ class World : Pinned {
   void report(const Error& problem);
   void transmit(const wire::ChunkHeader& header, const std::string& payload);
 
+  // The only way that a source goes.
+  void remove_source(const std::string& path);
+  wire::Digest digest(std::string_view content, Range range) const;
+
   const Bug bug;
+  wire::CopyOptions options{.recursive = true, .times = true};
   Tree source;
   Tree destination;
   std::deque<wire::Frame> to_receiver;
   std::deque<wire::Frame> to_sender;
   std::size_t damaged_chunks = 0;
   std::size_t rewrites = 0;
+  std::set<std::string> durable;  // the directories whose names are
 
   class SourceEnd;
   class DestinationEnd;
@@ -77,6 +84,7 @@ class World : Pinned {
   std::vector<std::function<void()>> pending_;
   std::multimap<std::string, Node> versions_;  // all that a source file has ever held
   std::vector<std::string> failed_;
+  std::set<std::string> removed_;
   SourceEnd* sending_ = nullptr;
   DestinationEnd* receiving_ = nullptr;
 };
@@ -93,6 +101,9 @@ class World::SourceEnd final : transfer::Sender::Actions {
   void list(wire::Number directory, transfer::CursorPtr cursor) override;
   void pack(std::vector<transfer::SourceFile> files) override;
   void stream(transfer::SourceFile file, wire::Want want) override;
+  void digest(std::uint64_t batch, std::vector<transfer::SourceRange> ranges) override;
+  void remove(wire::Number page, std::vector<transfer::SourceFile> files,
+              std::string marker) override;
 
   transfer::CursorPtr cursor_for(const transfer::PlacePtr& place) const;
   transfer::Reading check(const transfer::SourceFile& file);
@@ -100,16 +111,16 @@ class World::SourceEnd final : transfer::Sender::Actions {
   World& world_;
 };
 
-class World::DestinationEnd final : transfer::Receiver::Actions {
+class World::DestinationEnd final : transfer::DestinationActions {
  public:
   DestinationEnd(World& world, transfer::Sender& sender);
 
   void arrive(const wire::ChunkHeader& header, const std::string& payload, bool intact);
-  bool has_partial_files() const { return !partials_.empty(); }
+  bool has_partial_files() const { return !partials_.empty() || !staged_.empty(); }
 
  private:
   struct Partial {
-    transfer::IncomingFile file;
+    transfer::Incoming file;
     transfer::Claims claims;
     std::string content;
     int writes = 0;
@@ -119,21 +130,36 @@ class World::DestinationEnd final : transfer::Receiver::Actions {
   void report(Error problem) override { world_.report(problem); }
   void report_change(wire::Change /*change*/) override {}
   void prepare(wire::Begin begin) override;
-  void examine(std::shared_ptr<const transfer::Examination> page) override;
+  void examine(std::shared_ptr<transfer::Examination> page) override;
+  void report_sum(wire::FileSum /*sum*/) override {}
+  void conclude(bool may_delete) override;
+  void withdraw(transfer::Location file) override;
+  void purge(transfer::Purge directory) override;
+  void keep(wire::Extent extent) override;
+  void digest(std::uint64_t batch, std::vector<transfer::CopyRange> ranges) override;
+  void secure(wire::Number page, transfer::PlacePtr directory, bool mark) override;
+  void unmark(wire::Number page, transfer::Location marker) override;
   void finish_directory(transfer::FinishedDirectory directory) override;
   void need_lanes(bool small) override;
   void store(std::vector<transfer::PackedFile> files,
              std::shared_ptr<const Bytes> payload) override;
-  void open(transfer::IncomingFile file) override;
+  void open(transfer::Incoming file) override;
   void commit(wire::Number file) override;
   void discard(wire::Number file) override;
 
-  transfer::Stored put(const transfer::IncomingFile& file, std::string_view content);
+  transfer::Finding examine(const transfer::Examination& page, const transfer::Incoming& item);
+  std::optional<std::string> content_of(const transfer::Location& file) const;
+  void erase(const std::string& path);
+  transfer::Stored put(const transfer::Incoming& file, std::string_view content);
 
   World& world_;
   transfer::Sender& sender_;
   transfer::Intake::Limits limits_;
   std::map<wire::Number, std::shared_ptr<Partial>> partials_;
+  Tree staged_;
+  std::vector<std::string> doomed_;
+  transfer::Request request_;
+  transfer::Filter filter_{{}};
 
  public:
   transfer::Receiver receiver;

@@ -4,10 +4,16 @@ import json
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
+
+from jsonschema import Draft7Validator
 
 Event = dict[str, Any]
 NOBODY = 65534
+DOCS = Path(__file__).parents[2] / "docs"
+SCHEMA = Draft7Validator(json.loads((DOCS / "events.schema.json").read_text()))
 
 
 @dataclass(frozen=True)
@@ -16,12 +22,20 @@ class Result:
     out: str
     err: str
 
+    @cached_property
+    def lines(self) -> list[Event]:
+        """Every line that any test reads as JSON is held to the documented schema."""
+        events: list[Event] = [json.loads(line) for line in self.out.splitlines()]
+        for event in events:
+            SCHEMA.validate(event)
+        return events
+
     def events(self, kind: str) -> list[Event]:
-        return [event for event in map(json.loads, self.out.splitlines()) if event["event"] == kind]
+        return [event for event in self.lines if event["event"] == kind]
 
     @property
     def summary(self) -> Event:
-        last: Event = json.loads(self.out.splitlines()[-1])
+        last = self.lines[-1]
         assert last["event"] == "summary" and last["exit_code"] == self.status, last
         return last
 

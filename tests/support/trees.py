@@ -56,18 +56,35 @@ def content_of(path: Path, status: os.stat_result) -> object:
     return os.readlink(path) if stat.S_ISLNK(status.st_mode) else status.st_rdev
 
 
+def attributes_of(path: Path) -> dict[str, bytes]:
+    """Extended attributes, ACLs among them."""
+    found = os.listxattr(path, follow_symlinks=False)
+    return {name: os.getxattr(path, name, follow_symlinks=False) for name in found}
+
+
 def snapshot(root: Path | str) -> dict[str, tuple[object, ...]]:
-    """Times that a copy left to the clock all read "recent"."""
+    """Times that a copy left to the clock all read "recent". Of several hard links, each gives the
+    first one's name."""
     root = Path(root)
     found: dict[str, tuple[object, ...]] = {}
-    for path in [root, *root.rglob("*")] if os.path.lexists(root) else []:
-        status = path.lstat()
-        time = status.st_mtime_ns if status.st_mtime < 1_700_000_000 else "recent"
-        owner = status.st_uid, status.st_gid
-        entry = stat.filemode(status.st_mode), owner, time, content_of(path, status)
-        found[str(path.relative_to(root))] = entry
+    first_names: dict[int, str] = {}
+    for path in sorted([root, *root.rglob("*")]) if os.path.lexists(root) else []:
+        name, status = str(path.relative_to(root)), path.lstat()
+        found[name] = (
+            stat.filemode(status.st_mode),
+            (status.st_uid, status.st_gid),
+            status.st_mtime_ns if status.st_mtime < 1_700_000_000 else "recent",
+            content_of(path, status),
+            attributes_of(path),
+            first_names.setdefault(status.st_ino, name),
+        )
     return found
 
 
 def names(root: Path | str) -> list[str]:
     return sorted(str(path.relative_to(root)) for path in Path(root).rglob("*"))
+
+
+def visible(root: Path | str) -> list[str]:
+    """The names, without rdcp's partial files."""
+    return [name for name in names(root) if not name.endswith(".part")]

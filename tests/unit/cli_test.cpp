@@ -34,7 +34,7 @@ TEST(Options, ApplyInOrder) {
 
 TEST(Options, LeaveOperandsAsTheyAre) {
   const Command command = parse_command({"a,b", "--", "-v", "c d", "e"});
-  EXPECT_EQ(command.source_paths, (Words{"a,b", "-v", "c d"}));
+  EXPECT_EQ(command.operands.paths, (Words{"a,b", "-v", "c d"}));
   EXPECT_FALSE(command.display.verbose);
 }
 
@@ -52,10 +52,30 @@ TEST(Options, ABadValueIsNamed) {
   }
 }
 
+TEST(Options, AFileListChangesTheDefaultsWhereverItStands) {
+  const Command listed = parse_command({"--files-from=x", "-a", "a", "b"});
+  EXPECT_TRUE(listed.copy.relative && listed.copy.dirs && !listed.copy.recursive);
+  const Command changed = parse_command({"-ra", "--no-R", "--files-from=x", "a", "b"});
+  EXPECT_TRUE(!changed.copy.relative && changed.copy.recursive);
+}
+
+TEST(Options, RatesAreInKibibytesAndAgesInSeconds) {
+  EXPECT_EQ(parse_command({"--bwlimit=1.5", "a", "b"}).lanes.bytes_per_second, 1536U);
+  EXPECT_EQ(parse_command({"--bwlimit=2m", "a", "b"}).lanes.bytes_per_second, 2 * kMiB);
+  EXPECT_EQ(parse_command({"--min-age=1.5m", "a", "b"}).copy.min_age_seconds, 90U);
+  EXPECT_EQ(parse_command({"-@-1", "a", "b"}).copy.modify_window, -1);
+}
+
+TEST(Options, AnIpVersionIsPassedOnToSshAlone) {
+  EXPECT_EQ(parse_command({"-6", "a", "b"}).shell, (Words{"ssh", "-6"}));
+  EXPECT_EQ(parse_command({"-4", "-e", "other", "a", "b"}).shell, Words{"other"});
+}
+
 TEST(Sizes, TakeRsyncsSuffixes) {
   EXPECT_EQ(parse_size("1.5m"), 1536 * kKiB);
   EXPECT_EQ(parse_size("2KiB"), 2048U);
   EXPECT_EQ(parse_size("2kB"), 2000U);
+  EXPECT_EQ(parse_size("1.5mb-1"), 1'499'999U);
   for (const char* text : {"", "K", "-1", "1X", "nan", "99999999P"}) {
     EXPECT_THROW(parse_size(text), Error) << text;
   }

@@ -1,5 +1,6 @@
 #include <latch>
 
+#include "engine/lanes/throttle.hpp"
 #include "rdcp/base/mapping.hpp"
 #include "rdcp/engine/file_pool.hpp"
 #include "support/testing.hpp"
@@ -34,6 +35,15 @@ TEST(FilePool, WidensUntilBlockedCallsRunTogether) {
   run_until([&] { return !pool.tune(Clock::now()); }, [](PollSet& set) { set.stay_awake(); });
   all_running.wait();
   EXPECT_TRUE(all_running.try_wait());
+}
+
+TEST(Throttle, KeepsOneScheduleAndSavesLittleFromAPause) {
+  using namespace std::chrono_literals;
+  engine::Throttle throttle(1000);
+  const Time start = Clock::now();
+  EXPECT_EQ(throttle.book(500, start), start + 500ms);
+  EXPECT_EQ(throttle.book(500, start), start + 1s);
+  EXPECT_GT(throttle.book(1000, start + 60s), start + 60900ms);
 }
 
 TEST(TruncationGuard, TurnsABusErrorIntoAFlag) {

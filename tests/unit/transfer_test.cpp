@@ -1,5 +1,6 @@
 #include "rdcp/transfer/claims.hpp"
 #include "rdcp/transfer/credits.hpp"
+#include "rdcp/transfer/request.hpp"
 #include "rdcp/transfer/rules.hpp"
 #include "support/testing.hpp"
 
@@ -64,14 +65,51 @@ TEST(PartialNames, HaveOneLengthAndAreRecognised) {
   EXPECT_FALSE(is_partial_name(".rdcp-notes.part"));
 }
 
+// Empty if the Sender may not list the path; otherwise whether all that is in it is asked for.
+std::optional<bool> asks_for(const Request& request, const std::vector<std::string>& path) {
+  std::optional<Request::Scope> scope = request.top();
+  for (const std::string& name : path) {
+    if (scope) scope = request.enter(*scope, name);
+  }
+  return scope ? std::optional(scope->whole) : std::nullopt;
+}
+
 TEST(Requests, AllowOnlyWhatTheUserNamed) {
-  const Request request({"a/file", "logs/*.txt"}, true);
-  EXPECT_TRUE(request.allows("file"));
-  EXPECT_TRUE(request.allows("x.txt"));
-  EXPECT_FALSE(request.allows(".profile.txt"));
-  EXPECT_FALSE(request.allows(".ssh"));
-  EXPECT_FALSE(Request({"*.txt"}, false).allows("x.txt"));
-  EXPECT_TRUE(Request({"directory/"}, true).allows("anything"));
+  const Request request({"a/file", "logs/*.txt"}, true, {});
+  EXPECT_EQ(asks_for(request, {}), false);
+  EXPECT_TRUE(asks_for(request, {"file"}));
+  EXPECT_TRUE(asks_for(request, {"x.txt"}));
+  EXPECT_FALSE(asks_for(request, {".profile.txt"}));
+  EXPECT_FALSE(asks_for(request, {".ssh"}));
+  EXPECT_FALSE(asks_for(Request({"*.txt"}, false, {}), {"x.txt"}));
+  EXPECT_EQ(asks_for(Request({"directory/"}, true, {.recursive = true}), {"a", "b"}), true);
+  EXPECT_FALSE(asks_for(Request({"directory/"}, true, {.dirs = true}), {"a", "b"}));
+}
+
+TEST(Requests, AllowNoDeletionInTheDirectoriesOnTheWayToASource) {
+  const Request request({"/x/./a/b"}, false, {.recursive = true, .relative = true});
+  EXPECT_EQ(asks_for(request, {"a"}), false);
+  EXPECT_EQ(asks_for(request, {"a", "b"}), true);
+  EXPECT_FALSE(asks_for(request, {"a", "c"}));
+  EXPECT_FALSE(asks_for(request, {"x"}));
+}
+
+TEST(Patterns, FollowRsyncsRules) {
+  const auto matches = [](const char* pattern, const char* path, bool directory = false) {
+    return Pattern(pattern).matches(path, directory);
+  };
+  EXPECT_TRUE(matches("b/c", "a/b/c") && !matches("b/c", "ab/c") && !matches("/b/c", "a/b/c"));
+  EXPECT_TRUE(matches("a/**", "x/a/b/c") && !matches("a/*", "a/b/c") &&
+              !matches("a/**", "a", true));
+  EXPECT_TRUE(matches("a/***", "a", true) && matches("a/***", "a/b") && !matches("a/***", "a"));
+  EXPECT_TRUE(matches("**/a", "a") && matches("[[:digit:]]?", "x/1a") && !matches("[a", "[a"));
+  EXPECT_TRUE(matches("a\\b", "a\\b") && matches("a\\*", "a*") && !matches("a\\*", "ab"));
+}
+
+TEST(Patterns, ManyStarsDoNotMakeMatchingExplode) {
+  std::string pattern;
+  for (int count = 0; count < 100; ++count) pattern += "**a";
+  EXPECT_FALSE(Pattern(pattern + "b*").matches(std::string(4000, 'a'), false));
 }
 
 TEST(Entries, ANameThatLeadsElsewhereIsRefused) {

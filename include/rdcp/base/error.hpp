@@ -21,6 +21,7 @@ enum class Status : std::uint8_t {
   interrupted = 20,
   partial = 23,
   vanished = 24,
+  delete_limit = 25,
   timeout = 30,
 };
 

@@ -63,7 +63,8 @@ class PollSet {
  public:
   void add(int fd, short events = POLLIN) { fds_.push_back({fd, events, 0}); }
   // Makes the next wait() return at once, as there is work that no descriptor will announce.
-  void stay_awake() { awake_ = true; }
+  void stay_awake() { wake_within(Duration::zero()); }
+  void wake_within(Duration time) { soonest_ = std::min(time, soonest_.value_or(time)); }
   // Sleeps until a descriptor is ready or the time is up, and empties the set.
   void wait(std::optional<Duration> at_most = std::nullopt);
   // As the last wait() found it.
@@ -72,7 +73,7 @@ class PollSet {
  private:
   std::vector<pollfd> fds_;
   std::vector<pollfd> polled_;
-  bool awake_ = false;
+  std::optional<Duration> soonest_;
 };
 
 }  // namespace rdcp

@@ -1,16 +1,28 @@
 #pragma once
 
 #include "rdcp/cli/operand.hpp"
-#include "rdcp/wire/options.hpp"
+#include "rdcp/wire/session.hpp"
 
 namespace rdcp::cli {
 
 // What is shown, and how.
 struct Display {
   bool verbose = false;
+  bool names = false;
+  bool itemize = false;
+  bool unchanged = false;
+  bool listing = false;
+  bool stats = false;
   bool quiet = false;
-  bool progress = false;
+  std::optional<bool> progress;  // by default, on a terminal
   bool json = false;
+  std::uint32_t human = 1;  // as rsync counts -h: 0 is plain digits, 2 and 3 have units
+  bool dry_run = false;
+  bool deletes = false;
+  bool pushes = false;
+  bool stdout_is_data = false;
+
+  bool shows_changes() const { return json || listing || (!quiet && (names || itemize)); }
 };
 
 // One command line, understood.
@@ -18,9 +30,14 @@ struct Command {
   enum class Task : std::uint8_t { copy, serve, help, version };
   Task task = Task::copy;
 
-  Location source;  // where all the sources are; its path is not used
-  std::vector<std::string> source_paths;
+  Location source;  // where all the sources are; its path matters only with --files-from
+  wire::Operands operands;
   Location destination;
+  bool from_stdin = false;
+  bool to_stdout = false;
+  std::optional<Location> files_from;
+  bool from0 = false;
+  std::string manifest;
 
   wire::CopyOptions copy;
   wire::LaneOptions lanes;
@@ -29,17 +46,22 @@ struct Command {
   std::vector<std::string> shell{"ssh"};
   std::string program = "rdcp";
   std::uint32_t timeout_seconds = 120;
+  std::vector<Error> notices;  // of options that this copy has no use for
 
   bool local() const { return !source.remote() && !destination.remote(); }
 };
 
-// Takes the arguments after the program's name, and defaults from the environment. Throws a usage
-// error.
+// Takes the arguments after the program's name, and defaults from the environment. It reads files
+// of patterns, but not the list of --files-from. Throws a usage error.
 Command parse_command(const std::vector<std::string>& arguments);
+
+// Makes the sources those that the list of --files-from names. `path` is a local file, or "-".
+void read_file_list(const std::string& path, Command& command);
 
 std::string help_text();
 
 // A number with one of rsync's suffixes: K, M, G, T, P and KiB are powers of 1024; KB of 1000.
+// "+1" or "-1" may follow.
 std::uint64_t parse_size(const std::string& text);
 
 }  // namespace rdcp::cli

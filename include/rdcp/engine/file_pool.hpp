@@ -54,6 +54,7 @@ class FilePool : Pinned {
 
   void submit(Task task);
   // For a task to call before each file. It drives the width, the heartbeat and busy_with().
+  // Once the pool is stopping it throws, and not an Error, so that a long task ends.
   void working_on(const transfer::PlacePtr& directory, std::string_view name);
 
   // Adjusts the width. Returns how soon to call it again, if there is work waiting.
@@ -95,7 +96,7 @@ class FilePool : Pinned {
   std::deque<Task> tasks_;
   std::list<Worker> workers_;
   std::size_t running_ = 0;
-  bool stopped_ = false;
+  std::atomic<bool> stopped_ = false;
 };
 
 }  // namespace rdcp::engine

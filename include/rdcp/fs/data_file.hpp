@@ -39,6 +39,14 @@ class DataFile : Pinned {
   const std::string& path() const { return path_; }
   int buffered_fd() const { return fd_; }
   bool on_tmpfs() const { return tmpfs_; }
+  bool must_be_direct() const { return policy_.forced() && direct_works_; }
+  bool has_holes() const { return has_holes_; }
+  // The part at the start of `range` that is all hole, or all data.
+  struct Stretch {
+    std::uint64_t length = 0;
+    bool hole = false;
+  };
+  Stretch stretch_at(Range range);
   // A sample says that reading this needs no disk.
   bool in_memory(Range range) const;
 
@@ -53,10 +61,27 @@ class DataFile : Pinned {
   Fd direct_;
   std::atomic<bool> direct_works_ = false;
   bool tmpfs_ = false;
+  bool has_holes_ = false;
+  std::mutex mutex_;
+  Range known_data_;  // finding the end of data can take time in proportion to its length
   dev_t device_ = 0;
   std::string path_;
   DirectPolicy& policy_;
 };
+
+// How zeros are stored.
+enum class Zeros : std::uint8_t {
+  written,
+  skipped,  // the file is new, and has holes wherever it is not written
+  punched,  // it may hold old data there
+};
+
+bool has_zero_block(ByteView data);
+// These throw an Error without a path.
+void write_at(int fd, std::uint64_t offset, ByteView data, Zeros zeros = Zeros::written);
+// To something that cannot seek, such as a pipe.
+void write_in_order(int fd, ByteView data);
+void store_zeros(int fd, Range range, Zeros zeros);
 
 // Keeps one lane's dirty pages few: each buffered write is sent to the disk at once, and waited for
 // a fixed number of writes later. A failure here is reported by the sync before the rename.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "rdcp/fs/examiner.hpp"
 #include "rdcp/fs/partial_file.hpp"
 
 namespace rdcp::fs {
@@ -9,31 +10,31 @@ namespace rdcp::fs {
 class Destination : Pinned {
  public:
   // `sync_batch` is how many files may be held open, to be synced together.
-  Destination(DirectoryCache& directories, Metadata& metadata, std::size_t sync_batch);
+  Destination(DirectoryCache& directories, Metadata& metadata, const transfer::Filter& filter,
+              Witness witness, std::size_t sync_batch);
 
-  // Decides, as rsync does, whether `path` is the directory to copy into or the name of the copy.
-  transfer::Prepared prepare(const std::string& path, const wire::Begin& begin);
-  transfer::Finding examine(const transfer::Examination& page, const wire::Entry& entry);
-  std::vector<transfer::Stored> store(const std::vector<transfer::PackedFile>& files,
-                                      const Progress& progress);
-  std::unique_ptr<PartialFile> create(const transfer::IncomingFile& file);
+  HiddenNames& hidden() { return hidden_; }
+  Remover& remover() { return remover_; }
+  Examiner& examiner() { return examiner_; }
+
+  std::vector<transfer::Stored> store(const std::vector<transfer::PackedFile>& files);
+  std::unique_ptr<PartialFile> create(const transfer::Incoming& file);
   transfer::Stored finish(const transfer::FinishedDirectory& directory);
+  // Makes the names in a directory, and the way to it, durable. Returns a marker's name if asked to
+  // make one. Throws an Error that costs the removal of its sources.
+  std::string secure(const transfer::PlacePtr& directory, std::optional<wire::Number> marker);
+  void unmark(const transfer::Location& marker);
+  // False if a delayed rename failed.
+  bool conclude(bool may_delete);
 
  private:
-  struct Spot;
-
-  transfer::Finding examine_file(const Spot& spot);
-  transfer::Finding examine_directory(const Spot& spot);
-  transfer::Finding examine_other(const Spot& spot);
-  transfer::Finding update(const Spot& spot);
-  transfer::Finding enter(int parent, const char* name, const Stat& status,
-                          const std::optional<wire::Attributes>& attributes);
-  transfer::Finding make_directory(int parent, const char* name, mode_t mode);
-
   DirectoryCache& directories_;
   Metadata& metadata_;
+  Witness witness_;
   std::size_t sync_batch_;
-  std::uint32_t run_ = 0;  // keeps this run's hidden names apart from another's
+  HiddenNames hidden_;
+  Remover remover_;
+  Examiner examiner_;
 };
 
 }  // namespace rdcp::fs

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <dirent.h>
+
 #include <functional>
 #include <list>
 #include <mutex>
@@ -14,8 +16,24 @@ using DirectoryFd = std::shared_ptr<const Fd>;
 // Told of each entry as work on it starts.
 using Progress = std::function<void(const transfer::PlacePtr& directory, std::string_view name)>;
 
-// Opens a Place one component at a time, following no link, and keeps the most recently used. Any
-// thread may call it. The descriptors are O_PATH: they serve the *at() calls and nothing else.
+// Reads the names in a directory. Its errors have no path.
+class NameStream {
+ public:
+  explicit NameStream(int directory);
+
+  // Null at the end. Never "." or "..".
+  const char* next();
+
+ private:
+  Handle<DIR, closedir> stream_;
+};
+
+// Makes a directory's names durable.
+void sync_directory(int directory, const char* name = ".");
+
+// Opens a Place one component at a time, following no link unasked, and keeps the most recently
+// used. Any thread may call it. The descriptors are O_PATH: they serve the *at() calls and nothing
+// else.
 class DirectoryCache : Pinned {
  public:
   explicit DirectoryCache(std::size_t capacity) : capacity_(capacity) {}

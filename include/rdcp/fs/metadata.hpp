@@ -3,11 +3,12 @@
 
 #include <sys/stat.h>
 
+#include <map>
 #include <mutex>
 #include <unordered_map>
 
 #include "rdcp/transfer/source.hpp"
-#include "rdcp/wire/options.hpp"
+#include "rdcp/wire/session.hpp"
 
 namespace rdcp::fs {
 
@@ -24,21 +25,36 @@ dev_t native_device_number(std::uint64_t number);
 wire::Identity identity_of(int directory, const char* name);
 bool same_identity(const wire::Identity& a, const wire::Identity& b);
 
+// Empty if there is nothing of that name. Throws an Error without a path.
+std::optional<Stat> look_up(int directory, const char* name, bool follow = false);
+inline bool same_inode(const Stat& a, const Stat& b) {
+  return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+// An open file, or a name in an open directory.
+struct Node {
+  int fd = -1;
+  const char* name = nullptr;
+  bool follow = false;
+};
+
+// Extended attributes by name, ACLs among them. One without a value is to be removed.
+using Extended = std::map<std::string, std::optional<std::string>>;
+
 // The attributes that something at the destination should be given. An empty one is left alone.
 struct Settings {
   std::optional<uid_t> uid;
   std::optional<gid_t> gid;
   std::optional<mode_t> mode;
   std::optional<wire::Timestamp> mtime;
+  Extended extended;
+  bool mode_is_restored = false;  // it is right now, but the chown will clear its set-ID bits
 
-  // Only those that `current` does not have already.
-  Settings missing_from(const Stat& current) const;
-  bool empty() const { return !uid && !gid && !mode && !mtime; }
+  wire::Differences differences() const;
 };
 
-// These throw an Error without a path. With a name, no link is followed.
-void apply(const Settings& settings, int fd);
-void apply(const Settings& settings, int directory, const char* name);
+// Throws an Error without a path.
+void apply(const Settings& settings, Node node);
 
 // Translates attributes under the user's options. Owners go by name, as in rsync, since two hosts
 // may number them differently. Any thread may call it.
@@ -46,8 +62,13 @@ class Metadata : Pinned {
  public:
   explicit Metadata(wire::CopyOptions options);
 
-  wire::Attributes describe(const Stat& status);
+  wire::Attributes describe(const Stat& status, Node node);
   Settings settings_for(const wire::Attributes& attributes, wire::Kind kind);
+  // Those of the settings that the node does not have already.
+  Settings lacking(Settings settings, const Stat& status, Node node) const;
+  // For the receiving end. Throws if --chown names someone unknown here, and returns a notice if
+  // this user may not do as it says.
+  std::optional<Error> resolve_chown();
 
   const wire::CopyOptions& options() const { return options_; }
   bool is_root() const { return root_; }
@@ -55,11 +76,18 @@ class Metadata : Pinned {
  private:
   template <class Key, class Value>
   Value remembered(std::unordered_map<Key, Value>& cache, const Key& key,
-                   Value (*look_up)(const Key&));
+                   Value (*find)(const Key&));
+
+  std::string name_of(std::uint32_t id, bool user);
+  std::uint32_t id_of(const std::string& name, std::uint32_t id, bool user);
+  bool may_give(gid_t gid) const;
+  bool manages(std::string_view extended_name, bool receiving) const;
 
   wire::CopyOptions options_;
   bool root_;
   std::vector<gid_t> own_groups_;
+  std::optional<std::uint32_t> chown_uid_;
+  std::optional<std::uint32_t> chown_gid_;
 
   std::mutex mutex_;
   std::unordered_map<std::uint32_t, std::string> user_names_;

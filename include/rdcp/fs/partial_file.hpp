@@ -1,8 +1,7 @@
 #pragma once
 
-#include "rdcp/fs/directory_cache.hpp"
-#include "rdcp/fs/metadata.hpp"
-#include "rdcp/transfer/destination.hpp"
+#include "rdcp/fs/data_file.hpp"
+#include "rdcp/fs/hidden_names.hpp"
 
 namespace rdcp::fs {
 
@@ -10,18 +9,27 @@ namespace rdcp::fs {
 // Returns one that costs only this file.
 Error unless_fatal(Error error, std::string path);
 
-// A regular file under its hidden name. Unless it is committed, it is removed. One thread uses it
-// at a time. Its errors have no path.
+// A regular file that is being written: under its hidden name, or under its own with --inplace or
+// if it is a device. A hidden one is removed unless it is committed or kept. One thread uses it at
+// a time. Its errors have no path.
 class PartialFile : Pinned {
  public:
-  PartialFile(DirectoryFd directory, transfer::IncomingFile file, Metadata& metadata,
-              std::uint32_t run);
-  ~PartialFile() { remove(); }
+  PartialFile(DirectoryFd directory, transfer::Incoming file, Metadata& metadata,
+              HiddenNames& hidden);
+  ~PartialFile();
 
-  void write(ByteView data);
-  // Makes room for the whole file. False if the file system cannot promise that it is there.
-  bool reserve();
+  // For a small file or a pipe: the next bytes.
+  void append(ByteView data);
   void start_sync();
+
+  // For a large file. Takes over what an earlier run left of it, and returns where that has data.
+  std::vector<Range> adopt();
+  // Gives it its full length. True if it has the room for that too.
+  bool reserve(bool allocate);
+  Zeros zeros() const;
+  // With --partial, it now stays for the next run if this one fails.
+  void keep() { kept_ = metadata_.options().partial; }
+
   // Sets the attributes, syncs if asked, closes and renames. If only an attribute could not be set,
   // the file is committed all the same, and that error is thrown afterwards.
   void commit(bool sync);
@@ -29,16 +37,28 @@ class PartialFile : Pinned {
 
   int fd() const { return fd_.get(); }
   int directory() const { return directory_->get(); }
-  const std::string& hidden_name() const { return hidden_name_; }
-  const transfer::IncomingFile& file() const { return file_; }
+  const std::string& current_name() const {
+    return hidden_name_.empty() ? file_.entry.name : hidden_name_;
+  }
+  const transfer::Incoming& file() const { return file_; }
   std::string path() const { return full_path(*file_.directory, file_.entry.name); }
 
  private:
+  void open_in_place(mode_t mode);
+  void set_length(std::uint64_t length);
+  bool take_over(const std::string& leftover);
+
   DirectoryFd directory_;
-  transfer::IncomingFile file_;
+  transfer::Incoming file_;
+  Metadata& metadata_;
+  HiddenNames& hidden_;
   Settings settings_;
-  std::string hidden_name_;  // empty once there is nothing to remove
+  std::string hidden_name_;  // empty if there is nothing to remove
+  std::vector<std::string> leftovers_;
   Fd fd_;
+  std::optional<std::uint64_t> appended_ = 0;  // empty for a large file
+  bool holds_old_data_ = false;
+  std::atomic<bool> kept_ = false;
 };
 
 }  // namespace rdcp::fs

@@ -31,6 +31,10 @@ class Reader : Pinned {
   // After the last read. `read_error` is the errno of one that failed, or ENODATA for a short one.
   transfer::Reading check(const transfer::SourceFile& file, int fd, int read_error);
 
+  wire::Digest digest(const transfer::SourceRange& source, const Progress& progress);
+  // For --remove-source-files, as wire::Release describes. Throws an Error that costs one file.
+  void remove(const transfer::SourceFile& file, const std::string& marker);
+
  private:
   Fd open_file(const transfer::SourceFile& file, int directory);
   transfer::Reading compare(const transfer::SourceFile& file, int fd);

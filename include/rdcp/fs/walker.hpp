@@ -2,8 +2,12 @@
 
 #include "rdcp/fs/directory_cache.hpp"
 #include "rdcp/fs/metadata.hpp"
+#include "rdcp/transfer/request.hpp"
 
 namespace rdcp::fs {
+
+class Listing;
+struct Mention;
 
 // Lists the sources, a page at a time. Any number of threads may call it, also on one cursor.
 //
@@ -11,27 +15,51 @@ namespace rdcp::fs {
 // rsync, a directory then takes precedence over anything else, and otherwise the first source does.
 class Walker : Pinned {
  public:
+  // One source that has been looked for.
+  struct Source {
+    std::string path;
+    std::optional<Error> problem;
+    bool usable = false;
+    bool directory = false;
+  };
+
   struct Start {
     wire::Begin begin;
     transfer::CursorPtr top;
     std::vector<Error> problems;
   };
 
-  Walker(DirectoryCache& directories, Metadata& metadata, Progress progress)
-      : directories_(directories), metadata_(metadata), progress_(std::move(progress)) {}
+  // With a `base`, as --files-from has, sources are relative to it.
+  Walker(DirectoryCache& directories, Metadata& metadata, const transfer::Filter& filter,
+         std::optional<std::string> base, Progress progress)
+      : directories_(directories),
+        metadata_(metadata),
+        filter_(filter),
+        base_(std::move(base)),
+        progress_(std::move(progress)) {}
 
-  Start start(const std::vector<std::string>& sources);
+  Source look_for(std::string path);
+  Start start(const std::vector<Source>& sources);
   transfer::Page list(transfer::Cursor& cursor, const wire::Identity& destination);
 
  private:
-  class Listing;
-  struct Name;
+  struct Sighting;
 
-  void look_at(const Name& name, const Listing& listing, const wire::Identity& destination,
-               transfer::Page& page);
+  std::string under_base(const std::string& path) const;
+  wire::Begin::Shape shape_of(const Listing& top);
+  // As list(), with empty directories.
+  transfer::Page read(Listing& listing, const wire::Identity& destination);
+  void look_at(const Mention& mention, const wire::Identity& destination, Sighting& sighting);
+  void enter(const Mention& mention, const Stat& status, Sighting& sighting);
+  wire::Entry describe(const std::string& name, const Stat& status, Node node);
+  bool holds_files(const transfer::Found& directory, const wire::Identity& destination,
+                   std::vector<Error>& problems);
 
   DirectoryCache& directories_;
   Metadata& metadata_;
+  const wire::CopyOptions& options_ = metadata_.options();
+  const transfer::Filter& filter_;
+  std::optional<std::string> base_;
   Progress progress_;
 };
 

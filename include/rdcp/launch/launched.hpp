@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "rdcp/wire/channel.hpp"
+#include "rdcp/engine/end.hpp"
 
 namespace rdcp::launch {
 
@@ -29,8 +29,8 @@ class Launched : Pinned {
   virtual bool await_exit(Time deadline) = 0;
 };
 
-// On a thread of this process.
-std::unique_ptr<Launched> launch_here();
+// On a thread of this process. The shortcut is null unless the other end is one too.
+std::unique_ptr<Launched> launch_here(std::shared_ptr<engine::Shortcut> shortcut);
 
 struct Login {
   std::vector<std::string> shell;  // ssh, and its options

@@ -7,49 +7,83 @@
 
 #include "rdcp/transfer/place.hpp"
 #include "rdcp/wire/chunk.hpp"
+#include "rdcp/wire/session.hpp"
 
 namespace rdcp::transfer {
+
+struct Location {
+  PlacePtr directory;
+  std::string name;
+};
 
 // What an entry's name held when it was examined.
 struct Prior {
   bool exists = false;
-  bool device = false;  // named by the user as the destination: written to, never replaced
+  bool device = false;         // named by the user as the destination: written to, never replaced
+  bool old_directory = false;  // an earlier run may have left a partial file in it
   // The mode to end with where the source's is not kept: that of a file which is replaced, or of a
   // directory which had to be made writable.
   std::optional<std::uint32_t> mode;
 };
 
-// The result of examining one entry. All but regular files are made there and then.
+// The copy that the other names of a hard-linked source are linked to.
+struct Leader {
+  Location location;
+  bool rewritten = false;  // by this run, so under its hidden name if updates are delayed
+};
+
+// An entry on its way through the Receiver.
+struct Incoming {
+  wire::Number number = 0;
+  std::uint32_t attempt = 0;
+  PlacePtr directory;
+  wire::Entry entry;
+  Prior prior;
+  wire::Differences differences = 0;
+  // The directories whose file of this name has been compared with the source, and if it matched.
+  std::vector<std::pair<PlacePtr, bool>> compared;
+  bool follower = false;  // another name of the same source came first
+  std::optional<Leader> leader;
+};
+
+// The result of examining one entry. All but a regular file's content is made there and then.
 struct Finding {
-  enum class Outcome : std::uint8_t { unchanged, attributes, created, needed, ignored, failed };
+  enum class Outcome : std::uint8_t {
+    unchanged,
+    attributes,
+    created,
+    linked,   // to its leader, or to its like under --link-dest
+    needed,   // its content must be sent
+    compare,  // with the file in `candidate`; then it is examined again
+    follows,  // it is examined again once it has a leader
+    left,     // an option says to leave it, with all that is in it
+    ignored,  // its kind is not copied
+    failed,
+  };
   Outcome outcome = Outcome::unchanged;
   Prior prior;
+  wire::Differences differences = 0;
+  PlacePtr candidate;
   Error problem;  // if it failed or was ignored
 };
 
 // Where the top directory's entries go.
 struct Prepared {
   PlacePtr top;
+  std::vector<PlacePtr> bases;  // of --link-dest
   Finding finding;
   std::string rename;  // if not empty, the one entry takes this name
   wire::Identity identity;
+  std::vector<Error> notices;
 };
 
+// Some entries of one directory.
 struct Examination {
-  wire::Number first = 0;
   PlacePtr directory;
-  bool empty = false;    // this run made the directory, so there is nothing to compare with
-  bool by_user = false;  // the one entry has the name that the user gave
-  std::vector<wire::Entry> entries;
-};
-
-// One attempt at a regular file.
-struct IncomingFile {
-  wire::Number number = 0;
-  std::uint32_t attempt = 0;
-  PlacePtr directory;
-  wire::Entry entry;
-  Prior prior;
+  std::vector<PlacePtr> bases;  // its counterparts under --link-dest
+  bool empty = false;           // this run made the directory, so there is nothing to compare with
+  bool by_user = false;         // the one entry has the name that the user gave
+  std::vector<Incoming> items;
 };
 
 // The checked payload of a chunk of small files.
@@ -59,7 +93,7 @@ struct Pack {
 };
 
 struct PackedFile {
-  IncomingFile file;
+  Incoming file;
   ByteView data;  // within the pack's payload
 };
 
@@ -68,11 +102,84 @@ struct Stored {
   std::optional<Error> problem;
 };
 
+struct Opened {
+  Stored result;
+  bool no_room = false;
+  bool may_map = false;
+  std::string hidden_name;
+  std::vector<Range> kept;  // in order: where a partial file from an earlier run has data
+};
+
+// A range of a file at the destination, to be hashed.
+struct CopyRange {
+  Location location;
+  Range range;
+  std::uint64_t size = 0;  // that the file must have
+  bool from_disk = false;  // sync it, and do not believe the page cache
+};
+
+// A directory from which to delete what the source does not have.
+struct Purge {
+  wire::Number number = 0;
+  PlacePtr place;
+  // Sorted hashes of the source's names, which take a tenth of the room. A collision spares a file.
+  std::vector<std::uint64_t> kept;
+};
+
 struct FinishedDirectory {
   wire::Number number = 0;
   PlacePtr place;
   std::optional<wire::Attributes> attributes;
   std::optional<std::uint32_t> mode;  // as in Prior
+  bool sweep = false;  // all its names are settled, so any partial file in it is of no more use
+};
+
+// What the Receiver and its parts have done for them. No action may call back before it returns.
+class DestinationActions {
+ public:
+  virtual void send(wire::Frame frame) = 0;
+  virtual void report(Error problem) = 0;
+  virtual void report_change(wire::Change change) = 0;
+  virtual void report_sum(wire::FileSum sum) = 0;
+  // At most once, and only if there is data to move. Answered by Intake::lanes_ready().
+  virtual void need_lanes(bool small) = 0;
+
+  // Finds or makes the destination. Answered by Receiver::prepared().
+  virtual void prepare(wire::Begin begin) = 0;
+  // Answered by Receiver::examined().
+  virtual void examine(std::shared_ptr<Examination> page) = 0;
+  // Renames what was delayed, then deletes what was, if allowed. Answered by Receiver::concluded().
+  virtual void conclude(bool may_delete) = 0;
+  // Removes a file that was waiting to be renamed.
+  virtual void withdraw(Location file) = 0;
+
+  // Answered by Directories::purged().
+  virtual void purge(Purge directory) = 0;
+  // Answered by Directories::finished().
+  virtual void finish_directory(FinishedDirectory directory) = 0;
+
+  // Writes and commits small files. Answered by Intake::pack_stored().
+  virtual void store(std::vector<PackedFile> files, std::shared_ptr<const Bytes> payload) = 0;
+  // Makes the partial file, and lets the lanes write to it. Answered by Intake::opened().
+  virtual void open(Incoming file) = 0;
+  // Counts a range of it as written, which may lead to Intake::filled().
+  virtual void keep(wire::Extent extent) = 0;
+  // Gives it its name. Answered by Intake::committed().
+  virtual void commit(wire::Number file) = 0;
+  // Removes it. Answered by Intake::discarded().
+  virtual void discard(wire::Number file) = 0;
+
+  // Answered by Comparer::digested().
+  virtual void digest(std::uint64_t batch, std::vector<CopyRange> ranges) = 0;
+
+  // Makes the directory's names durable, and a marker in it if asked. Answered by
+  // Ledger::secured().
+  virtual void secure(wire::Number page, PlacePtr directory, bool mark) = 0;
+  // Answered by Ledger::unmarked().
+  virtual void unmark(wire::Number page, Location marker) = 0;
+
+ protected:
+  ~DestinationActions() = default;
 };
 
 }  // namespace rdcp::transfer

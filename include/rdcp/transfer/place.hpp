@@ -14,9 +14,10 @@ struct Place {
   PlacePtr parent;
   // One component. Without a parent it is a path from the user, and links in it are followed.
   std::string name;
+  bool follow = false;  // the user allows this component to be a link
 };
 
-PlacePtr make_place(PlacePtr parent, std::string name);
+PlacePtr make_place(PlacePtr parent, std::string name, bool follow = false);
 
 // For messages only: files are reached through directory descriptors.
 std::string full_path(const Place& directory, std::string_view name = {});

@@ -2,45 +2,32 @@
 #pragma once
 
 #include <string>
-#include <unordered_set>
-#include <vector>
 
 #include "rdcp/wire/files.hpp"
 #include "rdcp/wire/options.hpp"
 
 namespace rdcp::transfer {
 
-// Equal to the precision that both sides keep. A zero fraction means whole seconds.
-bool same_time(wire::Timestamp a, wire::Timestamp b);
+// Equal to the precision that both sides keep, where a zero fraction means whole seconds. With a
+// window, by rsync's rule: whole seconds that far apart, or to the nanosecond if it is negative.
+bool same_time(wire::Timestamp a, wire::Timestamp b, std::optional<std::int32_t> window = {});
+// For -u. As in rsync, a time within the window counts as later.
+bool is_later(wire::Timestamp a, wire::Timestamp b, std::optional<std::int32_t> window);
 
 bool is_copied(wire::Kind kind, const wire::CopyOptions& options);
 
+std::uint64_t hash_of_name(std::string_view name);
+
 // The hidden name under which a file is written. Its length is fixed, so it fits wherever the
 // file's own name does.
-std::string partial_name(std::string_view name, std::uint32_t run);
-bool is_partial_name(std::string_view name);
+std::string partial_name(std::string_view name, std::uint64_t run);
 
-// A path cut before its last component, by rsync's trailing-slash rule.
-struct Operand {
-  explicit Operand(std::string_view path);
-
-  std::string directory;
-  std::string name;  // empty if the path stands for the contents of `directory`
+struct PartialName {
+  std::uint64_t hash = 0;
+  std::uint64_t run = 0;
 };
-
-// The names that may appear in the top directory, given the sources that the user asked for.
-class Request {
- public:
-  Request(const std::vector<std::string>& sources, bool expanded_by_sender);
-
-  bool allows(const std::string& name) const;
-  bool includes_contents() const { return contents_; }
-
- private:
-  bool contents_ = false;
-  std::unordered_set<std::string> names_;
-  std::vector<std::string> patterns_;
-};
+std::optional<PartialName> parse_partial_name(std::string_view name);
+inline bool is_partial_name(std::string_view name) { return parse_partial_name(name).has_value(); }
 
 // These throw a protocol error for what no honest Sender lists.
 void check_entry(const wire::Entry& entry, const wire::CopyOptions& options);

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "rdcp/transfer/source.hpp"
+#include "rdcp/wire/options.hpp"
 
 namespace rdcp::transfer {
 
@@ -25,6 +26,10 @@ class Sender : Pinned {
     virtual void pack(std::vector<SourceFile> files) = 0;
     // Puts the range on the lanes, then checks the file again. Answered by streamed().
     virtual void stream(SourceFile file, wire::Want want) = 0;
+    // Answered by digested().
+    virtual void digest(std::uint64_t batch, std::vector<SourceRange> ranges) = 0;
+    // Removes those that are unchanged, and do not lie beside `marker`. Answered by removed().
+    virtual void remove(wire::Number page, std::vector<SourceFile> files, std::string marker) = 0;
 
    protected:
     ~Actions() = default;
@@ -38,7 +43,11 @@ class Sender : Pinned {
     std::uint64_t pack_bytes = 0;  // one pack is always allowed
   };
 
-  Sender(Actions& actions, Limits limits) : actions_(actions), limits_(limits) {}
+  Sender(Actions& actions, Limits limits, const wire::CopyOptions& options)
+      : actions_(actions),
+        limits_(limits),
+        removes_(options.removes_sources()),
+        removes_late_(removes_ && options.stages()) {}
 
   void start(const wire::Begin& begin, CursorPtr top);
   void lanes_ready(std::uint32_t chunk_bytes) { chunk_bytes_ = chunk_bytes; }
@@ -47,6 +56,8 @@ class Sender : Pinned {
   void not_packed(const Reading& reading) { give_word(reading); }
   void pack_gone(std::uint64_t bytes);
   void streamed(const Reading& reading);
+  void digested(const wire::Digests& digests);
+  void removed(wire::Number page);
   void advance();
 
   // Known by the time of the first listing.
@@ -61,24 +72,38 @@ class Sender : Pinned {
     std::size_t listings = 0;
     bool large = false;  // it has more than one page, and stays on the stack until it ends
     bool ended = false;
+    bool whole = true;
+  };
+
+  // Listed, and waiting for room in the window.
+  struct UnsentPage {
+    wire::Entries message;  // without its entries
+    std::vector<Found> found;
+    std::size_t weight = 0;
   };
 
   struct SentPage {
     std::size_t entries = 0;
+    std::size_t weight = 0;
     std::vector<SourceFile> files;  // by number
   };
 
   void queue_walk(wire::Number directory, CursorPtr cursor);
   void queue_wants(const std::vector<wire::Want>& wants);
+  void send_pages();
+  void probe(const wire::Probes& message);
+  void release(const wire::Release& message);
   void settle(wire::Number first);
   void give_word(const Reading& reading);
   void start_listings();
   void start_packs();
   void start_streams();
-  SourceFile* find(wire::Number file, std::uint32_t attempt);
+  SourceFile* find(wire::Number file, std::optional<std::uint32_t> attempt);
 
   Actions& actions_;
   Limits limits_;
+  bool removes_;
+  bool removes_late_;  // only after their pages are settled
   Stage stage_ = Stage::starting;
   wire::Identity destination_;
   std::uint32_t chunk_bytes_ = 0;
@@ -87,10 +112,14 @@ class Sender : Pinned {
   std::vector<wire::Number> to_list_;
   std::map<wire::Number, Walk> walks_;
   std::size_t listings_ = 0;
+  std::deque<UnsentPage> unsent_;
+  bool faulty_ = false;
 
   wire::Number next_number_ = wire::kTop + 1;
   std::map<wire::Number, SentPage> pages_;
   std::size_t unsettled_ = 0;
+  std::map<wire::Number, std::vector<SourceFile>> unreleased_;  // of settled pages
+  std::size_t digests_ = 0;
 
   std::deque<wire::Want> unsorted_;  // wants can overtake the news that the lanes are ready
   std::deque<wire::Want> small_;

@@ -15,8 +15,13 @@ struct Stamp {
   std::uint64_t size = 0;
   wire::Timestamp mtime;
   wire::Timestamp ctime;
+  std::uint64_t links = 0;
 
-  bool operator==(const Stamp&) const = default;
+  // Making or removing another name of the file moves its ctime, as the copy itself may do.
+  bool operator==(const Stamp& other) const {
+    return inode == other.inode && size == other.size && mtime == other.mtime &&
+           (ctime == other.ctime || links != other.links);
+  }
 };
 
 // How far a directory has been listed. The Sender only holds it and hands it back.
@@ -37,9 +42,10 @@ struct Page {
   std::vector<Found> found;
   std::vector<Error> problems;
   bool more = false;
+  bool whole = false;  // the directory's own contents are listed, not just some names in it
 };
 
-// One attempt at a regular file.
+// One attempt at a regular file; or anything else but a directory, which can only be removed.
 struct SourceFile {
   wire::Number number = 0;
   std::uint32_t attempt = 0;
@@ -47,6 +53,12 @@ struct SourceFile {
   std::string name;
   std::uint64_t size = 0;  // differs from the stamp's where stat lies, as in procfs
   Stamp stamp;
+  bool regular = true;
+};
+
+struct SourceRange {
+  SourceFile file;
+  Range range;
 };
 
 // How reading a SourceFile ended.

@@ -23,6 +23,7 @@ struct ChunkHeader {
     window_open,   // no payload: asks for a window onto the one extent
     window_part,   // one extent, whose payload went straight into the window
     window_close,  // no payload: nothing more will be written to the window
+    hole,          // no payload: the one extent is all zeros
   };
   Holds holds{};
   std::vector<Extent> extents;

@@ -1,7 +1,7 @@
 // Messages between the Sender and the Receiver.
 //
-//   Sender:    Begin, then Entries and Word
-//   Receiver:  Ready, then Wants and Settled, and last Finished
+//   Sender:    Begin, then Entries, Word, Digests and Released
+//   Receiver:  Ready, then Wants, Probes, Release and Settled, and last Finished
 #pragma once
 
 #include "rdcp/wire/frame.hpp"
@@ -13,10 +13,11 @@ using Number = std::uint64_t;
 constexpr Number kTop = 0;
 
 constexpr std::size_t kPageEntries = 128;
-// Entries that may be sent and not yet settled.
+// The weight of the entries that may be sent and not yet settled. Most entries weigh 1.
 constexpr std::size_t kEntryWindow = 16384;
 constexpr std::size_t kMaxNameBytes = 255;
 constexpr std::size_t kMaxTargetBytes = 4095;
+constexpr std::size_t kMaxExtendedBytes = kMiB;  // of one entry's extended attributes and ACLs
 constexpr std::uint32_t kMaxDepth = 4096;
 constexpr std::uint64_t kMaxFileBytes = std::numeric_limits<std::int64_t>::max();
 
@@ -30,6 +31,24 @@ struct Timestamp {
   void fields(auto& io) { io(seconds, nanoseconds); }
 };
 
+struct Xattr {
+  std::string name;
+  std::string value;
+
+  void fields(auto& io) { io(name, value); }
+};
+
+// One entry of a POSIX ACL, with Linux's numbers for the tag and the permissions.
+struct AclEntry {
+  bool inherited = false;  // it belongs to the default ACL
+  std::uint16_t tag = 0;
+  std::uint16_t permissions = 0;
+  std::uint32_t id = 0;
+  std::string name;  // empty where the number is to be used
+
+  void fields(auto& io) { io(inherited, tag, permissions, id, name); }
+};
+
 struct Attributes {
   std::uint32_t mode = 0;  // permission bits only
   Timestamp mtime;
@@ -37,8 +56,26 @@ struct Attributes {
   std::uint32_t gid = 0;
   std::string user;  // empty where the number is to be used
   std::string group;
+  std::vector<Xattr> xattrs;
+  std::vector<AclEntry> acl;
 
-  void fields(auto& io) { io(mode, mtime, uid, gid, user, group); }
+  void fields(auto& io) { io(mode, mtime, uid, gid, user, group, xattrs, acl); }
+  // No less than the encoded size of the last two.
+  std::size_t extended_bytes() const {
+    std::size_t bytes = 0;
+    for (const Xattr& xattr : xattrs) bytes += 16 + xattr.name.size() + xattr.value.size();
+    for (const AclEntry& entry : acl) bytes += 16 + entry.name.size();
+    return bytes;
+  }
+};
+
+// With -H: which of the source's files an entry is a name of.
+struct Inode {
+  std::uint64_t device = 0;
+  std::uint64_t number = 0;
+  std::uint64_t links = 0;
+
+  void fields(auto& io) { io(device, number, links); }
 };
 
 struct Entry {
@@ -48,18 +85,11 @@ struct Entry {
   Attributes attributes;
   std::string target;        // of a link
   std::uint64_t device = 0;  // of a device: major << 32 | minor
+  std::optional<Inode> inode;
+  bool too_new = false;  // for --min-age: it is listed only so that it is not deleted
 
-  void fields(auto& io) { io(name, kind, size, attributes, target, device); }
-};
-
-// What the sources amount to, which decides whether DEST names a directory or the copy itself.
-struct Begin {
-  static constexpr Type kType = Type::begin;
-  enum class Shape : std::uint8_t { nothing, one_file, one_empty_directory, many };
-  Shape shape{};
-  std::optional<Attributes> top;  // of the first source given with a trailing slash
-
-  void fields(auto& io) { io(shape, top); }
+  void fields(auto& io) { io(name, kind, size, attributes, target, device, inode, too_new); }
+  std::size_t weight() const { return 1 + attributes.extended_bytes() / (2 * kKiB); }
 };
 
 // Recognises a directory from another process, even on another host that shares its file system.
@@ -70,6 +100,19 @@ struct Identity {
   Timestamp birth;
 
   void fields(auto& io) { io(kernel, device, inode, birth); }
+};
+
+// What the sources amount to, which decides whether DEST names a directory or the copy itself.
+struct Begin {
+  static constexpr Type kType = Type::begin;
+  enum class Shape : std::uint8_t { nothing, one_file, one_empty_directory, many };
+  Shape shape{};
+  std::optional<Attributes> top;  // of the first source given with a trailing slash
+  bool faulty = false;            // a source failed, so nothing may be deleted
+  std::vector<Identity> sources;  // directories that must survive, should they lie in DEST
+  std::uint64_t top_size = 0;     // for a listing
+
+  void fields(auto& io) { io(shape, top, faulty, sources, top_size); }
 };
 
 struct Ready {
@@ -85,8 +128,10 @@ struct Entries {
   Number directory = kTop;
   std::vector<Entry> entries;
   bool last = false;
+  bool whole = false;   // on the last page: the source has nothing else there
+  bool faulty = false;  // something could not be listed, so nothing more may be deleted
 
-  void fields(auto& io) { io(directory, entries, last); }
+  void fields(auto& io) { io(directory, entries, last, whole, faulty); }
 };
 
 // Asks for data, and promises room for it. A file no longer than a chunk is answered with one
@@ -119,6 +164,58 @@ struct Word {
   Attributes attributes;
 
   void fields(auto& io) { io(file, attempt, says, size, attributes); }
+};
+
+using Sha256 = std::array<std::uint8_t, 32>;
+
+// Asks for the digests of some ranges, for -c, --verify and resuming. Answered by Digests.
+struct Probes {
+  static constexpr Type kType = Type::probes;
+  static constexpr std::size_t kMostUnanswered = 64;
+  struct Probe {
+    Number file = 0;
+    Range range;
+
+    void fields(auto& io) { io(file, range); }
+  };
+  std::uint64_t batch = 0;
+  std::vector<Probe> probes;
+
+  void fields(auto& io) { io(batch, probes); }
+};
+
+struct Digest {
+  Sha256 sum{};
+  std::string problem;  // why there is no sum
+
+  void fields(auto& io) { io(sum, problem); }
+};
+
+struct Digests {
+  static constexpr Type kType = Type::digests;
+  std::uint64_t batch = 0;
+  std::vector<Digest> digests;
+
+  void fields(auto& io) { io(batch, digests); }
+};
+
+// For --remove-source-files: these entries of a page are durable at the destination. Until the
+// answer, their directory there holds a file called `marker`, if that is not empty. A Sender that
+// finds it beside a source knows that the two are one file, whatever path or host it came by.
+struct Release {
+  static constexpr Type kType = Type::release;
+  Number page = 0;
+  std::vector<Number> entries;
+  std::string marker;
+
+  void fields(auto& io) { io(page, entries, marker); }
+};
+
+struct Released {
+  static constexpr Type kType = Type::released;
+  Number page = 0;
+
+  void fields(auto& io) { io(page); }
 };
 
 // The acknowledgement: each entry of these pages, named by their first numbers, is stored, skipped

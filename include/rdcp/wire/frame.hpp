@@ -27,6 +27,15 @@ enum class Type : std::uint8_t {
   word = 36,
   settled = 37,
   finished = 38,
+  probes = 39,
+  digests = 40,
+  release = 41,
+  released = 42,
+
+  // pipe.hpp.
+  pipe_open = 48,
+  pipe_taken = 49,
+  pipe_end = 50,
 
   // lanes.hpp.
   need_lanes = 64,

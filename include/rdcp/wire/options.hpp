@@ -2,13 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "rdcp/base/basics.hpp"
 
 namespace rdcp::wire {
 
-enum class Transport : std::uint8_t { automatic, rdma, tcp, tunnel };
+enum class Transport : std::uint8_t { automatic, rdma, tcp, tunnel, local };
 enum class When : std::uint8_t { automatic, always, never };
 enum class Seal : std::uint8_t { aes_gcm, gmac, xxh128 };
 enum class Buffers : std::uint8_t { automatic, pool, mapped };
@@ -26,21 +28,104 @@ constexpr std::uint32_t kMaxMetadataThreads = 256;
 constexpr std::uint32_t kMinChunkBytes = 128 * kKiB;
 constexpr std::uint32_t kMaxChunkBytes = 8 * kMiB;  // the largest message that is safe on any NIC
 
-// What is kept.
+// One clause of --chmod.
+struct ModeEdit {
+  bool files = true;  // and all else that is not a directory
+  bool directories = true;
+  std::uint32_t clear = 0;
+  std::uint32_t set = 0;
+  std::uint32_t set_if_executable = 0;
+  // As in g=u: the bits of this class (0700, 070 or 07) go to those of `copy_to`.
+  std::uint32_t copy_from = 0;
+  std::uint32_t copy_to = 0;
+  bool copy_clears = false;
+
+  void fields(auto& io) {
+    io(files, directories, clear, set, set_if_executable, copy_from, copy_to, copy_clears);
+  }
+};
+
+enum class Deletion : std::uint8_t { none, before, during, after };
+constexpr std::size_t kMaxLinkDestinations = 20;
+
+// What the copy means. The names follow rsync's options.
 struct CopyOptions {
+  // What is kept.
   bool recursive = false;
+  bool dirs = false;
   bool links = false;
+  bool copy_links = false;
+  bool keep_dirlinks = false;
   bool perms = false;
   bool times = false;
+  bool omit_dir_times = false;
   bool group = false;
   bool owner = false;
   bool devices = false;
   bool specials = false;
+  bool hard_links = false;
+  bool sparse = false;
+  bool xattrs = false;
+  bool acls = false;
   bool numeric_ids = false;
+  std::vector<ModeEdit> chmod;
+  std::string chown_user;
+  std::string chown_group;
+
+  // What is chosen.
+  bool relative = false;
+  std::uint32_t one_file_system = 0;  // 2 leaves out the mount points too
+  bool prune_empty_dirs = false;
+  bool ignore_missing_args = false;
+  std::uint64_t min_size = 0;
+  std::optional<std::uint64_t> max_size;
+  std::uint64_t min_age_seconds = 0;
+
+  // What is skipped.
+  bool update = false;
+  bool checksum = false;
+  bool ignore_times = false;
+  bool size_only = false;
+  std::optional<std::int32_t> modify_window;
+  bool existing = false;
+  bool ignore_existing = false;
+  std::vector<std::string> link_dest;
+
+  // What is removed.
+  Deletion deletion = Deletion::none;
+  bool delete_excluded = false;
+  std::optional<std::uint64_t> max_delete;
+  bool remove_source_files = false;
+
+  // How it is written.
+  bool dry_run = false;
+  bool list_only = false;  // a dry run with no destination
+  bool mkpath = false;
+  bool inplace = false;
+  bool partial = true;
+  bool delay_updates = false;
+  bool fsync = false;
+  bool verify = false;
+  bool manifest = false;
 
   void fields(auto& io) {
-    io(recursive, links, perms, times, group, owner, devices, specials, numeric_ids);
+    io(recursive, dirs, links, copy_links, keep_dirlinks, perms, times, omit_dir_times, group,
+       owner, devices, specials, hard_links, sparse, xattrs, acls, numeric_ids, chmod, chown_user,
+       chown_group);
+    io(relative, one_file_system, prune_empty_dirs, ignore_missing_args, min_size, max_size,
+       min_age_seconds);
+    io(update, checksum, ignore_times, size_only, modify_window, existing, ignore_existing,
+       link_dest);
+    io(deletion, delete_excluded, max_delete, remove_source_files);
+    io(dry_run, list_only, mkpath, inplace, partial, delay_updates, fsync, verify, manifest);
   }
+
+  bool copies_directories() const { return recursive || dirs; }
+  bool removes_sources() const { return remove_source_files && !dry_run; }
+  bool stages() const { return delay_updates && !dry_run; }
+  bool syncs() const { return fsync || remove_source_files; }
+  // --delete-before walks the sources twice, the first time only to delete.
+  bool walks_twice() const { return deletion == Deletion::before && !dry_run; }
 };
 
 // How the data travels. A count of 0 leaves the choice to the ends.
@@ -51,8 +136,12 @@ struct LaneOptions {
   Buffers buffers = Buffers::automatic;
   std::uint32_t lanes = 0;
   std::uint32_t chunk_bytes = 0;
+  std::uint64_t bytes_per_second = 0;  // of all lanes together; 0 is no limit
+  std::uint32_t ip_version = 0;        // 4 or 6
 
-  void fields(auto& io) { io(transport, encrypt, clear_seal, buffers, lanes, chunk_bytes); }
+  void fields(auto& io) {
+    io(transport, encrypt, clear_seal, buffers, lanes, chunk_bytes, bytes_per_second, ip_version);
+  }
 };
 
 // How the disks are driven.

@@ -14,7 +14,8 @@ constexpr std::uint32_t kProtocolVersion = 1;
 constexpr auto kHeartbeatPeriod = std::chrono::milliseconds(200);
 // Reports frames that an end may send before the Controller has printed any.
 constexpr std::uint32_t kReportWindow = 8;
-constexpr std::size_t kMaxOperands = 1'000'000;
+// Of all sources and filter rules together, counting 16 bytes more for each.
+constexpr std::size_t kMaxOperandBytes = 128 * kMiB;
 
 struct Hello {
   static constexpr Type kType = Type::hello;
@@ -30,12 +31,15 @@ Hello own_hello();
 // Throws unless this release can work with the peer's.
 void check_compatible(const Hello& peer);
 
-// The source paths as the user gave them, in as many messages as they need.
+// The source paths as the user gave them, and the filter rules, each after "+ " or "- ". They take
+// as many messages as they need.
 struct Operands {
   static constexpr Type kType = Type::operands;
   std::vector<std::string> paths;
+  std::vector<std::string> rules;
 
-  void fields(auto& io) { io(paths); }
+  void fields(auto& io) { io(paths, rules); }
+  std::size_t bytes() const;
 };
 
 using Secret = std::array<std::uint8_t, 32>;
@@ -51,27 +55,51 @@ struct Job {
   DiskOptions disk;
   Meeting meeting;
   Secret secret{};
-  bool report_files = false;
+  bool report_changes = false;
+  bool report_unchanged = false;
   std::uint32_t timeout_seconds = 0;
+  std::optional<std::string> base;  // with --files-from: where the sources are, all literal
+  bool from_stdin = false;
+  bool to_stdout = false;
 
   void fields(auto& io) {
     io(sends, remote_source, remote_destination, destination, copy, lanes, disk, meeting, secret,
-       report_files, timeout_seconds);
+       report_changes, report_unchanged, timeout_seconds, base, from_stdin, to_stdout);
   }
 };
 
-// Counts of regular files, and of their bytes, as the Receiver sees them.
+struct KindCounts {
+  std::uint64_t files = 0;
+  std::uint64_t directories = 0;
+  std::uint64_t links = 0;
+  std::uint64_t devices = 0;
+  std::uint64_t specials = 0;
+
+  void fields(auto& io) { io(files, directories, links, devices, specials); }
+  void add(Kind kind);
+  std::uint64_t total() const { return files + directories + links + devices + specials; }
+};
+
+// What the Receiver has seen. The plain counts are of regular files.
 struct FileTally {
   std::uint64_t needed = 0;
   std::uint64_t copied = 0;
   std::uint64_t skipped = 0;
+  std::uint64_t linked = 0;
   std::uint64_t failed = 0;
+  std::uint64_t verified = 0;
   std::uint64_t bytes_total = 0;
   std::uint64_t bytes_needed = 0;
+  std::uint64_t bytes_resumed = 0;
+  std::uint64_t bytes_in_links = 0;
+  KindCounts listed;
+  KindCounts created;
+  KindCounts deleted;
   bool complete = false;  // every entry is examined, so the totals are final
 
   void fields(auto& io) {
-    io(needed, copied, skipped, failed, bytes_total, bytes_needed, complete);
+    io(needed, copied, skipped, linked, failed, verified, bytes_total, bytes_needed, bytes_resumed,
+       bytes_in_links, listed, created, deleted, complete);
   }
 };
 
@@ -82,20 +110,52 @@ struct Heartbeat {
   std::uint64_t bytes_mapped = 0;
   FileTally files;
   std::string busy_with;  // the path of a file operation that is taking long
+  std::uint64_t bytes_in_holes = 0;
 
-  void fields(auto& io) { io(activity, lane_bytes, bytes_mapped, files, busy_with); }
+  void fields(auto& io) {
+    io(activity, lane_bytes, bytes_mapped, files, busy_with, bytes_in_holes);
+  }
 };
 
-// An entry that was changed at the destination.
+// How an entry differed from what was at the destination: the letters of rsync's -i, as bits.
+using Differences = std::uint16_t;
+namespace differs {
+constexpr Differences kAbsent = 1;
+constexpr Differences kContent = 2;
+constexpr Differences kSize = 4;
+constexpr Differences kTime = 8;
+constexpr Differences kTimeIsNow = 16;
+constexpr Differences kMode = 32;
+constexpr Differences kOwner = 64;
+constexpr Differences kGroup = 128;
+constexpr Differences kAcl = 256;
+constexpr Differences kXattrs = 512;
+}  // namespace differs
+
+// What was done to an entry at the destination, or would be in a dry run.
 struct Change {
-  enum class Action : std::uint8_t { copied, attributes };
+  enum class Action : std::uint8_t { copied, attributes, linked, deleted, unchanged };
   std::string path;
   Kind kind{};
   Action action{};
   std::uint64_t size = 0;
-  std::string target;
+  std::string target;     // of a symbolic link
+  std::string linked_to;  // the other name, with -H
+  Differences differences = 0;
+  std::uint32_t mode = 0;
+  Timestamp mtime;
 
-  void fields(auto& io) { io(path, kind, action, size, target); }
+  void fields(auto& io) {
+    io(path, kind, action, size, target, linked_to, differences, mode, mtime);
+  }
+};
+
+// One line of a manifest.
+struct FileSum {
+  std::string path;
+  Sha256 sum{};
+
+  void fields(auto& io) { io(path, sum); }
 };
 
 // Problems here cost one file at most. One that ends the transfer is a Failure.
@@ -103,8 +163,9 @@ struct Reports {
   static constexpr Type kType = Type::reports;
   std::vector<Change> changes;
   std::vector<Error> problems;
+  std::vector<FileSum> sums;
 
-  void fields(auto& io) { io(changes, problems); }
+  void fields(auto& io) { io(changes, problems, sums); }
 };
 
 struct ReportsTaken {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "rdcp/base/text.hpp"
-#include "view.hpp"
+#include "rsync_format.hpp"
 
 namespace rdcp::cli {
 namespace {
@@ -44,6 +44,11 @@ const char* type_name(wire::Kind kind) {
   }
 }
 
+const char* action_name(wire::Change::Action action) {
+  constexpr std::array kNames{"copied", "attributes", "linked", "deleted", "unchanged"};
+  return kNames.at(std::min(static_cast<std::size_t>(action), kNames.size() - 1));
+}
+
 Json lanes_of(const State& state) {
   Json lanes = Json::array();
   if (!state.lanes) return lanes;
@@ -61,15 +66,21 @@ Json lanes_of(const State& state) {
 class JsonView final : public View {
  public:
   JsonView(Display display, Printer& printer)
-      : printer_(printer), log_(make_text_view(display, printer)) {}
+      : display_(display), printer_(printer), log_(make_text_view(display, printer)) {}
 
   void change(const wire::Change& change) override {
     Json event{{"event", "file"}};
     set_name(event, "path", change.path);
     event["type"] = type_name(change.kind);
-    event["action"] = change.action == wire::Change::Action::copied ? "copied" : "attributes";
-    event["size"] = change.size;
-    if (change.kind == wire::Kind::link) set_name(event, "target", change.target);
+    event["action"] = display_.listing ? "listed" : action_name(change.action);
+    if (!display_.listing) event["itemize"] = itemized(change, display_.pushes);
+    if (change.action != wire::Change::Action::deleted) {
+      event["size"] = change.size;
+      event["mode"] = change.mode;
+      event["mtime"] = change.mtime.seconds;
+      if (change.kind == wire::Kind::link) set_name(event, "target", change.target);
+    }
+    if (!change.linked_to.empty()) set_name(event, "linked_to", change.linked_to);
     emit(event);
   }
 
@@ -93,7 +104,7 @@ class JsonView final : public View {
     const wire::FileTally& files = state.receiver.files;
     emit({{"event", "progress"},
           {"seconds", rounded_seconds(state)},
-          {"bytes_done", std::min(State::bytes_of(state.receiver), files.bytes_needed)},
+          {"bytes_done", state.bytes_done()},
           {"bytes_to_copy", files.bytes_needed},
           {"files_done", files.copied},
           {"files_to_copy", files.needed},
@@ -106,21 +117,24 @@ class JsonView final : public View {
     emit({{"event", "summary"},
           {"exit_code", static_cast<int>(status)},
           {"seconds", rounded_seconds(state)},
+          {"dry_run", display_.dry_run},
           {"files_copied", files.copied},
           {"files_skipped", files.skipped},
           {"files_failed", files.failed},
-          {"files_deleted", 0},
-          {"files_verified", 0},
+          {"files_deleted", files.deleted.files},
+          {"files_verified", files.verified},
+          {"files_linked", files.linked},
+          {"entries_deleted", files.deleted.total()},
           {"bytes_total", files.bytes_total},
           {"bytes_sent", State::bytes_of(state.sender)},
-          {"bytes_resumed", 0},
+          {"bytes_resumed", files.bytes_resumed},
           {"bytes_mapped_source", state.sender.bytes_mapped},
           {"bytes_mapped_dest", state.receiver.bytes_mapped},
           {"transport", state.transport_name()},
           {"fallback_reason", text_or_null(state.fallback_reason)},
           {"encrypted", state.encrypted()},
-          {"checksum", name_of(state.seal())},
-          {"io", state.lanes ? Json(name_of(state.back_end)) : Json()},
+          {"checksum", state.local ? Json() : Json(name_of(state.seal()))},
+          {"io", state.lanes && !state.local ? Json(name_of(state.back_end)) : Json()},
           {"chunk_size", state.lanes ? Json(state.lanes->plan.chunk_bytes) : Json()},
           {"lanes", lanes_of(state)}});
   }
@@ -131,6 +145,7 @@ class JsonView final : public View {
     printer_.print(STDOUT_FILENO, event.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n');
   }
 
+  Display display_;
   Printer& printer_;
   std::unique_ptr<View> log_;
   double shown_at_ = 0;

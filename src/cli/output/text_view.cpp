@@ -2,75 +2,18 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <cmath>
 #include <cstdlib>
+#include <map>
 
 #include "rdcp/base/text.hpp"
-#include "view.hpp"
+#include "rsync_format.hpp"
+#include "status_line.hpp"
 
 namespace rdcp::cli {
 namespace {
 
-using wire::Transport;
-
-std::string counted(std::uint64_t count, const char* noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-std::string rate_text(double bytes_per_second) {
-  return format_bytes(static_cast<std::uint64_t>(bytes_per_second)) + "/s";
-}
-
-std::string clock_text(double seconds) {
-  const auto whole = std::lround(std::min(seconds, 1e9));
-  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
-  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
-}
-
-const char* transport_text(const State& state) {
-  if (state.local) return "local";
-  return state.transport() == Transport::rdma  ? "RDMA"
-         : state.transport() == Transport::tcp ? "TCP"
-                                               : "ssh";
-}
-
-std::string route_text(const State& state) {
-  if (state.local) return "locally";
-  if (state.transport() == Transport::tunnel) {
-    return state.lanes && state.lanes->small_job
-               ? "through ssh (too little to need lanes), encrypted"
-               : "through ssh, encrypted";
-  }
-  const std::vector<wire::LinkInfo>& links = state.lanes->links;
-  const std::string device = links.empty() ? "" : printable(links.front().device);
-  return fmt::format("over {} ({}{}{}), {}", transport_text(state), device,
-                     device.empty() ? "" : ", ", counted(links.size(), "lane"),
-                     state.encrypted()
-                         ? "encrypted"
-                         : fmt::format("not encrypted, checked by {}", name_of(state.seal())));
-}
-
-std::string closing_line(const State& state) {
-  const wire::FileTally& files = state.receiver.files;
-  const std::uint64_t bytes = State::bytes_of(state.sender);
-  std::string line = "Copied no files";
-  if (files.copied > 0) {
-    line = fmt::format("Copied {}, {} in {:.1f} s ({}) {}", counted(files.copied, "file"),
-                       format_bytes(bytes), state.seconds,
-                       rate_text(static_cast<double>(bytes) / state.seconds), route_text(state));
-  }
-  if (state.sender.bytes_mapped + state.receiver.bytes_mapped > 0) {
-    line +=
-        fmt::format("; file-backed: {} read, {} written", format_bytes(state.sender.bytes_mapped),
-                    format_bytes(state.receiver.bytes_mapped));
-  }
-  if (files.skipped > 0) line += fmt::format("; {} up to date", files.skipped);
-  if (files.failed > 0) line += fmt::format("; {} failed", files.failed);
-  if (files.copied > 0 && state.lanes && state.lanes->plan.cramped) {
-    line += "; more locked memory (ulimit -l) would allow larger buffers";
-  }
-  return line + '\n';
-}
+// A listing is sorted, in pieces of this many lines.
+constexpr std::size_t kMostHeldLines = 200'000;
 
 bool is_set(const char* variable) {
   const char* value = std::getenv(variable);
@@ -87,17 +30,20 @@ class TextView final : public View {
   TextView(Display display, Printer& printer)
       : display_(display),
         printer_(printer),
-        terminal_(!display.json && ::isatty(STDOUT_FILENO) != 0),
-        live_(terminal_ && is_capable_terminal(STDOUT_FILENO)),
+        out_(display.stdout_is_data ? STDERR_FILENO : STDOUT_FILENO),
+        // Data on the same terminal would be mixed up with the live line.
+        terminal_(!display.json && !display.listing && ::isatty(out_) != 0 &&
+                  !(display.stdout_is_data && ::isatty(STDOUT_FILENO) != 0)),
+        live_(terminal_ && is_capable_terminal(out_)),
         colour_(is_capable_terminal(STDERR_FILENO) && !is_set("NO_COLOR")) {}
 
   void change(const wire::Change& change) override {
-    const bool directory = change.kind == wire::Kind::directory;
-    if (change.action != wire::Change::Action::copied && !directory) return;
-    std::string line = printable(change.path);
-    if (directory) line += '/';
-    if (change.kind == wire::Kind::link) line += " -> " + printable(change.target);
-    print(STDOUT_FILENO, line + '\n');
+    if (display_.listing) {
+      listing_.emplace(listing_key(change), listing_line(change, display_));
+      if (listing_.size() == kMostHeldLines) print_listing();
+    } else if (const std::string line = change_line(change, display_); !line.empty()) {
+      print(out_, line + '\n');
+    }
   }
 
   void problem(const std::string& host, const Error& problem) override {
@@ -116,10 +62,11 @@ class TextView final : public View {
   }
 
   void progress(const State& state) override {
-    if (display_.quiet || (!live_ && !display_.progress)) return;
-    if (state.seconds < shown_at_ + (live_ ? 0.2 : 1.0)) return;
-    const std::uint64_t done =
-        std::min(State::bytes_of(state.receiver), state.receiver.files.bytes_needed);
+    if (display_.quiet || display_.listing || !display_.progress.value_or(live_)) return;
+    // A log gets a line each second at first, and ever fewer as a long copy goes on.
+    const double period = live_ ? 0.2 : std::clamp(state.seconds / 20, 1.0, 60.0);
+    if (state.seconds < shown_at_ + period) return;
+    const std::uint64_t done = state.bytes_done();
     // A moving average over about two seconds, from the first byte on.
     const double elapsed = state.seconds - shown_at_;
     const double recent = static_cast<double>(done - std::min(done, shown_bytes_)) / elapsed;
@@ -127,53 +74,45 @@ class TextView final : public View {
     shown_at_ = state.seconds;
     shown_bytes_ = done;
 
-    const std::string line = progress_line(state, done, live_ ? columns() - 1 : SIZE_MAX);
-    printer_.print(STDOUT_FILENO, live_ ? '\r' + line + "\x1b[K" : line + '\n');
+    const std::string line = progress_line(state, rate_, live_ ? columns() - 1 : 0);
+    printer_.print(out_, live_ ? '\r' + line + "\x1b[K" : line + '\n');
     line_shown_ = live_;
   }
 
   void summary(const State& state, Status status) override {
-    const bool ran =
-        status == Status::ok || status == Status::partial || status == Status::vanished;
-    const bool wanted = !display_.quiet && (terminal_ || display_.verbose || display_.progress);
-    print(STDOUT_FILENO, ran && wanted ? closing_line(state) : "");
+    print_listing();
+    std::string text;
+    if (ran_to_the_end(status) && !display_.quiet) {
+      if (display_.stats) {
+        for (const std::string& line : statistics(state, display_)) text += '\n' + line;
+        text += "\n\n";
+      }
+      if (!display_.listing &&
+          (terminal_ || display_.verbose || display_.stats || display_.progress.value_or(false))) {
+        text += closing_line(state, display_, terminal_ ? columns() - 1 : 0) + '\n';
+      }
+    }
+    print(out_, text);
   }
 
  private:
-  static std::size_t columns() {
+  std::size_t columns() const {
     winsize size{};
-    return ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+    return ::ioctl(out_, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col : 80;
   }
 
-  // A narrow terminal loses the least useful parts first.
-  std::string progress_line(const State& state, std::uint64_t done, std::size_t width) const {
-    const wire::FileTally& files = state.receiver.files;
-    if (!state.lanes) {
-      return fmt::format("Comparing: {} so far", counted(files.needed + files.skipped, "file"))
-          .substr(0, width);
-    }
-    const char* more = files.complete ? "" : "+";
-    const std::string bytes =
-        fmt::format("{}/{}{}", format_bytes(done), format_bytes(files.bytes_needed), more);
-    const std::string count = fmt::format("  {}/{}{} files", files.copied, files.needed, more);
-    const std::string left =
-        files.complete && rate_ >= 1
-            ? "  " + clock_text(static_cast<double>(files.bytes_needed - done) / rate_) + " left"
-            : "";
-    const std::string rate = "  " + rate_text(rate_);
-    const std::string transport = std::string("  ") + transport_text(state);
-    std::string line = bytes + count + rate + left + transport;
-    if (line.size() > width) line = bytes + rate + left + transport;
-    return line.substr(0, width);
+  void print_listing() {
+    for (const auto& [key, line] : std::exchange(listing_, {})) print(out_, line + '\n');
   }
 
   void print(int fd, std::string text) {
-    if (std::exchange(line_shown_, false)) printer_.print(STDOUT_FILENO, "\r\x1b[K");
+    if (std::exchange(line_shown_, false)) printer_.print(out_, "\r\x1b[K");
     if (!text.empty()) printer_.print(fd, std::move(text));
   }
 
   Display display_;
   Printer& printer_;
+  int out_;
   bool terminal_;
   bool live_;
   bool colour_;
@@ -181,6 +120,7 @@ class TextView final : public View {
   double shown_at_ = 0;
   std::uint64_t shown_bytes_ = 0;
   double rate_ = 0;
+  std::multimap<std::string, std::string> listing_;
 };
 
 }  // namespace

@@ -21,6 +21,12 @@ struct State {
   static std::uint64_t bytes_of(const wire::Heartbeat& end) {
     return std::accumulate(end.lane_bytes.begin(), end.lane_bytes.end(), std::uint64_t{0});
   }
+  // Of the bytes that are needed. In a local copy only the sending end has lanes.
+  std::uint64_t bytes_done() const {
+    const wire::Heartbeat& end = local ? sender : receiver;
+    return std::min(bytes_of(end) + end.bytes_in_holes + receiver.files.bytes_resumed,
+                    receiver.files.bytes_needed);
+  }
   wire::Transport transport() const {
     return lanes ? lanes->plan.transport : wire::Transport::tunnel;
   }
@@ -31,6 +37,12 @@ struct State {
     return !local && (seal() == wire::Seal::aes_gcm || transport() == wire::Transport::tunnel);
   }
 };
+
+// Every entry was dealt with, if not successfully.
+inline bool ran_to_the_end(Status status) {
+  return status == Status::ok || status == Status::partial || status == Status::vanished ||
+         status == Status::delete_limit;
+}
 
 // Shows a transfer to a person or to a script. Text from a peer or a file name comes to it raw.
 class View : Pinned {

@@ -1,6 +1,24 @@
 #include "lane.hpp"
 
+#include "rdcp/wire/session.hpp"
+
 namespace rdcp::engine {
+
+bool Lane::has_turn(Throttle& throttle, std::uint64_t bytes) {
+  if (!throttle.limits()) return true;
+  const Time now = Clock::now();
+  if (!turn_) turn_ = throttle.book(bytes, now);
+  if (now < *turn_) return false;
+  turn_.reset();
+  return true;
+}
+
+bool Lane::watch_turn(PollSet& set) {
+  if (!turn_) return false;
+  ++counters_.steps;  // to wait as the user asked is no stall
+  set.wake_within(std::min<Duration>(*turn_ - Clock::now(), wire::kHeartbeatPeriod));
+  return true;
+}
 
 LaneThread::LaneThread(std::unique_ptr<Lane> lane, std::function<void(Error)> on_failure)
     : lane_(std::move(lane)), thread_([this, fail = std::move(on_failure)] {

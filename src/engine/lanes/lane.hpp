@@ -4,8 +4,10 @@
 #include <functional>
 #include <thread>
 
+#include "rdcp/engine/end.hpp"
 #include "rdcp/fs/disk_queue.hpp"
 #include "rdcp/net/negotiation.hpp"
+#include "throttle.hpp"
 
 namespace rdcp::engine {
 
@@ -17,6 +19,8 @@ struct LaneKit {
   bool must_map = false;  // --buffers=mapped
   // Says something to the user, once per transfer for each distinct operation. Any thread may call.
   std::function<void(Error)> notify;
+  Throttle* throttle = nullptr;
+  Shortcut* shortcut = nullptr;  // in a local copy, in place of the link and the disk queue
 };
 
 // A receiving lane has this many buffers of its own, at most, beside its link's slots.
@@ -30,6 +34,7 @@ class Lane : Pinned {
   struct Counters {
     std::atomic<std::uint64_t> bytes = 0;
     std::atomic<std::uint64_t> mapped_bytes = 0;
+    std::atomic<std::uint64_t> hole_bytes = 0;
     std::atomic<std::uint64_t> steps = 0;
   };
 
@@ -42,7 +47,15 @@ class Lane : Pinned {
   Counters& counters() { return counters_; }
   const Doorbell& bell() const { return bell_; }
 
+ protected:
+  // True once --bwlimit lets these bytes go. Until then call it again for the same bytes, and
+  // watch_turn() before sleeping.
+  bool has_turn(Throttle& throttle, std::uint64_t bytes);
+  // False if the lane is not waiting for its turn.
+  bool watch_turn(PollSet& set);
+
  private:
+  std::optional<Time> turn_;
   Counters counters_;
   Doorbell bell_;
 };

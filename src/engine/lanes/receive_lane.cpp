@@ -14,9 +14,8 @@ std::uint32_t spares_for(const wire::LanePlan& plan) {
 
 }  // namespace
 
-ReceiveLane::ReceiveLane(LaneKit kit, Targets& targets, Observer& observer)
-    : targets_(targets),
-      observer_(observer),
+ReceiveLane::ReceiveLane(LaneKit kit, Arrivals& arrivals)
+    : arrivals_(arrivals),
       plan_(kit.plan),
       notify_(std::move(kit.notify)),
       opener_(kit.link.key, kit.plan.seal),
@@ -65,6 +64,9 @@ bool ReceiveLane::take_chunk() {
     case Holds::pack:
       take_pack(*chunk, opened->payload);
       break;
+    case Holds::hole:
+      take_hole();
+      break;
     case Holds::window_open:
       answer = {header_.window, open_window(window)};
       break;
@@ -82,9 +84,18 @@ bool ReceiveLane::take_chunk() {
 // A pack's files are written by the file pool, from a copy, and the slot is free at once.
 void ReceiveLane::take_pack(const Chunk& chunk, const crypto::PayloadSeal& seal) {
   const auto payload = std::make_shared<Bytes>(chunk.payload.begin(), chunk.payload.end());
-  if (!opener_.open_payload(seal, *payload, payload->data())) return observer_.damaged(header_);
+  if (!opener_.open_payload(seal, *payload, payload->data())) return arrivals_.damaged(header_);
   counters().bytes += payload->size();
-  observer_.pack_arrived({header_.extents, payload});
+  arrivals_.pack_arrived({header_.extents, payload});
+}
+
+void ReceiveLane::take_hole() {
+  const Range range = header_.extents.front().range;
+  const std::shared_ptr<Target> target = arrivals_.targets().find(header_.extents.front());
+  if (!target || !target->claim(range)) return;
+  target->write_hole(range);
+  counters().hole_bytes += range.length;
+  arrivals_.settle(*target, range, {&range, 1});
 }
 
 // While a slot waits for the disk the sender has one credit less. That is worth a copy when slots
@@ -97,7 +108,7 @@ bool ReceiveLane::should_copy_out(bool direct) const {
 
 void ReceiveLane::take_part(const Chunk& chunk, const crypto::PayloadSeal& seal) {
   const wire::Extent& extent = header_.extents.front();
-  std::shared_ptr<Target> target = targets_.find(extent);
+  std::shared_ptr<Target> target = arrivals_.targets().find(extent);
   if (!target) return link_->release(chunk.slot, std::nullopt);
 
   std::uint32_t index = chunk.slot;
@@ -112,8 +123,14 @@ void ReceiveLane::take_part(const Chunk& chunk, const crypto::PayloadSeal& seal)
 
   const ByteSpan data = buffer(index).first(chunk.payload.size());
   const bool intact = opener_.open_payload(seal, data, data.data());
-  if (!intact) observer_.damaged(header_);
+  if (!intact) arrivals_.damaged(header_);
   if (!intact || !target->claim(extent.range)) return free_buffer(index);
+  if (target->sparse() && fs::has_zero_block(data)) {
+    target->write(extent.range.offset, data);  // in pieces, which the disk queue does not do
+    free_buffer(index);
+    counters().bytes += data.size();
+    return arrivals_.settle(*target, extent.range, {&extent.range, 1});
+  }
   writes_[index] = {std::move(target), extent.range};
   write(index);
 }
@@ -156,13 +173,9 @@ bool ReceiveLane::collect_writes() {
     if (finished.fd == file.buffered_fd()) write_back_.wrote({target, &file}, range);
     free_buffer(done->token);
     counters().bytes += range.length;
-    settle(*target, range, {&range, 1});
+    arrivals_.settle(*target, range, {&range, 1});
   }
   return busy;
-}
-
-void ReceiveLane::settle(Target& target, Range claimed, std::span<const Range> stored) {
-  if (target.settle(claimed, stored)) observer_.filled(target.file().number, target.file().attempt);
 }
 
 std::optional<net::RemoteWindow> ReceiveLane::open_window(OpenWindow& window) {
@@ -170,7 +183,7 @@ std::optional<net::RemoteWindow> ReceiveLane::open_window(OpenWindow& window) {
   if (window.target || extent.range.length > plan_.window_bytes) {
     throw protocol_error("it asked for a window that it may not have");
   }
-  std::shared_ptr<Target> target = targets_.find(extent);
+  std::shared_ptr<Target> target = arrivals_.targets().find(extent);
   if (!plan_.map_destination || !target || !target->mappable() || !target->claim(extent.range)) {
     return std::nullopt;
   }
@@ -180,7 +193,7 @@ std::optional<net::RemoteWindow> ReceiveLane::open_window(OpenWindow& window) {
     window.exposed = link_->expose(window.mapping.bytes());
   } catch (const Error& error) {
     window.mapping = Mapping();
-    settle(*target, extent.range, {});
+    arrivals_.settle(*target, extent.range, {});
     plan_.map_destination = false;
     notify_(Error(Status::ok,
                   "writing through the pool, as the destination's pages cannot be registered")
@@ -209,7 +222,7 @@ void ReceiveLane::close_window(OpenWindow& window) {
   if (!window.target) throw protocol_error("it closed a window that was not open");
   window.exposed.reset();
   const std::shared_ptr<Target> target = std::move(window.target);
-  const transfer::IncomingFile& file = target->file();
+  const transfer::Incoming& file = target->file();
 
   std::vector<Range> intact;
   std::vector<wire::ChunkHeader> damaged;
@@ -235,8 +248,8 @@ void ReceiveLane::close_window(OpenWindow& window) {
   window.parts.clear();
   window.mapping = Mapping();
   // The claim is given up first, or a resend could arrive and be taken for a duplicate.
-  settle(*target, window.range, intact);
-  for (wire::ChunkHeader& header : damaged) observer_.damaged(std::move(header));
+  arrivals_.settle(*target, window.range, intact);
+  for (wire::ChunkHeader& header : damaged) arrivals_.damaged(std::move(header));
 }
 
 }  // namespace rdcp::engine

@@ -9,18 +9,7 @@ namespace rdcp::engine {
 // check → write. Data that the NIC has put straight into a window is only checked.
 class ReceiveLane final : public Lane {
  public:
-  // Called on the lane's thread.
-  class Observer {
-   public:
-    virtual void pack_arrived(transfer::Pack pack) = 0;
-    virtual void filled(wire::Number file, std::uint32_t attempt) = 0;
-    virtual void damaged(wire::ChunkHeader header) = 0;
-
-   protected:
-    ~Observer() = default;
-  };
-
-  ReceiveLane(LaneKit kit, Targets& targets, Observer& observer);
+  ReceiveLane(LaneKit kit, Arrivals& arrivals);
   ~ReceiveLane() override { link_->close(); }
 
   bool step() override;
@@ -54,19 +43,18 @@ class ReceiveLane final : public Lane {
   bool take_chunk();
   void take_pack(const Chunk& chunk, const crypto::PayloadSeal& seal);
   void take_part(const Chunk& chunk, const crypto::PayloadSeal& seal);
+  void take_hole();
   bool should_copy_out(bool direct) const;
   ByteSpan buffer(std::uint32_t index) const;
   void free_buffer(std::uint32_t index);
   void write(std::uint32_t index);
   bool collect_writes();
-  void settle(Target& target, Range claimed, std::span<const Range> stored);
 
   std::optional<net::RemoteWindow> open_window(OpenWindow& window);
   void note_window_part(OpenWindow& window, const crypto::PayloadSeal& seal);
   void close_window(OpenWindow& window);
 
-  Targets& targets_;
-  Observer& observer_;
+  Arrivals& arrivals_;
   wire::LanePlan plan_;
   std::function<void(Error)> notify_;
   crypto::Opener opener_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "copy_lane.hpp"
+
 namespace rdcp::engine {
 namespace {
 
@@ -18,6 +20,7 @@ SendLane::SendLane(LaneKit kit, WorkQueue& work)
       plan_(kit.plan),
       must_map_(kit.must_map),
       notify_(std::move(kit.notify)),
+      throttle_(*kit.throttle),
       sealer_(kit.link.key, kit.plan.seal),
       link_(std::move(kit.link.sender)),
       disk_(std::move(kit.disk)),
@@ -40,7 +43,7 @@ bool SendLane::step() {
 }
 
 void SendLane::watch(PollSet& set) {
-  if (!ready_.empty() && link_->has_credit()) set.stay_awake();
+  if (!watch_turn(set) && !ready_.empty() && link_->has_credit()) set.stay_awake();
   link_->watch(set);
   disk_->watch(set);
 }
@@ -73,7 +76,9 @@ void SendLane::begin_run(Run& run, Work work) {
 
   const wire::Want& want = run.stream->want;
   if (want.resend || (!must_map_ && run.range.length < kMinMappedRunBytes)) return;
-  if (plan_.map_source && (run.cached || must_map_)) map_source(run);
+  // To register a hole on tmpfs would fill it, for good.
+  const bool dense = !run.stream->opened.data->has_holes();
+  if (plan_.map_source && dense && (run.cached || must_map_)) map_source(run);
   if (plan_.map_destination && want.may_map) run.remote = Run::Remote::to_ask;
 }
 
@@ -118,8 +123,17 @@ bool SendLane::continue_run(std::uint32_t index) {
   // Reading tmpfs takes one of io_uring's workers, so even a cached read may be in flight.
   if (run.cached && ready_.size() + run.reads > kCachedChunksAhead) return false;
 
-  const Range range{run.next,
-                    std::min<std::uint64_t>(plan_.chunk_bytes, run.range.end() - run.next)};
+  Range range{run.next, run.range.end() - run.next};
+  if (run.stream->sparse) {
+    const fs::DataFile::Stretch stretch = run.stream->opened.data->stretch_at(range);
+    range.length = stretch.length;
+    if (stretch.hole) {
+      run.next = range.end();
+      ready_.push_back(fill_slot({Holds::hole, nullptr, index, range}));
+      return true;
+    }
+  }
+  range.length = std::min<std::uint64_t>(range.length, plan_.chunk_bytes);
   run.next = range.end();
   const Holds holds = run.remote == Run::Remote::open ? Holds::window_part : Holds::part;
   const std::uint32_t slot = fill_slot({holds, nullptr, index, range});
@@ -181,6 +195,10 @@ bool SendLane::collect_reads() {
 bool SendLane::seal_and_send() {
   if (ready_.empty() || !link_->has_credit()) return false;
   const std::uint32_t slot = ready_.front();
+  const Slot& next = slots_[slot];
+  const bool data = next.holds == Holds::part || next.holds == Holds::window_part;
+  if (!has_turn(throttle_, next.pack ? next.pack->payload.size() : data ? next.range.length : 0))
+    return false;
   ready_.erase(ready_.begin());
   send(slot);
   return true;
@@ -230,6 +248,7 @@ void SendLane::send(std::uint32_t index) {
 
   // Counted first, so that the count is complete when the receiver acknowledges.
   counters().bytes += chunk.payload.size();
+  if (slot.holds == Holds::hole) counters().hole_bytes += slot.range.length;
   if (chunk.source != nullptr) counters().mapped_bytes += chunk.payload.size();
   link_->send(chunk);
 }
@@ -249,6 +268,11 @@ bool SendLane::collect_credits() {
     run.window = answer.granted.value_or(net::RemoteWindow{});
   }
   return busy;
+}
+
+std::unique_ptr<Lane> make_sending_lane(LaneKit kit, WorkQueue& work) {
+  if (kit.shortcut != nullptr) return std::make_unique<CopyLane>(kit, work);
+  return std::make_unique<SendLane>(std::move(kit), work);
 }
 
 }  // namespace rdcp::engine

@@ -39,7 +39,7 @@ class SendLane final : public Lane {
 
   struct Slot {
     Holds holds{};
-    std::shared_ptr<const fs::Reader::Pack> pack;
+    std::shared_ptr<fs::Reader::Pack> pack;
     std::uint32_t run = 0;
     Range range;
     int fd = -1;
@@ -63,6 +63,7 @@ class SendLane final : public Lane {
   wire::LanePlan plan_;
   bool must_map_;
   std::function<void(Error)> notify_;
+  Throttle& throttle_;
   crypto::Sealer sealer_;
 
   // The destructor closes the link first. Then reads are reaped, and windows are deregistered,
@@ -77,5 +78,8 @@ class SendLane final : public Lane {
   wire::ChunkHeader header_;
   Bytes body_;
 };
+
+// The kind of lane that the kit is for: this one, or one that copies locally.
+std::unique_ptr<Lane> make_sending_lane(LaneKit kit, WorkQueue& work);
 
 }  // namespace rdcp::engine

@@ -4,10 +4,32 @@
 
 namespace rdcp::engine {
 
-Target::Target(std::unique_ptr<fs::PartialFile> partial, fs::DirectPolicy& direct)
-    : partial_(std::move(partial)), reserved_(partial_->reserve()), claims_(file().entry.size) {
+Target::Target(std::unique_ptr<fs::PartialFile> partial, fs::DirectPolicy& direct, bool allocate)
+    : partial_(std::move(partial)),
+      reserved_(partial_->reserve(allocate)),
+      claims_(file().entry.size) {
   data_.emplace(partial_->fd(), file().entry.size, partial_->directory(),
-                partial_->hidden_name().c_str(), O_WRONLY, partial_->path(), direct);
+                partial_->current_name().c_str(), O_WRONLY, partial_->path(), direct);
+}
+
+void Target::write(std::uint64_t offset, ByteView data) {
+  const Range range{offset, data.size()};
+  for (;;) {
+    const int fd = sparse() ? data_->buffered_fd() : data_->fd_for(range, false);
+    try {
+      return fs::write_at(fd, offset, data, partial_->zeros());
+    } catch (const Error& error) {
+      if (!data_->give_up_direct(fd, error.number)) throw fs::unless_fatal(error, data_->path());
+    }
+  }
+}
+
+void Target::write_hole(Range range) {
+  try {
+    fs::store_zeros(data_->buffered_fd(), range, partial_->zeros());
+  } catch (const Error& error) {
+    throw fs::unless_fatal(error, data_->path());
+  }
 }
 
 bool Target::claim(Range range) {
@@ -17,6 +39,7 @@ bool Target::claim(Range range) {
 
 bool Target::settle(Range claimed, std::span<const Range> stored) {
   const std::lock_guard lock(mutex_);
+  if (!stored.empty()) partial_->keep();
   if (stored.size() == 1 && stored.front() == claimed) return claims_.store(claimed);
   claims_.release(claimed);
   bool full = false;

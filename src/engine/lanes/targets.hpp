@@ -12,13 +12,19 @@ namespace rdcp::engine {
 // A large partial file, as the lanes see it. Any thread may use it.
 class Target : Pinned {
  public:
-  Target(std::unique_ptr<fs::PartialFile> partial, fs::DirectPolicy& direct);
+  // Room that is allocated beforehand would be wasted on a copy that shares the source's blocks.
+  Target(std::unique_ptr<fs::PartialFile> partial, fs::DirectPolicy& direct, bool allocate);
 
-  const transfer::IncomingFile& file() const { return partial_->file(); }
+  const transfer::Incoming& file() const { return partial_->file(); }
   fs::DataFile& data() { return *data_; }
   // Only tmpfs, with its space reserved: a NIC's writes to a disk file escape dirty tracking, and
   // a fault in a full tmpfs is a SIGBUS.
   bool mappable() const { return reserved_ && data_->on_tmpfs(); }
+  bool sparse() const { return partial_->zeros() != fs::Zeros::written; }
+
+  // These block, and what they throw stops the transfer.
+  void write(std::uint64_t offset, ByteView data);
+  void write_hole(Range range);
 
   bool claim(Range range);
   // Ends a claim, of which only `stored` was written. True if the file is now full.
@@ -36,17 +42,39 @@ class Target : Pinned {
   transfer::Claims claims_;
 };
 
-// All that the receiving lanes share.
+// The large files that are being received.
 class Targets : Pinned {
  public:
   void add(std::shared_ptr<Target> target);
   std::shared_ptr<Target> remove(wire::Number file);
+  void clear() { targets_.clear(); }
   // Null for a file or an attempt that is no longer wanted.
   std::shared_ptr<Target> find(const wire::Extent& extent);
 
  private:
   std::mutex mutex_;
   std::unordered_map<wire::Number, std::shared_ptr<Target>> targets_;
+};
+
+// What the lanes see of the receiving end. They call it on their own threads.
+class Arrivals {
+ public:
+  virtual void pack_arrived(transfer::Pack pack) = 0;
+  virtual void damaged(wire::ChunkHeader header) = 0;
+
+  Targets& targets() { return targets_; }
+  void settle(Target& target, Range claimed, std::span<const Range> stored) {
+    if (target.settle(claimed, stored)) filled(target.file().number, target.file().attempt);
+  }
+
+ protected:
+  ~Arrivals() = default;
+  virtual void filled(wire::Number file, std::uint32_t attempt) = 0;
+  // While what they refer to is still there.
+  void drop_targets() { targets_.clear(); }
+
+ private:
+  Targets targets_;
 };
 
 }  // namespace rdcp::engine

@@ -4,7 +4,7 @@
 
 namespace rdcp::engine {
 
-void WorkQueue::add(std::shared_ptr<const fs::Reader::Pack> pack) {
+void WorkQueue::add(std::shared_ptr<fs::Reader::Pack> pack) {
   const std::lock_guard lock(mutex_);
   packs_.push_back(std::move(pack));
   wake();

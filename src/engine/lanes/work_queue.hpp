@@ -14,12 +14,13 @@ struct Stream {
   transfer::SourceFile file;
   wire::Want want;
   fs::Reader::Opened opened;
+  bool sparse = false;              // its holes are named, and not sent
   std::atomic<int> read_error = 0;  // as Reader::check takes it
 };
 
 // Either a pack, or a run: consecutive chunks of a stream, for one lane.
 struct Work {
-  std::shared_ptr<const fs::Reader::Pack> pack;
+  std::shared_ptr<fs::Reader::Pack> pack;
   std::shared_ptr<Stream> stream;
   Range run;
 };
@@ -29,7 +30,7 @@ class WorkQueue : Pinned {
  public:
   explicit WorkQueue(const wire::LanePlan& plan) : plan_(plan) {}
 
-  void add(std::shared_ptr<const fs::Reader::Pack> pack);
+  void add(std::shared_ptr<fs::Reader::Pack> pack);
   void add(std::shared_ptr<Stream> stream);
   // If there is nothing, `bell` is rung when there is. Packs go first: they are few at any moment,
   // and they keep the receiver's file pool at work.
@@ -41,7 +42,7 @@ class WorkQueue : Pinned {
 
   wire::LanePlan plan_;
   std::mutex mutex_;
-  std::deque<std::shared_ptr<const fs::Reader::Pack>> packs_;
+  std::deque<std::shared_ptr<fs::Reader::Pack>> packs_;
   std::deque<Work> streams_;  // each with what is left of it
   std::vector<const Doorbell*> waiting_;
 };

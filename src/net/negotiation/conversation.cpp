@@ -7,6 +7,13 @@ using wire::Transport;
 Conversation::Conversation(const Negotiation& given)
     : given_(given), own_(survey(allows(Transport::rdma))) {
   if (!given.meeting.listens) own_.reached_at.clear();  // that is the user's own login
+  if (const std::uint32_t version = given.options.ip_version; version != 0) {
+    const auto is_other = [&](const std::string& address) {
+      return (address.find(':') != std::string::npos) != (version == 6);
+    };
+    std::erase_if(own_.ports, [&](const wire::Port& port) { return is_other(port.address); });
+    if (is_other(own_.reached_at)) own_.reached_at.clear();
+  }
   say(own_);
   peer_ = await<wire::Survey>();
   for (const Transport transport : {Transport::rdma, Transport::tcp}) {

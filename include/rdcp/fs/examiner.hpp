@@ -1,0 +1,54 @@
+#pragma once
+
+#include "rdcp/fs/remover.hpp"
+
+namespace rdcp::fs {
+
+// Compares entries with what the destination has, by rsync's rules, and does at once whatever needs
+// no data: directories, links, devices and attributes. Any thread may call it. An error that costs
+// one entry is returned; one that should stop the transfer is thrown.
+class Examiner : Pinned {
+ public:
+  Examiner(DirectoryCache& directories, Metadata& metadata, HiddenNames& hidden, Remover& remover)
+      : directories_(directories), metadata_(metadata), hidden_(hidden), remover_(remover) {}
+
+  // Decides whether `path` is the directory to copy into or the name of the copy.
+  transfer::Prepared prepare(const std::string& path, const wire::Begin& begin);
+  transfer::Finding examine(const transfer::Examination& page, const transfer::Incoming& item);
+
+  // For the first walk of --delete-before: these change nothing, and find only the directories that
+  // are there already.
+  transfer::Prepared survey(const std::string& path, const wire::Begin& begin);
+  transfer::Finding survey(const transfer::Examination& page, const transfer::Incoming& item);
+
+ private:
+  struct Spot;
+  enum class Match : std::uint8_t { no, yes, unknown };
+
+  Spot spot_of(const transfer::Examination& page, const transfer::Incoming& item);
+  bool is_left(const Spot& spot) const;
+  Match matches(const Spot& spot, const transfer::PlacePtr& place, Node node, const Stat& status);
+  wire::Differences differences(const Spot& spot, Node node, const Stat& status, bool written);
+  transfer::Finding examine_content(const Spot& spot);
+  std::optional<transfer::Finding> use_bases(const Spot& spot, transfer::Finding& otherwise);
+  transfer::Finding link_to_leader(const Spot& spot, transfer::Finding finding);
+  transfer::Finding examine_directory(const Spot& spot);
+  void make_link(const Spot& spot, Node to);
+  void make_special(const Spot& spot);
+  void settle_inheritance(Node directory, const wire::Attributes& attributes);
+  void put_in_place(const Spot& spot, const std::string& hidden_name);
+
+  transfer::Finding enter(Node node, const Stat& status,
+                          const std::optional<wire::Attributes>& attributes);
+  transfer::Finding make_directory(Node node, mode_t mode);
+  void make_path(const std::string& path);
+  void find_bases(transfer::Prepared& prepared) const;
+
+  DirectoryCache& directories_;
+  Metadata& metadata_;
+  const wire::CopyOptions& options_ = metadata_.options();
+  HiddenNames& hidden_;
+  Remover& remover_;
+};
+
+}  // namespace rdcp::fs

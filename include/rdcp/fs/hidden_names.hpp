@@ -1,0 +1,63 @@
+#pragma once
+
+#include <deque>
+#include <set>
+
+#include "rdcp/fs/directory_cache.hpp"
+#include "rdcp/transfer/destination.hpp"
+
+namespace rdcp::fs {
+
+// The hidden names at the destination: this run's, until they are renamed, and those that other
+// runs have left. Any thread may call it.
+//
+// A run's number is a hash of its host and its process ID, so a later run on that host can tell for
+// certain whether it is over. From another host only a lock and the file's age can tell.
+class HiddenNames : Pinned {
+ public:
+  HiddenNames(DirectoryCache& directories, const wire::CopyOptions& options);
+  // Removes what was waiting to be renamed.
+  ~HiddenNames();
+
+  std::uint64_t run() const { return run_; }
+  std::string of(std::string_view name) const;
+
+  // Gives an entry its own name: now, or in publish_delayed(). Throws an Error without a path.
+  void publish(int directory, const transfer::Incoming& item);
+  void withdraw(const transfer::Location& file);
+  // Links go last, so that none points to what is not yet there.
+  std::vector<Error> publish_delayed(const Progress& progress);
+
+  // Whether the partial file of another run may be taken or removed.
+  bool is_abandoned(int directory, const char* hidden_name) const;
+  // The abandoned partial files of this name.
+  std::vector<std::string> leftovers_of(int directory, const transfer::Location& file);
+  // Removes all that are abandoned.
+  void sweep(int directory, const transfer::PlacePtr& place);
+
+ private:
+  struct Delayed {
+    transfer::Location location;
+    bool link = false;
+    bool worth_keeping = false;
+  };
+
+  // What a directory held when it was first needed.
+  struct Scan {
+    transfer::PlacePtr place;
+    std::once_flag done;
+    std::set<std::string> names;
+  };
+
+  std::shared_ptr<const Scan> scan(int directory, const transfer::PlacePtr& place);
+  void remove(const transfer::Location& file);
+
+  DirectoryCache& directories_;
+  const wire::CopyOptions& options_;
+  std::uint64_t run_;
+  std::mutex mutex_;
+  std::deque<Delayed> delayed_;
+  std::deque<std::shared_ptr<Scan>> scans_;  // the most recently used first
+};
+
+}  // namespace rdcp::fs

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+
+#include "rdcp/fs/hidden_names.hpp"
+#include "rdcp/fs/metadata.hpp"
+#include "rdcp/transfer/filter.hpp"
+
+namespace rdcp::fs {
+
+// Hears of work at the destination as it is done, on the thread that does it.
+struct Witness {
+  Progress progress;
+  std::function<void(wire::Change)> change;
+  std::function<void(Error)> problem;
+};
+
+// Deletes at the destination, for --delete. It spares what is excluded, partial files in use, the
+// sources themselves and, with -x, other file systems. Any thread may call it.
+class Remover : Pinned {
+ public:
+  struct Purged {
+    bool touched = false;
+    bool postponed = false;
+  };
+
+  Remover(DirectoryCache& directories, const wire::CopyOptions& options,
+          const transfer::Filter& filter, const HiddenNames& hidden, const Witness& witness)
+      : directories_(directories),
+        options_(options),
+        filter_(filter),
+        hidden_(hidden),
+        witness_(witness) {}
+
+  // Call it before the others.
+  void spare(std::vector<wire::Identity> sources) { sources_ = std::move(sources); }
+  Purged purge(const transfer::Purge& directory);
+  void delete_postponed();
+  // Makes way for something that is not a directory. Throws an Error without a path.
+  void remove_directory(const transfer::Location& directory);
+
+  wire::KindCounts deleted();
+
+ private:
+  class Writable;
+  // A directory that is being emptied.
+  struct Level {
+    transfer::PlacePtr place;
+    std::vector<std::string> directories;  // in it, and still to be emptied
+    bool anything_stays = false;
+    std::unique_ptr<Writable> writable;
+  };
+
+  bool is_source(int directory, const transfer::Location& entry, const Stat& status);
+  // The status of a name that may be deleted.
+  std::optional<Stat> doomed(int directory, const transfer::Location& entry);
+  // These return true if all of it has gone.
+  bool remove(const transfer::Location& entry);
+  bool unlink(const transfer::Location& entry, wire::Kind kind);
+  bool empty(const transfer::PlacePtr& directory);
+  Level remove_files_in(const transfer::PlacePtr& directory);
+  bool take_allowance();
+
+  DirectoryCache& directories_;
+  const wire::CopyOptions& options_;
+  const transfer::Filter& filter_;
+  const HiddenNames& hidden_;
+  const Witness& witness_;
+  std::vector<wire::Identity> sources_;
+  std::atomic<std::uint64_t> attempts_ = 0;
+
+  std::mutex mutex_;
+  std::deque<transfer::Location> postponed_;
+  wire::KindCounts deleted_;
+};
+
+}  // namespace rdcp::fs

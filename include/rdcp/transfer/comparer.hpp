@@ -1,0 +1,58 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+
+#include "rdcp/transfer/destination.hpp"
+
+namespace rdcp::transfer {
+
+// The part of the Receiver that compares stored content with the source's, by SHA-256. Both ends
+// hash at once: a large file in pieces, on many threads, and small files in batches.
+class Comparer : Pinned {
+ public:
+  struct Answer {
+    bool same = true;
+    std::string problem;  // why it could not be told
+    wire::Sha256 sum{};   // if it was asked in one piece
+  };
+
+  struct Question {
+    wire::Number file = 0;
+    CopyRange copy;
+    bool one_piece = false;
+    std::function<void(const Answer&)> then;
+  };
+
+  explicit Comparer(DestinationActions& actions) : actions_(actions) {}
+
+  void ask(Question question);
+  void hear(wire::Digests source);
+  void digested(wire::Digests copy);
+  void advance();
+
+ private:
+  struct Open {
+    Question question;  // with what is left of its range
+    Answer answer;
+    std::size_t pieces = 1;  // under way, and one more while it is queued
+  };
+
+  struct Batch {
+    std::vector<std::shared_ptr<Open>> pieces;
+    std::optional<std::vector<wire::Digest>> source;
+    std::optional<std::vector<wire::Digest>> copy;
+  };
+
+  void start_batch();
+  void judge_if_answered(std::uint64_t number);
+  static void count_off(Open& open);
+
+  DestinationActions& actions_;
+  std::deque<std::shared_ptr<Open>> queued_;
+  std::map<std::uint64_t, Batch> batches_;
+  std::uint64_t next_batch_ = 0;
+};
+
+}  // namespace rdcp::transfer

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "rdcp/transfer/destination.hpp"
+#include "rdcp/transfer/request.hpp"
+
+namespace rdcp::transfer {
+
+// The part of the Receiver that knows the directories with work under way, and no others.
+//
+//   announced ─examined─► open ─listed─► purged ─all beneath it is over─► given its mode and times
+//
+// Entries wait here until their directory can take them.
+class Directories : Pinned {
+ public:
+  struct Ready {
+    Examination page;
+    std::optional<Finding::Outcome> foregone;  // the directory failed or was left, and so are they
+  };
+
+  Directories(DestinationActions& actions, bool deletes, bool follows_links)
+      : actions_(actions), deletes_(deletes), follows_links_(follows_links) {}
+
+  void open_top(const Prepared& prepared, std::optional<wire::Attributes> attributes,
+                Request::Scope scope);
+  // These throw unless the directory's listing is still coming.
+  const Request::Scope& scope_of(wire::Number directory) { return being_listed(directory).scope; }
+  const PlacePtr& place_of(wire::Number directory) { return being_listed(directory).place; }
+  // An entry as it is listed. `scope` matters only for a directory.
+  void add(wire::Number directory, Incoming item, Request::Scope scope);
+  void end_listing(wire::Number directory, bool whole);
+  void forbid_deletion();
+  bool may_delete() const { return may_delete_; }
+
+  void examine_again(wire::Number directory, Incoming item);
+  std::vector<Ready> take_ready();
+  void examined(wire::Number directory, const Finding& finding);
+  void purged(wire::Number directory, bool deleted, bool postponed);
+  void finished(const Stored& directory);
+
+  // Its mtime has been disturbed.
+  void touch(wire::Number directory) { open_.at(directory).touched = true; }
+  // It cannot finish while it is held.
+  void hold(wire::Number directory) { ++open_.at(directory).unfinished; }
+  void release(wire::Number directory);
+  void hold_to_the_end(wire::Number directory);
+  void release_at_the_end();
+
+  bool all_listed() const { return unlisted_ == 0; }
+  bool purging() const { return purges_ > 0; }
+  bool any_held_to_the_end() const { return !held_to_the_end_.empty(); }
+  bool empty() const { return open_.empty(); }
+
+ private:
+  struct Directory {
+    wire::Number parent = wire::kTop;
+    std::uint32_t depth = 0;
+    PlacePtr place;
+    std::vector<PlacePtr> bases;
+    Request::Scope scope;
+    std::optional<wire::Attributes> attributes;
+    std::optional<Finding::Outcome> outcome;  // once it is examined
+    std::optional<std::uint32_t> mode;
+    bool by_user = false;
+    bool listed = false;
+    bool whole = false;
+    bool purge_due = false;
+    bool purging = false;
+    bool touched = false;  // it needs its attributes set
+    bool held_to_the_end = false;
+    std::size_t unfinished = 2;  // its listing and its examination, and whatever else holds it
+    std::vector<std::uint64_t> names;
+    std::vector<Incoming> waiting;
+  };
+
+  Directory& being_listed(wire::Number number);
+  void start_purge(wire::Number number, Directory& directory);
+
+  DestinationActions& actions_;
+  bool deletes_;
+  bool follows_links_;
+  bool may_delete_ = true;
+  std::unordered_map<wire::Number, Directory> open_;
+  std::vector<wire::Number> stirred_;  // may have entries waiting, or a purge due
+  std::vector<wire::Number> held_to_the_end_;
+  std::size_t unlisted_ = 1;
+  std::size_t purges_ = 0;
+};
+
+}  // namespace rdcp::transfer

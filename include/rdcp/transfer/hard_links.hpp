@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "rdcp/transfer/destination.hpp"
+
+namespace rdcp::transfer {
+
+// The part of the Receiver that keeps -H. The first name of a source is copied, and the others wait
+// for it and are linked to it. A source is forgotten once all its names have been seen.
+class HardLinks {
+ public:
+  // Call it for each entry as it is listed. Marks a follower as one.
+  void note(Incoming& item);
+  // Both return the followers that can now be examined. If a leader has no usable copy, one of its
+  // followers takes its place.
+  std::vector<Incoming> follow(Incoming follower);
+  std::vector<Incoming> ended(const Incoming& item, std::optional<Leader> copy);
+
+ private:
+  // With the size and time, as an inode's number is used again once it is removed.
+  using Key = std::tuple<std::uint64_t, std::uint64_t, std::uint64_t, std::int64_t, std::uint32_t>;
+
+  struct Group {
+    wire::Number leading = 0;  // the entry that is being copied, if any
+    std::optional<Leader> leader;
+    std::uint64_t unseen = 0;
+    std::uint64_t on_the_way = 0;  // seen, and not yet following
+    std::vector<Incoming> waiting;
+  };
+
+  static Key key_of(const wire::Entry& entry);
+  std::vector<Incoming> dispatch(Key key);
+
+  std::map<Key, Group> groups_;
+  std::map<wire::Number, Key> leaders_;
+};
+
+}  // namespace rdcp::transfer

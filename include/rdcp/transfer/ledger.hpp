@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+
+#include "rdcp/transfer/directories.hpp"
+
+namespace rdcp::transfer {
+
+// The part of the Receiver that acknowledges pages, and lets their sources be removed.
+//
+//   open ─every entry is over─► settled
+//          └─if sources go─► secured ─Release─► Released ─► unmarked ─► settled
+//
+// Where updates are delayed a page is settled at once, to keep the window moving, and its sources
+// are released at the end.
+class Ledger : Pinned {
+ public:
+  Ledger(DestinationActions& actions, Directories& directories, bool releases_late)
+      : actions_(actions), directories_(directories), releases_late_(releases_late) {}
+
+  // Throws if the Sender overruns its window.
+  void open(wire::Number first, wire::Number directory, const std::vector<wire::Entry>& entries);
+  wire::Number directory_of(wire::Number entry) { return page_of(entry)->second.directory; }
+  // The entry's source may go. If `suspect`, it might be the very file at the destination.
+  void allow_removal(wire::Number entry, bool suspect);
+  void end(wire::Number entry);
+  void release_late(bool allowed);
+
+  // With the marker's name, if one was made.
+  void secured(const Stored& page, const std::string& marker);
+  void hear(const wire::Released& message);
+  void unmarked(wire::Number page);
+  void flush();
+
+  std::size_t unsettled() const { return unsettled_; }
+
+ private:
+  struct Page {
+    wire::Number directory = wire::kTop;
+    PlacePtr place;
+    std::size_t weight = 0;  // 0 once it is settled
+    std::size_t unfinished = 0;
+    std::vector<wire::Number> removable;
+    bool suspect = false;
+    std::optional<std::string> marker;  // while a Release is unanswered
+  };
+  using Pages = std::map<wire::Number, Page>;
+
+  Pages::iterator page_of(wire::Number entry) { return std::prev(pages_.upper_bound(entry)); }
+  void settle(Pages::iterator page);
+  void secure(Pages::iterator page);
+  void close(Pages::iterator page);
+
+  DestinationActions& actions_;
+  Directories& directories_;
+  bool releases_late_;
+  Pages pages_;
+  std::size_t unsettled_ = 0;
+  wire::Settled settled_;
+};
+
+}  // namespace rdcp::transfer

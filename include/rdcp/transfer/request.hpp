@@ -1,0 +1,56 @@
+// What the user's source operands ask for.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "rdcp/transfer/filter.hpp"
+#include "rdcp/wire/options.hpp"
+
+namespace rdcp::transfer {
+
+// A source path, cut by rsync's rules for a trailing slash and for -R.
+struct Operand {
+  explicit Operand(std::string_view path, bool relative = false);
+
+  std::string directory;           // what the top of the transfer stands for
+  std::vector<std::string> names;  // the way on from there: at most one, without -R
+  bool contents = false;           // it ends in a slash or a dot
+  bool names_top = false;          // `directory` itself is copied, with its attributes
+};
+
+// The Receiver's own account of what a Sender may list, and of where deletion is allowed.
+class Request : Pinned {
+  struct Node;
+
+ public:
+  // What may be in one directory.
+  struct Scope {
+    bool whole = false;  // anything
+    std::vector<const Node*> nodes;
+  };
+
+  Request(const std::vector<std::string>& sources, bool expanded_by_sender,
+          const wire::CopyOptions& options);
+
+  Scope top() const { return {root_.whole, {&root_}}; }
+  bool names_top() const { return names_top_; }
+  // Empty if the name is not asked for. Otherwise its own scope, should it be a directory.
+  std::optional<Scope> enter(const Scope& scope, const std::string& name) const;
+  // The directory is on the way to a source, which exempts it from the filter.
+  static bool is_implied(const Scope& scope);
+
+ private:
+  struct Node {
+    bool whole = false;
+    std::map<std::string, Node> names;
+    std::vector<std::string> patterns;  // those of the names that the Sender may have expanded
+  };
+
+  bool recursive_;
+  bool names_top_ = false;
+  Node root_;
+};
+
+}  // namespace rdcp::transfer

@@ -1,0 +1,206 @@
+// The options that say what a copy means. All but three are rsync's.
+#include <sys/stat.h>
+
+#include "rdcp/transfer/chmod.hpp"
+#include "table.hpp"
+
+namespace rdcp::cli {
+namespace {
+
+using wire::CopyOptions;
+using wire::Deletion;
+
+auto turn_on(bool CopyOptions::*field) {
+  return [=](Draft& draft, Value) { draft.copy.*field = true; };
+}
+
+const std::string& not_empty(Value text) {
+  if (text.empty()) throw bad_value("it is empty");
+  return text;
+}
+
+void set_archive(Draft& draft, Value /*none*/) {
+  CopyOptions& copy = draft.copy;
+  if (!std::exchange(copy.recursive, true)) draft.recursive_by_archive = true;
+  copy.links = copy.perms = copy.times = copy.group = copy.owner = true;
+  copy.devices = copy.specials = true;
+}
+
+void add_chmod(Draft& draft, Value text) {
+  const mode_t mask = ::umask(0);
+  ::umask(mask);
+  for (const wire::ModeEdit& edit : transfer::parse_chmod(text, mask))
+    draft.copy.chmod.push_back(edit);
+  if (draft.copy.chmod.size() > wire::kMaxListItems) throw bad_value("it has over 4096 clauses");
+}
+
+void set_chown(Draft& draft, Value text) {
+  CopyOptions& copy = draft.copy;
+  const std::size_t colon = std::min(text.find(':'), text.size());
+  if (colon > 0) copy.chown_user = text.substr(0, colon);
+  if (colon + 1 < text.size()) copy.chown_group = text.substr(colon + 1);
+  if (text.empty() || text == ":") throw bad_value("it must be USER, USER:GROUP or :GROUP");
+  copy.owner = copy.owner || !copy.chown_user.empty();
+  copy.group = copy.group || !copy.chown_group.empty();
+}
+
+OptionGroup what_is_kept() {
+  OptionGroup group{"What is kept (--no-OPTION, as in --no-g or --no-perms, turns one off again)",
+                    {{'a', "archive", "", "the same as -rlptgoD", set_archive}}};
+  group.add_switch('r', "recursive", "copy directories", [](Draft& draft, bool on) {
+    draft.copy.recursive = on;
+    draft.recursive_by_archive = false;
+  });
+  group.add_switch('d', "dirs", "copy directories, but not what is in them",
+                   [](Draft& draft, bool on) { draft.dirs = on; });
+  group.add_switch('l', "links", "copy symbolic links as links", &CopyOptions::links);
+  group.add_switch('L', "copy-links", "copy what symbolic links point to",
+                   &CopyOptions::copy_links);
+  group.add_switch('K', "keep-dirlinks", "follow links to directories in DEST",
+                   &CopyOptions::keep_dirlinks);
+  group.add_switch('p', "perms", "keep permissions", &CopyOptions::perms);
+  group.add_switch('t', "times", "keep modification times", &CopyOptions::times);
+  group.add_switch('O', "omit-dir-times", "but not those of directories",
+                   &CopyOptions::omit_dir_times);
+  group.add_switch('g', "group", "keep groups", &CopyOptions::group);
+  group.add_switch('o', "owner", "keep owners (as root)", &CopyOptions::owner);
+  group.add_switch('D', "", "copy devices (as root), FIFOs and sockets",
+                   [](Draft& draft, bool on) { draft.copy.devices = draft.copy.specials = on; });
+  group.add_switch(0, "devices", "", &CopyOptions::devices);
+  group.add_switch(0, "specials", "", &CopyOptions::specials);
+  group.add_switch('H', "hard-links", "keep hard links", &CopyOptions::hard_links);
+  group.add_switch('S', "sparse", "store runs of zeros as holes", &CopyOptions::sparse);
+  group.add_switch('X', "xattrs", "keep extended attributes", &CopyOptions::xattrs);
+  group.add_switch('A', "acls", "keep ACLs (implies -p)", [](Draft& draft, bool on) {
+    draft.copy.acls = on;
+    draft.copy.perms = draft.copy.perms || on;
+  });
+  group.add_switch(0, "numeric-ids", "match owners by number, not by name",
+                   &CopyOptions::numeric_ids);
+  group.options.push_back({0, "chmod", "MODES", "change permissions, as in Dg+s,Fo-w", add_chmod});
+  group.options.push_back({0, "chown", "USER:GROUP", "give the copies these owners", set_chown});
+  return group;
+}
+
+auto add_patterns(char sign, bool file) {
+  return [=](Draft& draft, Value text) { draft.patterns.push_back({sign, text, file}); };
+}
+
+void set_files_from(Draft& draft, Value text) {
+  if (text.starts_with(':')) {
+    draft.files_from = Location{"", ":", not_empty(text.substr(1))};  // the copy's remote host
+  } else {
+    draft.files_from = not_empty(text) == "-" ? Location{.path = text} : parse_location(text);
+  }
+}
+
+OptionGroup what_is_chosen() {
+  OptionGroup group{
+      "What is chosen",
+      {{0, "exclude", "PATTERN", "leave out what matches", add_patterns('-', false)},
+       {0, "include", "PATTERN", "unless this matches first", add_patterns('+', false)},
+       {0, "exclude-from", "FILE", "patterns to exclude, one on each line",
+        add_patterns('-', true)},
+       {0, "include-from", "FILE", "patterns to include", add_patterns('+', true)},
+       {0, "files-from", "FILE", "copy only these paths within SOURCE", set_files_from},
+       {0, "ignore-missing-args", "", "a missing source is no error",
+        turn_on(&CopyOptions::ignore_missing_args)},
+       {0, "min-size", "SIZE", "leave smaller files",
+        [](Draft& draft, Value text) { draft.copy.min_size = parse_size(text); }},
+       {0, "max-size", "SIZE", "leave larger files",
+        [](Draft& draft, Value text) { draft.copy.max_size = parse_size(text); }},
+       {0, "min-age", "DURATION", "leave files modified more recently, as in 5m",
+        [](Draft& draft, Value text) { draft.copy.min_age_seconds = parse_duration(text); }}}};
+  group.add_switch('0', "from0", "lists are separated by NULs",
+                   [](Draft& draft, bool on) { draft.from0 = on; });
+  group.add_switch('R', "relative", "keep the sources' paths, from any /./ on",
+                   [](Draft& draft, bool on) { draft.relative = on; });
+  group.add_switch('x', "one-file-system", "do not enter other file systems",
+                   [](Draft& draft, bool on) {
+                     draft.copy.one_file_system = on ? draft.copy.one_file_system + 1 : 0;
+                   });
+  group.add_switch('m', "prune-empty-dirs", "leave out directories without files",
+                   &CopyOptions::prune_empty_dirs);
+  return group;
+}
+
+void add_link_dest(Draft& draft, Value text) {
+  draft.copy.link_dest.push_back(not_empty(text));
+  if (draft.copy.link_dest.size() > wire::kMaxLinkDestinations) throw bad_value("20 is the most");
+}
+
+OptionGroup what_is_skipped() {
+  OptionGroup group{
+      "What is skipped (by default, a file of the same size and time)",
+      {{'u', "update", "", "skip files that are newer in DEST", turn_on(&CopyOptions::update)},
+       {'I', "ignore-times", "", "skip nothing", turn_on(&CopyOptions::ignore_times)},
+       {0, "size-only", "", "skip files of the same size", turn_on(&CopyOptions::size_only)},
+       {'@', "modify-window", "SECONDS", "times this far apart are the same",
+        [](Draft& draft, Value text) {
+          draft.copy.modify_window = parse_number(text, -1, INT32_MAX);
+        }},
+       {0, "existing", "", "create nothing new", turn_on(&CopyOptions::existing)},
+       {0, "ignore-non-existing", "", "", turn_on(&CopyOptions::existing)},
+       {0, "ignore-existing", "", "update nothing old", turn_on(&CopyOptions::ignore_existing)},
+       {0, "link-dest", "DIR", "hard-link to files that are unchanged in DIR", add_link_dest}}};
+  group.add_switch('c', "checksum", "skip files of the same content", &CopyOptions::checksum);
+  return group;
+}
+
+auto delete_at(Deletion when) {
+  return [=](Draft& draft, Value) { draft.copy.deletion = when; };
+}
+
+void delete_some_time(Draft& draft, Value /*none*/) {
+  if (draft.copy.deletion == Deletion::none) draft.copy.deletion = Deletion::during;
+}
+
+OptionGroup what_is_removed() {
+  return {"What is removed",
+          {{0, "delete", "", "delete from DEST what the source does not have", delete_some_time},
+           {0, "delete-before", "", "do so before anything is copied", delete_at(Deletion::before)},
+           {0, "delete-during", "", "", delete_at(Deletion::during)},
+           {0, "del", "", "", delete_at(Deletion::during)},
+           {0, "delete-delay", "", "", delete_at(Deletion::after)},
+           {0, "delete-after", "", "do so after everything is copied", delete_at(Deletion::after)},
+           {0, "delete-excluded", "", "delete what is excluded too",
+            [](Draft& draft, Value none) {
+              draft.copy.delete_excluded = true;
+              delete_some_time(draft, none);
+            }},
+           {0, "max-delete", "N", "delete no more than this many",
+            [](Draft& draft, Value text) {
+              draft.copy.max_delete = std::max<std::int64_t>(parse_number(text, -1, INT64_MAX), 0);
+            }},
+           {0, "remove-source-files", "", "remove each source once its copy is durable",
+            turn_on(&CopyOptions::remove_source_files)}}};
+}
+
+OptionGroup how_it_is_written() {
+  OptionGroup group{
+      "How it is written",
+      {{'n', "dry-run", "", "change nothing", turn_on(&CopyOptions::dry_run)},
+       {0, "fsync", "", "make every file and name durable", turn_on(&CopyOptions::fsync)},
+       {0, "verify", "", "read both copies back, and compare their SHA-256",
+        turn_on(&CopyOptions::verify)},
+       {0, "manifest", "FILE", "verify, and write the sums for sha256sum -c",
+        [](Draft& draft, Value text) {
+          draft.manifest = not_empty(text);
+          draft.copy.verify = draft.copy.manifest = true;
+        }}}};
+  group.add_switch(0, "mkpath", "create the directories above DEST", &CopyOptions::mkpath);
+  group.add_switch(0, "inplace", "write into the old file", &CopyOptions::inplace);
+  group.add_switch(0, "partial", "keep unfinished files to resume (the default)",
+                   &CopyOptions::partial);
+  group.add_switch(0, "delay-updates", "rename all files at the end", &CopyOptions::delay_updates);
+  return group;
+}
+
+}  // namespace
+
+std::vector<OptionGroup> copy_options() {
+  return {what_is_kept(), what_is_chosen(), what_is_skipped(), what_is_removed(),
+          how_it_is_written()};
+}
+
+}  // namespace rdcp::cli

@@ -1,0 +1,165 @@
+// What to say of a command line that was meant for another program, or was mistyped.
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <numeric>
+
+#include "table.hpp"
+
+namespace rdcp::cli {
+namespace {
+
+// rsync's other options, and rdcp's way where it has one.
+const std::map<std::string_view, std::string_view>& unsupported() {
+  static const std::map<std::string_view, std::string_view> options = [] {
+    std::map<std::string_view, std::string_view> table;
+    const auto add = [&](std::initializer_list<std::string_view> names, std::string_view way) {
+      for (const std::string_view name : names) table[name] = way;
+    };
+    add({"--rsync-path"}, "use --rdcp-path");
+    add({"--filter", "-f", "-F", "--cvs-exclude", "-C"},
+        "use --include, --exclude or --exclude-from");
+    add({"--append", "--append-verify"}, "an interrupted file is resumed without it");
+    add({"--out-format", "--log-format", "--log-file", "--log-file-format"}, "use -i or --json");
+    add({"--backup", "-b", "--backup-dir", "--suffix", "--copy-dest", "--compare-dest"},
+        "--link-dest keeps old versions as snapshots");
+    add({"--usermap", "--groupmap"}, "use --chown");
+    add({"--executability", "-E"}, "use -p, or --chmod");
+    add({"--copy-dirlinks", "-k", "--copy-unsafe-links"}, "-L follows all links");
+    add({"--force"}, "--delete lets a file replace a directory");
+    add({"--contimeout"}, "use --timeout");
+    add({"--port"}, "for ssh's port, use -e 'ssh -p PORT'");
+    add({"--preallocate"}, "large files are preallocated without it");
+    add({"--no-whole-file", "--no-W", "--block-size", "-B", "--fuzzy", "-y"},
+        "changed files are always sent whole");
+    add({"--checksum-choice", "--cc", "--checksum-seed"}, "-c always uses SHA-256");
+    add({"--temp-dir", "-T"}, "files are written under hidden names beside their own");
+    add({"--atimes",
+         "-U",
+         "--crtimes",
+         "-N",
+         "--open-noatime",
+         "--omit-link-times",
+         "-J",
+         "--safe-links",
+         "--munge-links",
+         "--super",
+         "--fake-super",
+         "--copy-devices",
+         "--write-devices",
+         "--no-implied-dirs",
+         "--delete-missing-args",
+         "--ignore-errors",
+         "--compress-level",
+         "--zl",
+         "--compress-choice",
+         "--zc",
+         "--skip-compress",
+         "--iconv",
+         "--8-bit-output",
+         "-8",
+         "--remote-option",
+         "-M",
+         "--old-args",
+         "--trust-sender",
+         "--copy-as",
+         "--address",
+         "--sockopts",
+         "--blocking-io",
+         "--outbuf",
+         "--stop-after",
+         "--time-limit",
+         "--stop-at",
+         "--write-batch",
+         "--only-write-batch",
+         "--read-batch",
+         "--protocol",
+         "--password-file",
+         "--early-input",
+         "--no-motd",
+         "--daemon",
+         "--debug",
+         "--stderr",
+         "--msgs2stderr",
+         "--max-alloc",
+         "--inc-recursive",
+         "--old-dirs"},
+        "");
+    return table;
+  }();
+  return options;
+}
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t at = 1; at < row.size(); ++at) {
+      const std::size_t replaced = diagonal + (letter == b[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+// Empty if nothing is near.
+std::string nearest_option(std::string_view name) {
+  std::string nearest;
+  std::size_t least = name.size() / 3 + 2;
+  for (const OptionGroup& group : option_groups()) {
+    for (const Option& option : group.options) {
+      if (option.name.empty() || option.name == "server") continue;
+      const bool cut_short = name.size() >= 3 && option.name.starts_with(name);
+      const std::size_t distance = cut_short ? 1 : edit_distance(name, option.name);
+      if (distance >= least) continue;
+      least = distance;
+      nearest = option.name;
+    }
+  }
+  return nearest;
+}
+
+bool is_private_key(const std::string& path) {
+  std::error_code missing;
+  if (!std::filesystem::is_regular_file(path, missing)) return false;
+  std::string start(64, '\0');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  return start.starts_with("-----BEGIN ") && start.find("PRIVATE KEY-----") != std::string::npos;
+}
+
+}  // namespace
+
+Error refusal_of(const std::string& spelling) {
+  constexpr std::size_t kLongestWorthMatching = 64;
+  if (const auto found = unsupported().find(spelling); found != unsupported().end()) {
+    return Error(Status::usage, fmt::format("rsync's option {} is not supported", spelling))
+        .hint(std::string(found->second));
+  }
+  const std::string nearest =
+      spelling.starts_with("--") ? nearest_option(spelling.substr(2, kLongestWorthMatching)) : "";
+  return Error(Status::usage, "unknown option " + spelling)
+      .hint(nearest.empty() ? "rdcp --help lists the options" : "did you mean --" + nearest + '?');
+}
+
+void refuse_scp_habit(char option, const std::string& next) {
+  std::error_code missing;
+  const bool no_such_file =
+      !std::filesystem::exists(std::filesystem::symlink_status(next, missing));
+  const bool port = !next.empty() && next.size() <= 5 &&
+                    next.find_first_not_of("0123456789") == std::string::npos;
+  const bool setting = next.find('=') < next.find_first_of("/:");
+  const auto refuse = [&](const char* meaning, char for_ssh, const char* also) {
+    throw Error(Status::usage, fmt::format("-{} {} is scp's way to give {}", option, next, meaning))
+        .hint(fmt::format("here it is -e 'ssh -{} {}'{}", for_ssh, next, also));
+  };
+  if ((option == 'P' || option == 'p') && port && no_such_file) refuse("a port", 'p', "");
+  if (option == 'o' && setting && no_such_file) refuse("an ssh option", 'o', "");
+  if (option == 'i' && is_private_key(next)) {
+    refuse("a key, and would copy the key", 'i', "; to copy it, write --itemize-changes");
+  }
+}
+
+}  // namespace rdcp::cli

@@ -1,0 +1,180 @@
+// The options that say how a copy is run and shown, and make no difference to its result.
+#include <fmt/core.h>
+
+#include <sstream>
+
+#include "table.hpp"
+
+namespace rdcp::cli {
+namespace {
+
+std::uint32_t count(Value text, std::uint32_t least, std::uint32_t most) {
+  return static_cast<std::uint32_t>(parse_number(text, least, most));
+}
+
+// An option whose value is the name of one of an enum's members, from `first` to `last`.
+template <class Enum>
+Option choice(std::string name, std::string help, Enum first, Enum last, Enum& (*field)(Draft&),
+              const char* variable = nullptr) {
+  std::vector<Enum> members;
+  std::string names;
+  for (int index = static_cast<int>(first); index <= static_cast<int>(last); ++index) {
+    members.push_back(static_cast<Enum>(index));
+    names += fmt::format("{}{}", names.empty() ? "" : "|", name_of(members.back()));
+  }
+  const auto apply = [=](Draft& draft, Value text) {
+    for (const Enum member : members) {
+      if (text == name_of(member)) return void(field(draft) = member);
+    }
+    throw bad_value("it must be one of " + names);
+  };
+  return {0, std::move(name), names, std::move(help), apply, variable};
+}
+
+auto show(bool Display::*field) {
+  return [=](Draft& draft, Value) { draft.display.*field = true; };
+}
+
+auto perform(Command::Task task) {
+  return [=](Draft& draft, Value) { draft.task = task; };
+}
+
+void set_info(Draft& draft, Value text) {
+  Display& display = draft.display;
+  std::istringstream flags(text);
+  for (std::string flag; std::getline(flags, flag, ',');) {
+    for (char& letter : flag)
+      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    const std::string word = flag.substr(0, flag.find_first_of("0123456789"));
+    const std::int64_t level = word == "none" ? 0
+                               : word == flag ? 1
+                                              : parse_number(flag.substr(word.size()), 0, 9);
+    const bool all = word == "all" || word == "none";
+    if (all || word == "progress") display.progress = level > 0;
+    if (all || word == "stats") {
+      display.verbose = level > 0;
+      display.stats = level > 1;
+    }
+    if (all || word == "name") {
+      display.names = level > 0;
+      display.unchanged = level > 1;
+    }
+    // rdcp prints none of rsync's other kinds of line, so they can be turned off but not on.
+    if (!all && level > 0 && word != "progress" && word != "stats" && word != "name") {
+      throw bad_value("only progress, stats and name are supported");
+    }
+  }
+}
+
+OptionGroup what_is_shown() {
+  OptionGroup group{
+      "What is shown",
+      {{'q', "quiet", "", "print nothing but errors", show(&Display::quiet)},
+       {'P', "", "", "the same as --partial --progress",
+        [](Draft& draft, Value) { draft.display.progress = draft.copy.partial = true; }},
+       {0, "stats", "", "print counts at the end", show(&Display::stats)},
+       {0, "info", "FLAGS", "any of progress, stats and name, as in stats2,name0", set_info},
+       {0, "json", "", "print JSON Lines in place of text", show(&Display::json)},
+       {0, "list-only", "", "list the sources, as when there is no DEST", show(&Display::listing)},
+       {0, "help", "", "print this help", perform(Command::Task::help)},
+       {'V', "version", "", "print the version", perform(Command::Task::version)}}};
+  group.add_switch('v', "verbose", "list what is copied",
+                   [](Draft& draft, bool on) { draft.display.verbose = draft.display.names = on; });
+  group.add_switch('i', "itemize-changes", "list how each entry differed",
+                   [](Draft& draft, bool on) {
+                     draft.display.unchanged = on && draft.display.itemize;
+                     draft.display.itemize = on;
+                   });
+  group.add_switch(0, "progress", "show progress even when not on a terminal",
+                   [](Draft& draft, bool on) { draft.display.progress = on; });
+  group.add_switch(
+      'h', "human-readable", "give sizes with units in lists and counts",
+      [](Draft& draft, bool on) { draft.display.human = on ? draft.display.human + 1 : 0; });
+  return group;
+}
+
+OptionGroup connecting() {
+  const auto set_program = [](Draft& draft, Value text) {
+    if (text.empty() || text.starts_with('-')) throw bad_value("it must be a command");
+    draft.program = text;
+  };
+  return {
+      "Connecting",
+      {{'e', "rsh", "COMMAND", "the remote shell (default: ssh)",
+        [](Draft& draft, Value text) { draft.shell = split_command(text); }, "RDCP_RSH"},
+       {0, "rdcp-path", "COMMAND", "the program on the remote host", set_program, "RDCP_PATH"},
+       {'4', "ipv4", "", "use only IPv4", [](Draft& draft, Value) { draft.lanes.ip_version = 4; }},
+       {'6', "ipv6", "", "use only IPv6", [](Draft& draft, Value) { draft.lanes.ip_version = 6; }},
+       {0, "timeout", "SECONDS", "give up without progress (default: 120; 0 is never)",
+        [](Draft& draft, Value text) { draft.timeout_seconds = count(text, 0, 100'000'000); }},
+       {0, "server", "", "", perform(Command::Task::serve)}}};
+}
+
+void set_chunk_size(Draft& draft, Value text) {
+  const std::uint64_t bytes = parse_size(text);
+  if (bytes < wire::kMinChunkBytes || bytes > wire::kMaxChunkBytes || bytes % kBlockBytes != 0) {
+    throw bad_value("it must be a multiple of 4K, from 128K to 8M");
+  }
+  draft.lanes.chunk_bytes = static_cast<std::uint32_t>(bytes);
+}
+
+void set_bandwidth(Draft& draft, Value text) {
+  const bool bare = !text.empty() && text.find_first_not_of("0123456789.") == std::string::npos;
+  const std::uint64_t rate = parse_size(bare ? text + 'K' : text);
+  if (rate > 0 && rate < 512) throw bad_value("it must be 0, or at least 512 bytes a second");
+  draft.lanes.bytes_per_second = rate;
+}
+
+OptionGroup moving_data() {
+  using namespace wire;
+  OptionGroup group{
+      "Moving the data",
+      {{0, "bwlimit", "RATE", "the most in a second, in KiB unless it has a suffix", set_bandwidth},
+       choice<Transport>(
+           "transport", "all but auto fail rather than fall back", Transport::automatic,
+           Transport::tunnel, [](Draft & d) -> auto& { return d.lanes.transport; },
+           "RDCP_TRANSPORT"),
+       choice<When>(
+           "encrypt", "auto: all but RDMA within a subnet", When::automatic, When::never,
+           [](Draft & d) -> auto& { return d.lanes.encrypt; }, "RDCP_ENCRYPT"),
+       choice<Seal>(
+           "wire-checksum", "the check on data that is not encrypted", Seal::gmac, Seal::xxh128,
+           [](Draft & d) -> auto& { return d.lanes.clear_seal; }),
+       choice<Buffers>(
+           "buffers", "mapped: the NIC uses the files' own pages", Buffers::automatic,
+           Buffers::mapped, [](Draft & d) -> auto& { return d.lanes.buffers; }),
+       choice<Io>(
+           "io", "how the disks are driven", Io::automatic, Io::threads,
+           [](Draft & d) -> auto& { return d.disk.back_end; }),
+       choice<When>(
+           "direct", "O_DIRECT for large files", When::automatic, When::never,
+           [](Draft & d) -> auto& { return d.disk.direct; }),
+       {0, "lanes", "N", "parallel connections",
+        [](Draft& draft, Value text) { draft.lanes.lanes = count(text, 1, kMaxLanes); }},
+       {0, "chunk-size", "SIZE", "the unit of transfer, from 128K to 8M", set_chunk_size},
+       {0, "metadata-threads", "N", "the most file operations at once (default: 32)",
+        [](Draft& draft, Value text) {
+          draft.disk.metadata_threads = count(text, 1, kMaxMetadataThreads);
+        }}}};
+
+  // rsync's, for what rdcp does anyway; and -z, of which settle() gives notice.
+  const auto accept = [](Draft&, Value) {};
+  group.options.insert(group.options.end(), {{'W', "whole-file", "", "", accept},
+                                             {'s', "secluded-args", "", "", accept},
+                                             {0, "protect-args", "", "", accept},
+                                             {0, "partial-dir", "DIR", "", accept},
+                                             {0, "no-inc-recursive", "", "", accept},
+                                             {0, "no-i-r", "", "", accept},
+                                             {'z', "compress", "", "", accept},
+                                             {0, "no-compress", "", "", accept},
+                                             {0, "no-z", "", "", accept}});
+  return group;
+}
+
+}  // namespace
+
+std::vector<OptionGroup> running_options() {
+  return {what_is_shown(), connecting(), moving_data()};
+}
+
+}  // namespace rdcp::cli

@@ -1,0 +1,183 @@
+// From options and operands, each valid alone, to one consistent command.
+#include <fmt/core.h>
+
+#include "rdcp/transfer/request.hpp"
+#include "table.hpp"
+
+namespace rdcp::cli {
+namespace {
+
+using Names = std::initializer_list<std::string_view>;
+
+// Empty if none of them was given.
+std::string first_given(const Draft& draft, Names names) {
+  for (const std::string_view name : names) {
+    if (draft.has(name)) return fmt::format("--{}", name);
+  }
+  return {};
+}
+
+Error bad_operand(const std::string& operand, const char* cause) {
+  return Error(Status::usage, "cannot use the operand").on(operand).because(cause);
+}
+
+void take_sources(Draft& draft, std::span<const std::string> sources) {
+  draft.from_stdin = sources.front() == "-" || sources.front() == "/dev/stdin";
+  draft.source = parse_location(sources.front());
+  for (const std::string& operand : sources) {
+    // As in rsync, ":path" is on the same host as the first source.
+    const bool same_host = draft.source.remote() && operand.starts_with(':');
+    Location source = parse_location(same_host ? "host" + operand : operand);
+    if (!same_host && (source.host != draft.source.host || source.user != draft.source.user)) {
+      throw bad_operand(operand, "all sources must be on one host");
+    }
+    if (sources.size() > 1 && (operand == "-" || draft.from_stdin || draft.to_stdout)) {
+      throw bad_operand("-", "a pipe carries one file").hint("for a file of that name, write ./-");
+    }
+    draft.operands.paths.push_back(std::move(source.path));
+  }
+}
+
+void take_operands(Draft& draft, const std::vector<std::string>& operands) {
+  if (operands.empty()) {
+    throw Error(Status::usage, "a source and a destination are needed")
+        .hint("usage: rdcp [OPTION]... SOURCE... DEST; rdcp --help says more");
+  }
+  draft.display.listing = draft.display.listing || operands.size() == 1;
+  if (!draft.display.listing) {
+    draft.destination = parse_location(operands.back());
+    // Under its other name it is a link, which a copy would replace.
+    draft.to_stdout = operands.back() == "-" || operands.back() == "/dev/stdout";
+  }
+  take_sources(draft, std::span(operands).first(std::max<std::size_t>(operands.size() - 1, 1)));
+}
+
+void settle_file_list(Draft& draft) {
+  if (draft.operands.paths.size() > 1) {
+    throw Error(Status::usage,
+                "--files-from takes one source: the directory that its paths are in");
+  }
+  if (draft.recursive_by_archive) draft.copy.recursive = false;
+  Location& list = *draft.files_from;
+  if (list.host != ":") return;
+  const Location& remote = draft.source.remote() ? draft.source : draft.destination;
+  if (!remote.remote()) throw bad_operand(':' + list.path, "neither end of the copy is remote");
+  list = {remote.user, remote.host, list.path};
+}
+
+void check_copy(const Draft& draft) {
+  const wire::CopyOptions& copy = draft.copy;
+  const auto exclude_each_other = [](const char* options, const char* cause) {
+    throw Error(Status::usage, fmt::format("{} exclude each other", options)).because(cause);
+  };
+  if (draft.lanes.buffers == wire::Buffers::mapped && draft.lanes.encrypt == wire::When::always) {
+    exclude_each_other("--buffers=mapped and --encrypt=always",
+                       "a file's own pages are not ciphertext");
+  }
+  if (copy.inplace && copy.delay_updates) {
+    exclude_each_other("--inplace and --delay-updates", "a file written in place changes at once");
+  }
+  if (draft.has("delete-before") + (draft.has("delete-during") || draft.has("del")) +
+          (draft.has("delete-after") || draft.has("delete-delay")) >
+      1) {
+    exclude_each_other("--delete-before, -during and -after", "each says when to delete");
+  }
+  if (copy.deletion != wire::Deletion::none && !copy.copies_directories()) {
+    throw Error(Status::usage, "--delete needs -r or -d");
+  }
+  for (const std::string& path : draft.operands.paths) {
+    const std::vector<std::string> names = transfer::Operand(path, copy.relative).names;
+    if (!draft.files_from && std::count(names.begin(), names.end(), "..") > 0) {
+      throw bad_operand(path, "with -R its \"..\" would lead out of the destination")
+          .hint("put /./ where the copy's own path starts");
+    }
+  }
+}
+
+void check_pipe(Draft& draft) {
+  if (draft.display.listing || (draft.from_stdin && draft.to_stdout)) {
+    throw bad_operand("-", "one end of a pipe must be a file");
+  }
+  std::string needs_a_tree = first_given(draft, {"exclude",
+                                                 "include",
+                                                 "exclude-from",
+                                                 "include-from",
+                                                 "files-from",
+                                                 "relative",
+                                                 "min-size",
+                                                 "max-size",
+                                                 "min-age",
+                                                 "update",
+                                                 "size-only",
+                                                 "checksum",
+                                                 "existing",
+                                                 "ignore-non-existing",
+                                                 "ignore-existing",
+                                                 "ignore-missing-args",
+                                                 "link-dest",
+                                                 "dry-run",
+                                                 "remove-source-files",
+                                                 "delay-updates",
+                                                 "max-delete"});
+  if (draft.copy.deletion != wire::Deletion::none) needs_a_tree = "--delete";
+  if (needs_a_tree.empty() && draft.to_stdout) {
+    needs_a_tree = first_given(draft, {"json", "verify", "manifest", "chmod", "chown", "fsync",
+                                       "inplace", "mkpath", "sparse"});
+  }
+  if (!needs_a_tree.empty()) {
+    throw Error(Status::usage,
+                fmt::format("cannot use {} with standard {}", needs_a_tree,
+                            draft.to_stdout ? "output as DEST" : "input as the source"));
+  }
+  // -a does no harm: a stream has no attributes to keep.
+  wire::CopyOptions& copy = draft.copy;
+  copy.perms = copy.times = copy.xattrs = copy.acls = false;
+  copy.owner = !copy.chown_user.empty();
+  copy.group = !copy.chown_group.empty();
+}
+
+void note_unused_options(Draft& draft) {
+  const auto note = [&](const std::string& option, const char* cause) {
+    if (!option.empty())
+      draft.notices.push_back(Error(Status::ok, "ignoring " + option).because(cause));
+  };
+  if (draft.local()) {
+    note(first_given(draft, {"transport", "encrypt", "wire-checksum", "buffers", "io"}),
+         "a local copy crosses no network, and the kernel moves its data");
+    draft.lanes.transport = wire::Transport::automatic;
+    draft.lanes.buffers = wire::Buffers::automatic;
+  } else if (draft.has("compress") && !draft.has("no-compress") && !draft.has("no-z")) {
+    note("-z", "this release does not compress");
+  }
+}
+
+}  // namespace
+
+void settle(Draft& draft, const std::vector<std::string>& operands) {
+  take_operands(draft, operands);
+  wire::CopyOptions& copy = draft.copy;
+  Display& display = draft.display;
+  if (draft.files_from) settle_file_list(draft);
+  copy.relative = draft.relative.value_or(draft.files_from.has_value());
+  copy.dirs = draft.dirs.value_or(draft.files_from || display.listing);
+  if (display.listing) {
+    copy.list_only = copy.dry_run = true;
+    copy.verify = copy.manifest = copy.hard_links = false;
+    copy.deletion = wire::Deletion::none;
+  }
+  check_copy(draft);
+  if (draft.from_stdin || draft.to_stdout) check_pipe(draft);
+  read_patterns(draft);
+  note_unused_options(draft);
+
+  if (draft.lanes.ip_version != 0 &&
+      transfer::Operand(draft.shell.front()).names == std::vector<std::string>{"ssh"}) {
+    draft.shell.push_back(fmt::format("-{}", draft.lanes.ip_version));
+  }
+  display.dry_run = copy.dry_run;
+  display.deletes = copy.deletion != wire::Deletion::none;
+  display.pushes = draft.destination.remote();
+  display.stdout_is_data = draft.to_stdout;
+}
+
+}  // namespace rdcp::cli

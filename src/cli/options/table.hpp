@@ -1,0 +1,73 @@
+// The parser and --help are both made from this table.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "rdcp/cli/command.hpp"
+
+namespace rdcp::cli {
+
+// A command, with what matters only until all its options have been read.
+struct Draft : Command {
+  // A pattern, or a file of them, which cannot be read before it is known whether --from0 follows.
+  struct Patterns {
+    char sign = '-';
+    std::string text;
+    bool file = false;
+  };
+
+  std::vector<Patterns> patterns;
+  // --files-from changes the defaults of these three.
+  std::optional<bool> relative;
+  std::optional<bool> dirs;
+  bool recursive_by_archive = false;
+  std::vector<std::string> given;  // the long name of each option on the command line
+
+  bool has(std::string_view name) const { return std::count(given.begin(), given.end(), name) > 0; }
+};
+
+using Value = const std::string&;
+
+struct Option {
+  char letter = 0;
+  std::string name;
+  std::string value;  // what the help calls its value; empty if it takes none
+  std::string help;   // empty if it is listed only in the manual
+  // Throws an Error whose cause says what is wrong with the value.
+  std::function<void(Draft&, Value)> apply;
+  const char* variable = nullptr;  // in the environment, giving its default
+};
+
+struct OptionGroup {
+  std::string title;
+  std::vector<Option> options;
+
+  // Adds an option that takes no value, and the --no- forms that turn it off again.
+  void add_switch(char letter, const std::string& name, const std::string& help,
+                  const std::function<void(Draft&, bool)>& set);
+  void add_switch(char letter, const std::string& name, const std::string& help,
+                  bool wire::CopyOptions::*field);
+};
+
+const std::vector<OptionGroup>& option_groups();
+// rsync's options about the meaning of a copy, and the rest.
+std::vector<OptionGroup> copy_options();
+std::vector<OptionGroup> running_options();
+
+Error bad_value(std::string cause);
+std::int64_t parse_number(Value text, std::int64_t least, std::int64_t most);
+// In seconds: "30", "30s", "5m", "2h", "1d" or "1w".
+std::uint64_t parse_duration(Value text);
+
+// Checks that the options go together, and works out what follows from them.
+void settle(Draft& draft, const std::vector<std::string>& operands);
+// Reads the patterns into rules.
+void read_patterns(Draft& draft);
+
+// For an option that rdcp does not have.
+Error refusal_of(const std::string& spelling);
+// Throws if `option`, followed by the operand `next`, is scp's way to say something.
+void refuse_scp_habit(char option, const std::string& next);
+
+}  // namespace rdcp::cli

@@ -1,0 +1,61 @@
+#include "manifest.hpp"
+
+#include <fmt/format.h>
+
+#include "rdcp/transfer/request.hpp"
+
+namespace rdcp::cli {
+namespace {
+
+// sha256sum marks a line whose name has escapes by a backslash in front.
+std::string line_for(const wire::FileSum& file) {
+  std::string name = file.path == "-" ? "./" : "";
+  bool escaped = false;
+  for (const char byte : file.path) {
+    const std::size_t special = std::string_view("\\\n\r").find(byte);
+    escaped = escaped || special != std::string_view::npos;
+    name +=
+        special == std::string_view::npos ? std::string{byte} : std::string{'\\', "\\nr"[special]};
+  }
+  return fmt::format("{}{:02x}  {}\n", escaped ? "\\" : "", fmt::join(file.sum, ""), name);
+}
+
+}  // namespace
+
+Manifest::Manifest(std::string path) : path_(std::move(path)) {
+  on_file([&] {
+    const transfer::Operand operand(path_);
+    fs::Stat old{};
+    const bool exists = ::stat(path_.c_str(), &old) == 0;
+    if (operand.names.empty() || (exists && S_ISDIR(old.st_mode))) throw Error().because(EISDIR);
+    transfer::Incoming file{
+        1, 0, transfer::make_place(nullptr, operand.directory), {operand.names.front()}};
+    file.entry.attributes.mode = DEFFILEMODE;
+    file.prior = {.exists = exists,
+                  .device = exists && (!S_ISREG(old.st_mode) || path_.starts_with("/dev/std") ||
+                                       path_.starts_with("/dev/fd/")),
+                  .old_directory = true};
+    if (exists) file.prior.mode = old.st_mode & ALLPERMS;
+    file_.emplace(directories_.open(file.directory), file, metadata_, hidden_);
+  });
+}
+
+void Manifest::on_file(const std::function<void()>& step) const {
+  try {
+    step();
+  } catch (const Error& error) {
+    throw Error(Status::storage, "cannot write the manifest").on(path_).because(error.cause);
+  }
+}
+
+void Manifest::add(const std::vector<wire::FileSum>& sums) {
+  std::string text;
+  for (const wire::FileSum& sum : sums) text += line_for(sum);
+  on_file([&] { file_->append(as_bytes(text)); });
+}
+
+void Manifest::commit() {
+  on_file([&] { file_->commit(true); });
+}
+
+}  // namespace rdcp::cli

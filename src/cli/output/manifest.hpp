@@ -1,0 +1,26 @@
+#pragma once
+
+#include "rdcp/fs/destination.hpp"
+
+namespace rdcp::cli {
+
+// The file of --manifest, in the format of sha256sum. Like any copy, it keeps its old content until
+// the new is complete.
+class Manifest : Pinned {
+ public:
+  // These throw an Error with the manifest's path.
+  explicit Manifest(std::string path);
+  void add(const std::vector<wire::FileSum>& sums);
+  void commit();
+
+ private:
+  void on_file(const std::function<void()>& step) const;
+
+  std::string path_;
+  fs::DirectoryCache directories_{1};
+  fs::Metadata metadata_{{}};
+  fs::HiddenNames hidden_{directories_, metadata_.options()};
+  std::optional<fs::PartialFile> file_;
+};
+
+}  // namespace rdcp::cli

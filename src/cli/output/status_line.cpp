@@ -1,0 +1,138 @@
+#include "status_line.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "rdcp/base/text.hpp"
+
+namespace rdcp::cli {
+namespace {
+
+using wire::Transport;
+
+std::string counted(std::uint64_t count, const char* noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string rate_text(double bytes_per_second) {
+  return format_bytes(static_cast<std::uint64_t>(bytes_per_second)) + "/s";
+}
+
+std::string clock_text(double seconds) {
+  const auto whole = std::lround(std::min(seconds, 1e9));
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+const char* transport_text(const State& state) {
+  if (state.local) return "local";
+  return state.transport() == Transport::rdma  ? "RDMA"
+         : state.transport() == Transport::tcp ? "TCP"
+                                               : "ssh";
+}
+
+std::string route_text(const State& state) {
+  if (state.local) return "locally";
+  if (state.transport() == Transport::tunnel) {
+    return state.lanes && state.lanes->small_job
+               ? "through ssh (too little to need lanes), encrypted"
+               : "through ssh, encrypted";
+  }
+  const std::vector<wire::LinkInfo>& links = state.lanes->links;
+  const std::string device = links.empty() ? "" : printable(links.front().device);
+  return fmt::format("over {} ({}{}{}), {}", transport_text(state), device,
+                     device.empty() ? "" : ", ", counted(links.size(), "lane"),
+                     state.encrypted()
+                         ? "encrypted"
+                         : fmt::format("not encrypted, checked by {}", name_of(state.seal())));
+}
+
+std::string bar(double share, std::size_t cells) {
+  const auto filled = static_cast<std::size_t>(share * static_cast<double>(cells));
+  return '[' + std::string(filled, '#') + std::string(cells - filled, '-') + "] ";
+}
+
+}  // namespace
+
+std::string progress_line(const State& state, double bytes_per_second, std::size_t width) {
+  const wire::FileTally& files = state.receiver.files;
+  const std::size_t room = width == 0 ? std::string::npos : width;
+  const std::uint64_t deleted = files.deleted.total();
+  if (!state.lanes || (files.complete && files.copied == files.needed)) {
+    std::string line = fmt::format("Comparing: {} so far",
+                                   counted(files.needed + files.skipped + files.linked, "file"));
+    if (files.verified > 0)
+      line = fmt::format("Verifying: {} of {} files", files.verified, files.listed.files);
+    if (deleted > 0) line += fmt::format(", {} deleted", deleted);
+    return line.substr(0, room);
+  }
+
+  const std::uint64_t done = state.bytes_done();
+  const char* more = files.complete ? "" : "+";
+  const double share = static_cast<double>(done) /
+                       static_cast<double>(std::max<std::uint64_t>(files.bytes_needed, 1));
+  const std::string percent =
+      files.complete ? fmt::format("{:3}%  ", static_cast<int>(100 * share)) : "";
+  const std::string bytes =
+      fmt::format("{}/{}{}", format_bytes(done), format_bytes(files.bytes_needed), more);
+  const std::string count = fmt::format("  {}/{}{} files", files.copied, files.needed, more);
+  const std::string left =
+      files.complete && bytes_per_second >= 1
+          ? "  " + clock_text(static_cast<double>(files.bytes_needed - done) / bytes_per_second) +
+                " left"
+          : "";
+  const std::string rest = "  " + rate_text(bytes_per_second) + left + "  " + transport_text(state);
+
+  // The bar's length depends on the terminal alone, so that it holds still.
+  constexpr std::size_t kTextColumns = 86;
+  std::string line = percent + bytes + count + rest;
+  if (files.complete && width >= kTextColumns + 13) {
+    line.insert(0, bar(share, std::min<std::size_t>(width - kTextColumns - 3, 50)));
+  }
+  if (line.size() > room) line = percent + bytes + rest;
+  if (line.size() > room) line = bytes + rest;
+  return line.substr(0, room);
+}
+
+std::string closing_line(const State& state, const Display& display, std::size_t width) {
+  const wire::FileTally& files = state.receiver.files;
+  const std::uint64_t bytes = State::bytes_of(state.sender);
+  std::vector<std::string> parts{display.dry_run ? "Would copy no files" : "Copied no files"};
+  if (files.copied > 0 && display.dry_run) {
+    parts = {fmt::format("Would copy {}, {}", counted(files.copied, "file"),
+                         format_bytes(files.bytes_needed))};
+  } else if (files.copied > 0) {
+    parts = {fmt::format("Copied {}, {} in {:.1f} s ({})", counted(files.copied, "file"),
+                         format_bytes(bytes), state.seconds,
+                         rate_text(static_cast<double>(bytes) / state.seconds)),
+             route_text(state)};
+  }
+  const auto add = [&](bool due, const std::string& part) {
+    if (!due) return;
+    parts.back() += ';';
+    parts.push_back(part);
+  };
+  add(state.sender.bytes_mapped + state.receiver.bytes_mapped > 0,
+      fmt::format("file-backed: {} read, {} written", format_bytes(state.sender.bytes_mapped),
+                  format_bytes(state.receiver.bytes_mapped)));
+  add(files.bytes_resumed > 0, format_bytes(files.bytes_resumed) + " resumed");
+  add(files.linked > 0, fmt::format("{} linked", files.linked));
+  add(files.skipped > 0, fmt::format("{} skipped", files.skipped));
+  add(files.deleted.total() > 0,
+      fmt::format("{} {}", files.deleted.total(), display.dry_run ? "to delete" : "deleted"));
+  add(files.verified > 0, fmt::format("{} verified", files.verified));
+  add(files.failed > 0, fmt::format("{} failed", files.failed));
+  add(files.copied > 0 && state.lanes && state.lanes->plan.cramped,
+      "more locked memory (ulimit -l) would allow larger buffers");
+
+  std::string text;
+  for (const std::string& part : parts) {
+    const std::size_t column = text.size() - (text.rfind('\n') + 1);
+    if (!text.empty()) text += width != 0 && column + 1 + part.size() > width ? "\n  " : " ";
+    text += part;
+  }
+  return text;
+}
+
+}  // namespace rdcp::cli

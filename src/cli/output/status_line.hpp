@@ -1,0 +1,15 @@
+// The live line and the closing line.
+#pragma once
+
+#include "view.hpp"
+
+namespace rdcp::cli {
+
+// No longer than `width`: a narrow terminal loses the least useful parts, and a wide one gets a
+// bar. A width of 0 is for a log.
+std::string progress_line(const State& state, double bytes_per_second, std::size_t width);
+
+// Broken between its parts where it would pass `width`, unless that is 0.
+std::string closing_line(const State& state, const Display& display, std::size_t width);
+
+}  // namespace rdcp::cli

@@ -1,0 +1,120 @@
+#include "copy_lane.hpp"
+
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+namespace rdcp::engine {
+namespace {
+
+// A failure here is not looked into: the next method meets it again, and can say which side it is
+// on.
+bool clone_range(int from, int to, Range range) {
+  const file_clone_range request{from, range.offset, range.length, range.offset};
+  return ::ioctl(to, FICLONERANGE, &request) == 0;
+}
+
+bool copy_in_kernel(int from, int to, Range range) {
+  auto read_at = static_cast<off_t>(range.offset);
+  auto write_at = read_at;
+  for (std::uint64_t left = range.length; left > 0;) {
+    const ssize_t copied = ::copy_file_range(from, &read_at, to, &write_at, left, 0);
+    if (copied <= 0) return false;
+    left -= static_cast<std::uint64_t>(copied);
+  }
+  return true;
+}
+
+}  // namespace
+
+std::shared_ptr<Shortcut> make_shortcut() { return std::make_shared<Shortcut>(); }
+
+CopyLane::CopyLane(const LaneKit& kit, WorkQueue& work)
+    : work_(work),
+      shortcut_(*kit.shortcut),
+      throttle_(*kit.throttle),
+      piece_bytes_(std::uint64_t{kit.plan.chunk_bytes} * (throttle_.limits() ? 1 : 4)),
+      buffer_(Mapping::anonymous(piece_bytes_)) {}
+
+bool CopyLane::step() {
+  if (!current_) {
+    current_ = work_.take(true, bell());
+    method_ = Method::clone;
+  }
+  return current_ && (current_->pack ? hand_over_pack() : copy_next_piece());
+}
+
+bool CopyLane::hand_over_pack() {
+  fs::Reader::Pack& pack = *current_->pack;
+  if (!has_turn(throttle_, pack.payload.size())) return false;
+  counters().bytes += pack.payload.size();
+  shortcut_.visit([&](Arrivals& arrivals) {
+    arrivals.pack_arrived({pack.extents, std::make_shared<const Bytes>(std::move(pack.payload))});
+  });
+  current_.reset();
+  return true;
+}
+
+bool CopyLane::copy_next_piece() {
+  Stream& stream = *current_->stream;
+  Range& rest = current_->run;
+  const auto stretch = stream.sparse ? stream.opened.data->stretch_at(rest)
+                                     : fs::DataFile::Stretch{rest.length, false};
+  const bool is_hole = stretch.hole;
+  const Range piece{rest.offset, is_hole ? stretch.length : std::min(stretch.length, piece_bytes_)};
+  if (!has_turn(throttle_, is_hole ? 0 : piece.length)) return false;
+  rest = {piece.end(), rest.length - piece.length};
+
+  shortcut_.visit([&](Arrivals& arrivals) {
+    const auto target = arrivals.targets().find({stream.file.number, stream.file.attempt, piece});
+    if (!target || !target->claim(piece)) return;
+    if (is_hole) {
+      target->write_hole(piece);
+    } else if (copy(*target, piece)) {
+      write_back_.wrote({target, &target->data()}, piece);
+    } else {
+      return arrivals.settle(*target, piece, {});
+    }
+    (is_hole ? counters().hole_bytes : counters().bytes) += piece.length;
+    arrivals.settle(*target, piece, {&piece, 1});
+  });
+  if (rest.length == 0 || stream.read_error != 0) current_.reset();
+  return true;
+}
+
+bool CopyLane::copy(Target& target, Range range) {
+  const int from = current_->stream->opened.data->buffered_fd();
+  const int to = target.data().buffered_fd();
+  if (method_ == Method::clone && clone_range(from, to, range)) return true;
+  // The kernel would write blocks of zeros, and would go through the page cache.
+  if (method_ == Method::clone) {
+    method_ = target.sparse() || target.data().must_be_direct() ? Method::buffer : Method::kernel;
+  }
+  if (method_ == Method::kernel && copy_in_kernel(from, to, range)) return true;
+  method_ = Method::buffer;
+  return copy_through_buffer(target, range);
+}
+
+bool CopyLane::copy_through_buffer(Target& target, Range range) {
+  Stream& stream = *current_->stream;
+  fs::DataFile& source = *stream.opened.data;
+  const ByteSpan data = buffer_.bytes().first(range.length);
+  const bool cached = source.in_memory(range);
+  for (std::size_t got = 0; got < data.size();) {
+    const Range missing{range.offset + got, range.length - got};
+    const int fd = source.fd_for(missing, cached);
+    const ssize_t more =
+        ::pread(fd, &data[got], missing.length, static_cast<off_t>(missing.offset));
+    const int error = more < 0 ? errno : ENODATA;
+    if (more > 0) {
+      got += static_cast<std::size_t>(more);
+    } else if (error != EINTR && !source.give_up_direct(fd, error)) {
+      stream.read_error = error;
+      return false;
+    }
+  }
+  target.write(range.offset, data);
+  return true;
+}
+
+}  // namespace rdcp::engine

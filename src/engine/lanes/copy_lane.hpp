@@ -1,0 +1,63 @@
+#pragma once
+
+#include <shared_mutex>
+
+#include "lane.hpp"
+#include "targets.hpp"
+#include "work_queue.hpp"
+
+namespace rdcp::engine {
+
+// The way from the sending end's lanes to the receiving end, in one process. Either may go first.
+class Shortcut : Pinned {
+ public:
+  // For the receiving end. With null it leaves, once no lane is inside it.
+  void attach(Arrivals* arrivals) {
+    leaving_ = arrivals == nullptr;
+    const std::unique_lock lock(mutex_);
+    arrivals_ = arrivals;
+  }
+
+  // Does nothing if the receiving end has left.
+  void visit(const auto& work) {
+    if (leaving_) return;
+    const std::shared_lock lock(mutex_);
+    if (arrivals_ != nullptr) work(*arrivals_);
+  }
+
+ private:
+  std::atomic<bool> leaving_ = false;  // or a stream of visits could keep it waiting
+  std::shared_mutex mutex_;
+  Arrivals* arrivals_ = nullptr;
+};
+
+// A lane of a local copy. It hands packs over as they are, and has the kernel copy large files: by
+// sharing their blocks where it can, else by copy_file_range, else through a buffer.
+class CopyLane final : public Lane {
+ public:
+  CopyLane(const LaneKit& kit, WorkQueue& work);
+  ~CopyLane() override { work_.forget(bell()); }
+
+  bool step() override;
+  void watch(PollSet& set) override { watch_turn(set); }
+
+ private:
+  enum class Method : std::uint8_t { clone, kernel, buffer };
+
+  bool hand_over_pack();
+  bool copy_next_piece();
+  // False if the source could not be read.
+  bool copy(Target& target, Range range);
+  bool copy_through_buffer(Target& target, Range range);
+
+  WorkQueue& work_;
+  Shortcut& shortcut_;
+  Throttle& throttle_;
+  std::uint64_t piece_bytes_;
+  std::optional<Work> current_;    // with what is left of its run
+  Method method_ = Method::clone;  // the best that has not failed for this run
+  Mapping buffer_;
+  fs::WriteBack write_back_;
+};
+
+}  // namespace rdcp::engine

@@ -1,0 +1,138 @@
+// Puts a pipe's chunks back in order, and writes them to one file or to standard output.
+#include "../lanes/copy_lane.hpp"
+#include "../lanes/receive_lane.hpp"
+#include "pipe_sink.hpp"
+#include "role.hpp"
+
+namespace rdcp::engine {
+namespace {
+
+class PipeReceivingRole final : public Role, Arrivals {
+ public:
+  PipeReceivingRole(Context& context, NeedLanes need_lanes)
+      : context_(context), need_lanes_(std::move(need_lanes)), sink_(context) {
+    context_.pool.submit([this] {
+      sink_.open();
+      context_.post([this] { written(0); });
+    });
+    if (context.shortcut) context.shortcut->attach(this);
+  }
+
+  ~PipeReceivingRole() override {
+    if (context_.shortcut) context_.shortcut->attach(nullptr);
+  }
+
+  void receive(const wire::Frame& frame) override {
+    if (!opened_) {
+      opened_ = wire::decode<wire::PipeOpen>(frame);
+      return need_lanes_(opened_->small);
+    }
+    if (end_) throw wire::unexpected(frame);
+    end_ = wire::decode<wire::PipeEnd>(frame);
+  }
+
+  void lanes_planned(const wire::LanePlan& /*plan*/) override {}
+  std::unique_ptr<Lane> make_lane(LaneKit kit) override {
+    return std::make_unique<ReceiveLane>(std::move(kit), static_cast<Arrivals&>(*this));
+  }
+
+  void advance() override {
+    if (writing_ || finished_) return;
+    if (end_ && next_ > end_->bytes)
+      throw protocol_error("a stream is longer than it was said to be");
+    if (end_ && next_ == end_->bytes) return commit();
+    // A few at a time, so that the sender hears of room before its window is empty.
+    std::vector<std::shared_ptr<const Bytes>> payloads;
+    for (const std::uint64_t start = next_; next_ - start < wire::kPipeWindowBytes / 8;) {
+      auto found = arrived_.extract(next_);
+      if (!found) break;
+      next_ += found.mapped()->size();
+      held_bytes_ -= found.mapped()->size();
+      payloads.push_back(std::move(found.mapped()));
+    }
+    writing_ = !payloads.empty();
+    if (!writing_) return;
+    context_.pool.submit([this, payloads = std::move(payloads), end = next_] {
+      for (const auto& payload : payloads) sink_.write(*payload);
+      context_.post([this, end] { written(end); });
+    });
+  }
+
+  bool finished() const override { return finished_; }
+
+  wire::FileTally tally() override {
+    const auto size = end_ ? end_->bytes : opened_ ? opened_->size : std::nullopt;
+    const std::uint64_t done = finished_ ? 1 : 0;
+    return {.needed = 1,
+            .copied = done,
+            .verified = context_.job.copy.verify ? done : 0,
+            .bytes_total = size.value_or(next_),
+            .bytes_needed = size.value_or(next_),
+            .listed = {.files = 1},
+            .created = {.files = finished_ && sink_.is_new() ? done : 0},
+            .complete = size.has_value()};
+  }
+
+ private:
+  void written(std::uint64_t bytes) {
+    writing_ = false;
+    context_.channel.send(wire::encode(wire::PipeTaken{bytes}));
+  }
+
+  void commit() {
+    writing_ = true;
+    context_.pool.submit([this, end = *end_] {
+      sink_.commit(end);
+      context_.post([this] {
+        finished_ = true;
+        context_.channel.send(wire::encode(wire::Finished{}));
+      });
+    });
+  }
+
+  void pack_arrived(transfer::Pack pack) override {
+    context_.post([this, pack = std::move(pack)] {
+      const std::uint64_t offset = pack.extents.front().range.offset;
+      if (offset < next_ || arrived_.contains(offset)) return;
+      held_bytes_ += pack.payload->size();
+      if (pack.payload->empty() || held_bytes_ > wire::kPipeWindowBytes) {
+        throw protocol_error("it ignores its windows");
+      }
+      arrived_[offset] = pack.payload;
+    });
+  }
+
+  void damaged(wire::ChunkHeader header) override {
+    context_.post([this, extent = header.extents.front()] {
+      if (++resends_ > 3 + next_ / (16 * kMiB)) {
+        throw Error(Status::protocol, "data keeps arriving corrupted")
+            .hint("check the network, and the memory of both hosts");
+      }
+      context_.reporter.add(Error(Status::ok, "asking again for part of the stream")
+                                .because("a chunk was corrupted on the way"));
+      context_.channel.send(wire::encode(wire::Wants{{{.range = extent.range, .resend = true}}}));
+    });
+  }
+
+  void filled(wire::Number /*file*/, std::uint32_t /*attempt*/) override {}  // it has no targets
+
+  Context& context_;
+  NeedLanes need_lanes_;
+  PipeSink sink_;
+  std::optional<wire::PipeOpen> opened_;
+  std::optional<wire::PipeEnd> end_;
+  std::map<std::uint64_t, std::shared_ptr<const Bytes>> arrived_;  // by offset
+  std::uint64_t held_bytes_ = 0;
+  std::uint64_t next_ = 0;
+  std::uint64_t resends_ = 0;
+  bool writing_ = true;  // or opening, or committing
+  bool finished_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Role> make_pipe_receiving_role(Context& context, NeedLanes need_lanes) {
+  return std::make_unique<PipeReceivingRole>(context, std::move(need_lanes));
+}
+
+}  // namespace rdcp::engine

@@ -1,0 +1,111 @@
+#include "pipe_sink.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "rdcp/fs/digest.hpp"
+#include "rdcp/fs/expand.hpp"
+#include "rdcp/transfer/chmod.hpp"
+#include "rdcp/transfer/request.hpp"
+
+namespace rdcp::engine {
+namespace {
+
+// How far writing may run ahead of the disk.
+constexpr std::uint64_t kMostDirtyBytes = 64 * kMiB;
+
+}  // namespace
+
+PipeSink::PipeSink(Context& context)
+    : context_(context),
+      destination_(context.directories, context.metadata, context.filter, {context.progress()}, 1) {
+}
+
+void PipeSink::on_file(const std::function<void()>& step) const {
+  context_.pool.working_on(file_.directory, file_.entry.name);
+  try {
+    step();
+  } catch (Error& error) {
+    throw fs::unless_fatal(std::move(error), full_path(*file_.directory, file_.entry.name));
+  }
+}
+
+void PipeSink::open() {
+  const wire::Job& job = context_.job;
+  if (job.to_stdout) {
+    (void)::fcntl(STDOUT_FILENO, F_SETPIPE_SZ, kMiB);
+    file_.directory = transfer::make_place(nullptr, "standard output");
+    return;
+  }
+  describe(job.remote_destination ? fs::expand_home(job.destination) : job.destination);
+  on_file([&] { partial_ = destination_.create(file_); });
+}
+
+// A stream has no attributes, so the file gets those that a shell's > would give it.
+void PipeSink::describe(const std::string& path) {
+  context_.pool.working_on(transfer::make_place(nullptr, path), {});
+  fs::Stat old{};
+  const bool exists = ::stat(path.c_str(), &old) == 0;
+  const transfer::Operand operand(path);
+  if (operand.names.empty() || (exists && S_ISDIR(old.st_mode))) {
+    throw Error(Status::selection, "cannot write standard input to")
+        .on(path)
+        .because(EISDIR)
+        .hint("name the file");
+  }
+  const transfer::Prepared prepared =
+      destination_.examiner().prepare(path, {wire::Begin::Shape::one_file});
+  for (const Error& notice : prepared.notices) context_.report_from_pool(notice);
+  file_ = {1, 0, prepared.top, {prepared.rename}};
+  file_.prior = {.exists = exists,
+                 .device = exists && (S_ISCHR(old.st_mode) || S_ISBLK(old.st_mode)),
+                 .old_directory = true};
+  const auto& edits = context_.job.copy.chmod;
+  file_.entry.attributes.mode = transfer::edit_mode(DEFFILEMODE, false, edits);
+  if (exists && S_ISREG(old.st_mode))
+    file_.prior.mode = transfer::edit_mode(old.st_mode, false, edits);
+}
+
+void PipeSink::write(ByteView data) {
+  if (!partial_) {
+    context_.waiting_for_pipe = true;
+    on_file([&] { fs::write_in_order(STDOUT_FILENO, data); });
+    context_.waiting_for_pipe = false;
+    return;
+  }
+  on_file([&] { partial_->append(data); });
+  const auto write_back = [&](std::uint64_t offset, unsigned flags) {
+    (void)::sync_file_range(partial_->fd(), static_cast<off_t>(offset), std::ssize(data), flags);
+  };
+  write_back(written_, SYNC_FILE_RANGE_WRITE);
+  if (written_ >= kMostDirtyBytes)
+    write_back(written_ - kMostDirtyBytes, SYNC_FILE_RANGE_WAIT_BEFORE);
+  written_ += data.size();
+}
+
+// A stream cannot be sent again, so it is synced whatever its size.
+void PipeSink::commit(const wire::PipeEnd& end) {
+  if (!partial_) return;
+  on_file([&] {
+    partial_->commit(true);
+    if (!file_.prior.device) fs::sync_directory(partial_->directory());
+  });
+  const std::string& name = file_.entry.name;
+  if (context_.job.report_changes) {
+    context_.report_from_pool(
+        wire::Change{.path = name,
+                     .size = end.bytes,
+                     .differences = is_new() ? wire::differs::kAbsent : wire::differs::kTimeIsNow});
+  }
+  if (!context_.job.copy.verify) return;
+  const transfer::CopyRange whole{{file_.directory, name}, {0, end.bytes}, end.bytes, true};
+  const wire::Digest copy = fs::digest_of(whole, context_.directories, context_.progress());
+  if (!copy.problem.empty() || copy.sum != end.sum) {
+    throw Error(Status::partial, "verification failed for")
+        .on(partial_->path())
+        .because(copy.problem.empty() ? "its content differs from the stream's" : copy.problem);
+  }
+  if (context_.job.copy.manifest) context_.report_from_pool(wire::FileSum{name, copy.sum});
+}
+
+}  // namespace rdcp::engine

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "../context.hpp"
+#include "rdcp/fs/destination.hpp"
+#include "rdcp/wire/pipe.hpp"
+
+namespace rdcp::engine {
+
+// Where a pipe ends: standard output, or a file that gets its name once the stream is complete. For
+// the file pool, one task at a time. Whatever it throws stops the transfer.
+class PipeSink : Pinned {
+ public:
+  explicit PipeSink(Context& context);
+
+  void open();
+  void write(ByteView data);
+  void commit(const wire::PipeEnd& end);
+  bool is_new() const { return !file_.prior.exists && !context_.job.to_stdout; }
+
+ private:
+  void on_file(const std::function<void()>& step) const;
+  void describe(const std::string& path);
+
+  Context& context_;
+  fs::Destination destination_;
+  transfer::Incoming file_;
+  std::unique_ptr<fs::PartialFile> partial_;
+  std::uint64_t written_ = 0;
+};
+
+}  // namespace rdcp::engine

@@ -1,0 +1,277 @@
+#include "../lanes/copy_lane.hpp"
+#include "../lanes/receive_lane.hpp"
+#include "rdcp/fs/destination.hpp"
+#include "rdcp/fs/digest.hpp"
+#include "rdcp/fs/expand.hpp"
+#include "rdcp/transfer/receiver.hpp"
+#include "role.hpp"
+
+namespace rdcp::engine {
+namespace {
+
+using transfer::Incoming;
+using transfer::Stored;
+
+fs::Witness witness_for(Context& context) {
+  return {context.progress(),
+          [&context](wire::Change change) {
+            if (context.job.report_changes) context.report_from_pool(std::move(change));
+          },
+          [&context](Error problem) { context.report_from_pool(std::move(problem)); }};
+}
+
+class ReceivingRole final : public Role, transfer::DestinationActions, Arrivals {
+ public:
+  ReceivingRole(Context& context, NeedLanes need_lanes)
+      : context_(context),
+        need_lanes_(std::move(need_lanes)),
+        request_(context.sources, job_.remote_source && !job_.base, job_.copy),
+        destination_(context.directories, context.metadata, context.filter, witness_for(context),
+                     context.budget.sync_batch),
+        surveying_(job_.copy.walks_twice()) {
+    start_walk();
+    if (context.shortcut) context.shortcut->attach(this);
+  }
+
+  ~ReceivingRole() override {
+    if (context_.shortcut) context_.shortcut->attach(nullptr);
+    drop_targets();
+  }
+
+  void receive(const wire::Frame& frame) override { receiver_->receive(frame); }
+  void lanes_planned(const wire::LanePlan& plan) override {
+    plan_ = plan;
+    intake().lanes_ready(plan.chunk_bytes);
+  }
+  std::unique_ptr<Lane> make_lane(LaneKit kit) override {
+    return std::make_unique<ReceiveLane>(std::move(kit), static_cast<Arrivals&>(*this));
+  }
+  void advance() override {
+    receiver_->advance();
+    if (receiver_->finished() && std::exchange(surveying_, false)) start_walk();
+  }
+  bool finished() const override { return receiver_->finished(); }
+  wire::FileTally tally() override {
+    wire::FileTally tally = surveying_ ? wire::FileTally{} : receiver_->tally();
+    tally.deleted = destination_.remover().deleted();
+    return tally;
+  }
+
+ private:
+  transfer::Intake& intake() { return receiver_->intake(); }
+
+  void start_walk() {
+    const bool deletes =
+        job_.copy.walks_twice() ? surveying_ : job_.copy.deletion != wire::Deletion::none;
+    transfer::Receiver::Settings settings{.options = job_.copy,
+                                          .deletes = deletes,
+                                          .report_changes = job_.report_changes && !surveying_,
+                                          .report_unchanged = job_.report_unchanged,
+                                          .run = destination_.hidden().run(),
+                                          .limits = {.open_files = context_.budget.large_files,
+                                                     .small_files = wire::kEntryWindow / 2,
+                                                     .small_bytes = kSmallFileBytes}};
+    receiver_.emplace(static_cast<DestinationActions&>(*this), request_, context_.filter,
+                      std::move(settings));
+    intake().lanes_ready(plan_.chunk_bytes);
+  }
+
+  // Runs one step on a large file, and turns a failure into its result.
+  Stored attempt(const Incoming& file, const auto& step) {
+    context_.pool.working_on(file.directory, file.entry.name);
+    try {
+      step();
+      return {file.number, {}};
+    } catch (Error& error) {
+      const std::string path = full_path(*file.directory, file.entry.name);
+      return {file.number, fs::unless_fatal(std::move(error), path)};
+    }
+  }
+
+  void send(wire::Frame frame) override { context_.channel.send(std::move(frame)); }
+  void report(Error problem) override { context_.reporter.add(std::move(problem)); }
+  void report_change(wire::Change change) override { context_.reporter.add(std::move(change)); }
+  void report_sum(wire::FileSum sum) override { context_.reporter.add(std::move(sum)); }
+  void need_lanes(bool small) override { need_lanes_(small); }
+
+  void prepare(wire::Begin begin) override {
+    context_.in_pool(
+        [this, begin = std::move(begin), surveying = surveying_] {
+          std::string path = job_.destination;
+          context_.pool.working_on(transfer::make_place(nullptr, path), {});
+          // As in rsync, a pull that finds nothing leaves the destination alone.
+          if (begin.shape == wire::Begin::Shape::nothing && job_.remote_source) {
+            return transfer::Prepared{transfer::make_place(nullptr, path)};
+          }
+          if (job_.remote_destination) path = fs::expand_home(path);
+          fs::Examiner& examiner = destination_.examiner();
+          return surveying ? examiner.survey(path, begin) : examiner.prepare(path, begin);
+        },
+        [this](const transfer::Prepared& prepared) { receiver_->prepared(prepared); });
+  }
+
+  void examine(std::shared_ptr<transfer::Examination> page) override {
+    context_.in_pool(
+        [this, page, surveying = surveying_] {
+          fs::Examiner& examiner = destination_.examiner();
+          std::vector<transfer::Finding> findings;
+          findings.reserve(page->items.size());
+          for (const Incoming& item : page->items) {
+            context_.pool.working_on(page->directory, item.entry.name);
+            findings.push_back(surveying ? examiner.survey(*page, item)
+                                         : examiner.examine(*page, item));
+          }
+          return findings;
+        },
+        [this, page](const auto& findings) { receiver_->examined(*page, findings); });
+  }
+
+  void conclude(bool may_delete) override {
+    context_.in_pool([this, may_delete] { return destination_.conclude(may_delete); },
+                     [this](bool all_renamed) { receiver_->concluded(all_renamed); });
+  }
+
+  void withdraw(transfer::Location file) override { destination_.hidden().withdraw(file); }
+
+  void purge(transfer::Purge directory) override {
+    const wire::Number number = directory.number;
+    context_.in_pool([this, directory = std::move(
+                                directory)] { return destination_.remover().purge(directory); },
+                     [this, number](fs::Remover::Purged result) {
+                       receiver_->directories().purged(number, result.touched, result.postponed);
+                     });
+  }
+
+  void finish_directory(transfer::FinishedDirectory directory) override {
+    if (surveying_) directory.attributes.reset();
+    directory.sweep = directory.sweep && !surveying_;
+    context_.in_pool(
+        [this, directory = std::move(directory)] {
+          context_.pool.working_on(directory.place, {});
+          return destination_.finish(directory);
+        },
+        [this](const Stored& result) { receiver_->directories().finished(result); });
+  }
+
+  void store(std::vector<transfer::PackedFile> files,
+             std::shared_ptr<const Bytes> payload) override {
+    const std::size_t bytes = payload->size();
+    context_.in_pool([this, files = std::move(files),
+                      held = std::move(payload)] { return destination_.store(files); },
+                     [this, bytes](const auto& results) { intake().pack_stored(results, bytes); });
+  }
+
+  transfer::Opened open_target(const Incoming& file) {
+    transfer::Opened opened;
+    try {
+      opened.result = attempt(file, [&] {
+        std::unique_ptr<fs::PartialFile> partial = destination_.create(file);
+        opened.kept = partial->adopt();
+        opened.hidden_name = partial->current_name();
+        auto target =
+            std::make_shared<Target>(std::move(partial), context_.direct, !context_.shortcut);
+        opened.may_map = target->mappable();
+        targets().add(std::move(target));
+      });
+    } catch (const Error& error) {
+      if (error.number != ENOSPC && error.number != EDQUOT) throw;
+      opened.result = {file.number, error};
+      opened.no_room = true;
+    }
+    return opened;
+  }
+
+  void open(Incoming file) override {
+    context_.in_pool(
+        [this, file = std::move(file)] { return open_target(file); },
+        [this](const transfer::Opened& opened) {
+          if (plan_.map_destination && job_.lanes.buffers == wire::Buffers::mapped &&
+              !opened.may_map && !opened.result.problem) {
+            context_.notify(
+                Error(Status::ok, "writing through the pool")
+                    .because("only a destination on tmpfs, without -S, can be file-backed safely"));
+          }
+          intake().opened(opened);
+        });
+  }
+
+  void keep(wire::Extent extent) override {
+    const std::shared_ptr<Target> target = targets().find(extent);
+    if (target->claim(extent.range)) settle(*target, extent.range, {&extent.range, 1});
+  }
+
+  void commit(wire::Number file) override {
+    context_.in_pool(
+        [this, target = targets().remove(file)] {
+          Stored result = attempt(target->file(), [&] { target->commit(); });
+          target->discard();  // if that failed
+          return result;
+        },
+        [this](const Stored& result) { intake().committed(result); });
+  }
+
+  void discard(wire::Number file) override {
+    const std::shared_ptr<Target> target = targets().remove(file);
+    context_.in_pool([this, target] { return attempt(target->file(), [&] { target->discard(); }); },
+                     [this](const Stored& result) { intake().discarded(result.number); });
+  }
+
+  void digest(std::uint64_t batch, std::vector<transfer::CopyRange> ranges) override {
+    context_.in_pool(
+        [this, batch, ranges = std::move(ranges)] {
+          wire::Digests answer{batch, {}};
+          for (const transfer::CopyRange& range : ranges) {
+            answer.digests.push_back(
+                fs::digest_of(range, context_.directories, context_.progress()));
+          }
+          return answer;
+        },
+        [this](wire::Digests answer) { receiver_->comparer().digested(std::move(answer)); });
+  }
+
+  void secure(wire::Number page, transfer::PlacePtr directory, bool mark) override {
+    context_.in_pool(
+        [this, page, directory = std::move(directory), mark] {
+          std::string marker;
+          Stored result = attempt({page, 0, directory}, [&] {
+            marker = destination_.secure(directory, mark ? std::optional(page) : std::nullopt);
+          });
+          return std::pair(std::move(result), std::move(marker));
+        },
+        [this](const auto& result) { receiver_->ledger().secured(result.first, result.second); });
+  }
+
+  void unmark(wire::Number page, transfer::Location marker) override {
+    context_.pool.submit([this, page, marker = std::move(marker)] {
+      destination_.unmark(marker);
+      context_.post([this, page] { receiver_->ledger().unmarked(page); });
+    });
+  }
+
+  void pack_arrived(transfer::Pack pack) override {
+    context_.post([this, pack = std::move(pack)] { intake().pack_arrived(pack); });
+  }
+  void filled(wire::Number file, std::uint32_t attempt) override {
+    context_.post([this, file, attempt] { intake().filled(file, attempt); });
+  }
+  void damaged(wire::ChunkHeader header) override {
+    context_.post([this, header = std::move(header)] { intake().damaged(header); });
+  }
+
+  Context& context_;
+  const wire::Job& job_ = context_.job;
+  NeedLanes need_lanes_;
+  transfer::Request request_;
+  fs::Destination destination_;
+  bool surveying_;  // in the first walk of --delete-before
+  wire::LanePlan plan_;
+  std::optional<transfer::Receiver> receiver_;
+};
+
+}  // namespace
+
+std::unique_ptr<Role> make_receiving_role(Context& context, NeedLanes need_lanes) {
+  return std::make_unique<ReceivingRole>(context, std::move(need_lanes));
+}
+
+}  // namespace rdcp::engine

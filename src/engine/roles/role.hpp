@@ -1,0 +1,33 @@
+#pragma once
+
+#include "../context.hpp"
+#include "../lanes/lane.hpp"
+
+namespace rdcp::engine {
+
+// Joins a state machine, the Sender or the Receiver, to the file pool and the lanes. Its methods
+// run on the control thread. The pool and the lanes must stop before it is destroyed.
+class Role : Pinned {
+ public:
+  virtual ~Role() = default;
+
+  virtual void receive(const wire::Frame& frame) = 0;
+  // Called once, before any make_lane().
+  virtual void lanes_planned(const wire::LanePlan& plan) = 0;
+  virtual std::unique_ptr<Lane> make_lane(LaneKit kit) = 0;
+  virtual void advance() = 0;
+
+  virtual bool finished() const = 0;
+  virtual wire::FileTally tally() = 0;
+};
+
+// It is told whether the job is small.
+using NeedLanes = std::function<void(bool)>;
+
+std::unique_ptr<Role> make_sending_role(Context& context);
+std::unique_ptr<Role> make_receiving_role(Context& context, NeedLanes need_lanes);
+// For a copy from standard input or to standard output.
+std::unique_ptr<Role> make_pipe_sending_role(Context& context);
+std::unique_ptr<Role> make_pipe_receiving_role(Context& context, NeedLanes need_lanes);
+
+}  // namespace rdcp::engine

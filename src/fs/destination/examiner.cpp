@@ -1,0 +1,361 @@
+#include "rdcp/fs/examiner.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "rdcp/fs/partial_file.hpp"
+#include "rdcp/transfer/rules.hpp"
+
+namespace rdcp::fs {
+namespace {
+
+using transfer::Finding;
+using Outcome = Finding::Outcome;
+using wire::Kind;
+using namespace wire::differs;
+
+bool links_to(Node link, const std::string& target) {
+  std::string current(target.size() + 1, '\0');
+  const ssize_t length = ::readlinkat(link.fd, link.name, current.data(), current.size());
+  return length == static_cast<ssize_t>(target.size()) && current.starts_with(target);
+}
+
+std::optional<Stat> follow(Node link) {
+  Stat status{};
+  return ::fstatat(link.fd, link.name, &status, 0) == 0 ? std::optional(status) : std::nullopt;
+}
+
+bool leads_to_device(Node node) {
+  const std::optional<Stat> status = follow(node);
+  return status && (S_ISCHR(status->st_mode) || S_ISBLK(status->st_mode));
+}
+
+// Something outside the copy, which it is no error to lack.
+struct Elsewhere {
+  Elsewhere(DirectoryCache& directories, const transfer::PlacePtr& place, const std::string& name) {
+    try {
+      directory = directories.open(place);
+      node = {directory->get(), name.c_str()};
+      status = look_up(node.fd, node.name);
+    } catch (const Error&) {
+      status.reset();
+    }
+  }
+
+  DirectoryFd directory;
+  Node node;
+  std::optional<Stat> status;
+};
+
+}  // namespace
+
+// An entry, and what has its name now.
+struct Examiner::Spot {
+  const transfer::Examination& page;
+  const transfer::Incoming& item;
+  const wire::Entry& entry;
+  DirectoryFd directory;  // null where nothing will be done in it
+  Node node;
+  std::optional<Stat> old;
+
+  bool holds(Kind kind) const { return old && kind_of(*old) == kind; }
+  bool holds_its_kind() const { return holds(entry.kind); }
+};
+
+Examiner::Spot Examiner::spot_of(const transfer::Examination& page,
+                                 const transfer::Incoming& item) {
+  Spot spot{page, item, item.entry};
+  const bool plain_file = item.entry.kind == Kind::file && page.bases.empty() && !item.leader;
+  if (page.empty && (options_.dry_run || plain_file)) return spot;
+  spot.directory = directories_.open(page.directory);
+  spot.node = {spot.directory->get(), item.entry.name.c_str()};
+  if (!page.empty) spot.old = look_up(spot.node.fd, spot.node.name);
+  if (options_.keep_dirlinks && item.entry.kind == Kind::directory && spot.holds(Kind::link)) {
+    const std::optional<Stat> target = follow(spot.node);
+    spot.node.follow = target && S_ISDIR(target->st_mode);
+    if (spot.node.follow) spot.old = target;
+  }
+  return spot;
+}
+
+Finding Examiner::survey(const transfer::Examination& page, const transfer::Incoming& item) {
+  try {
+    if (item.entry.kind == Kind::directory && spot_of(page, item).holds_its_kind()) return {};
+  } catch (const Error&) {  // the second walk will report it
+  }
+  return {Outcome::left};
+}
+
+Finding Examiner::examine(const transfer::Examination& page, const transfer::Incoming& item) {
+  if (options_.list_only) return {Outcome::created};
+  const wire::Entry& entry = item.entry;
+  const auto path = [&] { return full_path(*page.directory, entry.name); };
+  const bool device = entry.kind == Kind::char_device || entry.kind == Kind::block_device;
+  if (!transfer::is_copied(entry.kind, options_) || (device && !metadata_.is_root())) {
+    return {.outcome = Outcome::ignored,
+            .problem = Error(Status::ok, "skipping non-regular file").on(path())};
+  }
+  try {
+    const Spot spot = spot_of(page, item);
+    if (is_left(spot)) return {Outcome::left};
+    return entry.kind == Kind::directory ? examine_directory(spot) : examine_content(spot);
+  } catch (Error& error) {
+    return {.outcome = Outcome::failed, .problem = unless_fatal(std::move(error), path())};
+  }
+}
+
+// What rsync calls the transfer rules.
+bool Examiner::is_left(const Spot& spot) const {
+  const wire::Entry& entry = spot.entry;
+  const bool both_directories = entry.kind == Kind::directory && spot.holds_its_kind();
+  if (entry.too_new ||
+      (spot.old ? options_.ignore_existing && !both_directories : options_.existing)) {
+    return true;
+  }
+  return entry.kind == Kind::file &&
+         (entry.size < options_.min_size || entry.size > options_.max_size.value_or(UINT64_MAX) ||
+          (options_.update && spot.holds_its_kind() &&
+           transfer::is_later(mtime_of(*spot.old), entry.attributes.mtime,
+                              options_.modify_window)));
+}
+
+// Whether something of the entry's kind has its content.
+Examiner::Match Examiner::matches(const Spot& spot, const transfer::PlacePtr& place, Node node,
+                                  const Stat& status) {
+  const wire::Entry& entry = spot.entry;
+  const auto as_match = [](bool same) { return same ? Match::yes : Match::no; };
+  if (entry.kind == Kind::link) return as_match(links_to(node, entry.target));
+  if (entry.kind != Kind::file) return as_match(device_number_of(status) == entry.device);
+  if (static_cast<std::uint64_t>(status.st_size) != entry.size) return Match::no;
+  if (!options_.checksum) {
+    const bool passes =
+        options_.size_only ||
+        (!options_.ignore_times &&
+         transfer::same_time(mtime_of(status), entry.attributes.mtime, options_.modify_window));
+    // Size and time are too little to give up the only other copy on.
+    if (!passes || !options_.remove_source_files) return as_match(passes);
+  }
+  for (const auto& [compared, same] : spot.item.compared) {
+    if (compared == place) return as_match(same);
+  }
+  return Match::unknown;
+}
+
+wire::Differences Examiner::differences(const Spot& spot, Node node, const Stat& status,
+                                        bool written) {
+  const wire::Entry& entry = spot.entry;
+  const bool file = entry.kind == Kind::file;
+  const Settings wanted = metadata_.settings_for(entry.attributes, entry.kind);
+  int found = metadata_.lacking(wanted, status, node).differences();
+  if (file && static_cast<std::uint64_t>(status.st_size) != entry.size) found |= kSize;
+  if (written && !wanted.mtime) found |= kTimeIsNow;
+  return static_cast<wire::Differences>(found);
+}
+
+// Everything but a directory.
+Finding Examiner::examine_content(const Spot& spot) {
+  const wire::Entry& entry = spot.entry;
+  const bool file = entry.kind == Kind::file;
+  if (spot.item.follower && !spot.item.leader) return {Outcome::follows};
+
+  Finding finding{.prior = {.exists = spot.old.has_value(), .old_directory = !spot.page.empty},
+                  .differences = kAbsent};
+  if (spot.page.by_user && spot.old && (file || !spot.holds(Kind::link)) &&
+      leads_to_device(spot.node) && !spot.holds_its_kind()) {
+    if (!file)
+      throw Error(Status::partial, "cannot replace device")
+          .because("the source is no regular file");
+    finding.prior.device = true;
+    finding.outcome = Outcome::needed;
+    return finding;
+  }
+  if (spot.holds(Kind::directory)) remover_.remove_directory({spot.page.directory, entry.name});
+  if (spot.item.leader) return link_to_leader(spot, finding);
+
+  const Match match =
+      spot.holds_its_kind() ? matches(spot, spot.page.directory, spot.node, *spot.old) : Match::no;
+  if (match == Match::unknown)
+    return {.outcome = Outcome::compare, .candidate = spot.page.directory};
+  if (file || !spot.old) {
+    if (std::optional<Finding> settled = use_bases(spot, finding)) return *settled;
+  }
+  if (match == Match::yes) {
+    const Settings missing = metadata_.lacking(metadata_.settings_for(entry.attributes, entry.kind),
+                                               *spot.old, spot.node);
+    finding.differences = missing.differences();
+    finding.outcome = finding.differences == 0 ? Outcome::unchanged : Outcome::attributes;
+    if (!options_.dry_run) apply(missing, spot.node);
+    return finding;
+  }
+
+  if (spot.holds_its_kind()) {
+    finding.differences = differences(spot, spot.node, *spot.old, true);
+    if (!file || options_.checksum) finding.differences |= kContent;
+    finding.prior.mode = spot.old->st_mode & ALLPERMS;
+  }
+  finding.outcome = file ? Outcome::needed : Outcome::created;
+  if (!file) make_special(spot);
+  return finding;
+}
+
+// --link-dest. Returns a finding if the entry is linked, or must first be compared. Otherwise a new
+// entry is described, as in rsync, by how it differs from the nearest thing to it.
+std::optional<Finding> Examiner::use_bases(const Spot& spot, Finding& otherwise) {
+  bool described = spot.holds_its_kind();
+  for (const transfer::PlacePtr& base : spot.page.bases) {
+    const Elsewhere like(directories_, base, spot.entry.name);
+    if (!like.status || kind_of(*like.status) != spot.entry.kind) continue;
+    const Match match = matches(spot, base, like.node, *like.status);
+    if (match == Match::unknown) return Finding{.outcome = Outcome::compare, .candidate = base};
+    wire::Differences found = differences(spot, like.node, *like.status, match == Match::no);
+    if (match == Match::no && (spot.entry.kind != Kind::file || options_.checksum))
+      found |= kContent;
+    if (match == Match::yes && found == 0) {
+      if (spot.old && same_inode(*spot.old, *like.status)) return std::nullopt;
+      try {
+        make_link(spot, like.node);
+        return Finding{Outcome::linked, otherwise.prior};
+      } catch (const Error&) {  // on another file system, or with too many links: it is copied
+        return std::nullopt;
+      }
+    }
+    if (!std::exchange(described, true)) otherwise.differences = found;
+  }
+  return std::nullopt;
+}
+
+Finding Examiner::link_to_leader(const Spot& spot, Finding finding) {
+  const transfer::Leader& leader = *spot.item.leader;
+  const std::string name = leader.rewritten && options_.stages() ? hidden_.of(leader.location.name)
+                                                                 : leader.location.name;
+  const Elsewhere copy(directories_, leader.location.directory, name);
+  const bool would_be_new = options_.dry_run && leader.rewritten && !options_.inplace;
+  if (!would_be_new && copy.status && spot.old && same_inode(*copy.status, *spot.old)) {
+    return {Outcome::unchanged, finding.prior};
+  }
+  if (spot.holds_its_kind()) finding.differences = differences(spot, spot.node, *spot.old, true);
+  if (!copy.status && !options_.dry_run)
+    throw Error(Status::partial, "cannot link").because(ENOENT);
+  make_link(spot, copy.node);
+  finding.outcome = Outcome::linked;
+  return finding;
+}
+
+// Like a file, a link or a device is made under a hidden name.
+void Examiner::put_in_place(const Spot& spot, const std::string& hidden_name) {
+  try {
+    hidden_.publish(spot.node.fd, spot.item);
+  } catch (const Error&) {
+    (void)::unlinkat(spot.node.fd, hidden_name.c_str(), 0);
+    throw;
+  }
+}
+
+void Examiner::make_link(const Spot& spot, Node to) {
+  if (options_.dry_run) return;
+  const std::string hidden = hidden_.of(spot.entry.name);
+  if (::linkat(to.fd, to.name, spot.node.fd, hidden.c_str(), 0) != 0) {
+    throw system_error(Status::partial, "cannot link");
+  }
+  put_in_place(spot, hidden);
+}
+
+// Symbolic links, devices, FIFOs and sockets.
+void Examiner::make_special(const Spot& spot) {
+  if (options_.dry_run) return;
+  const wire::Entry& entry = spot.entry;
+  const std::string hidden = hidden_.of(entry.name);
+  const Node made{spot.node.fd, hidden.c_str()};
+  const mode_t mode = type_bits_of(entry.kind) | (entry.attributes.mode & ACCESSPERMS);
+  if ((entry.kind == Kind::link
+           ? ::symlinkat(entry.target.c_str(), made.fd, made.name)
+           : ::mknodat(made.fd, made.name, mode, native_device_number(entry.device))) != 0) {
+    throw system_error(Status::partial, "cannot create");
+  }
+  std::optional<Error> attribute_problem;
+  try {
+    Settings wanted = metadata_.settings_for(entry.attributes, entry.kind);
+    const bool had_mode = spot.old && !spot.holds(Kind::link) && !spot.holds(Kind::directory);
+    if (!wanted.mode && had_mode && entry.kind != Kind::link)
+      wanted.mode = spot.old->st_mode & ALLPERMS;
+    Settings settings =
+        metadata_.lacking(wanted, look_up(made.fd, made.name).value_or(Stat{}), made);
+    settings.mtime = wanted.mtime;
+    apply(settings, made);
+  } catch (const Error& error) {
+    attribute_problem = error;
+  }
+  put_in_place(spot, hidden);
+  if (attribute_problem) throw std::move(*attribute_problem);
+}
+
+Finding Examiner::examine_directory(const Spot& spot) {
+  if (spot.holds_its_kind()) return enter(spot.node, *spot.old, spot.entry.attributes);
+  if (spot.old && !options_.dry_run && ::unlinkat(spot.node.fd, spot.node.name, 0) != 0 &&
+      errno != ENOENT) {
+    throw system_error(Status::partial, "cannot make way for directory");
+  }
+  Finding finding = make_directory(spot.node, spot.entry.attributes.mode);
+  finding.prior.exists = spot.old.has_value();
+  settle_inheritance(spot.node, spot.entry.attributes);
+  for (const transfer::PlacePtr& base : spot.page.bases) {
+    const Elsewhere like(directories_, base, spot.entry.name);
+    if (!like.status || !S_ISDIR(like.status->st_mode)) continue;
+    finding.differences = differences(spot, like.node, *like.status, false);
+    break;
+  }
+  return finding;
+}
+
+// A directory that is part of the copy is kept writable until it is finished.
+Finding Examiner::enter(Node node, const Stat& status,
+                        const std::optional<wire::Attributes>& attributes) {
+  Finding finding;
+  if (!attributes) return finding;
+  const mode_t mode = status.st_mode & ALLPERMS;
+  if (!options_.dry_run && !metadata_.is_root() && (mode & S_IRWXU) != S_IRWXU &&
+      status.st_uid == ::geteuid()) {
+    apply({.mode = mode | S_IRWXU}, node);
+    finding.prior.mode = mode;
+  }
+  finding.differences =
+      metadata_.lacking(metadata_.settings_for(*attributes, Kind::directory), status, node)
+          .differences();
+  if (finding.differences != 0) finding.outcome = Outcome::attributes;
+  if ((finding.differences & kMode) != 0) settle_inheritance(node, *attributes);
+  return finding;
+}
+
+// With -p and no group to keep, the set-group-ID bit decides the group of what is made in a
+// directory. So that bit cannot wait until the directory is finished.
+void Examiner::settle_inheritance(Node directory, const wire::Attributes& attributes) {
+  if (options_.dry_run || !options_.perms ||
+      metadata_.settings_for(attributes, Kind::directory).gid)
+    return;
+  const mode_t mode =
+      look_up(directory.fd, directory.name, directory.follow).value_or(Stat{}).st_mode;
+  if (((mode ^ attributes.mode) & S_ISGID) == 0) return;
+  try {
+    apply({.mode = (mode & ALLPERMS) ^ S_ISGID}, directory);
+  } catch (const Error&) {  // it is reported when the whole mode is set
+  }
+}
+
+Finding Examiner::make_directory(Node node, mode_t mode) {
+  Finding finding{.outcome = Outcome::created, .differences = kAbsent};
+  if (options_.dry_run) return finding;
+  const bool made = ::mkdirat(node.fd, node.name, (mode & ACCESSPERMS) | S_IRWXU) == 0;
+  if (made && (mode & S_IRWXU) == S_IRWXU) return finding;
+
+  Error refusal = system_error(Status::partial, "cannot create directory");
+  Stat status{};
+  if (::fstatat(node.fd, node.name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+      !S_ISDIR(status.st_mode)) {
+    throw std::move(refusal);
+  }
+  if (!made) finding.outcome = Outcome::attributes;  // another run got there first
+  if (made) finding.prior.mode = status.st_mode & ALLPERMS & (mode | ~mode_t{S_IRWXU});
+  return finding;
+}
+
+}  // namespace rdcp::fs

@@ -1,0 +1,171 @@
+#include "rdcp/fs/hidden_names.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "rdcp/base/host.hpp"
+#include "rdcp/fs/metadata.hpp"
+#include "rdcp/transfer/rules.hpp"
+
+namespace rdcp::fs {
+namespace {
+
+// A run's number: 32 bits for the host, one that says that it delays its renames, and the PID.
+constexpr std::uint64_t kDelaysBit = 1ULL << 31U;
+constexpr std::size_t kMostScans = 256;
+
+std::uint64_t own_run(bool delays) {
+  std::error_code unknown;
+  const std::string processes = std::filesystem::read_symlink("/proc/self/ns/pid", unknown);
+  return transfer::hash_of_name(kernel_identity() + processes) << 32U | (delays ? kDelaysBit : 0) |
+         static_cast<std::uint64_t>(::getpid());
+}
+
+// A process that is dead, though not yet reaped, has no program.
+bool is_alive(std::uint64_t pid) {
+  std::error_code error;
+  (void)std::filesystem::read_symlink("/proc/" + std::to_string(pid) + "/exe", error);
+  return error != std::errc::no_such_file_or_directory;
+}
+
+void rename_to_own_name(int directory, const std::string& hidden, const std::string& name) {
+  if (::renameat(directory, hidden.c_str(), directory, name.c_str()) != 0) {
+    throw system_error(Status::partial, "cannot rename the finished copy to");
+  }
+}
+
+}  // namespace
+
+HiddenNames::HiddenNames(DirectoryCache& directories, const wire::CopyOptions& options)
+    : directories_(directories), options_(options), run_(own_run(options.stages())) {}
+
+HiddenNames::~HiddenNames() {
+  for (const Delayed& delayed : delayed_) {
+    if (!delayed.worth_keeping) remove(delayed.location);
+  }
+}
+
+std::string HiddenNames::of(std::string_view name) const {
+  return transfer::partial_name(name, run_);
+}
+
+void HiddenNames::remove(const transfer::Location& file) {
+  try {
+    (void)::unlinkat(directories_.open(file.directory)->get(), of(file.name).c_str(), 0);
+  } catch (const Error&) {  // the directory has gone, or a later run will find the file
+  }
+}
+
+void HiddenNames::publish(int directory, const transfer::Incoming& item) {
+  const wire::Entry& entry = item.entry;
+  if (!options_.stages()) return rename_to_own_name(directory, of(entry.name), entry.name);
+  const std::lock_guard lock(mutex_);
+  delayed_.push_back({{item.directory, entry.name},
+                      entry.kind == wire::Kind::link,
+                      options_.partial && entry.size > kMiB && !item.leader});
+}
+
+void HiddenNames::withdraw(const transfer::Location& file) {
+  remove(file);
+  const std::lock_guard lock(mutex_);
+  std::erase_if(delayed_, [&](const Delayed& delayed) {
+    return delayed.location.directory == file.directory && delayed.location.name == file.name;
+  });
+}
+
+std::vector<Error> HiddenNames::publish_delayed(const Progress& progress) {
+  const std::lock_guard lock(mutex_);
+  std::stable_partition(delayed_.begin(), delayed_.end(),
+                        [](const Delayed& each) { return !each.link; });
+  std::vector<Error> problems;
+  for (; !delayed_.empty(); delayed_.pop_front()) {
+    const transfer::Location& file = delayed_.front().location;
+    progress(file.directory, file.name);
+    try {
+      rename_to_own_name(directories_.open(file.directory)->get(), of(file.name), file.name);
+    } catch (Error& error) {
+      problems.push_back(std::move(error).on(full_path(*file.directory, file.name)));
+      remove(file);
+    }
+  }
+  return problems;
+}
+
+bool HiddenNames::is_abandoned(int directory, const char* hidden_name) const {
+  const std::uint64_t run = transfer::parse_partial_name(hidden_name).value().run;
+  Stat status{};
+  if (::fstatat(directory, hidden_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+      S_ISDIR(status.st_mode) || (status.st_uid != ::geteuid() && ::geteuid() != 0)) {
+    return false;
+  }
+  if (run >> 32U == run_ >> 32U) return !is_alive(run % kDelaysBit);
+
+  // Only a large file that is being written is locked. A small one lives for a moment, but one that
+  // waits to be renamed may wait for hours.
+  constexpr std::time_t kMoment = 10;
+  constexpr std::time_t kWithoutLocks = 600;
+  constexpr std::time_t kWhileDelayed = 86'400;
+  std::time_t patience = kWithoutLocks;
+  if (S_ISREG(status.st_mode)) {
+    const Fd fd(::openat(directory, hidden_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    if (fd && ::flock(fd.get(), LOCK_EX | LOCK_NB) == 0) {
+      patience = kMoment;
+    } else if (errno == EWOULDBLOCK) {
+      return false;
+    }
+  }
+  if ((run & kDelaysBit) != 0) patience = kWhileDelayed;
+  return status.st_ctim.tv_sec + patience < std::time(nullptr);
+}
+
+std::shared_ptr<const HiddenNames::Scan> HiddenNames::scan(int directory,
+                                                           const transfer::PlacePtr& place) {
+  std::unique_lock lock(mutex_);
+  auto found = std::find_if(scans_.begin(), scans_.end(),
+                            [&](const auto& other) { return other->place == place; });
+  if (found == scans_.end()) {
+    if (scans_.size() == kMostScans) scans_.pop_back();
+    scans_.push_back(std::make_shared<Scan>());
+    scans_.back()->place = place;
+    found = std::prev(scans_.end());
+  }
+  std::rotate(scans_.begin(), found, std::next(found));
+  std::shared_ptr<Scan> result = scans_.front();
+  lock.unlock();
+
+  std::call_once(result->done, [&] {
+    try {
+      NameStream stream(directory);
+      while (const char* name = stream.next()) {
+        const auto parts = transfer::parse_partial_name(name);
+        if (parts && parts->run != run_) result->names.insert(name);
+      }
+    } catch (const Error&) {  // it may be written to and not read, and then nothing is taken up
+    }
+  });
+  return result;
+}
+
+std::vector<std::string> HiddenNames::leftovers_of(int directory, const transfer::Location& file) {
+  const std::shared_ptr<const Scan> seen = scan(directory, file.directory);
+  if (seen->names.empty()) return {};
+  std::vector<std::string> names(
+      seen->names.lower_bound(transfer::partial_name(file.name, 0)),
+      seen->names.upper_bound(transfer::partial_name(file.name, UINT64_MAX)));
+  std::erase_if(names,
+                [&](const std::string& name) { return !is_abandoned(directory, name.c_str()); });
+  return names;
+}
+
+void HiddenNames::sweep(int directory, const transfer::PlacePtr& place) {
+  const std::shared_ptr<const Scan> seen = scan(directory, place);
+  for (const std::string& name : seen->names) {
+    if (is_abandoned(directory, name.c_str())) (void)::unlinkat(directory, name.c_str(), 0);
+  }
+}
+
+}  // namespace rdcp::fs

@@ -1,0 +1,221 @@
+#include "rdcp/fs/remover.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "rdcp/transfer/rules.hpp"
+
+namespace rdcp::fs {
+
+using transfer::Location;
+using wire::Kind;
+
+// Lets the owner of a read-only directory delete in it, and gives the mode back if it stays.
+class Remover::Writable : Pinned {
+ public:
+  Writable(Remover& remover, transfer::PlacePtr place)
+      : directories_(remover.directories_), place_(std::move(place)) {
+    if (remover.options_.dry_run || ::geteuid() == 0) return;
+    const std::optional<Stat> status = look_up(directories_.open(place_)->get(), "");
+    if (!status || status->st_uid != ::geteuid() || (status->st_mode & S_IRWXU) == S_IRWXU) return;
+    mode_ = status->st_mode & ALLPERMS;
+    set(*mode_ | S_IRWXU);
+  }
+  ~Writable() {
+    try {
+      if (mode_) set(*mode_);
+    } catch (const Error&) {  // it has gone
+    }
+  }
+
+ private:
+  void set(mode_t mode) {
+    if (!place_->parent) return apply({.mode = mode}, {AT_FDCWD, place_->name.c_str(), true});
+    apply({.mode = mode},
+          {directories_.open(place_->parent)->get(), place_->name.c_str(), place_->follow});
+  }
+
+  DirectoryCache& directories_;
+  transfer::PlacePtr place_;
+  std::optional<mode_t> mode_;
+};
+
+Remover::Purged Remover::purge(const transfer::Purge& directory) {
+  const auto is_kept = [&](std::uint64_t hash) {
+    return std::binary_search(directory.kept.begin(), directory.kept.end(), hash);
+  };
+  Purged result;
+  try {
+    const Writable writable(*this, directory.place);
+    const DirectoryFd fd = directories_.open(directory.place);
+    NameStream stream(fd->get());
+    while (const char* name = stream.next()) {
+      witness_.progress(directory.place, name);
+      if (is_kept(transfer::hash_of_name(name))) continue;
+      result.touched = true;
+      // Partial files may yet be resumed. The rest are swept when the directory is finished.
+      if (transfer::is_partial_name(name)) continue;
+      if (options_.deletion != wire::Deletion::after) {
+        remove({directory.place, name});
+        continue;
+      }
+      const std::lock_guard lock(mutex_);
+      postponed_.push_back({directory.place, name});
+      result.postponed = true;
+    }
+  } catch (Error& error) {
+    witness_.problem(std::move(error).on(full_path(*directory.place)));
+  }
+  return result;
+}
+
+void Remover::delete_postponed() {
+  for (const Location& entry : std::exchange(postponed_, {})) remove(entry);
+}
+
+void Remover::remove_directory(const Location& directory) {
+  const auto place = transfer::make_place(directory.directory, directory.name);
+  const DirectoryFd parent = directories_.open(directory.directory);
+  // As in rsync, only an empty directory gives way, unless there is --delete.
+  bool clear = false;
+  if (options_.deletion != wire::Deletion::none) {
+    const std::optional<Stat> status = look_up(parent->get(), directory.name.c_str());
+    clear = status && !is_source(parent->get(), directory, *status) && empty(place);
+  } else {
+    clear = !options_.dry_run || NameStream(directories_.open(place)->get()).next() == nullptr;
+  }
+  if (clear &&
+      (options_.dry_run || ::unlinkat(parent->get(), directory.name.c_str(), AT_REMOVEDIR) == 0)) {
+    return;
+  }
+  Error error =
+      Error(Status::partial, "cannot replace directory").because(clear ? errno : ENOTEMPTY);
+  if (error.number == ENOTEMPTY && options_.deletion == wire::Deletion::none) {
+    error.remedy = "--delete would remove it";
+  }
+  throw std::move(error);
+}
+
+bool Remover::is_source(int directory, const Location& entry, const Stat& status) {
+  if (std::none_of(sources_.begin(), sources_.end(), [&](const wire::Identity& source) {
+        return source.inode == status.st_ino &&
+               same_identity(source, identity_of(directory, entry.name.c_str()));
+      })) {
+    return false;
+  }
+  witness_.problem(Error(Status::partial, "not deleting")
+                       .on(full_path(*entry.directory, entry.name))
+                       .because("it is a source of this copy"));
+  return true;
+}
+
+std::optional<Stat> Remover::doomed(int directory, const Location& entry) {
+  const std::optional<Stat> status = look_up(directory, entry.name.c_str());
+  if (!status) return std::nullopt;
+  const bool is_directory = S_ISDIR(status->st_mode);
+  if (!options_.delete_excluded && !filter_.empty() &&
+      filter_.excludes(relative_path(*entry.directory, entry.name), is_directory)) {
+    return std::nullopt;
+  }
+  if (!is_directory) return status;
+  const bool mounted = options_.one_file_system > 0 &&
+                       look_up(directory, "").value_or(Stat{}).st_dev != status->st_dev;
+  return mounted || is_source(directory, entry, *status) ? std::nullopt : status;
+}
+
+bool Remover::remove(const Location& entry) {
+  try {
+    const std::optional<Stat> status = doomed(directories_.open(entry.directory)->get(), entry);
+    if (!status) return false;
+    if (S_ISDIR(status->st_mode) && !empty(transfer::make_place(entry.directory, entry.name))) {
+      return false;
+    }
+    return unlink(entry, kind_of(*status));
+  } catch (Error& error) {
+    witness_.problem(std::move(error).on(full_path(*entry.directory, entry.name)));
+    return false;
+  }
+}
+
+bool Remover::take_allowance() {
+  if (!options_.max_delete) return true;
+  const std::uint64_t before = attempts_++;
+  if (before == *options_.max_delete) {
+    witness_.problem(Error(Status::delete_limit, "deleting nothing more")
+                         .because("--max-delete=" + std::to_string(before) + " is reached"));
+  }
+  return before < *options_.max_delete;
+}
+
+bool Remover::unlink(const Location& entry, Kind kind) {
+  witness_.progress(entry.directory, entry.name);
+  if (!take_allowance()) return false;
+  if (!options_.dry_run &&
+      ::unlinkat(directories_.open(entry.directory)->get(), entry.name.c_str(),
+                 kind == Kind::directory ? AT_REMOVEDIR : 0) != 0 &&
+      errno != ENOENT) {
+    Error error = system_error(Status::partial, "cannot delete");
+    witness_.problem(std::move(error).on(full_path(*entry.directory, entry.name)));
+    return false;
+  }
+  witness_.change(
+      {relative_path(*entry.directory, entry.name), kind, wire::Change::Action::deleted});
+  const std::lock_guard lock(mutex_);
+  deleted_.add(kind);
+  return true;
+}
+
+Remover::Level Remover::remove_files_in(const transfer::PlacePtr& directory) {
+  Level level{directory};
+  try {
+    level.writable = std::make_unique<Writable>(*this, directory);
+    const DirectoryFd fd = directories_.open(directory);
+    NameStream stream(fd->get());
+    while (const char* name = stream.next()) {
+      witness_.progress(directory, name);
+      bool goes = false;
+      if (transfer::is_partial_name(name)) {
+        goes = hidden_.is_abandoned(fd->get(), name) &&
+               (options_.dry_run || ::unlinkat(fd->get(), name, 0) == 0);
+      } else if (const std::optional<Stat> status = doomed(fd->get(), {directory, name})) {
+        if (S_ISDIR(status->st_mode)) level.directories.emplace_back(name);
+        goes = S_ISDIR(status->st_mode) || unlink({directory, name}, kind_of(*status));
+      }
+      level.anything_stays = level.anything_stays || !goes;
+    }
+  } catch (Error& error) {
+    witness_.problem(std::move(error).on(full_path(*directory)));
+    level.anything_stays = true;
+  }
+  return level;
+}
+
+// With a stack of its own, and no descriptor held for each level, as a tree may be very deep.
+bool Remover::empty(const transfer::PlacePtr& directory) {
+  std::vector<Level> stack;
+  stack.push_back(remove_files_in(directory));
+  for (;;) {
+    if (Level& level = stack.back(); !level.directories.empty()) {
+      const auto inner = transfer::make_place(level.place, std::move(level.directories.back()));
+      level.directories.pop_back();
+      stack.push_back(remove_files_in(inner));
+      continue;
+    }
+    const transfer::PlacePtr place = stack.back().place;
+    const bool emptied = !stack.back().anything_stays;
+    stack.pop_back();
+    if (stack.empty()) return emptied;
+    if (!emptied || !unlink({place->parent, place->name}, Kind::directory)) {
+      stack.back().anything_stays = true;
+    }
+  }
+}
+
+wire::KindCounts Remover::deleted() {
+  const std::lock_guard lock(mutex_);
+  return deleted_;
+}
+
+}  // namespace rdcp::fs

@@ -1,0 +1,121 @@
+// The Examiner's first step: what the user's DEST stands for.
+#include <fcntl.h>
+
+#include <filesystem>
+
+#include "rdcp/fs/examiner.hpp"
+#include "rdcp/fs/expand.hpp"
+#include "rdcp/transfer/request.hpp"
+
+namespace rdcp::fs {
+namespace {
+
+using Outcome = transfer::Finding::Outcome;
+using Shape = wire::Begin::Shape;
+
+bool is_directory(const std::string& path) {
+  std::error_code missing;
+  return std::filesystem::is_directory(path, missing);
+}
+
+std::string without_trailing_slashes(std::string path) {
+  while (path.size() > 1 && (path.ends_with('/') || path.ends_with("/."))) path.pop_back();
+  return path;
+}
+
+}  // namespace
+
+transfer::Prepared Examiner::survey(const std::string& path, const wire::Begin& begin) {
+  remover_.spare(begin.sources);
+  transfer::Prepared prepared{transfer::make_place(nullptr, path)};
+  prepared.identity = identity_of(AT_FDCWD, (path + "/.").c_str());
+  if (!is_directory(path)) prepared.finding.outcome = Outcome::left;
+  return prepared;
+}
+
+transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin& begin) {
+  remover_.spare(begin.sources);
+  const transfer::Operand operand(path);
+  transfer::Prepared prepared{transfer::make_place(nullptr, path)};
+  if (options_.list_only) {
+    prepared.finding.outcome = Outcome::created;
+    return prepared;
+  }
+  if (std::optional<Error> notice = metadata_.resolve_chown()) prepared.notices.push_back(*notice);
+  Stat status{};
+  const bool exists = ::stat(path.c_str(), &status) == 0;
+  if (!exists && errno != ENOENT) {
+    throw system_error(Status::selection, "cannot examine destination").on(path);
+  }
+
+  try {
+    const std::string bare = without_trailing_slashes(path);
+    const std::string parent = transfer::Operand(bare).directory;
+    const bool parent_is_pretended =
+        !exists && options_.mkpath && options_.dry_run && !is_directory(parent);
+    if (!exists && options_.mkpath && !options_.dry_run) make_path(parent);
+    if (exists && S_ISDIR(status.st_mode)) {
+      prepared.finding = enter({directories_.open(prepared.top)->get(), "."}, status, begin.top);
+    } else if (exists &&
+               (begin.shape == Shape::many || begin.shape == Shape::one_empty_directory)) {
+      throw Error(Status::selection, "cannot copy a directory, or several files, onto")
+          .because("it is not a directory");
+    } else if (begin.shape == Shape::many || operand.names.empty()) {
+      if (options_.dry_run && !parent_is_pretended && !is_directory(parent)) {
+        throw Error(Status::storage, "cannot create directory").because(ENOENT);
+      }
+      prepared.finding =
+          make_directory({AT_FDCWD, bare.c_str()},
+                         begin.top && !options_.mkpath ? begin.top->mode : mode_t{ACCESSPERMS});
+      if (begin.top) settle_inheritance({AT_FDCWD, bare.c_str()}, *begin.top);
+      if (options_.syncs() && !options_.dry_run) sync_directory(AT_FDCWD, parent.c_str());
+    } else {
+      prepared.top = transfer::make_place(nullptr, operand.directory);
+      prepared.rename = operand.names.front();
+      if (parent_is_pretended) prepared.finding.outcome = Outcome::created;
+    }
+    if (!options_.dry_run || prepared.finding.outcome != Outcome::created) {
+      const DirectoryFd top = directories_.open(prepared.top);
+      if (prepared.rename.empty()) prepared.identity = identity_of(top->get(), "");
+    }
+  } catch (Error& error) {
+    // The statuses are rsync's: 11 if the directory cannot be made, 3 if it cannot be entered.
+    const bool making = error.path.empty() && !exists;
+    error.status = making ? Status::storage : Status::selection;
+    if (error.path.empty()) error.path = path;
+    if (error.number == ENOENT) error.remedy = "--mkpath creates the directories above it";
+    throw;
+  }
+  find_bases(prepared);
+  return prepared;
+}
+
+void Examiner::make_path(const std::string& path) {
+  std::filesystem::path made;
+  for (const std::filesystem::path& name : std::filesystem::path(path)) {
+    made /= name;
+    if (is_directory(made)) continue;
+    if (::mkdir(made.c_str(), ACCESSPERMS) != 0 && errno != EEXIST) {
+      throw system_error(Status::storage, "cannot create the directories above");
+    }
+    if (options_.syncs()) sync_directory(AT_FDCWD, (made / "..").c_str());
+  }
+}
+
+void Examiner::find_bases(transfer::Prepared& prepared) const {
+  for (const std::string& given : options_.link_dest) {
+    std::filesystem::path path = std::filesystem::path(prepared.top->name) / expand_home(given);
+    // In a dry run ".." must lead out of a destination that is not there.
+    if (options_.dry_run && !is_directory(prepared.top->name)) path = path.lexically_normal();
+    if (is_directory(path)) {
+      prepared.bases.push_back(transfer::make_place(nullptr, path));
+    } else {
+      prepared.notices.push_back(Error(Status::ok, "cannot use --link-dest")
+                                     .on(given)
+                                     .because("there is no such directory")
+                                     .hint("a relative path starts at the destination"));
+    }
+  }
+}
+
+}  // namespace rdcp::fs

@@ -1,0 +1,61 @@
+#include "rdcp/fs/digest.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "rdcp/crypto/sha256.hpp"
+#include "rdcp/fs/metadata.hpp"
+
+namespace rdcp::fs {
+namespace {
+
+void drop_from_cache(int fd, Range range) {
+  // Only clean pages can be dropped.
+  if (::fsync(fd) != 0 && errno != EINVAL && errno != EROFS) {
+    throw system_error(Status::partial, "cannot sync");
+  }
+  (void)::posix_fadvise(fd, static_cast<off_t>(range.offset), static_cast<off_t>(range.length),
+                        POSIX_FADV_DONTNEED);
+}
+
+}  // namespace
+
+wire::Sha256 digest_of(int fd, Range range, const std::function<void()>& on_progress) {
+  crypto::Sha256 hash;
+  Bytes buffer(std::min(range.length, 256 * kKiB));
+  on_progress();
+  for (std::uint64_t at = range.offset; at < range.end(); on_progress()) {
+    const ssize_t got = ::pread(fd, buffer.data(), std::min(buffer.size(), range.end() - at),
+                                static_cast<off_t>(at));
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) throw system_error(Status::partial, "cannot read");
+    if (got == 0) throw Error(Status::partial, "cannot read").because("it ends too soon");
+    hash.add(ByteView(buffer).first(static_cast<std::size_t>(got)));
+    at += static_cast<std::size_t>(got);
+  }
+  return hash.finish();
+}
+
+wire::Digest digest_of(const transfer::CopyRange& copy, DirectoryCache& directories,
+                       const Progress& progress) {
+  const transfer::Location& where = copy.location;
+  try {
+    const DirectoryFd directory = directories.open(where.directory);
+    // Opening a device can do things to it.
+    const std::optional<Stat> status = look_up(directory->get(), where.name.c_str());
+    if (!status) return {{}, "it is missing"};
+    if (!S_ISREG(status->st_mode)) return {{}, "it is not a regular file"};
+    if (static_cast<std::uint64_t>(status->st_size) != copy.size) {
+      return {{}, "its size differs from the source's"};
+    }
+    const Fd fd(::openat(directory->get(), where.name.c_str(),
+                         O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    if (!fd) throw system_error(Status::partial, "cannot open");
+    if (copy.from_disk) drop_from_cache(fd.get(), copy.range);
+    return {digest_of(fd.get(), copy.range, [&] { progress(where.directory, where.name); }), {}};
+  } catch (const Error& error) {
+    return {{}, "cannot read the copy: " + error.cause};
+  }
+}
+
+}  // namespace rdcp::fs

@@ -1,0 +1,80 @@
+// Blocking writes, which can leave holes for -S.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "rdcp/fs/data_file.hpp"
+
+namespace rdcp::fs {
+namespace {
+
+constexpr std::array<std::uint8_t, 64 * kKiB> kZeros{};
+
+ByteView first_block(ByteView data) { return data.first(std::min(data.size(), kBlockBytes)); }
+
+bool starts_with_zero_block(ByteView data) {
+  return std::memcmp(data.data(), kZeros.data(), first_block(data).size()) == 0;
+}
+
+void write_all(int fd, std::uint64_t offset, ByteView data) {
+  while (!data.empty()) {
+    const ssize_t wrote = ::pwrite(fd, data.data(), data.size(), static_cast<off_t>(offset));
+    if (wrote < 0 && errno == EINTR) continue;
+    if (wrote == 0) errno = ENOSPC;
+    if (wrote <= 0) throw system_error(Status::storage, "cannot write");
+    offset += static_cast<std::size_t>(wrote);
+    data = data.subspan(static_cast<std::size_t>(wrote));
+  }
+}
+
+}  // namespace
+
+void write_in_order(int fd, ByteView data) {
+  for (PollSet set; !data.empty();) {
+    const ssize_t wrote = ::write(fd, data.data(), data.size());
+    if (wrote >= 0) {
+      data = data.subspan(static_cast<std::size_t>(wrote));
+    } else if (errno == EAGAIN) {  // another program has made it non-blocking
+      set.add(fd, POLLOUT);
+      set.wait();
+    } else if (errno != EINTR) {
+      throw system_error(Status::storage, "cannot write");
+    }
+  }
+}
+
+bool has_zero_block(ByteView data) {
+  for (; !data.empty(); data = data.subspan(first_block(data).size())) {
+    if (starts_with_zero_block(data)) return true;
+  }
+  return false;
+}
+
+void store_zeros(int fd, Range range, Zeros zeros) {
+  if (zeros == Zeros::skipped ||
+      (zeros == Zeros::punched &&
+       ::fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(range.offset),
+                   static_cast<off_t>(range.length)) == 0)) {
+    return;
+  }
+  for (std::uint64_t at = range.offset; at < range.end(); at += kZeros.size()) {
+    write_all(fd, at, ByteView(kZeros).first(std::min(kZeros.size(), range.end() - at)));
+  }
+}
+
+void write_at(int fd, std::uint64_t offset, ByteView data, Zeros zeros) {
+  if (zeros == Zeros::written) return write_all(fd, offset, data);
+  while (!data.empty()) {
+    const bool zero = starts_with_zero_block(data);
+    std::size_t alike = 0;
+    while (alike < data.size() && starts_with_zero_block(data.subspan(alike)) == zero) {
+      alike += first_block(data.subspan(alike)).size();
+    }
+    zero ? store_zeros(fd, {offset, alike}, zeros) : write_all(fd, offset, data.first(alike));
+    offset += alike;
+    data = data.subspan(alike);
+  }
+}
+
+}  // namespace rdcp::fs

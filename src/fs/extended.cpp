@@ -1,0 +1,130 @@
+#include "extended.hpp"
+
+#include <endian.h>
+#include <linux/limits.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
+#include <sys/xattr.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace rdcp::fs {
+namespace {
+
+constexpr const char* kAccessAcl = "system.posix_acl_access";
+constexpr const char* kDefaultAcl = "system.posix_acl_default";
+
+// Before Linux 6.13 these calls have no form that takes a directory's descriptor.
+auto call_on(Node node, auto by_fd, auto by_link, auto by_path, auto... arguments) {
+  if (node.name == nullptr) return by_fd(node.fd, arguments...);
+  const std::string path = "/proc/self/fd/" + std::to_string(node.fd) + '/' + node.name;
+  return (node.follow ? by_path : by_link)(path.c_str(), arguments...);
+}
+
+// Empty, with errno set, if it fails. The kernel allocates all that it is offered, so start small.
+std::optional<std::string> fetch(const auto& call) {
+  for (std::string buffer(kKiB, '\0');; buffer.resize(XATTR_SIZE_MAX)) {
+    const ssize_t size = call(buffer.data(), buffer.size());
+    if (size >= 0) return buffer.substr(0, static_cast<std::size_t>(size));
+    if (errno != ERANGE || buffer.size() == XATTR_SIZE_MAX) return std::nullopt;
+  }
+}
+
+template <class Record>
+void append(std::string& bytes, const Record& record) {
+  bytes.append(reinterpret_cast<const char*>(&record), sizeof record);
+}
+
+}  // namespace
+
+Extended read_extended(Node node, const std::function<bool(std::string_view)>& wanted) {
+  const std::optional<std::string> names = fetch([&](char* into, std::size_t room) {
+    return call_on(node, ::flistxattr, ::llistxattr, ::listxattr, into, room);
+  });
+  if (!names && errno == ENOTSUP) return {};
+  if (!names) throw system_error(Status::partial, "cannot list the attributes of");
+  Extended extended;
+  for (const char* name = names->data(); name < names->data() + names->size();
+       name += std::strlen(name) + 1) {
+    if (!wanted(name)) continue;
+    std::optional<std::string> value = fetch([&](char* into, std::size_t room) {
+      return call_on(node, ::fgetxattr, ::lgetxattr, ::getxattr, name, into, room);
+    });
+    if (!value && errno == ENODATA) continue;
+    if (!value) throw system_error(Status::partial, "cannot read the attributes of");
+    extended[name] = std::move(value);
+  }
+  return extended;
+}
+
+void write_extended(const Extended& extended, Node node) {
+  // Backwards, so that user.* goes before an ACL that may take write permission away.
+  for (auto edit = extended.rbegin(); edit != extended.rend(); ++edit) {
+    const char* name = edit->first.c_str();
+    const std::optional<std::string>& value = edit->second;
+    if ((value ? call_on(node, ::fsetxattr, ::lsetxattr, ::setxattr, name, value->data(),
+                         value->size(), 0)
+               : call_on(node, ::fremovexattr, ::lremovexattr, ::removexattr, name)) == 0 ||
+        errno == ENODATA) {
+      continue;
+    }
+    Error error = system_error(Status::partial, "cannot set the ACL of");
+    if (!is_acl(name)) error.operation = "cannot set the attribute " + edit->first + " of";
+    // ext4 says so when one file's attributes outgrow a block, however empty the disk is.
+    if (error.number == ENOSPC) error.number = E2BIG;
+    throw std::move(error);
+  }
+}
+
+bool is_acl(std::string_view name) { return name == kAccessAcl || name == kDefaultAcl; }
+
+bool is_portable(std::string_view name) {
+  // Lustre's: a copy of a file's layout would point at the source's objects.
+  constexpr std::array kLayout{"trusted.lov",  "trusted.lmv", "trusted.dmv", "trusted.lma",
+                               "trusted.link", "trusted.som", "trusted.hsm", "trusted.fid"};
+  return !name.starts_with("system.") && !name.starts_with("lustre.") &&
+         std::find(kLayout.begin(), kLayout.end(), name) == kLayout.end();
+}
+
+bool names_user(const wire::AclEntry& entry) { return entry.tag == ACL_USER; }
+bool names_someone(const wire::AclEntry& entry) {
+  return entry.tag == ACL_USER || entry.tag == ACL_GROUP;
+}
+
+void decode_acl(std::string_view name, std::string_view value, std::vector<wire::AclEntry>& acl) {
+  posix_acl_xattr_entry entry{};
+  for (std::size_t at = sizeof(posix_acl_xattr_header); at + sizeof entry <= value.size();
+       at += sizeof entry) {
+    std::memcpy(&entry, &value[at], sizeof entry);
+    acl.push_back(
+        {name == kDefaultAcl, le16toh(entry.e_tag), le16toh(entry.e_perm), le32toh(entry.e_id)});
+  }
+}
+
+void encode_acls(std::vector<wire::AclEntry> acl, mode_t mode, Extended& extended) {
+  // The kernel insists on this order, which a change of numbers between hosts may have upset.
+  std::sort(acl.begin(), acl.end(), [](const wire::AclEntry& a, const wire::AclEntry& b) {
+    return std::pair(a.tag, a.id) < std::pair(b.tag, b.id);
+  });
+  for (wire::AclEntry& entry : acl) {
+    if (!entry.inherited && entry.tag == ACL_USER_OBJ) entry.permissions = mode >> 6U & 07U;
+    if (!entry.inherited && entry.tag == ACL_MASK) entry.permissions = mode >> 3U & 07U;
+    if (!entry.inherited && entry.tag == ACL_OTHER) entry.permissions = mode & 07U;
+    std::optional<std::string>& bytes = extended[entry.inherited ? kDefaultAcl : kAccessAcl];
+    if (!bytes) append(bytes.emplace(), posix_acl_xattr_header{htole32(POSIX_ACL_XATTR_VERSION)});
+    append(*bytes, posix_acl_xattr_entry{htole16(entry.tag), htole16(entry.permissions),
+                                         htole32(entry.id)});
+  }
+}
+
+std::optional<std::string> acl_after_chmod(const std::string& name, std::string_view value,
+                                           mode_t mode) {
+  std::vector<wire::AclEntry> acl;
+  decode_acl(name, value, acl);
+  Extended encoded;
+  encode_acls(std::move(acl), mode, encoded);
+  return encoded[name];
+}
+
+}  // namespace rdcp::fs

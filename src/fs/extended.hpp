@@ -1,0 +1,27 @@
+// Extended attributes, and the POSIX ACLs that Linux keeps in two of them.
+#pragma once
+
+#include <functional>
+
+#include "rdcp/fs/metadata.hpp"
+
+namespace rdcp::fs {
+
+// These throw an Error without a path. A file system that has no attributes reads as having none.
+Extended read_extended(Node node, const std::function<bool(std::string_view)>& wanted);
+void write_extended(const Extended& extended, Node node);
+
+bool is_acl(std::string_view name);
+// False for one that describes the file system rather than the file.
+bool is_portable(std::string_view name);
+
+bool names_user(const wire::AclEntry& entry);
+bool names_someone(const wire::AclEntry& entry);
+void decode_acl(std::string_view name, std::string_view value, std::vector<wire::AclEntry>& acl);
+// The access ACL is made to agree with `mode`, as a chmod would make it.
+void encode_acls(std::vector<wire::AclEntry> acl, mode_t mode, Extended& extended);
+
+std::optional<std::string> acl_after_chmod(const std::string& name, std::string_view value,
+                                           mode_t mode);
+
+}  // namespace rdcp::fs

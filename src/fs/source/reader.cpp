@@ -1,0 +1,164 @@
+#include "rdcp/fs/reader.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "rdcp/fs/digest.hpp"
+
+namespace rdcp::fs {
+namespace {
+
+using transfer::Reading;
+using transfer::SourceFile;
+using Says = wire::Word::Says;
+
+Reading failure(const SourceFile& file, Error error) {
+  const bool vanished = error.number == ENOENT;
+  if (vanished) error = Error(Status::vanished, "file has vanished:");
+  return {{file.number, file.attempt, vanished ? Says::vanished : Says::failed},
+          {},
+          std::move(error).on(full_path(*file.directory, file.name))};
+}
+
+// Reads from the start of the file until it ends or `into` is full. With `expected` bytes in hand a
+// short read is taken as the end, which saves a call for each file.
+std::size_t read_from_start(int fd, ByteSpan into, std::size_t expected) {
+  std::size_t got = 0;
+  while (got < into.size()) {
+    const ssize_t more = ::pread(fd, &into[got], into.size() - got, static_cast<off_t>(got));
+    if (more < 0 && errno == EINTR) continue;
+    if (more < 0) throw system_error(Status::partial, "cannot read");
+    got += static_cast<std::size_t>(more);
+    if (more == 0 || got == expected) break;
+  }
+  return got;
+}
+
+// For files in procfs and sysfs. Such a file must go in a pack, to be read in one pass.
+std::size_t true_size(int fd) {
+  Bytes content(wire::kMinChunkBytes + 1);
+  const std::size_t size = read_from_start(fd, content, content.size());
+  if (size == content.size()) {
+    throw Error(Status::partial, "cannot copy")
+        .because("its stated size is false, and it is longer than 128 KiB")
+        .hint("save it to a regular file first");
+  }
+  return size;
+}
+
+}  // namespace
+
+Fd Reader::open_file(const SourceFile& file, int directory) {
+  const int flags =
+      O_RDONLY | O_NOCTTY | O_CLOEXEC | (metadata_.options().copy_links ? 0 : O_NOFOLLOW);
+  // O_NONBLOCK, in case a FIFO has taken the file's place. A regular file refuses it only while a
+  // lease on it is being broken.
+  Fd fd(::openat(directory, file.name.c_str(), flags | O_NONBLOCK));
+  if (!fd && errno == EWOULDBLOCK) fd = Fd(::openat(directory, file.name.c_str(), flags));
+  if (!fd) throw system_error(Status::partial, "cannot open");
+  return fd;
+}
+
+Reading Reader::compare(const SourceFile& file, int fd) {
+  Stat status{};
+  if (::fstat(fd, &status) != 0) throw system_error(Status::partial, "cannot examine");
+  if (!S_ISREG(status.st_mode)) {
+    throw Error(Status::partial, "cannot copy").because("it is no longer a regular file");
+  }
+  const transfer::Stamp stamp = stamp_of(status);
+  if (stamp == file.stamp) return {{file.number, file.attempt, Says::held}, stamp};
+  return {{file.number, file.attempt, Says::changed, stamp.size, metadata_.describe(status, {fd})},
+          stamp};
+}
+
+void Reader::add_to_pack(const SourceFile& file, Pack& pack) {
+  const std::size_t start = pack.payload.size();
+  Reading reading;
+  try {
+    const Fd fd = open_file(file, directories_.open(file.directory)->get());
+    pack.payload.resize(start + file.size + 1);  // one more, to notice a file that is longer
+    const ByteSpan room = ByteSpan(pack.payload).subspan(start);
+    const bool size_is_true = file.size == file.stamp.size && file.size > 0;
+    const std::size_t got = read_from_start(fd.get(), room, size_is_true ? file.size : room.size());
+    reading = compare(file, fd.get());
+    if (reading.word.says == Says::held && got != file.size) {
+      Stat status{};
+      (void)::fstat(fd.get(), &status);
+      reading.word = {file.number, file.attempt, Says::changed, true_size(fd.get()),
+                      metadata_.describe(status, {fd.get()})};
+    }
+  } catch (Error& error) {
+    reading = failure(file, std::move(error));
+  }
+  const bool held = reading.word.says == Says::held;
+  pack.payload.resize(start + (held ? file.size : 0));
+  if (held) {
+    pack.extents.push_back({file.number, file.attempt, {0, file.size}});
+  } else {
+    pack.left_out.push_back(std::move(reading));
+  }
+}
+
+Reading Reader::open(const SourceFile& file, Opened& opened) {
+  try {
+    const DirectoryFd directory = directories_.open(file.directory);
+    opened.fd = open_file(file, directory->get());
+    Reading reading = compare(file, opened.fd.get());
+    // io_uring would pass O_NONBLOCK on as EAGAIN.
+    if (::fcntl(opened.fd.get(), F_SETFL, 0) != 0)
+      throw system_error(Status::partial, "cannot open");
+    opened.data.emplace(opened.fd.get(), file.size, directory->get(), file.name.c_str(), O_RDONLY,
+                        full_path(*file.directory, file.name), direct_);
+    return reading;
+  } catch (Error& error) {
+    return failure(file, std::move(error));
+  }
+}
+
+Reading Reader::check(const SourceFile& file, int fd, int read_error) {
+  try {
+    Reading reading = compare(file, fd);
+    if (reading.word.says != Says::held || read_error == 0) return reading;
+    Error error(Status::partial, "cannot read");
+    throw read_error == ENODATA ? std::move(error).because("it is shorter than its stated size")
+                                : std::move(error).because(read_error);
+  } catch (Error& error) {
+    return failure(file, std::move(error));
+  }
+}
+
+wire::Digest Reader::digest(const transfer::SourceRange& source, const Progress& progress) {
+  const SourceFile& file = source.file;
+  try {
+    const Fd fd = open_file(file, directories_.open(file.directory)->get());
+    const auto require_unchanged = [&] {
+      if (compare(file, fd.get()).word.says == Says::held) return;
+      throw Error(Status::partial, "").because("it has changed since it was listed");
+    };
+    require_unchanged();
+    const wire::Sha256 sum =
+        digest_of(fd.get(), source.range, [&] { progress(file.directory, file.name); });
+    require_unchanged();
+    return {sum, {}};
+  } catch (const Error& error) {
+    return {{}, "cannot read the source: " + error.cause};
+  }
+}
+
+void Reader::remove(const SourceFile& file, const std::string& marker) {
+  const DirectoryFd directory = directories_.open(file.directory);
+  if (!marker.empty() && look_up(directory->get(), marker.c_str())) {
+    throw Error(Status::partial, "not removing").because("the source and its copy are one file");
+  }
+  const std::optional<Stat> status =
+      look_up(directory->get(), file.name.c_str(), metadata_.options().copy_links);
+  if (!status) return;
+  if (stamp_of(*status) != file.stamp) {
+    throw Error(Status::partial, "not removing").because("it has changed since it was copied");
+  }
+  if (::unlinkat(directory->get(), file.name.c_str(), 0) != 0 && errno != ENOENT) {
+    throw system_error(Status::partial, "cannot remove the source");
+  }
+}
+
+}  // namespace rdcp::fs

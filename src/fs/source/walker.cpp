@@ -1,0 +1,189 @@
+#include "rdcp/fs/walker.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "listing.hpp"
+
+namespace rdcp::fs {
+namespace {
+
+using Role = Mention::Role;
+using wire::Kind;
+
+std::string read_link(Node link) {
+  std::array<char, wire::kMaxTargetBytes + 1> target{};
+  const ssize_t length = ::readlinkat(link.fd, link.name, target.data(), target.size());
+  if (length == static_cast<ssize_t>(target.size())) errno = ENAMETOOLONG;
+  if (length < 0 || length == static_cast<ssize_t>(target.size())) {
+    throw system_error(Status::partial, "cannot read link");
+  }
+  return {target.data(), static_cast<std::size_t>(length)};
+}
+
+Stat status_of(Node node) {
+  if (const std::optional<Stat> status = look_up(node.fd, node.name, node.follow)) return *status;
+  if (node.follow && look_up(node.fd, node.name)) {
+    throw Error(Status::partial, "cannot follow the link").because("it leads to nothing");
+  }
+  throw Error(Status::partial, "cannot examine").because(ENOENT);
+}
+
+// The walk would otherwise copy its own copies for ever.
+void refuse_destination(const Mention& mention, const Stat& status, Node node,
+                        const wire::Identity& destination) {
+  if (status.st_ino != destination.inode) return;
+  const wire::Identity identity = identity_of(node.fd, (std::string(node.name) + "/.").c_str());
+  if (!same_identity(identity, destination)) return;
+  const bool certain = identity.kernel == destination.kernel;
+  // To leave out a directory that the user named, or on a suspicion, is to fail.
+  throw Error(certain && mention.role == Role::found ? Status::ok : Status::partial, "leaving out")
+      .because(certain ? "it is the destination"
+                       : "it seems to be the destination, on a file system that both hosts share");
+}
+
+}  // namespace
+
+// What has been made of one name so far.
+struct Walker::Sighting {
+  const Listing::Recipe& parent;
+  const std::string& name;
+  std::optional<transfer::Found> found;
+  std::vector<std::shared_ptr<const Contents>> contents;
+};
+
+transfer::Page Walker::list(transfer::Cursor& cursor, const wire::Identity& destination) {
+  transfer::Page page = read(static_cast<Listing&>(cursor), destination);
+  if (!options_.prune_empty_dirs) return page;
+  std::erase_if(page.found, [&](const transfer::Found& found) {
+    return found.contents && !holds_files(found, destination, page.problems);
+  });
+  return page;
+}
+
+// Looks ahead as far as the first file. If there is none, the walk will not come this way, and so
+// the problems are reported from here.
+bool Walker::holds_files(const transfer::Found& directory, const wire::Identity& destination,
+                         std::vector<Error>& problems) {
+  std::vector<Error> met;
+  std::vector<transfer::CursorPtr> stack{
+      std::make_shared<Listing>(static_cast<Listing&>(*directory.contents).recipe)};
+  while (!stack.empty()) {
+    transfer::Page page = read(static_cast<Listing&>(*stack.back()), destination);
+    if (!page.more) stack.pop_back();
+    for (transfer::Found& found : page.found) {
+      if (!found.contents) return true;
+      stack.push_back(std::move(found.contents));
+    }
+    met.insert(met.end(), page.problems.begin(), page.problems.end());
+  }
+  problems.insert(problems.end(), met.begin(), met.end());
+  return false;
+}
+
+transfer::Page Walker::read(Listing& listing, const wire::Identity& destination) {
+  transfer::Page page;
+  const Listing::Recipe& recipe = listing.recipe;
+  for (auto& [text, name] : listing.take(directories_, progress_, page)) {
+    Sighting sighting{recipe, text};
+    if (name.mentions.size() > 1) {
+      std::stable_sort(name.mentions.begin(), name.mentions.end(),
+                       [](const Mention& a, const Mention& b) { return a.operand < b.operand; });
+    }
+    for (const Mention& mention : name.mentions) {
+      try {
+        look_at(mention, destination, sighting);
+      } catch (const Error& error) {
+        page.problems.push_back(vanished_if_missing(error, full_path(*mention.holder, text)));
+      }
+    }
+    if (!sighting.found) continue;
+    if (sighting.found->entry.kind == Kind::directory) {
+      sighting.found->contents = std::make_shared<Listing>(
+          Listing::Recipe{filter_.empty() ? "" : recipe.prefix + text + '/', recipe.depth + 1,
+                          std::move(sighting.contents), name.below});
+    }
+    page.found.push_back(std::move(*sighting.found));
+  }
+  return page;
+}
+
+void Walker::look_at(const Mention& mention, const wire::Identity& destination,
+                     Sighting& sighting) {
+  const std::string& name = sighting.name;
+  progress_(mention.holder, name);
+  const bool filtered = !filter_.empty() && mention.role != Role::implied;
+  const auto excluded = [&](bool directory) {
+    return filtered && filter_.excludes(sighting.parent.prefix + name, directory);
+  };
+  // What is excluded whatever its kind need not be examined, and may be unreadable.
+  const bool excluded_as_file = excluded(false);
+  if (excluded_as_file && excluded(true)) return;
+
+  const DirectoryFd holder = directories_.open(mention.holder);
+  const Node node{holder->get(), name.c_str(),
+                  options_.copy_links || mention.role >= Role::named_with_slash};
+  Stat status{};
+  try {
+    status = status_of(node);
+  } catch (const Error&) {
+    if (excluded_as_file || excluded(true)) return;  // as in rsync, it has the benefit of the doubt
+    throw;
+  }
+  const bool directory = S_ISDIR(status.st_mode);
+  if (directory ? !excluded_as_file && excluded(true) : excluded_as_file) return;
+  if (name.size() > wire::kMaxNameBytes) {
+    throw Error(Status::partial, "cannot copy").because("its name is longer than 255 bytes");
+  }
+  if (directory) {
+    const bool mounted = options_.one_file_system > 0 && mention.found_in &&
+                         mention.found_in->device != status.st_dev;
+    if (mounted && options_.one_file_system > 1) return;
+    if (mention.role != Role::implied) refuse_destination(mention, status, node, destination);
+    if (!mounted) enter(mention, status, sighting);
+  }
+  if (!sighting.found || (directory && sighting.found->entry.kind != Kind::directory)) {
+    sighting.found = {describe(name, status, node), mention.holder, stamp_of(status), nullptr};
+  }
+}
+
+void Walker::enter(const Mention& mention, const Stat& status, Sighting& sighting) {
+  if (sighting.parent.depth == wire::kMaxDepth) {
+    throw Error(Status::partial, "cannot copy").because("it is over 4096 directories deep");
+  }
+  const bool slash = mention.role == Role::named_with_slash;
+  if (!slash && (!options_.recursive || mention.role == Role::implied)) return;
+  const auto is_this = [&](const std::shared_ptr<const Contents>& other) {
+    return other->device == status.st_dev && other->inode == status.st_ino;
+  };
+  for (auto above = mention.found_in; above && options_.copy_links; above = above->above) {
+    if (is_this(above)) {
+      throw Error(Status::partial, "cannot follow the link")
+          .because("it leads to a directory above it");
+    }
+  }
+  if (std::any_of(sighting.contents.begin(), sighting.contents.end(), is_this)) return;
+  sighting.contents.push_back(std::make_shared<const Contents>(
+      Contents{transfer::make_place(mention.holder, sighting.name, slash || options_.copy_links),
+               mention.operand, status.st_dev, status.st_ino,
+               options_.copy_links ? mention.found_in : nullptr}));
+}
+
+wire::Entry Walker::describe(const std::string& name, const Stat& status, Node node) {
+  const Kind kind = kind_of(status);
+  wire::Entry entry{name, kind, 0, metadata_.describe(status, node), {}, device_number_of(status)};
+  if (kind == Kind::file || options_.list_only)
+    entry.size = static_cast<std::uint64_t>(status.st_size);
+  if (kind == Kind::link) entry.target = read_link(node);
+  if (kind == Kind::directory) return entry;
+  if (options_.hard_links && (status.st_nlink > 1 || options_.remove_source_files)) {
+    entry.inode = {status.st_dev, status.st_ino, status.st_nlink};
+  }
+  entry.too_new = options_.min_age_seconds > 0 &&
+                  status.st_mtim.tv_sec >=
+                      std::time(nullptr) - static_cast<std::time_t>(options_.min_age_seconds);
+  return entry;
+}
+
+}  // namespace rdcp::fs

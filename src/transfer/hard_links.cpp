@@ -1,0 +1,62 @@
+#include "rdcp/transfer/hard_links.hpp"
+
+namespace rdcp::transfer {
+
+HardLinks::Key HardLinks::key_of(const wire::Entry& entry) {
+  const wire::Timestamp& mtime = entry.attributes.mtime;
+  return {entry.inode->device, entry.inode->number, entry.size, mtime.seconds, mtime.nanoseconds};
+}
+
+void HardLinks::note(Incoming& item) {
+  if (!item.entry.inode || item.entry.kind == wire::Kind::directory) return;
+  const Key key = key_of(item.entry);
+  // It may have one link by now, if the copy has removed its other names.
+  if (const auto found = groups_.find(key); found != groups_.end()) {
+    item.follower = true;
+    found->second.unseen -= std::min<std::uint64_t>(found->second.unseen, 1);
+    ++found->second.on_the_way;
+  } else if (item.entry.inode->links > 1) {
+    groups_[key] = {.leading = item.number, .unseen = item.entry.inode->links - 1};
+    leaders_[item.number] = key;
+  }
+}
+
+std::vector<Incoming> HardLinks::follow(Incoming follower) {
+  const Key key = key_of(follower.entry);
+  Group& group = groups_.at(key);
+  --group.on_the_way;
+  group.waiting.push_back(std::move(follower));
+  return dispatch(key);
+}
+
+std::vector<Incoming> HardLinks::ended(const Incoming& item, std::optional<Leader> copy) {
+  if (item.follower && !item.leader) {  // it ended before it could follow
+    --groups_.at(key_of(item.entry)).on_the_way;
+    return dispatch(key_of(item.entry));
+  }
+  const auto led = leaders_.extract(item.number);
+  if (!led) return {};
+  Group& group = groups_.at(led.mapped());
+  group.leading = 0;
+  group.leader = std::move(copy);
+  return dispatch(led.mapped());
+}
+
+std::vector<Incoming> HardLinks::dispatch(Key key) {
+  Group& group = groups_.at(key);
+  std::vector<Incoming> ready;
+  if (group.leader) {
+    ready = std::exchange(group.waiting, {});
+    for (Incoming& follower : ready) follower.leader = group.leader;
+  } else if (group.leading == 0 && !group.waiting.empty()) {
+    Incoming& next = ready.emplace_back(std::move(group.waiting.back()));
+    group.waiting.pop_back();
+    next.follower = false;
+    group.leading = next.number;
+    leaders_[next.number] = key;
+  }
+  if (group.leading == 0 && group.unseen == 0 && group.on_the_way == 0) groups_.erase(key);
+  return ready;
+}
+
+}  // namespace rdcp::transfer

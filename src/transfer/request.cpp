@@ -1,0 +1,79 @@
+#include "rdcp/transfer/request.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+namespace rdcp::transfer {
+
+Operand::Operand(std::string_view path, bool relative) {
+  const std::size_t last = path.rfind('/') + 1;  // 0 if there is no slash
+  const std::string_view end = path.substr(last);
+  contents = end.empty() || end == "." || end == "..";
+
+  std::size_t cut = contents ? path.size() : last;
+  if (relative) {
+    const std::size_t mark = path.find("/./");
+    cut = mark != std::string_view::npos ? mark + 1 : path.starts_with('/') ? 1 : 0;
+  }
+  directory = cut == 0 ? "." : path.substr(0, cut);
+  std::string_view rest = path.substr(cut);
+  if (relative && cut > 0 && rest.starts_with("./")) rest.remove_prefix(2);
+  names_top = rest.starts_with("./");
+  while (!rest.empty()) {
+    const std::string_view name = rest.substr(0, rest.find('/'));
+    if (!name.empty() && name != ".") names.emplace_back(name);
+    rest.remove_prefix(std::min(name.size() + 1, rest.size()));
+  }
+  names_top = names_top || names.empty();
+}
+
+Request::Request(const std::vector<std::string>& sources, bool expanded_by_sender,
+                 const wire::CopyOptions& options)
+    : recursive_(options.recursive) {
+  for (const std::string& source : sources) {
+    Operand operand(source, options.relative);
+    names_top_ = names_top_ || operand.names_top;
+    // Only the sender knows what a home directory is called.
+    const bool home = expanded_by_sender && source.starts_with('~') && operand.directory == ".";
+    if (home && options.relative) operand.names.assign(32, "**");
+    if (home && !options.relative) operand.names = {"**"};
+
+    Node* node = &root_;
+    for (const std::string& name : operand.names) {
+      if (expanded_by_sender && name.find_first_of("*?[\\") != std::string::npos &&
+          !node->names.contains(name)) {
+        node->patterns.push_back(name);
+      }
+      node = &node->names[name];
+      node->whole = node->whole || (home && options.relative);
+    }
+    node->whole = node->whole || (operand.contents ? options.copies_directories() : recursive_);
+  }
+}
+
+std::optional<Request::Scope> Request::enter(const Scope& scope, const std::string& name) const {
+  Scope inner{scope.whole && recursive_, {}};
+  const auto add = [&](const Node& node) {
+    inner.whole = inner.whole || node.whole;
+    inner.nodes.push_back(&node);
+  };
+  for (const Node* node : scope.nodes) {
+    if (const auto found = node->names.find(name); found != node->names.end()) add(found->second);
+    for (const std::string& pattern : node->patterns) {
+      if (pattern != name &&
+          ::fnmatch(pattern.c_str(), name.c_str(), pattern == "**" ? 0 : FNM_PERIOD) == 0) {
+        add(node->names.at(pattern));
+      }
+    }
+  }
+  if (!scope.whole && inner.nodes.empty()) return std::nullopt;
+  return inner;
+}
+
+bool Request::is_implied(const Scope& scope) {
+  return std::any_of(scope.nodes.begin(), scope.nodes.end(),
+                     [](const Node* node) { return !node->names.empty(); });
+}
+
+}  // namespace rdcp::transfer

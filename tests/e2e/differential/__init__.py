@@ -1,0 +1,1 @@
+"""Seeded comparison of rdcp with the installed rsync."""

@@ -1,0 +1,59 @@
+"""Both programs get the same trees and command line, and must leave the same trees and status.
+
+scripts/test tests/e2e/differential --seeds 0:20000 runs it long.
+"""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from support.running import run
+from support.trees import snapshot
+
+from .cases import make_case
+
+
+def pytest_generate_tests(metafunc):
+    first, end = map(int, metafunc.config.getoption("--seeds").split(":"))
+    metafunc.parametrize("seed", range(first, end))
+
+
+def itemized(output):
+    return sorted(set(re.findall(r"^(?:[<>ch.][fdLDS]|\*d).{9} .*", output, re.MULTILINE)))
+
+
+def outcome(program, options):
+    found = snapshot(program)
+    # To prove that a copy is not its own source, rdcp puts a file beside it for a moment.
+    for path, entry in found.items() if "--remove-source-files" in options else []:
+        if entry[0].startswith("d") and ("-O" in options or options[0] != "-a" or path == "dst"):
+            found[path] = entry[:2] + entry[3:]
+    return found
+
+
+def test_rdcp_does_what_rsync_does(seed, ordinary):
+    case = make_case(seed)
+    results = {}
+    for program in ("rsync", "rdcp"):
+        case.build(Path(program))
+        command = [*(ordinary if case.ordinary else []), program, *case.arguments()]
+        results[program] = run(command, None, cwd=program)
+    rsync, rdcp = results.values()
+    print(shlex.join(command), "\nrsync:", rsync.err, "\nrdcp:", rdcp.err)
+    if re.search("sys_acl_get_file|gen_entry_copy_xattrs", rsync.err):
+        pytest.skip("rsync failed in a way of its own")
+
+    ours, theirs = outcome("rdcp", case.options), outcome("rsync", case.options)
+    for path in sorted(ours.keys() | theirs.keys()):
+        assert ours.get(path) == theirs.get(path), path
+    assert rdcp.status == rsync.status
+    # Of hard links, either program may take any for the first. With the other two, rsync describes
+    # some new entries as old ones.
+    linked = any(node.kind == "hard link" for node in case.trees.get("dst", {}).values())
+    if (
+        rsync.status == 0
+        and not linked
+        and not {"-H", "--mkpath", "--link-dest=../previous"} & set(case.options)
+    ):
+        assert itemized(rdcp.out) == itemized(rsync.out)

@@ -1,0 +1,76 @@
+"""Files of patterns and of paths, as people save them."""
+
+import pytest
+from support.running import route
+from support.trees import names, plant
+
+SAVED = {
+    "plain": lambda text: text.encode(),
+    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "CR": lambda text: text.replace("\n", "\r").encode(),
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "blank lines": lambda text: ("\n" + text.replace("\n", "\n\n \t\n")).encode(),
+    "comments": lambda text: ("# a\n; b\n" + text).encode(),
+    "no last newline": lambda text: text.rstrip().encode(),
+}
+LISTS = {"--exclude-from": "*.o\né\n", "--files-from": "dir/a b\nkeep\n"}
+KEPT = ["dir", "dir/a b", "keep"]
+
+
+@pytest.fixture(autouse=True)
+def source(scratch):
+    plant("source", {"keep": 1, "dir/a b": 1, "dir/x.o": 1, "é": 1})
+
+
+@pytest.mark.parametrize("option", LISTS)
+@pytest.mark.parametrize("form", SAVED)
+def test_every_usual_form_reads_alike(rdcp, option, form):
+    plant(".", {"list": SAVED[form](LISTS[option])})
+    rdcp("-a", option, "list", "source/", "copy")
+    assert names("copy") == KEPT
+
+
+@pytest.mark.parametrize("option", LISTS)
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_utf16_is_named(rdcp, option, encoding):
+    plant(".", {"list": LISTS[option].encode(encoding)})
+    assert "UTF-16" in rdcp("-a", option, "list", "source/", "copy", status=1).err
+
+
+@pytest.mark.parametrize("way", ["local", "push", "pull"])
+def test_what_find_prints_is_a_list(rdcp, way):
+    plant("source", {"#hash\nnewline": 1, "*": 1})
+    listed = b"./dir/a b\0#hash\nnewline\0*\0"
+    rdcp("-a", "--files-from=-", "--from0", *route(way, "source", "copy"), input=listed)
+    assert names("copy") == ["#hash\nnewline", "*", "dir", "dir/a b"]
+
+
+def test_a_listed_path_cannot_leave_the_source(rdcp):
+    plant(".", {"keep": "outside"})
+    rdcp("-a", "--files-from=-", "source", "copy", input=b"../keep\n/dir/../dir/a b\n")
+    assert names("copy") == KEPT and len(open("copy/keep", "rb").read()) == 1
+
+
+@pytest.mark.parametrize("place", [":list", "localhost:list"])
+def test_the_list_may_be_on_the_remote_host(rdcp, place):
+    plant(".", {"list": LISTS["--files-from"]})
+    rdcp("-a", f"--files-from={place}", "localhost:source", "copy")
+    assert names("copy") == KEPT
+
+
+def test_rules_keep_their_order_and_may_carry_signs(rdcp):
+    plant(".", {"rules": "keep\n!\n+ dir/\n+ a b\n"})
+    rdcp("-a", "--exclude-from=rules", "--include=keep", "--exclude=*", "source/", "copy")
+    assert names("copy") == KEPT
+
+
+def test_long_lists_are_taken(rdcp):
+    plant(".", {"rules": "".join(f"name{n}\n" for n in range(20_000)) + LISTS["--exclude-from"]})
+    listed = "".join(f"missing/{n}\n" for n in range(20_000)) + "keep\ndir/x.o\n"
+    options = ["--files-from=-", "--exclude-from=rules", "--ignore-missing-args"]
+    rdcp("-a", *options, "localhost:source", "copy/", input=listed.encode())
+    assert names("copy") == ["keep"]
+
+
+def test_an_endless_list_is_refused(rdcp):
+    assert "128 MiB" in rdcp("-a0", "--files-from=/dev/zero", "source", "copy", status=1).err

@@ -1,0 +1,88 @@
+"""Standard input as the source, and standard output as the destination."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.running import run
+from support.trees import MIB, names, noise, plant
+
+
+def shell(script, status=0):
+    return run(["bash", "-o", "pipefail", "-c", script], status)
+
+
+@pytest.mark.parametrize("host", ["", "localhost:"])
+@pytest.mark.parametrize("size", [0, 1, 128 << 10, MIB, 70 * MIB + 3])
+def test_a_stream_goes_there_and_back(host, size):
+    plant(".", {"file": size, "copy": "old and longer"})
+    shell(f"cat file | rdcp -aq - {host}copy && rdcp -q {host}copy - | cmp - file")
+    assert Path("copy").read_bytes() == Path("file").read_bytes()
+
+
+def test_a_stream_uses_lanes_and_can_be_verified(rdcp):
+    options = ["--json", "--lanes=4", "--mkpath", "--manifest=sums"]
+    summary = rdcp(*options, "-", "localhost:new/copy", input=noise(9 * MIB)).summary
+    assert (len(summary["lanes"]), summary["bytes_sent"], summary["files_verified"]) == (
+        4,
+        9 * MIB,
+        1,
+    )
+    assert run(["sha256sum", "-c", "../sums"], cwd="new").out == "copy: OK\n"
+    assert os.stat("new/copy").st_mode & 0o777 == 0o644
+
+
+def test_only_the_data_goes_to_standard_output(rdcp):
+    plant(".", {"file": "content"})
+    result = rdcp("-vP", "--stats", "localhost:file", "-")
+    assert result.out == "content" and "Copied 1 file" in result.err
+
+
+def test_a_corrupted_chunk_is_sent_again(rdcp):
+    data = b"x" * 5 * MIB
+    result = rdcp(
+        "--transport=tunnel", "-e", "meddle.py 40 flip", "-", "localhost:copy", input=data
+    )
+    assert "corrupted" in result.err and Path("copy").read_bytes() == data
+
+
+def test_a_broken_connection_leaves_the_old_file(rdcp):
+    plant(".", {"copy": "old"})
+    broken = ["--transport=tunnel", "-e", "meddle.py 100 hang-up"]
+    rdcp(*broken, "-", "localhost:copy", input=noise(9 * MIB), status=12)
+    assert (names("."), Path("copy").read_text()) == (["copy"], "old")
+
+
+@pytest.mark.parametrize("host", ["", "localhost:"])
+def test_a_reader_that_leaves_early_is_a_failure(host):
+    plant(".", {"file": 9 * MIB})
+    assert "Broken pipe" in shell(f"rdcp {host}file - | head -c 1 >/dev/null", 11).err
+
+
+def test_a_file_that_changes_while_it_is_streamed_is_a_failure():
+    plant(".", {"file": 60 * MIB})
+    script = "rdcp localhost:file - | { head -c 1; echo more >>file; cat; } >/dev/null"
+    assert "changed while it was read" in shell(script, 23).err
+
+
+def test_an_idle_pipe_is_no_stall():
+    plant(".", {"file": 9 * MIB})
+    shell("{ sleep 3; cat file; } | rdcp -q --timeout=2 - localhost:copy")
+    shell("rdcp -q --timeout=2 localhost:copy - | { sleep 3; cmp - file; }")
+    assert Path("copy").stat().st_size == 9 * MIB
+
+
+def test_a_bad_destination_is_reported_before_the_stream_ends():
+    plant(".", {"dir/": ""})
+    with subprocess.Popen(
+        ["rdcp", "-", "localhost:dir"], stdin=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as client:
+        assert client.wait(timeout=60) == 3
+        assert b"name the file" in client.stderr.read()
+
+
+@pytest.mark.parametrize("source, message", [("missing", "No such file"), (".", "through tar")])
+def test_a_bad_source_gives_no_output(rdcp, source, message):
+    result = rdcp(f"localhost:{source}", "-", status=23)
+    assert result.out == "" and message in result.err

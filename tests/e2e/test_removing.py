@@ -1,0 +1,159 @@
+"""--delete and --remove-source-files never take the only copy."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from support.running import route
+from support.trees import MIB, names, plant, snapshot
+
+WHEN = ["--delete-before", "--delete-during", "--delete-after"]
+each_way = pytest.mark.parametrize("way", ["local", "push", "pull"])
+
+
+@each_way
+@pytest.mark.parametrize("when", WHEN)
+class TestDeletion:
+    def test_nothing_goes_under_a_directory_that_cannot_be_listed(
+        self, rdcp, way, when, ordinary, give_away
+    ):
+        give_away(plant("source", {"locked/file": 1}), plant("copy", {"locked/precious": 1}))
+        os.chmod("source/locked", 0o300)
+        rdcp("-r", when, *route(way, "source/", "copy"), under=ordinary, status=23)
+        assert names("copy") == ["locked", "locked/precious"]
+
+    def test_nothing_goes_if_a_source_is_missing(self, rdcp, way, when):
+        plant(".", {"source/file": 1, "copy/precious": 1})
+        result = rdcp("-a", when, *route(way, "source/", "missing/", "copy"), status=23)
+        assert "deleting nothing more" in result.err
+        assert names("copy") == ["file", "precious"]
+
+    def test_a_source_inside_the_destination_survives(self, rdcp, way, when):
+        plant("copy", {"deep/source/file": 1})
+        rdcp("-a", when, *route(way, "copy/deep/source/", "copy"), status=23)
+        assert names("copy") == ["deep", "deep/source", "deep/source/file", "file"]
+
+    def test_the_limit_is_kept(self, rdcp, way, when):
+        plant(".", {"source/new": 1} | {f"copy/{n % 3}/{n}": 1 for n in range(9)})
+        result = rdcp(
+            "-a", "--json", when, "--max-delete=5", *route(way, "source/", "copy"), status=25
+        )
+        assert result.summary["entries_deleted"] == 5 and len(names("copy")) == 12 - 5 + 1
+
+    def test_a_dry_run_lists_what_the_real_one_does(self, rdcp, way, when):
+        plant(
+            "source",
+            {"new/file": 1, "changed": 2, "was dir": 1} | {f"many/{n}": 0 for n in range(300)},
+        )
+        plant(
+            "copy",
+            {"old/file": 1, "changed": 1, "was dir/x": 1}
+            | {f"many/{n}": 0 for n in range(200, 500)},
+        )
+        before = snapshot(".")
+        pretended = rdcp("-ain", when, *route(way, "source/", "copy")).out.splitlines()
+        assert snapshot(".") == before
+        done = rdcp("-ai", when, *route(way, "source/", "copy")).out.splitlines()
+        assert sorted(pretended) == sorted(line for line in done if not line.startswith(".d..t"))
+        assert snapshot("copy") == snapshot("source")
+
+
+def test_deleting_before_makes_room_anywhere_in_the_tree(rdcp, isolated):
+    plant(".", {"copy/": "", "source/a/new": 3 * MIB, "source/z/z/z/": ""})
+    fill = "mount -t tmpfs -o size=4m none copy; mkdir -p copy/z/z/z; cp source/a/new copy/z/z/z"
+    result = rdcp("-a", "--json", "--delete-before", "source/", "copy", under=isolated(fill))
+    assert (result.summary["files_deleted"], result.summary["files_copied"]) == (1, 1)
+
+
+def test_deleting_after_waits_for_a_copy_that_fails(rdcp):
+    plant(".", {"source/file": 8 * MIB, "copy/old": 1})
+    broken = ["-e", "meddle.py 50 hang-up", "--transport=tunnel", "--no-partial"]
+    rdcp("-a", "--delete-after", *broken, "source/", "localhost:copy", status=12)
+    assert names("copy") == ["old"]
+
+
+def test_a_dry_run_with_mkpath_writes_nothing(rdcp):
+    plant("source", {"dir/file": 1})
+    pretended = rdcp("-ain", "--mkpath", "source/", "a/b/c").out
+    assert not os.path.exists("a")
+    assert pretended == rdcp("-ai", "--mkpath", "source/", "a/b/c").out != ""
+
+
+@each_way
+@pytest.mark.parametrize("options", [[], ["-I"], ["-I", "--inplace"], ["--delay-updates", "-I"]])
+@pytest.mark.parametrize("destination", ["dir", "link/", "dir/../dir"])
+def test_a_source_that_is_its_own_copy_is_not_removed(rdcp, way, options, destination):
+    plant(".", {"dir/small": "precious", "dir/large": b"x" * 2 * MIB, "link": "-> dir"})
+    operands = route(way, "dir/small", "dir/large", destination)
+    rdcp("-a", "--remove-source-files", *options, *operands, status=23)
+    assert [Path("dir", name).read_bytes() for name in names("dir")] == [
+        b"x" * 2 * MIB,
+        b"precious",
+    ]
+
+
+def test_that_is_noticed_where_device_and_inode_numbers_differ(rdcp, isolated):
+    """An overlay shows the other end the same files as another file system."""
+    plant(".", {"m/": "", "view/": ""})
+    layers = "lowerdir=m/lower,upperdir=m/dir,workdir=m/work"
+    set_up = "mount -t tmpfs none m; mkdir m/lower m/dir m/work; echo precious >m/dir/file"
+    under = isolated(
+        f'{set_up}; mount -t overlay -o {layers} none view; "$@" || cat m/dir/file; exit'
+    )
+    result = rdcp("-a", "--remove-source-files", "m/dir/file", "localhost:view", under=under)
+    assert "the source and its copy are one file" in result.err
+    assert result.out == "precious\n"
+
+
+@each_way
+def test_a_file_that_only_looks_up_to_date_is_copied_before_it_goes(rdcp, way):
+    plant("source", {"file": "new", "same": "same"})
+    plant("copy", {"file": "old", "same": "same"})
+    rdcp("-a", "--remove-source-files", *route(way, "source/", "copy"))
+    assert (names("source"), names("copy"), Path("copy/file").read_text()) == (
+        [],
+        ["file", "same"],
+        "new",
+    )
+
+
+@pytest.mark.parametrize("size", [5, 2 * MIB])
+def test_a_source_goes_only_after_its_copy_and_its_directory_are_synced(rdcp, size, monkeypatch):
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # which does not work under a tracer
+    plant("source", {"dir/file": size})
+    trace = ["strace", "-fyo", "trace", "-e", "trace=fsync,renameat,renameat2,unlinkat"]
+    rdcp("-a", "--remove-source-files", "source/", "copy", under=trace)
+    steps = [
+        r"fsync\(\S+\.part>",
+        "rename",
+        r"fsync\(\S+copy/dir>",
+        r"fsync\(\S+copy>",
+        r"unlinkat\(\S+source/dir>",
+    ]
+    assert re.search(".*".join(steps), Path("trace").read_text(), re.S)
+
+
+def test_a_source_stays_if_its_copy_cannot_be_synced(rdcp):
+    plant("source", {"file": 1})
+    failing = "--rdcp-path=refuse.py fsync EIO rdcp"
+    rdcp("-a", "--remove-source-files", failing, "source/file", "localhost:copy", status=11)
+    assert names("source") == ["file"]
+
+
+def test_a_source_that_changes_after_it_was_read_stays(rdcp):
+    plant("source", {"a": "old", "b": 8 * MIB})
+    meddler = "meddle.py 100 'echo new >source/a'"
+    options = ["--remove-source-files", "--transport=tunnel", "-e", meddler]
+    assert "has changed" in rdcp("-a", *options, "source/", "localhost:copy", status=23).err
+    assert (names("source"), Path("source/a").read_text()) == (["a"], "new\n")
+
+
+@each_way
+def test_moving_keeps_hard_links_that_are_far_apart(rdcp, way):
+    plant("source", {f"{n // 100}/{n}": n % 7 for n in range(1000)} | {"z/z/": ""})
+    for n in range(0, 1000, 3):
+        os.link(f"source/{n // 100}/{n}", f"source/z/z/{n}")
+    before = snapshot("source")
+    rdcp("-aH", "--remove-source-files", *route(way, "source/", "copy"))
+    assert snapshot("copy") == before and len(names("source")) == 12

@@ -1,0 +1,102 @@
+"""--verify, --manifest and --min-age."""
+
+import os
+from pathlib import Path
+
+import pytest
+from support.running import route, run
+from support.trees import LONG_AGO, MIB, names, plant, snapshot
+
+each_way = pytest.mark.parametrize("way", ["local", "push", "pull", "between"])
+
+
+def damage(path, offset):
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        file.write(b"damage")
+    os.utime(path, ns=(LONG_AGO, LONG_AGO))
+
+
+@each_way
+def test_skipped_files_are_verified_too_and_c_repairs_them(rdcp, way):
+    plant("source", {"small": 100, "large": 35 * MIB, "sound": 1, "empty": 0})
+    operands = route(way, "source/", "copy")
+    assert rdcp("-a", "--verify", "--json", *operands).summary["files_verified"] == 4
+    damage("copy/small", 50)
+    damage("copy/large", 34 * MIB)
+    result = rdcp("-a", "--verify", "--json", *operands, status=23)
+    assert {event["path"] for event in result.events("error")} == {"copy/small", "copy/large"}
+    assert (result.summary["files_verified"], result.summary["files_failed"]) == (2, 2)
+    assert rdcp("-ac", "--verify", "--json", *operands).summary["files_copied"] == 2
+
+
+@each_way
+def test_an_audit_writes_nothing_and_minds_only_content(rdcp, way):
+    plant("source", {"touched": "a", "link": "-> a", "dir/file": 1})
+    rdcp("-a", "source/", "copy")
+    os.utime("copy/touched")
+    audit = ["-an", "--verify", *route(way, "source/", "copy")]
+    rdcp(*audit)
+    for name in ("link", "dir/file"):
+        os.remove(f"copy/{name}")
+    before = snapshot("copy")
+    assert rdcp(*audit, status=23).err.count("it is missing") == 2
+    assert snapshot("copy") == before
+
+
+@each_way
+@pytest.mark.parametrize("options", ["-aH", "-aH --delay-updates"])
+def test_sha256sum_accepts_the_manifest(rdcp, way, options):
+    plant(
+        "source",
+        {"a\nb": 1, "back\\slash": 2, " *c\r": 3, "-": 4, "dir/large": 17 * MIB, "link": "-> x"},
+    )
+    os.link("source/dir/large", "source/again")
+    rdcp(*options.split(), "--manifest=sums", *route(way, "source/", "copy"))
+    assert run(["sha256sum", "--strict", "-c", "../sums"], cwd="copy").out.count(": OK") == 6
+
+
+def test_the_manifest_has_the_name_of_the_copy(rdcp):
+    plant(".", {"file": 1})
+    rdcp("--manifest=sums", "file", "renamed")
+    assert run(["sha256sum", "-c", "sums"]).out == "renamed: OK\n"
+
+
+def test_a_manifest_that_cannot_be_written_stops_the_copy_at_once(rdcp):
+    plant(".", {"file": 1})
+    assert '"no/sums"' in rdcp("--manifest=no/sums", "file", "copy", status=11).err
+    assert names(".") == ["file"]
+
+
+def test_a_broken_copy_leaves_the_old_manifest(rdcp):
+    plant(".", {"file": 8 * MIB, "sums": "old"})
+    broken = ["-e", "meddle.py 50 hang-up", "--transport=tunnel", "--no-partial"]
+    rdcp("--manifest=sums", *broken, "file", "localhost:copy", status=12)
+    assert (names("."), Path("sums").read_text()) == (["file", "sums"], "old")
+
+
+@pytest.mark.parametrize("options", [[], ["--delay-updates"]])
+def test_a_copy_that_fails_verification_keeps_its_source(rdcp, options):
+    plant(".", {"source/file": b"x" * 12 * MIB})
+    spoil = "until grep -qs x copy/.rdcp-*; do sleep 0.1; done; printf y | dd conv=notrunc status=none of=$(echo copy/.rdcp-*)"
+    meddler = ["-e", f"meddle.py 300 '{spoil}'", "--transport=tunnel", "--direct=never"]
+    result = rdcp(
+        "-a",
+        "--verify",
+        "--remove-source-files",
+        *options,
+        *meddler,
+        "source/",
+        "localhost:copy",
+        status=23,
+    )
+    assert "verification failed" in result.err
+    assert (names("source"), names("copy")) == (["file"], [] if options else ["file"])
+
+
+@each_way
+def test_a_young_file_is_neither_copied_nor_deleted(rdcp, way):
+    plant(".", {"source/old": 1, "copy/young": "before"})
+    Path("source/young").write_text("still being written")
+    rdcp("-a", "--min-age=1h", "--delete", "--verify", *route(way, "source/", "copy"))
+    assert (names("copy"), Path("copy/young").read_text()) == (["old", "young"], "before")
