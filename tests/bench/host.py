@@ -36,13 +36,12 @@ def check_and_put_away(source: Path, copy: Path) -> None:
     subprocess.run(["diff", "-rq", "--no-dereference", source, copy], check=True, timeout=900)
     if copy.is_file():
         return copy.unlink()
-    # A tree stays until the end: ext4 is slow to reuse inodes that were just freed, which would
-    # charge each run for the one before it. Its cached pages can go.
+    # A tree's inodes stay until the end: ext4 is slow to reuse those that were just freed, which
+    # would charge each run for the one before it.
     for folder, _, names in os.walk(copy):
         for name in names:
             if not os.path.islink(path := os.path.join(folder, name)):
-                with open(path, "rb") as cached:
-                    os.posix_fadvise(cached.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                os.truncate(path, 0)
 
 
 def contest(
