@@ -67,7 +67,10 @@ Status Controller::run() {
   try {
     crypto::fill_random(secret_);
     for (const Error& notice : command_.notices) view_.problem("", notice);
-    if (command_.copy.manifest) manifest_.emplace(command_.manifest);
+    if (command_.copy.manifest) {
+      const Location& copy = command_.destination;
+      manifest_.emplace(command_.manifest, copy.remote() ? "" : copy.path);
+    }
     if (command_.local()) shortcut_ = engine::make_shortcut();
     // ssh is started before any thread touches a device, as rdma_cm does not survive a fork.
     for (const bool remote : {true, false}) {
@@ -76,7 +79,12 @@ Status Controller::run() {
       }
     }
     route_until_done();
-    if (manifest_) manifest_->commit();
+    // One that lacked the files which failed would later pass for proof that all is well.
+    if (manifest_ && status_ != Status::partial) {
+      manifest_->commit();
+    } else if (manifest_) {
+      view_.problem("", Error(Status::ok, "not writing the manifest").because("files have failed"));
+    }
   } catch (const Fatal& failure) {
     fatal = failure;
   } catch (...) {
@@ -87,6 +95,9 @@ Status Controller::run() {
     fatal.emplace("", Error(Status::interrupted, "interrupted").hint(kRunAgain));
   }
   if (fatal) status_ = fatal->status;
+  if (fatal && (command_.from_stdin || command_.to_stdout) && fatal->remedy.ends_with("the job")) {
+    fatal->remedy = "a stream cannot be resumed, so start the whole pipeline again";
+  }
 
   const bool hurry = status_ == Status::interrupted || status_ == Status::timeout;
   shut_down(hurry ? Duration(500ms) : Duration(5s));

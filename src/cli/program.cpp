@@ -18,10 +18,11 @@ namespace {
 using namespace std::chrono_literals;
 
 void prepare_process() {
-  // With a standard stream closed, the first file opened would receive the messages.
-  for (Fd null(::open("/dev/null", O_RDWR)); null && null.get() <= STDERR_FILENO;) {
-    null.release();
-    null = Fd(::open("/dev/null", O_RDWR));
+  // With a standard stream closed, the first file opened would take its place. What stands in for
+  // it is open the wrong way, so that using it still fails.
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(fd, F_GETFD) < 0)
+      (void)::open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
   }
   (void)std::signal(SIGPIPE, SIG_IGN);
   (void)std::signal(SIGXFSZ, SIG_IGN);
@@ -141,7 +142,7 @@ int run_program(const std::vector<std::string>& arguments) {
     Printer printer;
     const std::unique_ptr<View> view = make_view({.json = json}, printer);
     view->problem("", error);
-    view->summary({}, error.status);
+    view->summary({.local = true}, error.status);
     return static_cast<int>(error.status);
   }
 }

@@ -174,7 +174,8 @@ void Receiver::done(const Incoming& item, Outcome outcome) {
   if (is_written(outcome) && options_.stages()) directories_.hold_to_the_end(directory);
   count(item, outcome);
   note_change(item, outcome);
-  if (options_.verify && is_in_place(outcome)) return verify(item, outcome);
+  if (options_.verify && (is_in_place(outcome) || outcome == Outcome::kept))
+    return verify(item, outcome);
   end(item, outcome, is_in_place(outcome));
 }
 
@@ -201,13 +202,15 @@ void Receiver::verify(const Incoming& item, Outcome outcome) {
                                : item.entry.name;
   const auto then = [this, item, outcome, refute](const Comparer::Answer& answer) {
     if (!answer.problem.empty()) return refute(answer.problem, "");
-    if (!answer.same)
-      return refute("its content differs from the source's", "copy it again with -c");
+    if (!answer.same) {
+      return refute("its content differs from the source's",
+                    outcome == Outcome::kept ? "" : "copy it again with -c");
+    }
     ++tally_.verified;
     if (options_.manifest) {
       actions_.report_sum({relative_path(*item.directory, item.entry.name), answer.sum});
     }
-    end(item, outcome, true);
+    end(item, outcome, is_in_place(outcome));
   };
   const CopyRange copy{{item.directory, name}, {0, size}, size, true};
   comparer_.ask({item.number, copy, options_.manifest, then});

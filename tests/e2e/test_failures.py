@@ -30,6 +30,7 @@ def old_copy():
         (["-r", "-delete", "source", "copy"], "did you mean --delete?"),
         (["-ab", "source", "copy"], "rsync's option -b is not supported"),
         (["-r", "-P", "2222", "source", "copy"], "-e 'ssh -p 2222'"),
+        (["-rP2222", "source", "copy"], "-e 'ssh -p 2222'"),
         (["-r", "-o", "Port=22", "source", "copy"], "-e 'ssh -o Port=22'"),
         (["--delete", "source/file", "copy"], "needs -r or -d"),
         (["-a", "--inplace", "--delay-updates", "source", "copy"], "exclude each other"),

@@ -74,3 +74,8 @@ def test_long_lists_are_taken(rdcp):
 
 def test_an_endless_list_is_refused(rdcp):
     assert "128 MiB" in rdcp("-a0", "--files-from=/dev/zero", "source", "copy", status=1).err
+
+
+def test_a_space_that_may_be_an_accident_is_pointed_out(rdcp):
+    plant(".", {"rules": "*.o \n"})
+    assert '"*.o "' in rdcp("-a", "--exclude-from=rules", "source/", "copy").err

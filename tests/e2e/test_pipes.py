@@ -50,7 +50,8 @@ def test_a_corrupted_chunk_is_sent_again(rdcp):
 def test_a_broken_connection_leaves_the_old_file(rdcp):
     plant(".", {"copy": "old"})
     broken = ["--transport=tunnel", "-e", "meddle.py 100 hang-up"]
-    rdcp(*broken, "-", "localhost:copy", input=noise(9 * MIB), status=12)
+    result = rdcp(*broken, "-", "localhost:copy", input=noise(9 * MIB), status=12)
+    assert "cannot be resumed" in result.err
     assert (names("."), Path("copy").read_text()) == (["copy"], "old")
 
 
@@ -86,3 +87,18 @@ def test_a_bad_destination_is_reported_before_the_stream_ends():
 def test_a_bad_source_gives_no_output(rdcp, source, message):
     result = rdcp(f"localhost:{source}", "-", status=23)
     assert result.out == "" and message in result.err
+
+
+@pytest.mark.parametrize("command", ["rdcp - {}file <&-", "rdcp {}file - >&-"])
+@pytest.mark.parametrize("host", ["", "localhost:"])
+def test_a_closed_stream_is_a_failure(command, host):
+    plant(".", {"file": "precious"})
+    assert "Bad file descriptor" in shell(command.format(host), 11).err
+    assert Path("file").read_text() == "precious"
+
+
+@pytest.mark.parametrize("host", ["", "localhost:"])
+def test_a_stream_goes_into_a_fifo(host):
+    os.mkfifo("fifo")
+    assert shell(f"timeout 60 cat fifo & echo data | rdcp - {host}fifo && wait").out == "data\n"
+    assert Path("fifo").is_fifo()

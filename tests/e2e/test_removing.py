@@ -34,6 +34,23 @@ class TestDeletion:
         rdcp("-a", when, *route(way, "copy/deep/source/", "copy"), status=23)
         assert names("copy") == ["deep", "deep/source", "deep/source/file", "file"]
 
+    def test_a_source_that_is_the_copy_of_its_own_subdirectory_survives(self, rdcp, way, when):
+        plant("copy/a", {"top": 1, "dir/x": 1, "a/inner": 1, "a/dir/y": 1})
+        before = set(names("copy/a"))
+        rdcp("-a", when, *route(way, "copy/a/", "copy"), status=23)
+        assert before < set(names("copy/a")) and "top" in names("copy")
+
+    def test_a_missing_directory_is_not_an_argument_to_ignore(self, rdcp, way, when):
+        plant(".", {"source/file": 1, "copy/precious": 1})
+        operands = route(way, "missing/", "source/", "copy")
+        rdcp("-a", when, "--ignore-missing-args", *operands, status=23)
+        assert names("copy") == ["file", "precious"]
+
+    def test_rsyncs_partial_directory_survives(self, rdcp, way, when):
+        plant(".", {"source/": "", "copy/held/file": 1, "copy/old": 1})
+        rdcp("-a", when, "--partial-dir=held", *route(way, "source/", "copy"))
+        assert names("copy") == ["held", "held/file"]
+
     def test_the_limit_is_kept(self, rdcp, way, when):
         plant(".", {"source/new": 1} | {f"copy/{n % 3}/{n}": 1 for n in range(9)})
         result = rdcp(

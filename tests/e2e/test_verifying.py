@@ -100,3 +100,31 @@ def test_a_young_file_is_neither_copied_nor_deleted(rdcp, way):
     Path("source/young").write_text("still being written")
     rdcp("-a", "--min-age=1h", "--delete", "--verify", *route(way, "source/", "copy"))
     assert (names("copy"), Path("copy/young").read_text()) == (["old", "young"], "before")
+
+
+@each_way
+@pytest.mark.parametrize("option", ["-u", "--ignore-existing"])
+def test_files_that_an_option_keeps_are_verified_and_their_sources_stay(rdcp, way, option):
+    plant(".", {"source/same": "same", "source/other": "good", "copy/": ""})
+    for name in ("same", "other"):
+        Path("copy", name).write_text("same")
+    options = ["-a", option, "--verify", "--remove-source-files", "--json"]
+    summary = rdcp(*options, *route(way, "source/", "copy"), status=23).summary
+    assert (summary["files_verified"], summary["files_failed"]) == (1, 1)
+    assert names("source") == ["other", "same"]
+
+
+@pytest.mark.parametrize("options, status", [("-a", 23), ("-an", 23), ("-an --exclude=bad", 0)])
+def test_neither_a_mismatch_nor_an_audit_replaces_the_manifest(rdcp, options, status):
+    plant("source", {"good": 10, "bad": 10})
+    command = ["--manifest=copy/sums", "source/", "copy"]
+    rdcp("-a", *command)
+    before = Path("copy/sums").read_text()
+    damage("copy/bad", 0)
+    assert "manifest" in rdcp(*options.split(), *command, status=status).err
+    assert Path("copy/sums").read_text() == before and before.count("\n") == 2
+
+
+def test_the_manifest_may_go_to_standard_output(rdcp):
+    plant(".", {"file": 1})
+    assert rdcp("--manifest=-", "file", "copy").out == run(["sha256sum", "copy"]).out

@@ -1,4 +1,4 @@
-"""Each pair of guests boots once, and runs all the tests."""
+"""Each pair of guests boots once. A test marked `any_device` runs on the first alone."""
 
 from contextlib import ExitStack
 
@@ -14,6 +14,8 @@ GUESTS = ["rxe-6.12", "siw-6.12", "rxe-6.1"]
 def pytest_generate_tests(metafunc):
     if "pair" in metafunc.fixturenames:
         kinds = ["real"] if metafunc.config.getoption("--hosts") else GUESTS
+        if metafunc.definition.get_closest_marker("any_device"):
+            kinds = kinds[:1]
         metafunc.parametrize("pair", kinds, indirect=True, scope="session")
 
 
@@ -28,4 +30,7 @@ def pair(request, build, cannot_run):
             guests = stack.enter_context(lab(*request.param.split("-"), programs, capture=True))
         except Unavailable as reason:
             cannot_run(f"RDMA is not tested, only TCP, as the lab cannot start: {reason}")
+        # A guest reads each library from the host at its first use, which can take longer than rdcp
+        # waits before it falls back.
+        guests.near["root"].output("rdcp --transport=rdma /etc/hosts node2:/dev/shm/")
         yield guests

@@ -27,6 +27,7 @@ class Examiner : Pinned {
 
   Spot spot_of(const transfer::Examination& page, const transfer::Incoming& item);
   bool is_left(const Spot& spot) const;
+  bool is_kept(const Spot& spot) const;
   Match matches(const Spot& spot, const transfer::PlacePtr& place, Node node, const Stat& status);
   wire::Differences differences(const Spot& spot, Node node, const Stat& status, bool written);
   transfer::Finding examine_content(const Spot& spot);

@@ -52,6 +52,7 @@ class Remover : Pinned {
   };
 
   bool is_source(int directory, const transfer::Location& entry, const Stat& status);
+  bool lies_in_source(const transfer::PlacePtr& directory);
   // The status of a name that may be deleted.
   std::optional<Stat> doomed(int directory, const transfer::Location& entry);
   // These return true if all of it has gone.

@@ -57,6 +57,7 @@ struct Finding {
     compare,  // with the file in `candidate`; then it is examined again
     follows,  // it is examined again once it has a leader
     left,     // an option says to leave it, with all that is in it
+    kept,     // a file that -u or --ignore-existing does not replace
     ignored,  // its kind is not copied
     failed,
   };

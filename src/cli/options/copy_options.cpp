@@ -185,7 +185,7 @@ OptionGroup how_it_is_written() {
         turn_on(&CopyOptions::verify)},
        {0, "manifest", "FILE", "verify, and write the sums for sha256sum -c",
         [](Draft& draft, Value text) {
-          draft.manifest = not_empty(text);
+          draft.manifest = not_empty(text) == "-" ? "/dev/stdout" : text;
           draft.copy.verify = draft.copy.manifest = true;
         }}}};
   group.add_switch(0, "mkpath", "create the directories above DEST", &CopyOptions::mkpath);

@@ -72,9 +72,8 @@ std::string confined(std::string_view path) {
     const std::string_view part = path.substr(0, path.find('/'));
     path.remove_prefix(std::min(part.size() + 1, path.size()));
     if (part != "..") {
-      // A dot in the middle says where the copy's own path starts.
-      if (!part.empty() && (part != "." || (!parts.empty() && !path.empty())))
-        parts.push_back(part);
+      // A dot before the end says where the copy's own path starts.
+      if (!part.empty() && (part != "." || !path.empty())) parts.push_back(part);
       continue;
     }
     while (!parts.empty() && parts.back() == ".") parts.pop_back();
@@ -102,6 +101,10 @@ void read_patterns(Draft& draft) {
     }
     for (const std::string& line : given.file ? read_lines(given.text, draft.from0, Status::storage)
                                               : std::vector{given.text}) {
+      if (given.file && line.ends_with(' ')) {
+        draft.notices.push_back(
+            Error(Status::ok, "the space at its end counts in the pattern").on(line));
+      }
       if (line == "!") {
         rules.clear();
       } else if (!line.empty()) {
@@ -109,6 +112,11 @@ void read_patterns(Draft& draft) {
         rules.push_back(signed_already ? line : given.sign + (' ' + line));
       }
     }
+  }
+  // What rsync left there is neither copied nor deleted.
+  if (!draft.partial_directory.empty() && !draft.partial_directory.starts_with('/')) {
+    rules.push_back("- " + draft.partial_directory +
+                    (draft.partial_directory.ends_with('/') ? "" : "/"));
   }
   check_size(draft);
 }

@@ -43,6 +43,9 @@ bool spell_out_letters(const std::string& argument, const Spellings& spellings,
   for (std::size_t at = 1; at < argument.size(); ++at) {
     const Option& option = find_option(spellings, {'-', argument[at]});
     words.push_back(option.name.empty() ? std::string{'-', option.letter} : "--" + option.name);
+    if (argument[at] == 'P' && argument.size() > at + 2) {
+      refuse_scp_habit(argument[at], argument.substr(at + 1));
+    }
     if (option.value.empty()) continue;
     if (at + 1 == argument.size()) return true;
     words.push_back(argument.substr(at + (argument[at + 1] == '=' ? 2 : 1)));

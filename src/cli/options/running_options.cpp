@@ -159,15 +159,17 @@ OptionGroup moving_data() {
 
   // rsync's, for what rdcp does anyway; and -z, of which settle() gives notice.
   const auto accept = [](Draft&, Value) {};
-  group.options.insert(group.options.end(), {{'W', "whole-file", "", "", accept},
-                                             {'s', "secluded-args", "", "", accept},
-                                             {0, "protect-args", "", "", accept},
-                                             {0, "partial-dir", "DIR", "", accept},
-                                             {0, "no-inc-recursive", "", "", accept},
-                                             {0, "no-i-r", "", "", accept},
-                                             {'z', "compress", "", "", accept},
-                                             {0, "no-compress", "", "", accept},
-                                             {0, "no-z", "", "", accept}});
+  group.options.insert(group.options.end(),
+                       {{'W', "whole-file", "", "", accept},
+                        {'s', "secluded-args", "", "", accept},
+                        {0, "protect-args", "", "", accept},
+                        {0, "partial-dir", "DIR", "",
+                         [](Draft& draft, Value text) { draft.partial_directory = text; }},
+                        {0, "no-inc-recursive", "", "", accept},
+                        {0, "no-i-r", "", "", accept},
+                        {'z', "compress", "", "", accept},
+                        {0, "no-compress", "", "", accept},
+                        {0, "no-z", "", "", accept}});
   return group;
 }
 

@@ -141,6 +141,9 @@ void note_unused_options(Draft& draft) {
     if (!option.empty())
       draft.notices.push_back(Error(Status::ok, "ignoring " + option).because(cause));
   };
+  if (draft.copy.dry_run && std::exchange(draft.copy.manifest, false)) {
+    note("the file of --manifest", "a dry run verifies, and writes nothing");
+  }
   if (draft.local()) {
     note(first_given(draft, {"transport", "encrypt", "wire-checksum", "buffers", "io"}),
          "a local copy crosses no network, and the kernel moves its data");

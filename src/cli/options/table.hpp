@@ -18,6 +18,7 @@ struct Draft : Command {
   };
 
   std::vector<Patterns> patterns;
+  std::string partial_directory;
   // --files-from changes the defaults of these three.
   std::optional<bool> relative;
   std::optional<bool> dirs;

@@ -118,7 +118,7 @@ class JsonView final : public View {
           {"exit_code", static_cast<int>(status)},
           {"seconds", rounded_seconds(state)},
           {"dry_run", display_.dry_run},
-          {"files_copied", files.copied},
+          {"files_copied", display_.listing ? 0 : files.copied},
           {"files_skipped", files.skipped},
           {"files_failed", files.failed},
           {"files_deleted", files.deleted.files},

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <filesystem>
 #include "rdcp/transfer/request.hpp"
 
 namespace rdcp::cli {
@@ -22,7 +23,14 @@ std::string line_for(const wire::FileSum& file) {
 
 }  // namespace
 
-Manifest::Manifest(std::string path) : path_(std::move(path)) {
+Manifest::Manifest(std::string path, const std::string& destination) : path_(std::move(path)) {
+  // Its directory may be one that the copy has yet to make.
+  const auto inside = std::filesystem::path(path_).lexically_relative(destination);
+  if (destination.empty() || inside.empty() || *inside.begin() == "..") open();
+}
+
+void Manifest::open() {
+  if (file_) return;
   on_file([&] {
     const transfer::Operand operand(path_);
     fs::Stat old{};
@@ -49,12 +57,15 @@ void Manifest::on_file(const std::function<void()>& step) const {
 }
 
 void Manifest::add(const std::vector<wire::FileSum>& sums) {
+  if (sums.empty()) return;
+  open();
   std::string text;
   for (const wire::FileSum& sum : sums) text += line_for(sum);
   on_file([&] { file_->append(as_bytes(text)); });
 }
 
 void Manifest::commit() {
+  open();
   on_file([&] { file_->commit(true); });
 }
 

@@ -9,11 +9,13 @@ namespace rdcp::cli {
 class Manifest : Pinned {
  public:
   // These throw an Error with the manifest's path.
-  explicit Manifest(std::string path);
+  // `destination` is the copy's, if that is on this host.
+  Manifest(std::string path, const std::string& destination);
   void add(const std::vector<wire::FileSum>& sums);
   void commit();
 
  private:
+  void open();
   void on_file(const std::function<void()>& step) const;
 
   std::string path_;

@@ -95,7 +95,8 @@ std::string progress_line(const State& state, double bytes_per_second, std::size
   return line.substr(0, room);
 }
 
-std::string closing_line(const State& state, const Display& display, std::size_t width) {
+std::string closing_line(const State& state, const Display& display, Status status,
+                         std::size_t width) {
   const wire::FileTally& files = state.receiver.files;
   const std::uint64_t bytes = State::bytes_of(state.sender);
   std::vector<std::string> parts{display.dry_run ? "Would copy no files" : "Copied no files"};
@@ -123,6 +124,7 @@ std::string closing_line(const State& state, const Display& display, std::size_t
       fmt::format("{} {}", files.deleted.total(), display.dry_run ? "to delete" : "deleted"));
   add(files.verified > 0, fmt::format("{} verified", files.verified));
   add(files.failed > 0, fmt::format("{} failed", files.failed));
+  add(files.failed == 0 && status != Status::ok, "with errors");
   add(files.copied > 0 && state.lanes && state.lanes->plan.cramped,
       "more locked memory (ulimit -l) would allow larger buffers");
 

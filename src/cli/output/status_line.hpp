@@ -10,6 +10,7 @@ namespace rdcp::cli {
 std::string progress_line(const State& state, double bytes_per_second, std::size_t width);
 
 // Broken between its parts where it would pass `width`, unless that is 0.
-std::string closing_line(const State& state, const Display& display, std::size_t width);
+std::string closing_line(const State& state, const Display& display, Status status,
+                         std::size_t width);
 
 }  // namespace rdcp::cli

@@ -89,7 +89,7 @@ class TextView final : public View {
       }
       if (!display_.listing &&
           (terminal_ || display_.verbose || display_.stats || display_.progress.value_or(false))) {
-        text += closing_line(state, display_, terminal_ ? columns() - 1 : 0) + '\n';
+        text += closing_line(state, display_, status, terminal_ ? columns() - 1 : 0) + '\n';
       }
     }
     print(out_, text);

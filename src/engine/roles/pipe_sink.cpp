@@ -57,9 +57,8 @@ void PipeSink::describe(const std::string& path) {
       destination_.examiner().prepare(path, {wire::Begin::Shape::one_file});
   for (const Error& notice : prepared.notices) context_.report_from_pool(notice);
   file_ = {1, 0, prepared.top, {prepared.rename}};
-  file_.prior = {.exists = exists,
-                 .device = exists && (S_ISCHR(old.st_mode) || S_ISBLK(old.st_mode)),
-                 .old_directory = true};
+  file_.prior = {
+      .exists = exists, .device = exists && !S_ISREG(old.st_mode), .old_directory = true};
   const auto& edits = context_.job.copy.chmod;
   file_.entry.attributes.mode = transfer::edit_mode(DEFFILEMODE, false, edits);
   if (exists && S_ISREG(old.st_mode))
@@ -67,9 +66,9 @@ void PipeSink::describe(const std::string& path) {
 }
 
 void PipeSink::write(ByteView data) {
-  if (!partial_) {
+  if (!partial_ || file_.prior.device) {
     context_.waiting_for_pipe = true;
-    on_file([&] { fs::write_in_order(STDOUT_FILENO, data); });
+    on_file([&] { fs::write_in_order(partial_ ? partial_->fd() : STDOUT_FILENO, data); });
     context_.waiting_for_pipe = false;
     return;
   }

@@ -93,11 +93,13 @@ Finding Examiner::examine(const transfer::Examination& page, const transfer::Inc
   const bool device = entry.kind == Kind::char_device || entry.kind == Kind::block_device;
   if (!transfer::is_copied(entry.kind, options_) || (device && !metadata_.is_root())) {
     return {.outcome = Outcome::ignored,
-            .problem = Error(Status::ok, "skipping non-regular file").on(path())};
+            .problem = Error(Status::ok, "skipping non-regular file")
+                           .on(relative_path(*page.directory, entry.name))};
   }
   try {
     const Spot spot = spot_of(page, item);
     if (is_left(spot)) return {Outcome::left};
+    if (is_kept(spot)) return {entry.kind == Kind::file ? Outcome::kept : Outcome::left};
     return entry.kind == Kind::directory ? examine_directory(spot) : examine_content(spot);
   } catch (Error& error) {
     return {.outcome = Outcome::failed, .problem = unless_fatal(std::move(error), path())};
@@ -107,16 +109,17 @@ Finding Examiner::examine(const transfer::Examination& page, const transfer::Inc
 // What rsync calls the transfer rules.
 bool Examiner::is_left(const Spot& spot) const {
   const wire::Entry& entry = spot.entry;
-  const bool both_directories = entry.kind == Kind::directory && spot.holds_its_kind();
-  if (entry.too_new ||
-      (spot.old ? options_.ignore_existing && !both_directories : options_.existing)) {
-    return true;
-  }
+  if (entry.too_new || (!spot.old && options_.existing)) return true;
   return entry.kind == Kind::file &&
-         (entry.size < options_.min_size || entry.size > options_.max_size.value_or(UINT64_MAX) ||
-          (options_.update && spot.holds_its_kind() &&
-           transfer::is_later(mtime_of(*spot.old), entry.attributes.mtime,
-                              options_.modify_window)));
+         (entry.size < options_.min_size || entry.size > options_.max_size.value_or(UINT64_MAX));
+}
+
+bool Examiner::is_kept(const Spot& spot) const {
+  const wire::Entry& entry = spot.entry;
+  if (!spot.old || (entry.kind == Kind::directory && spot.holds_its_kind())) return false;
+  return options_.ignore_existing ||
+         (options_.update && entry.kind == Kind::file && spot.holds_its_kind() &&
+          transfer::is_later(mtime_of(*spot.old), entry.attributes.mtime, options_.modify_window));
 }
 
 // Whether something of the entry's kind has its content.

@@ -47,6 +47,7 @@ Remover::Purged Remover::purge(const transfer::Purge& directory) {
     return std::binary_search(directory.kept.begin(), directory.kept.end(), hash);
   };
   Purged result;
+  bool checked = false;
   try {
     const Writable writable(*this, directory.place);
     const DirectoryFd fd = directories_.open(directory.place);
@@ -57,6 +58,7 @@ Remover::Purged Remover::purge(const transfer::Purge& directory) {
       result.touched = true;
       // Partial files may yet be resumed. The rest are swept when the directory is finished.
       if (transfer::is_partial_name(name)) continue;
+      if (!std::exchange(checked, true) && lies_in_source(directory.place)) break;
       if (options_.deletion != wire::Deletion::after) {
         remove({directory.place, name});
         continue;
@@ -82,7 +84,7 @@ void Remover::remove_directory(const Location& directory) {
   bool clear = false;
   if (options_.deletion != wire::Deletion::none) {
     const std::optional<Stat> status = look_up(parent->get(), directory.name.c_str());
-    clear = status && !is_source(parent->get(), directory, *status) && empty(place);
+    clear = status && !lies_in_source(place) && empty(place);
   } else {
     clear = !options_.dry_run || NameStream(directories_.open(place)->get()).next() == nullptr;
   }
@@ -105,10 +107,20 @@ bool Remover::is_source(int directory, const Location& entry, const Stat& status
       })) {
     return false;
   }
-  witness_.problem(Error(Status::partial, "not deleting")
+  witness_.problem(Error(Status::partial, "not deleting anything of")
                        .on(full_path(*entry.directory, entry.name))
                        .because("it is a source of this copy"));
   return true;
+}
+
+// With `rdcp --delete a/ .`, the source itself is the copy of a/a.
+bool Remover::lies_in_source(const transfer::PlacePtr& directory) {
+  for (transfer::PlacePtr place = directory; place->parent; place = place->parent) {
+    const DirectoryFd holder = directories_.open(place->parent);
+    const std::optional<Stat> status = look_up(holder->get(), place->name.c_str());
+    if (status && is_source(holder->get(), {place->parent, place->name}, *status)) return true;
+  }
+  return false;
 }
 
 std::optional<Stat> Remover::doomed(int directory, const Location& entry) {

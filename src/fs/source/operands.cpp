@@ -67,8 +67,12 @@ Walker::Source Walker::look_for(std::string path) {
   Stat status{};
   if (::fstatat(AT_FDCWD, probe.c_str(), &status, options_.copy_links ? 0 : AT_SYMLINK_NOFOLLOW) !=
       0) {
-    if (errno != ENOENT || !options_.ignore_missing_args) {
-      source.problem = system_error(Status::partial, "cannot find source").on(full);
+    const Error error = system_error(Status::partial, "cannot find source").on(full);
+    // As in rsync, the directory that it is in must be there.
+    const std::string holder = transfer::Operand(source.path, options_.relative).directory;
+    if (error.number != ENOENT || !options_.ignore_missing_args ||
+        ::faccessat(AT_FDCWD, under_base(holder).c_str(), F_OK, AT_EACCESS) != 0) {
+      source.problem = error;
     }
     return source;
   }
