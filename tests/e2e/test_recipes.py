@@ -56,7 +56,14 @@ def test_drain(follow):
 
 def test_checkpoint(follow):
     follow("Publish a checkpoint whole")
-    assert snapshot("shared/checkpoints") == snapshot("data")
+    assert snapshot("shared/checkpoints/step") == snapshot("data/step")
+    assert os.readlink("shared/checkpoints/latest") == "step"
+
+
+def test_a_checkpoint_that_fails_is_not_published(follow):
+    plant("shared/checkpoints", {"step/small/in the way": 1, "latest": "-> earlier"})
+    follow("Publish a checkpoint whole", 23)
+    assert os.readlink("shared/checkpoints/latest") == "earlier"
 
 
 def test_snapshot(follow):

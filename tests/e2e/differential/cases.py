@@ -124,7 +124,9 @@ def choose_sources(random: Random, source: Tree, options: list[str]) -> tuple[li
         style = "contents"
     if style == "listed":
         options += ["--files-from=list", *random.choice([[], ["-r"]])]
-        return ["src"], [random.choice(["", "./"]) + path for path in picked]
+        # In a mixed list, rsync carries an excluded name's ./ over to the next name.
+        prefix = random.choice(["", "./"])
+        return ["src"], [prefix + path for path in picked]
     if style == "relative":
         options.append("-R")
         return [f"src/./{path}" for path in picked], []
