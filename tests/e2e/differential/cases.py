@@ -103,6 +103,8 @@ def choose_options(random: Random) -> list[str]:
     for one, other, _ in APART:
         if one in options:
             options = [option for option in options if not option.startswith(other)]
+    # Without -g, a file takes the group of the directory where the first of its links is made.
+    options += ["-g"] if "-H" in options else []
     # Without -p, rsync's -X upsets the umask.
     return options + ["-p"] if "-X" in options else options
 
