@@ -78,7 +78,8 @@ def test_a_broken_copy_leaves_the_old_manifest(rdcp):
 @pytest.mark.parametrize("options", [[], ["--delay-updates"]])
 def test_a_copy_that_fails_verification_keeps_its_source(rdcp, options):
     plant(".", {"source/file": b"x" * 12 * MIB})
-    spoil = "until grep -qs x copy/.rdcp-*; do sleep 0.1; done; printf y | dd conv=notrunc status=none of=$(echo copy/.rdcp-*)"
+    spoil = "until grep -qs x copy/.rdcp-*; do sleep 0.1; done; "
+    spoil += "printf y | dd conv=notrunc status=none of=$(echo copy/.rdcp-*)"
     meddler = ["-e", f"meddle.py 300 '{spoil}'", "--transport=tunnel", "--direct=never"]
     result = rdcp(
         "-a",

@@ -126,9 +126,9 @@ def choose_sources(random: Random, source: Tree, options: list[str]) -> tuple[li
         style = "contents"
     if style == "listed":
         options += ["--files-from=list", *random.choice([[], ["-r"]])]
-        # In a mixed list, rsync carries an excluded name's ./ over to the next name.
-        prefix = random.choice(["", "./"])
-        return ["src"], [prefix + path for path in picked]
+        # rsync lets patterns match the "." of ./NAME, and carries an excluded name's to the next.
+        filtered = any(option.startswith("--exclude") for option in options)
+        return ["src"], [random.choice(["", "" if filtered else "./"]) + path for path in picked]
     if style == "relative":
         options.append("-R")
         return [f"src/./{path}" for path in picked], []
