@@ -125,7 +125,7 @@ def choose_sources(random: Random, source: Tree, options: list[str]) -> tuple[li
     if "--ignore-existing" in options:  # rsync fails on a directory that has a file's name
         style = "contents"
     if style == "listed":
-        options += ["--files-from=list", *random.choice([[], ["-r"]])]
+        options += random.choice([["--files-from=list"], ["--files-from=list", "-r"]])
         # rsync lets patterns match the "." of ./NAME, and carries an excluded name's to the next.
         filtered = any(option.startswith("--exclude") for option in options)
         return ["src"], [random.choice(["", "" if filtered else "./"]) + path for path in picked]
