@@ -75,6 +75,14 @@ def contest(
             print(f"  => {ratio:.2f} x {name}")
 
 
+def disk_alone(source: Path) -> dict[str, tuple[Copier, None]]:
+    """For one file, what the disk takes with no login, network or checksum: has it set the pace?"""
+    if source.is_dir():
+        return {}
+    dd = ["dd", f"if={source}", "bs=32M", "oflag=direct", "status=none"]
+    return {"dd with O_DIRECT, local": (lambda copy: [*dd, f"of={copy}"], None)}
+
+
 def over_ssh(bench: Bench, what: str, source: Path, target: float) -> None:
     with loopback_sshd(bench.rdcp.parent) as shell:
         push = ["-aq", "-e", shell, f"{source}/" if source.is_dir() else str(source)]
@@ -83,7 +91,10 @@ def over_ssh(bench: Bench, what: str, source: Path, target: float) -> None:
             f"{what} to disk, TCP, encrypted",
             source,
             lambda copy: [bench.rdcp, "--transport=tcp", *push, f"localhost:{copy}"],
-            {"rsync over ssh": (lambda copy: ["rsync", *push, f"localhost:{copy}"], target)},
+            {
+                "rsync over ssh": (lambda copy: ["rsync", *push, f"localhost:{copy}"], target),
+                **disk_alone(source),
+            },
         )
 
 
