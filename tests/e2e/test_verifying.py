@@ -129,3 +129,14 @@ def test_neither_a_mismatch_nor_an_audit_replaces_the_manifest(rdcp, options, st
 def test_the_manifest_may_go_to_standard_output(rdcp):
     plant(".", {"file": 1})
     assert rdcp("--manifest=-", "file", "copy").out == run(["sha256sum", "copy"]).out
+
+
+@pytest.mark.parametrize("mode", [">", ">>"])
+@pytest.mark.parametrize(
+    "name, fd", [("-", 1), ("/dev/stderr", 2), ("/dev/fd/7", 7), ("/proc/self/fd/7", 7)]
+)
+def test_a_manifest_sent_to_a_redirected_stream_spares_what_is_around_it(name, fd, mode):
+    plant(".", {"file": 1})
+    job = f"echo before >&{fd}; rdcp --manifest={name} file copy && echo after >&{fd}"
+    run(["bash", "-c", f"({job}) {fd}{mode}log"])
+    assert Path("log").read_text() == f"before\n{run(['sha256sum', 'copy']).out}after\n"

@@ -1,8 +1,12 @@
 #include "manifest.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
+#include <charconv>
 #include <filesystem>
+
 #include "rdcp/transfer/request.hpp"
 
 namespace rdcp::cli {
@@ -21,6 +25,18 @@ std::string line_for(const wire::FileSum& file) {
   return fmt::format("{}{:02x}  {}\n", escaped ? "\\" : "", fmt::join(file.sum, ""), name);
 }
 
+// The descriptor of this process that a path such as /dev/fd/3 stands for.
+std::optional<int> descriptor_named(const std::filesystem::path& path) {
+  if (path == "/dev/stdin") return STDIN_FILENO;
+  if (path == "/dev/stdout") return STDOUT_FILENO;
+  if (path == "/dev/stderr") return STDERR_FILENO;
+  if (path.parent_path() != "/dev/fd" && path.parent_path() != "/proc/self/fd") return std::nullopt;
+  const std::string name = path.filename();
+  const char* end = name.data() + name.size();
+  int fd = -1;
+  return std::from_chars(name.data(), end, fd).ptr == end ? fd : -1;
+}
+
 }  // namespace
 
 Manifest::Manifest(std::string path, const std::string& destination) : path_(std::move(path)) {
@@ -30,8 +46,14 @@ Manifest::Manifest(std::string path, const std::string& destination) : path_(std
 }
 
 void Manifest::open() {
-  if (file_) return;
+  if (stream_ || file_) return;
   on_file([&] {
+    // Opened again by name, a redirected stream would be written over from its start.
+    if (const std::optional<int> fd = descriptor_named(path_)) {
+      stream_ = Fd(::fcntl(*fd, F_DUPFD_CLOEXEC, 0));
+      if (!stream_) throw Error().because(errno);
+      return;
+    }
     const transfer::Operand operand(path_);
     fs::Stat old{};
     const bool exists = ::stat(path_.c_str(), &old) == 0;
@@ -39,10 +61,8 @@ void Manifest::open() {
     transfer::Incoming file{
         1, 0, transfer::make_place(nullptr, operand.directory), {operand.names.front()}};
     file.entry.attributes.mode = DEFFILEMODE;
-    file.prior = {.exists = exists,
-                  .device = exists && (!S_ISREG(old.st_mode) || path_.starts_with("/dev/std") ||
-                                       path_.starts_with("/dev/fd/")),
-                  .old_directory = true};
+    file.prior = {
+        .exists = exists, .device = exists && !S_ISREG(old.st_mode), .old_directory = true};
     if (exists) file.prior.mode = old.st_mode & ALLPERMS;
     file_.emplace(directories_.open(file.directory), file, metadata_, hidden_);
   });
@@ -61,12 +81,14 @@ void Manifest::add(const std::vector<wire::FileSum>& sums) {
   open();
   std::string text;
   for (const wire::FileSum& sum : sums) text += line_for(sum);
-  on_file([&] { file_->append(as_bytes(text)); });
+  on_file([&] {
+    file_ ? file_->append(as_bytes(text)) : fs::write_in_order(stream_.get(), as_bytes(text));
+  });
 }
 
 void Manifest::commit() {
   open();
-  on_file([&] { file_->commit(true); });
+  if (file_) on_file([&] { file_->commit(true); });
 }
 
 }  // namespace rdcp::cli

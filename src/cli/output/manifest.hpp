@@ -23,6 +23,7 @@ class Manifest : Pinned {
   fs::Metadata metadata_{{}};
   fs::HiddenNames hidden_{directories_, metadata_.options()};
   std::optional<fs::PartialFile> file_;
+  Fd stream_;  // in place of the file, where the path names an open descriptor
 };
 
 }  // namespace rdcp::cli
