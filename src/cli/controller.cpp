@@ -17,7 +17,6 @@ using wire::Type;
 // The windows of the protocol allow an honest end about half of this, with the longest of names.
 constexpr std::size_t kMaxBacklogBytes = 160 * kMiB;
 constexpr int kFramesPerTurn = 256;
-constexpr const char* kRunAgain = "the same command will finish the job";
 
 // A peer may not turn a failure into success, or into a status that is not documented.
 Status failure_status(Status claimed) {
@@ -95,7 +94,7 @@ Status Controller::run() {
     fatal.emplace("", Error(Status::interrupted, "interrupted").hint(kRunAgain));
   }
   if (fatal) status_ = fatal->status;
-  if (fatal && (command_.from_stdin || command_.to_stdout) && fatal->remedy.ends_with("the job")) {
+  if (fatal && (command_.from_stdin || command_.to_stdout) && fatal->remedy.ends_with(kRunAgain)) {
     fatal->remedy = "a stream cannot be resumed, so start the whole pipeline again";
   }
 

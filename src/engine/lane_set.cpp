@@ -76,7 +76,7 @@ void LaneSet::add_lane(Role& role, LaneKit kit) {
   kit.shortcut = context_.shortcut.get();
   const auto on_failure = [this](Error error) {
     if (error.remedy.empty() && error.status == Status::network) {
-      error.remedy = "check the link between the hosts; the same command will finish the job";
+      error.remedy = "check the link between the hosts; " + std::string(kRunAgain);
     }
     context_.fail(std::move(error));
   };

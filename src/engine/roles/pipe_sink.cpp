@@ -68,7 +68,7 @@ void PipeSink::describe(const std::string& path) {
 void PipeSink::write(ByteView data) {
   if (!partial_ || file_.prior.device) {
     context_.waiting_for_pipe = true;
-    on_file([&] { fs::write_in_order(partial_ ? partial_->fd() : STDOUT_FILENO, data); });
+    on_file([&] { partial_ ? partial_->append(data) : fs::write_in_order(STDOUT_FILENO, data); });
     context_.waiting_for_pipe = false;
     return;
   }

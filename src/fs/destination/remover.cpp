@@ -83,8 +83,8 @@ void Remover::remove_directory(const Location& directory) {
   // As in rsync, only an empty directory gives way, unless there is --delete.
   bool clear = false;
   if (options_.deletion != wire::Deletion::none) {
-    const std::optional<Stat> status = look_up(parent->get(), directory.name.c_str());
-    clear = status && !lies_in_source(place) && empty(place);
+    clear =
+        look_up(parent->get(), directory.name.c_str()) && !lies_in_source(place) && empty(place);
   } else {
     clear = !options_.dry_run || NameStream(directories_.open(place)->get()).next() == nullptr;
   }
