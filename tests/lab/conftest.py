@@ -1,4 +1,4 @@
-"""Each pair of guests boots once. A test marked `any_device` runs on the first alone."""
+"""Each pair of guests boots once, and runs all the tests."""
 
 from contextlib import ExitStack
 
@@ -14,8 +14,6 @@ GUESTS = ["rxe-6.12", "siw-6.12", "rxe-6.1"]
 def pytest_generate_tests(metafunc):
     if "pair" in metafunc.fixturenames:
         kinds = ["real"] if metafunc.config.getoption("--hosts") else GUESTS
-        if metafunc.definition.get_closest_marker("any_device"):
-            kinds = kinds[:1]
         metafunc.parametrize("pair", kinds, indirect=True, scope="session")
 
 

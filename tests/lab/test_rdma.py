@@ -126,7 +126,6 @@ def test_many_small_lanes_on_the_thread_back_end(pair, copiers):
     assert (len(summary["lanes"]), summary["io"]) == (6, "threads")
 
 
-@pytest.mark.any_device
 def test_too_little_locked_memory_leads_to_tcp_with_the_remedy(pair, copiers):
     summary, errors, traffic = copiers("user").copy("push", before="ulimit -l 64; ")
     assert (summary["transport"], summary["encrypted"]) == ("tcp", True)
@@ -134,7 +133,6 @@ def test_too_little_locked_memory_leads_to_tcp_with_the_remedy(pair, copiers):
     assert not pair.capture or traffic.rdma_bytes == 0
 
 
-@pytest.mark.any_device
 def test_a_third_host_has_the_data_go_directly(pair, copiers, build):
     """This machine has no RDMA, and gives the two no login on each other."""
     copier = copiers(min(pair.near, key="root".__eq__))
@@ -147,7 +145,6 @@ def test_a_third_host_has_the_data_go_directly(pair, copiers, build):
     assert copier.far.output(DIGEST.format(copy)) == copier.digests[id(copier.near)]
 
 
-@pytest.mark.any_device
 def test_a_pipe_goes_there_and_back(pair, copiers):
     copier = copiers(min(pair.near, key="root".__eq__))
     large, remote = (
@@ -160,7 +157,6 @@ def test_a_pipe_goes_there_and_back(pair, copiers):
     assert observer.traffic().rdma_bytes >= 2 * LARGE_BYTES
 
 
-@pytest.mark.any_device
 @pytest.mark.parametrize("options", ["-a", "-aS --verify"])
 def test_a_sparse_source_on_tmpfs_keeps_its_holes(pair, copiers, options):
     copier = copiers("root")
