@@ -12,7 +12,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
     iproute2 e2fsprogs make xz-utils libelf1)
   test_packages=(libgtest-dev python3-pytest python3-pytest-xdist python3-seccomp python3-jsonschema rsync nftables
     mandoc acl xfsprogs jq strace)
-  bench_packages=(rsync perftest time linux-source-6.12)
+  bench_packages=(rsync fio perftest time linux-source-6.12)
 }
 
 # Debian's own, which is the one that its python3-* packages serve.

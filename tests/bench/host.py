@@ -50,8 +50,9 @@ def contest(
     source: Path,
     rdcp: Copier,
     peers: dict[str, tuple[Copier, float | None]],
+    **yardsticks: Measure,
 ) -> None:
-    """Each peer comes with how many times as fast rdcp is meant to be."""
+    """Each peer comes with how many times as fast rdcp is meant to be. Yardsticks make no copy."""
 
     def measure_of(copier: Copier) -> Measure:
         def measure() -> float:
@@ -64,9 +65,8 @@ def contest(
         return measure
 
     contestants = {"rdcp": rdcp} | {name: copier for name, (copier, _) in peers.items()}
-    medians = race(
-        title, bench.runs, "s", {name: measure_of(each) for name, each in contestants.items()}
-    )
+    measures = {name: measure_of(each) for name, each in contestants.items()}
+    medians = race(title, bench.runs, "s", measures | yardsticks)
     for name, (_, target) in peers.items():
         ratio = medians[name] / medians["rdcp"]
         if target:
@@ -75,15 +75,17 @@ def contest(
             print(f"  => {ratio:.2f} x {name}")
 
 
-def disk_alone(source: Path) -> dict[str, tuple[Copier, None]]:
-    """For one file, what the disk takes with no login, network or checksum: has it set the pace?"""
-    if source.is_dir():
-        return {}
-    dd = ["dd", f"if={source}", "bs=32M", "oflag=direct", "status=none"]
-    return {"dd with O_DIRECT, local": (lambda copy: [*dd, f"of={copy}"], None)}
+def disk_alone(bench: Bench) -> float:
+    """What the disk takes for the large file's writes, with no login, network or checksum."""
+    path = bench.scratch / "written"
+    writes = "--rw=write --size=2G --bs=1M --ioengine=io_uring --iodepth=16 --direct=1".split()
+    os.sync()
+    seconds = timed("fio", "--name=disk", f"--filename={path}", f"--output={path}.log", *writes)
+    path.unlink()
+    return seconds
 
 
-def over_ssh(bench: Bench, what: str, source: Path, target: float) -> None:
+def over_ssh(bench: Bench, what: str, source: Path, target: float, **yardsticks: Measure) -> None:
     with loopback_sshd(bench.rdcp.parent) as shell:
         push = ["-aq", "-e", shell, f"{source}/" if source.is_dir() else str(source)]
         contest(
@@ -91,15 +93,13 @@ def over_ssh(bench: Bench, what: str, source: Path, target: float) -> None:
             f"{what} to disk, TCP, encrypted",
             source,
             lambda copy: [bench.rdcp, "--transport=tcp", *push, f"localhost:{copy}"],
-            {
-                "rsync over ssh": (lambda copy: ["rsync", *push, f"localhost:{copy}"], target),
-                **disk_alone(source),
-            },
+            {"rsync over ssh": (lambda copy: ["rsync", *push, f"localhost:{copy}"], target)},
+            **yardsticks,
         )
 
 
 def file(bench: Bench) -> None:
-    over_ssh(bench, "2 GiB cached file", large_file(bench), 3)
+    over_ssh(bench, "2 GiB cached file", large_file(bench), 3, fio=lambda: disk_alone(bench))
 
 
 def tree(bench: Bench) -> None:
