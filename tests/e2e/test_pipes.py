@@ -102,3 +102,9 @@ def test_a_stream_goes_into_a_fifo(host):
     os.mkfifo("fifo")
     assert shell(f"timeout 60 cat fifo & echo data | rdcp - {host}fifo && wait").out == "data\n"
     assert Path("fifo").is_fifo()
+
+
+@pytest.mark.parametrize("transport", ["auto", "tcp", "tunnel"])
+def test_a_stream_that_starts_after_the_lanes_are_up_is_whole(transport):
+    shell(f"(sleep 1; echo late) | rdcp --transport={transport} - localhost:copy")
+    assert Path("copy").read_text() == "late\n"

@@ -17,9 +17,11 @@ using Pack = std::shared_ptr<fs::Reader::Pack>;
 class PipeSendingRole final : public Role {
  public:
   explicit PipeSendingRole(Context& context) : context_(context) {
-    context_.in_pool(
-        [this] { return open(); },
-        [this](const wire::PipeOpen& opened) { context_.channel.send(wire::encode(opened)); });
+    context_.in_pool([this] { return open(); },
+                     [this](const wire::PipeOpen& opened) {
+                       reading_ = false;
+                       context_.channel.send(wire::encode(opened));
+                     });
   }
 
   void receive(const wire::Frame& frame) override {
@@ -151,7 +153,7 @@ class PipeSendingRole final : public Role {
   std::map<std::uint64_t, Pack> kept_;  // by offset, until they are taken
   std::uint64_t sent_ = 0;
   std::optional<std::uint64_t> taken_;
-  bool reading_ = false;
+  bool reading_ = true;  // or opening, which reads the first bytes
   bool ended_ = false;
   bool finished_ = false;
 
