@@ -136,6 +136,16 @@ def test_json_ends_with_a_summary_even_after_a_usage_error(rdcp):
     assert result.summary["files_copied"] == 0
 
 
+@pytest.mark.parametrize("host", ["", "localhost:"])
+def test_the_copy_goes_on_when_nobody_reads_its_list(host):
+    plant(".", {"file": MIB})
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as unread:
+        subprocess.run(["rdcp", "-v", "file", f"{host}copy"], stdout=unread, timeout=60, check=True)
+    assert Path("copy").read_bytes() == Path("file").read_bytes()
+
+
 def test_the_manual_is_clean_and_has_every_option_in_the_help(rdcp):
     manual = Path(__file__).parents[2] / "man/rdcp.1"
     assert run(["mandoc", "-Tlint", "-Wwarning", manual]).out == ""

@@ -1,31 +1,9 @@
 #include "printer.hpp"
 
-#include <unistd.h>
-
-#include <cerrno>
-
-#include "rdcp/base/fd.hpp"
+#include "rdcp/base/error.hpp"
+#include "rdcp/fs/data_file.hpp"
 
 namespace rdcp::cli {
-namespace {
-
-// If the reader has gone, as after `| head`, the text is dropped and the copy goes on.
-void write_all(int fd, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t wrote = ::write(fd, text.data(), text.size());
-    if (wrote >= 0) {
-      text.remove_prefix(static_cast<std::size_t>(wrote));
-    } else if (errno == EAGAIN) {  // another program has made the terminal non-blocking
-      PollSet set;
-      set.add(fd, POLLOUT);
-      set.wait();
-    } else if (errno != EINTR) {
-      return;
-    }
-  }
-}
-
-}  // namespace
 
 Printer::Printer() : thread_([this] { work(); }) {}
 
@@ -67,7 +45,11 @@ void Printer::work() {
     const Piece piece = std::move(pieces_.front());
     pieces_.pop_front();
     lock.unlock();
-    write_all(piece.fd, piece.text);
+    try {
+      fs::write_in_order(piece.fd, as_bytes(piece.text));
+    } catch (const Error&) {
+      // If the reader has gone, as after `| head`, the text is dropped and the copy goes on.
+    }
     lock.lock();
     unwritten_ -= piece.text.size();
     changed_.notify_all();
