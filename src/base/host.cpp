@@ -1,11 +1,15 @@
 #include "rdcp/base/host.hpp"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 
@@ -20,8 +24,6 @@ std::uint64_t soft_limit(int resource) {
   return limit.rlim_cur;
 }
 
-}  // namespace
-
 void raise_limits() {
   for (const int resource : {RLIMIT_NOFILE, RLIMIT_MEMLOCK}) {
     rlimit limit{};
@@ -29,6 +31,35 @@ void raise_limits() {
     limit.rlim_cur = limit.rlim_max;
     (void)::setrlimit(resource, &limit);
   }
+}
+
+}  // namespace
+
+void prepare_process() {
+  // With a standard stream closed, the first file opened would take its place. What stands in for
+  // it is open the wrong way, so that using it still fails.
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(fd, F_GETFD) < 0)
+      (void)::open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  (void)std::signal(SIGXFSZ, SIG_IGN);
+  (void)std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, a child's status is lost
+  raise_limits();
+}
+
+Fd catch_signals(const std::vector<int>& signals) {
+  sigset_t set;
+  ::sigemptyset(&set);
+  for (const int signal : signals) ::sigaddset(&set, signal);
+  Fd fd(::signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (fd) ::pthread_sigmask(SIG_BLOCK, &set, nullptr);
+  return fd;
+}
+
+int take_signal(int fd) {
+  signalfd_siginfo taken{};
+  return ::read(fd, &taken, sizeof taken) > 0 ? static_cast<int>(taken.ssi_signo) : 0;
 }
 
 unsigned usable_cores() {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include "daemon_call.hpp"
 #include "explain.hpp"
 #include "rdcp/crypto/keys.hpp"
 #include "rdcp/net/address.hpp"
@@ -50,8 +51,10 @@ Status graver(Status a, Status b) {
 
 }  // namespace
 
-Controller::Controller(const Command& command, View& view, Printer& printer, int signal_fd)
+Controller::Controller(const Command& command, const config::Site& site, View& view,
+                       Printer& printer, int signal_fd)
     : command_(command),
+      site_(site),
       view_(view),
       printer_(printer),
       signal_fd_(signal_fd),
@@ -59,6 +62,7 @@ Controller::Controller(const Command& command, View& view, Printer& printer, int
       parties_{Party{command.source, true, nullptr, progress_},
                Party{command.destination, false, nullptr, progress_}} {
   state_.local = command.local();
+  state_.by_daemon = command.source.by_daemon() || command.destination.by_daemon();
 }
 
 Status Controller::run() {
@@ -106,12 +110,24 @@ Status Controller::run() {
   return status_;
 }
 
+std::unique_ptr<launch::Launched> Controller::start_end(const Party& party) {
+  const Location& where = party.location;
+  if (!where.remote()) return launch::launch_here({.site = site_, .shortcut = shortcut_});
+  if (!where.by_daemon()) {
+    return launch::launch_by_ssh({command_.shell, where.user, where.host, command_.program});
+  }
+  const launch::DaemonCall call = call_for(where, command_, signal_fd_);
+  try {
+    const bool writes = !party.sends || command_.copy.remove_source_files;
+    return launch::launch_by_daemon(call, {where.export_name, writes});
+  } catch (Error& error) {
+    throw Fatal(where.host, std::move(error));
+  }
+}
+
 void Controller::launch(Party& party) {
   const Location& where = party.location;
-  party.end =
-      where.remote()
-          ? launch::launch_by_ssh({command_.shell, where.user, where.host, command_.program})
-          : launch::launch_here(shortcut_);
+  party.end = start_end(party);
   party.end->channel().send(wire::encode(wire::own_hello()));
   if (party.sends && where.remote() && command_.destination.remote() &&
       Fd(::open("/dev/tty", O_RDONLY | O_CLOEXEC))) {
@@ -178,6 +194,7 @@ void Controller::serve(Party& party, PollSet& set) {
 }
 
 void Controller::take(Party& party, wire::Frame frame) {
+  if (frame.type == Type::failure) fail_with(wire::decode<wire::Failure>(frame));
   if (!party.greeted) {
     wire::check_compatible(wire::decode<wire::Hello>(frame));
     party.greeted = true;
@@ -206,22 +223,24 @@ void Controller::take(Party& party, wire::Frame frame) {
     case Type::done:
       party.done = true;
       return;
-    case Type::failure: {
-      wire::Failure failure = wire::decode<wire::Failure>(frame);
-      failure.error.status = failure_status(failure.error.status);
-      if (failure.obstacles.empty()) throw std::move(failure.error);
-      const Error refusal(Status::network, fmt::format("cannot use --transport={}",
-                                                       name_of(command_.lanes.transport)));
-      throw Fatal("", explain_obstacles(refusal, failure.obstacles, command_));
-    }
     default:
       throw wire::unexpected(frame);
   }
 }
 
+void Controller::fail_with(wire::Failure failure) const {
+  failure.error.status = failure_status(failure.error.status);
+  if (failure.obstacles.empty()) throw std::move(failure.error);
+  const Error refusal(Status::network,
+                      fmt::format("cannot use --transport={}", name_of(command_.lanes.transport)));
+  throw Fatal("", explain_obstacles(refusal, failure.obstacles, command_));
+}
+
 void Controller::assign_job(Party& party) {
-  // The end that ssh could reach is the one more likely to be reachable.
-  const bool sender_listens = command_.source.remote() && !command_.destination.remote();
+  // An end that this host could reach is the one more likely to be reachable, and a daemon's
+  // firewall is the most likely to let lanes in.
+  const auto reach = [](const Location& end) { return std::pair(end.by_daemon(), end.remote()); };
+  const bool sender_listens = reach(command_.source) > reach(command_.destination);
   const std::string& listener = (sender_listens ? command_.source : command_.destination).host;
   const bool dialable = listener == "localhost" || net::Address::parse(listener);
 
@@ -267,7 +286,9 @@ void Controller::note_lanes(const Party& party, const wire::LanesUp& lanes) {
   if (!lanes.obstacles.empty()) {
     const bool tcp = lanes.plan.transport == Transport::tcp;
     const Error notice = explain_obstacles(
-        Error(Status::ok, tcp ? "using TCP" : "using the ssh tunnel"), lanes.obstacles, command_);
+        Error(Status::ok,
+              tcp ? "using TCP" : fmt::format("using the {} tunnel", state_.tunnel_name())),
+        lanes.obstacles, command_);
     state_.fallback_reason = notice.cause;
     view_.problem("", notice);
   }

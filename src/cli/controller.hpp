@@ -12,7 +12,8 @@ namespace rdcp::cli {
 class Controller : Pinned {
  public:
   // `signal_fd` becomes readable when the user interrupts.
-  Controller(const Command& command, View& view, Printer& printer, int signal_fd);
+  Controller(const Command& command, const config::Site& site, View& view, Printer& printer,
+             int signal_fd);
 
   Status run();
   // An end's thread is blocked in a file system, so this must not be destroyed.
@@ -36,10 +37,12 @@ class Controller : Pinned {
   };
 
   void launch(Party& party);
+  std::unique_ptr<launch::Launched> start_end(const Party& party);
   void await_login(Party& party);
   void route_until_done();
   void serve(Party& party, PollSet& set);
   void take(Party& party, wire::Frame frame);
+  [[noreturn]] void fail_with(wire::Failure failure) const;
   void assign_job(Party& party);
   void show(Party& party, const wire::Reports& reports);
   void note_lanes(const Party& party, const wire::LanesUp& lanes);
@@ -53,6 +56,7 @@ class Controller : Pinned {
   }
 
   const Command& command_;
+  const config::Site& site_;
   View& view_;
   Printer& printer_;
   int signal_fd_;

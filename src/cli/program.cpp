@@ -1,7 +1,5 @@
 #include "rdcp/cli/program.hpp"
 
-#include <fcntl.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 #include <filesystem>
 
 #include "controller.hpp"
+#include "daemon_call.hpp"
 #include "rdcp/base/host.hpp"
 #include "rdcp/engine/end.hpp"
 
@@ -17,43 +16,34 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void prepare_process() {
-  // With a standard stream closed, the first file opened would take its place. What stands in for
-  // it is open the wrong way, so that using it still fails.
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (::fcntl(fd, F_GETFD) < 0)
-      (void)::open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
-  }
-  (void)std::signal(SIGPIPE, SIG_IGN);
-  (void)std::signal(SIGXFSZ, SIG_IGN);
-  (void)std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, ssh's status is lost
-  raise_limits();
-}
-
-// Call it before there are threads, which inherit the mask. Until then an interrupt just ends the
-// process, as it should while a list is being read.
+// Until this is called an interrupt just ends the process, as it should while a list is being read.
 Fd catch_interrupts() {
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::sigaddset(&signals, SIGINT);
-  ::sigaddset(&signals, SIGTERM);
+  std::vector<int> signals{SIGINT, SIGTERM};
   struct sigaction hang_up {};
   ::sigaction(SIGHUP, nullptr, &hang_up);
-  if (hang_up.sa_handler != SIG_IGN) ::sigaddset(&signals, SIGHUP);  // as under nohup
-  Fd fd(::signalfd(-1, &signals, SFD_CLOEXEC));
-  if (fd) ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return fd;
+  if (hang_up.sa_handler != SIG_IGN) signals.push_back(SIGHUP);  // as under nohup
+  return catch_signals(signals);
 }
 
 Status serve(int signal_fd) {
-  // Cleaning up takes a moment, unless a thread is stuck in a file system.
-  constexpr unsigned kCleanUpSeconds = 10;
   if (::isatty(STDIN_FILENO) != 0) {
     throw Error(Status::usage, "--server is for rdcp's own use, and needs a pipe")
         .hint("if ssh gives it a terminal, add -T to the remote shell");
   }
+  engine::Terms terms{
+      .reached_at = launch::address_reached_by_ssh(),
+      .stop_fd = signal_fd,
+      .why_stopped = [] { return Error(Status::interrupted, "stopped by a signal"); },
+      .on_closing = [](const engine::Outcome&) { ::alarm(engine::kCleanUpSeconds); }};
+  try {
+    terms.site = config::read_site_file();
+  } catch (Error& error) {
+    // The user learns of it as this host's failure, and not as a program that would not start.
+    error.status = Status::start;
+    terms.check_job = [error](const wire::Job&) { throw Error(error); };
+  }
   wire::StreamChannel channel{Fd(STDIN_FILENO), Fd(STDOUT_FILENO)};
-  engine::serve(channel, signal_fd, [] { ::alarm(kCleanUpSeconds); });
+  engine::serve(channel, terms);
   return Status::ok;
 }
 
@@ -70,7 +60,8 @@ std::unique_ptr<View> make_view(Display display, Printer& printer) {
 }
 
 Status run(const Command& command, View& view, Printer& printer, int signal_fd) {
-  Controller controller(command, view, printer, signal_fd);
+  const config::Site site = config::read_site_file();
+  Controller controller(command, site, view, printer, signal_fd);
   const Status status = controller.run();
   if (!drain(printer, signal_fd) || controller.stuck()) std::_Exit(static_cast<int>(status));
   return status;
@@ -82,14 +73,16 @@ void read_remote_file_list(Command& command, Printer& printer, int signal_fd) {
   std::string path = std::filesystem::temp_directory_path() / "rdcp-list-XXXXXX";
   if (!Fd(::mkstemp(path.data()))) throw system_error(Status::storage, "cannot create").on(path);
   const Handle<const char, unlink> temporary(path.c_str());
-  const Command pull{.source = list,
-                     .operands = {{list.path}, {}},
-                     .destination = {.path = path},
-                     .copy = {.copy_links = true, .ignore_times = true, .partial = false},
-                     .lanes = {.transport = wire::Transport::tunnel},
-                     .shell = command.shell,
-                     .program = command.program,
-                     .timeout_seconds = command.timeout_seconds};
+  const Command pull{
+      .source = list,
+      .operands = {{list.path}, {}},
+      .destination = {.path = path},
+      .copy = {.copy_links = true, .ignore_times = true, .partial = false},
+      .lanes = {.transport = wire::Transport::tunnel, .ip_version = command.lanes.ip_version},
+      .shell = command.shell,
+      .program = command.program,
+      .key_file = command.key_file,
+      .timeout_seconds = command.timeout_seconds};
   const Status status = run(pull, *make_text_view({.quiet = true}, printer), printer, signal_fd);
   if (status != Status::ok) {
     throw Error(ran_to_the_end(status) ? Status::usage : status, "cannot read the list")
@@ -104,10 +97,25 @@ Status copy(Command& command, Printer& printer, int signal_fd) {
   return run(command, *make_view(command.display, printer), printer, signal_fd);
 }
 
+Status list_exports(const Command& command, View& view, int signal_fd) {
+  const launch::DaemonCall call = call_for(command.source, command, signal_fd);
+  Status status = Status::ok;
+  try {
+    for (const auto& offered : launch::list_exports(call).exports) view.offer(offered);
+  } catch (const Error& error) {
+    view.problem(command.source.host, error);
+    status = error.status;
+  }
+  if (command.display.json) view.summary({.by_daemon = true}, status);
+  return status;
+}
+
 Status perform(Command& command, Printer& printer, int signal_fd) {
   switch (command.task) {
     case Command::Task::copy:
       return copy(command, printer, signal_fd);
+    case Command::Task::list_exports:
+      return list_exports(command, *make_view(command.display, printer), signal_fd);
     case Command::Task::serve:
       return serve(signal_fd);
     case Command::Task::help:

@@ -12,8 +12,8 @@
 
 #include <algorithm>
 
-#include "openssl.hpp"
 #include "rdcp/base/fd.hpp"
+#include "rdcp/crypto/openssl.hpp"
 
 namespace rdcp::crypto {
 namespace {

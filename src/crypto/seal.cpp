@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "openssl.hpp"
 #include "rdcp/base/fd.hpp"
+#include "rdcp/crypto/openssl.hpp"
 
 namespace rdcp::crypto {
 

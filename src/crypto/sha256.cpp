@@ -2,7 +2,7 @@
 
 #include <openssl/evp.h>
 
-#include "openssl.hpp"
+#include "rdcp/crypto/openssl.hpp"
 
 namespace rdcp::crypto {
 

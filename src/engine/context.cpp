@@ -7,26 +7,28 @@
 
 namespace rdcp::engine {
 
-Budget::Budget(const wire::Job& job) {
+Budget::Budget(const wire::Job& job, const config::Site& site) {
   // A third is left for lanes and their set-up. In a local copy the other end needs as many.
   const std::uint64_t ends = job.remote_source || job.remote_destination ? 1 : 2;
   const std::size_t share = unused_descriptors() / ends / 12;
-  threads = std::clamp<std::size_t>(share, 1, job.disk.metadata_threads);
+  threads = std::clamp<std::size_t>(share, 1,
+                                    std::min(job.disk.metadata_threads, site.max_metadata_threads));
   cached_directories = std::clamp<std::size_t>(2 * share, 1, 1024);
   large_files = std::clamp<std::size_t>(share / 2, 1, 32);
   sync_batch = std::clamp<std::size_t>(2 * share / threads, 1, wire::kMaxExtents);
 }
 
 Context::Context(wire::Channel& control, wire::Job assigned, wire::Operands given,
-                 std::shared_ptr<Shortcut> to_other_end)
+                 const Terms& own_terms)
     : channel(control),
+      terms(own_terms),
       job(std::move(assigned)),
       sources(std::move(given.paths)),
       filter(given.rules),
-      shortcut(std::move(to_other_end)),
-      budget(job),
+      shortcut(terms.shortcut),
+      budget(job, terms.site),
       reporter(control),
-      throttle(job.lanes.bytes_per_second),
+      throttle(job.sends ? job.lanes.bytes_per_second : 0, terms.shared_rate),
       directories(budget.cached_directories),
       metadata(job.copy),
       direct(job.disk.direct, [this](Error notice) { notify(std::move(notice)); }),

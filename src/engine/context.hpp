@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "lanes/throttle.hpp"
 #include "rdcp/base/mailbox.hpp"
 #include "rdcp/engine/end.hpp"
 #include "rdcp/engine/file_pool.hpp"
@@ -15,7 +14,7 @@ namespace rdcp::engine {
 
 // How one end shares out the descriptors that it may open.
 struct Budget {
-  explicit Budget(const wire::Job& job);
+  Budget(const wire::Job& job, const config::Site& site);
 
   std::size_t threads;
   std::size_t cached_directories;
@@ -29,8 +28,7 @@ constexpr std::uint64_t kSmallFileBytes = 32 * kMiB;
 // What the parts of one end share. `channel` and `reporter` belong to the control thread; the rest
 // may be used from any.
 struct Context : Pinned {
-  Context(wire::Channel& control, wire::Job assigned, wire::Operands given,
-          std::shared_ptr<Shortcut> to_other_end);
+  Context(wire::Channel& control, wire::Job assigned, wire::Operands given, const Terms& own_terms);
 
   // Runs `event` on the control thread. If it throws, the end fails.
   void post(std::function<void()> event) { events.post(std::move(event)); }
@@ -54,6 +52,7 @@ struct Context : Pinned {
   void notify(Error notice);
 
   wire::Channel& channel;
+  const Terms& terms;
   const wire::Job job;
   const std::vector<std::string> sources;
   const transfer::Filter filter;

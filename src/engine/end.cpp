@@ -6,6 +6,8 @@
 // Controller has heard why.
 #include "rdcp/engine/end.hpp"
 
+#include <fmt/core.h>
+
 #include "lane_set.hpp"
 #include "rdcp/base/patience.hpp"
 
@@ -33,11 +35,41 @@ void check_job(const wire::Job& job) {
   }
 }
 
+// The kernel would read such a path as a shorter one than the checks on it did.
+void check_no_nul(const wire::Job& job, const wire::Operands& operands) {
+  const auto has_nul = [](const std::string& path) { return path.find('\0') != std::string::npos; };
+  if (has_nul(job.destination) || has_nul(job.base.value_or("")) ||
+      std::any_of(operands.paths.begin(), operands.paths.end(), has_nul) ||
+      std::any_of(job.copy.link_dest.begin(), job.copy.link_dest.end(), has_nul)) {
+    throw protocol_error("a path has a NUL in it");
+  }
+}
+
+// Throws if the site forbids the job, and returns notices of where it gets less than it asked.
+std::vector<Error> hold_against_site(const wire::Job& job, const Terms& terms) {
+  const config::Site& site = terms.site;
+  if (site.require_encryption && !terms.shortcut && job.lanes.encrypt != wire::When::automatic &&
+      job.lanes.encrypt != wire::When::always) {
+    throw Error(Status::usage, "cannot use --encrypt=never")
+        .because("the site requires encryption");
+  }
+  std::vector<Error> notices;
+  const auto cap = [&](const char* option, std::uint32_t asked, std::uint32_t most) {
+    if (asked <= most || (terms.shortcut && !job.sends)) return;
+    notices.push_back(Error(Status::ok, fmt::format("using at most --{}={}", option, most))
+                          .because("that is the site's limit"));
+  };
+  cap("lanes", job.lanes.lanes, site.max_lanes);
+  if (job.disk.metadata_threads != wire::DiskOptions{}.metadata_threads) {
+    cap("metadata-threads", job.disk.metadata_threads, site.max_metadata_threads);
+  }
+  return notices;
+}
+
 // The parts of an end that exist once it has a job.
 struct Parts : Pinned {
-  Parts(wire::Channel& channel, wire::Job job, wire::Operands operands,
-        std::shared_ptr<Shortcut> shortcut)
-      : context(channel, std::move(job), std::move(operands), std::move(shortcut)) {}
+  Parts(wire::Channel& channel, wire::Job job, wire::Operands operands, const Terms& terms)
+      : context(channel, std::move(job), std::move(operands), terms) {}
   ~Parts() {
     lanes.reset();
     context.pool.stop();
@@ -51,12 +83,11 @@ struct Parts : Pinned {
 
 class End : Pinned {
  public:
-  End(wire::Channel& channel, std::shared_ptr<Shortcut> shortcut)
-      : channel_(channel), shortcut_(std::move(shortcut)) {
+  End(wire::Channel& channel, const Terms& terms) : channel_(channel), terms_(terms) {
     channel_.send(wire::encode(wire::own_hello()));
   }
 
-  void run(int stop_fd) {
+  void run() {
     PollSet set;
     for (Time now = Clock::now(); !channel_.ended() && !controller_.run_out(now);
          now = Clock::now()) {
@@ -64,13 +95,29 @@ class End : Pinned {
       channel_.flush();
       if (channel_.ended() || broken_) return;
       channel_.watch(set);
-      set.add(stop_fd);
+      set.add(terms_.stop_fd);
       set.wait(rest);
-      if (set.was_ready(stop_fd)) {
-        fail({Error(Status::interrupted, "stopped by a signal"), {}});
+      if (set.was_ready(terms_.stop_fd)) {
+        fail({terms_.why_stopped(), {}});
         return channel_.flush();
       }
     }
+  }
+
+  Outcome outcome() {
+    Outcome outcome{.sends = sends_, .finished = over_ && !failure_, .error = failure_};
+    if (!over_) {
+      outcome.error = channel_.ended() ? Error(Status::protocol, "the client hung up")
+                                       : Error(Status::timeout, "the client fell silent");
+    }
+    if (!parts_) return outcome;
+    wire::Heartbeat counts;
+    parts_->lanes->add_counts(counts);
+    for (const std::uint64_t bytes : counts.lane_bytes) outcome.bytes += bytes;
+    outcome.files = parts_->role->tally().copied;
+    outcome.transport = parts_->lanes->transport();
+    if (!outcome.error) outcome.error = parts_->context.reporter.first_problem();
+    return outcome;
   }
 
  private:
@@ -113,11 +160,16 @@ class End : Pinned {
   }
 
   void start(wire::Job assigned) {
+    sends_ = assigned.sends;
     check_job(assigned);
+    check_no_nul(assigned, operands_);
+    if (terms_.check_job) terms_.check_job(assigned);
+    const std::vector<Error> notices = hold_against_site(assigned, terms_);
     controller_ = Patience(std::chrono::seconds(assigned.timeout_seconds), Clock::now());
     auto parts =
-        std::make_unique<Parts>(channel_, std::move(assigned), std::move(operands_), shortcut_);
+        std::make_unique<Parts>(channel_, std::move(assigned), std::move(operands_), terms_);
     Context& context = parts->context;
+    for (const Error& notice : notices) context.reporter.add(notice);
     parts->lanes.emplace(context);
     const bool pipe = context.job.from_stdin || context.job.to_stdout;
     const NeedLanes ask = [this](bool small) { need_lanes(small); };
@@ -183,6 +235,7 @@ class End : Pinned {
 
   void fail(const wire::Failure& failure) {
     if (std::exchange(over_, true)) return;
+    failure_ = failure.error;
     if (parts_) {
       parts_->context.reporter.flush();
       send_heartbeat(Clock::now());
@@ -191,11 +244,13 @@ class End : Pinned {
   }
 
   wire::Channel& channel_;
-  std::shared_ptr<Shortcut> shortcut_;
+  const Terms& terms_;
   Patience controller_{kDefaultPatience, Clock::now()};
   bool greeted_ = false;
   bool over_ = false;
   bool broken_ = false;
+  std::optional<bool> sends_;
+  std::optional<Error> failure_;
   wire::Operands operands_;
   std::size_t operand_bytes_ = 0;
   std::uint64_t idle_beats_ = 0;
@@ -206,11 +261,10 @@ class End : Pinned {
 
 }  // namespace
 
-void serve(wire::Channel& channel, int stop_fd, const std::function<void()>& on_closing,
-           std::shared_ptr<Shortcut> shortcut) {
-  End end(channel, std::move(shortcut));
-  end.run(stop_fd);
-  on_closing();
+void serve(wire::Channel& channel, const Terms& terms) {
+  End end(channel, terms);
+  end.run();
+  if (terms.on_closing) terms.on_closing(end.outcome());
 }
 
 }  // namespace rdcp::engine

@@ -7,7 +7,18 @@ namespace rdcp::engine {
 
 using wire::Transport;
 
+namespace {
+
 constexpr auto kMostNegotiatingBeats = std::chrono::seconds(30) / wire::kHeartbeatPeriod;
+
+// That the Controller came by loopback is no guide for a third host.
+std::string reached_at(const Context& context) {
+  const std::optional<net::Address> address = net::Address::parse(context.terms.reached_at);
+  const bool third_host = context.job.remote_source && context.job.remote_destination;
+  return third_host && address && address->is_loopback() ? "" : context.terms.reached_at;
+}
+
+}  // namespace
 
 LaneSet::~LaneSet() {
   inbox_.post(std::nullopt);
@@ -28,7 +39,8 @@ void LaneSet::start(Role& role, bool small_job) {
     };
     try {
       const auto lanes = std::make_shared<net::Negotiated>(
-          net::negotiate({job.sends, job.meeting, job.lanes, job.secret, send, inbox_}));
+          net::negotiate({job.sends, job.meeting, job.lanes, context_.terms.site,
+                          reached_at(context_), job.secret, send, inbox_}));
       context_.post([this, &role, lanes] { run(role, std::move(*lanes)); });
     } catch (...) {
       context_.fail(current_error());
@@ -51,7 +63,7 @@ void LaneSet::run(Role& role, net::Negotiated lanes) {
     if (pin) disk->pin(link.sender ? link.sender->pool().memory() : link.receiver->pool().memory());
     add_lane(role, {std::move(link), std::move(disk), plan});
   }
-  running_ = true;
+  transport_ = plan.transport;
   report.back_end = back_end_;
   report.small_job = small_job_;
   context_.channel.send(wire::encode(report));
@@ -59,11 +71,11 @@ void LaneSet::run(Role& role, net::Negotiated lanes) {
 
 // The sending end's lanes do all the work.
 void LaneSet::run_locally(Role& role) {
-  const wire::Survey here{.cores = usable_cores()};
+  const wire::Survey here{.cores = usable_cores(), .max_lanes = context_.terms.site.max_lanes};
   const wire::LanePlan plan =
       net::plan_lanes(Transport::local, false, context_.job.lanes, here, here);
   role.lanes_planned(plan);
-  running_ = true;
+  transport_ = plan.transport;
   if (!context_.job.sends) return;
   for (std::uint32_t lane = 0; lane < plan.lanes; ++lane) add_lane(role, {.plan = plan});
   context_.channel.send(wire::encode(wire::LanesUp{plan, std::vector<wire::LinkInfo>(plan.lanes)}));

@@ -23,7 +23,9 @@ class LaneSet : Pinned {
   // A message of the negotiation, or of the tunnel.
   void receive(wire::Frame frame);
   // No negotiation is under way, and so none can still fail.
-  bool settled() const { return !started_ || running_; }
+  bool settled() const { return !started_ || transport_; }
+  // Empty until the lanes run.
+  std::optional<wire::Transport> transport() const { return transport_; }
   void pump();
   void watch(PollSet& set) const;
   void add_counts(wire::Heartbeat& heartbeat);
@@ -37,7 +39,7 @@ class LaneSet : Pinned {
 
   Context& context_;
   bool started_ = false;
-  bool running_ = false;
+  std::optional<wire::Transport> transport_;
   bool small_job_ = false;
   wire::Io back_end_ = wire::Io::uring;
   Mailbox<std::optional<wire::Frame>> inbox_;

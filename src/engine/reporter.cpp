@@ -14,6 +14,7 @@ wire::Reports& Reporter::batch_for(std::size_t text_bytes) {
 }
 
 void Reporter::add(Error problem) {
+  if (problem.status != Status::ok && !first_problem_) first_problem_ = problem;
   batch_for(problem.path.size() + problem.cause.size()).problems.push_back(std::move(problem));
 }
 

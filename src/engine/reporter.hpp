@@ -18,6 +18,8 @@ class Reporter : Pinned {
   void taken(const wire::ReportsTaken& message);
   void flush();
 
+  // The first that was more than a notice.
+  const std::optional<Error>& first_problem() const { return first_problem_; }
   bool empty() const { return batches_.empty(); }
   // The end should start nothing new until this is over.
   bool behind() const { return batches_.size() > wire::kReportWindow; }
@@ -29,6 +31,7 @@ class Reporter : Pinned {
   std::deque<wire::Reports> batches_;
   std::size_t last_batch_bytes_ = 0;
   std::uint32_t untaken_ = 0;
+  std::optional<Error> first_problem_;
 };
 
 }  // namespace rdcp::engine

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "rdcp/base/error.hpp"
+#include "rdcp/fs/reach.hpp"
 
 namespace rdcp::fs {
 
@@ -25,8 +26,8 @@ const char* NameStream::next() {
   }
 }
 
-void sync_directory(int directory, const char* name) {
-  const Fd fd(::openat(directory, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+void sync_directory(int directory) {
+  const Fd fd(::openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   // A directory that may be written and not read can be synced only with everything else.
   if (!fd && errno == EACCES) return ::sync();
   if (!fd || (::fsync(fd.get()) != 0 && errno != EINVAL)) {
@@ -45,12 +46,12 @@ DirectoryFd DirectoryCache::open(const transfer::PlacePtr& place) {
   if (way.empty()) return fd;
 
   for (; !way.empty(); way.pop_back()) {
-    const int flags =
-        O_PATH | O_DIRECTORY | O_CLOEXEC | (fd && !way.back()->follow ? O_NOFOLLOW : 0);
-    Fd next(::openat(fd ? fd->get() : AT_FDCWD, way.back()->name.c_str(), flags));
-    if (!next) {
-      throw system_error(Status::partial, "cannot open directory").on(full_path(*way.back()));
-    }
+    constexpr int kFlags = O_PATH | O_DIRECTORY | O_CLOEXEC;
+    const transfer::Place& step = *way.back();
+    Fd next = !fd           ? open_path(step.name, kFlags)
+              : step.follow ? open_following(fd->get(), *step.parent, step.name, kFlags)
+                            : Fd(::openat(fd->get(), step.name.c_str(), kFlags | O_NOFOLLOW));
+    if (!next) throw path_error(Status::partial, "cannot open directory").on(full_path(step));
     fd = std::make_shared<const Fd>(std::move(next));
   }
   keep(place, fd);

@@ -1,6 +1,7 @@
 #include "extended.hpp"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <linux/limits.h>
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
@@ -18,7 +19,8 @@ constexpr const char* kDefaultAcl = "system.posix_acl_default";
 // Before Linux 6.13 these calls have no form that takes a directory's descriptor.
 auto call_on(Node node, auto by_fd, auto by_link, auto by_path, auto... arguments) {
   if (node.name == nullptr) return by_fd(node.fd, arguments...);
-  const std::string path = "/proc/self/fd/" + std::to_string(node.fd) + '/' + node.name;
+  const std::string path =
+      node.fd == AT_FDCWD ? node.name : path_of_descriptor(node.fd) + '/' + node.name;
   return (node.follow ? by_path : by_link)(path.c_str(), arguments...);
 }
 

@@ -12,6 +12,7 @@
 
 #include "extended.hpp"
 #include "rdcp/base/host.hpp"
+#include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/chmod.hpp"
 #include "rdcp/transfer/rules.hpp"
 
@@ -163,6 +164,12 @@ std::optional<Stat> look_up(int directory, const char* name, bool follow) {
   throw system_error(Status::partial, "cannot examine");
 }
 
+mode_t allowed_mode(mode_t mode, wire::Kind kind) {
+  return is_confined() && kind != wire::Kind::directory ? mode & ~kSetIdBits : mode;
+}
+
+std::string path_of_descriptor(int fd) { return "/proc/self/fd/" + std::to_string(fd); }
+
 wire::Differences Settings::differences() const {
   using namespace wire::differs;
   int found = (uid ? kOwner : 0) | (gid ? kGroup : 0) | (mode && !mode_is_restored ? kMode : 0) |
@@ -279,7 +286,8 @@ Settings Metadata::settings_for(const wire::Attributes& attributes, wire::Kind k
     const gid_t gid = chown_gid_ ? *chown_gid_ : id_of(attributes.group, attributes.gid, false);
     if (may_give(gid)) settings.gid = gid;
   }
-  if (options_.perms && kind != wire::Kind::link) settings.mode = attributes.mode;
+  if (options_.perms && kind != wire::Kind::link)
+    settings.mode = allowed_mode(attributes.mode, kind);
   if (options_.times && (kind != wire::Kind::directory || !options_.omit_dir_times)) {
     settings.mtime = attributes.mtime;
   }

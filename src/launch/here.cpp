@@ -9,14 +9,13 @@ namespace {
 
 class Here final : public Launched {
  public:
-  explicit Here(std::shared_ptr<engine::Shortcut> shortcut) {
+  explicit Here(engine::Terms terms) {
     std::pair<Fd, Fd> sockets = socket_pair();
     channel_.emplace(std::move(sockets.first));
     std::packaged_task<void()> serve(
-        [socket = std::move(sockets.second), shortcut = std::move(shortcut)]() mutable {
+        [socket = std::move(sockets.second), terms = std::move(terms)]() mutable {
           wire::StreamChannel channel(std::move(socket));
-          engine::serve(
-              channel, -1, [] {}, shortcut);
+          engine::serve(channel, terms);
         });
     exited_ = serve.get_future();
     thread_ = std::thread(std::move(serve));
@@ -45,8 +44,8 @@ class Here final : public Launched {
 
 }  // namespace
 
-std::unique_ptr<Launched> launch_here(std::shared_ptr<engine::Shortcut> shortcut) {
-  return std::make_unique<Here>(std::move(shortcut));
+std::unique_ptr<Launched> launch_here(engine::Terms terms) {
+  return std::make_unique<Here>(std::move(terms));
 }
 
 }  // namespace rdcp::launch

@@ -2,6 +2,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cstdlib>
+#include <sstream>
+
 #include "child.hpp"
 #include "rdcp/launch/launched.hpp"
 
@@ -113,5 +116,13 @@ class Ssh final : public Launched {
 }  // namespace
 
 std::unique_ptr<Launched> launch_by_ssh(const Login& login) { return std::make_unique<Ssh>(login); }
+
+// sshd sets SSH_CONNECTION to "client-address client-port server-address server-port".
+std::string address_reached_by_ssh() {
+  const char* connection = std::getenv("SSH_CONNECTION");
+  std::string address;
+  std::istringstream(connection != nullptr ? connection : "") >> address >> address >> address;
+  return address;
+}
 
 }  // namespace rdcp::launch

@@ -19,10 +19,10 @@ constexpr std::uint64_t kLaneOverheadBytes = 192 * kKiB;
 // The device's own pages.
 constexpr std::uint64_t kProcessOverheadBytes = 128 * kKiB;
 
-Seal choose_seal(Transport transport, bool gateway, const wire::LaneOptions& options) {
+Seal choose_seal(Transport transport, bool exposed, const wire::LaneOptions& options) {
   if (transport == Transport::tunnel) return Seal::xxh128;
   const bool encrypt = options.encrypt == wire::When::automatic
-                           ? transport == Transport::tcp || gateway
+                           ? transport == Transport::tcp || exposed
                            : options.encrypt == wire::When::always;
   return encrypt ? Seal::aes_gcm : options.clear_seal;
 }
@@ -82,8 +82,10 @@ LanePlan plan_lanes(Transport transport, bool gateway, const wire::LaneOptions& 
   // Two lanes even on one core: one fills the link while the other waits for the disk.
   const std::uint32_t lanes =
       std::clamp(std::min(sender.cores, receiver.cores), 2U, kMaxDefaultLanes);
-  LanePlan plan{transport, choose_seal(transport, gateway, options),
-                options.lanes != 0 ? options.lanes : lanes,
+  const bool exposed = gateway || sender.requires_encryption || receiver.requires_encryption;
+  const std::uint32_t allowed = std::max(std::min(sender.max_lanes, receiver.max_lanes), 1U);
+  LanePlan plan{transport, choose_seal(transport, exposed, options),
+                std::min(options.lanes != 0 ? options.lanes : lanes, allowed),
                 options.chunk_bytes != 0 ? options.chunk_bytes : kDefaultChunkBytes, kDefaultSlots};
   // Under a low limit, large chunks would go in bursts with long silences between them.
   if (options.chunk_bytes == 0 && options.bytes_per_second != 0 &&

@@ -2,9 +2,7 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 
-#include <cstdlib>
 #include <fstream>
-#include <sstream>
 
 #include "rdcp/base/fd.hpp"
 #include "rdcp/base/host.hpp"
@@ -42,22 +40,13 @@ std::vector<wire::Port> list_ports() {
   return ports;
 }
 
-// sshd sets SSH_CONNECTION to "client-address client-port server-address server-port".
-std::string address_reached_by_ssh() {
-  const char* connection = std::getenv("SSH_CONNECTION");
-  std::string address;
-  std::istringstream(connection != nullptr ? connection : "") >> address >> address >> address;
-  return address;
-}
-
 }  // namespace
 
 wire::Survey survey(bool with_rdma) {
   wire::Survey found{.ports = list_ports(),
                      .cores = usable_cores(),
                      .lockable_bytes = lockable_bytes(),
-                     .network = network_identity(),
-                     .reached_at = address_reached_by_ssh()};
+                     .network = network_identity()};
   if (with_rdma) found.no_rdma = rdma::identify_ports(found.ports);
   if (with_rdma && !found.no_rdma && found.lockable_bytes < kMinLockableBytes) {
     found.no_rdma = {

@@ -161,8 +161,9 @@ void Sender::queue_wants(const std::vector<wire::Want>& wants) {
     throw protocol_error("it wants more than was listed");
   }
   for (const wire::Want& want : wants) {
-    const SourceFile* file = find(want.file, want.attempt);
+    SourceFile* file = find(want.file, want.attempt);
     if (file == nullptr) continue;
+    if (!std::exchange(file->wanted, true)) ++files_wanted_;
     if (want.range.length == 0 ? file->size != 0 : !want.range.fits_in(file->size)) {
       throw protocol_error("it wants a range outside a file");
     }

@@ -14,13 +14,44 @@ constexpr std::size_t kPrefixBytes = 5;
 constexpr std::size_t kIoBytes = 128 * kKiB;
 constexpr std::size_t kMaxNoiseBytes = kMiB;
 
+// Two pipes, or one socket.
+class PlainStream final : public Stream {
+ public:
+  PlainStream(Fd in, Fd out) : in_(std::move(in)), out_(std::move(out)) {
+    make_nonblocking(in_.get());
+    make_nonblocking(write_fd());
+  }
+
+  std::optional<std::size_t> read(ByteSpan into) override {
+    return moved(::read(in_.get(), into.data(), into.size()));
+  }
+  std::optional<std::size_t> write(ByteView bytes) override {
+    return moved(::write(write_fd(), bytes.data(), bytes.size()));
+  }
+  void watch(PollSet& set, bool reading, bool writing) const override {
+    if (reading) set.add(in_.get());
+    if (writing) set.add(write_fd(), POLLOUT);
+  }
+
+ private:
+  static std::optional<std::size_t> moved(ssize_t result) {
+    if (result > 0) return result;
+    if (result < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
+    return std::nullopt;
+  }
+  int write_fd() const { return out_ ? out_.get() : in_.get(); }
+
+  Fd in_;
+  Fd out_;
+};
+
 }  // namespace
 
+StreamChannel::StreamChannel(std::unique_ptr<Stream> stream)
+    : stream_(std::move(stream)), out_(kGreeting.begin(), kGreeting.end()) {}
+
 StreamChannel::StreamChannel(Fd in, Fd out)
-    : in_fd_(std::move(in)), out_fd_(std::move(out)), out_(kGreeting.begin(), kGreeting.end()) {
-  make_nonblocking(in_fd_.get());
-  make_nonblocking(write_fd());
-}
+    : StreamChannel(std::make_unique<PlainStream>(std::move(in), std::move(out))) {}
 
 StreamChannel::StreamChannel(Fd socket) : StreamChannel(std::move(socket), Fd()) {}
 
@@ -49,10 +80,10 @@ void StreamChannel::stage() {
 void StreamChannel::flush() {
   while (backlog_bytes() > 0) {
     if (written_ == out_.size()) stage();
-    const ssize_t wrote = ::write(write_fd(), out_.data() + written_, out_.size() - written_);
-    if (wrote < 0 && (errno == EAGAIN || errno == EINTR)) return;
+    const std::optional<std::size_t> wrote = stream_->write(ByteView(out_).subspan(written_));
+    if (wrote == 0U) return;
     // If the peer is gone, the reading side says so, after the peer's last words.
-    written_ = wrote < 0 ? out_.size() : written_ + static_cast<std::size_t>(wrote);
+    written_ = wrote ? written_ + *wrote : out_.size();
   }
 }
 
@@ -61,10 +92,10 @@ bool StreamChannel::read_more() {
   if (parsed_ > 0) std::memmove(in_.data(), in_.data() + parsed_, filled_ - parsed_);
   filled_ -= std::exchange(parsed_, 0);
   if (in_.size() < filled_ + kIoBytes) in_.resize(filled_ + kIoBytes);
-  const ssize_t got = ::read(in_fd_.get(), in_.data() + filled_, kIoBytes);
-  if (got > 0) filled_ += static_cast<std::size_t>(got);
-  ended_ = got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
-  return got > 0;
+  const std::optional<std::size_t> got = stream_->read(ByteSpan(in_).subspan(filled_, kIoBytes));
+  filled_ += got.value_or(0);
+  ended_ = !got;
+  return got > 0U;
 }
 
 bool StreamChannel::find_greeting() {
@@ -96,10 +127,7 @@ std::optional<Frame> StreamChannel::receive() {
   return std::nullopt;
 }
 
-void StreamChannel::watch(PollSet& set) const {
-  if (!ended_) set.add(in_fd_.get());
-  if (backlog_bytes() > 0) set.add(write_fd(), POLLOUT);
-}
+void StreamChannel::watch(PollSet& set) const { stream_->watch(set, !ended_, backlog_bytes() > 0); }
 
 std::string StreamChannel::noise() const {
   constexpr std::size_t kShownBytes = 60;

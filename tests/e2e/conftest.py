@@ -16,14 +16,16 @@ def programs(build):
     """Copies, where an ordinary user can reach them."""
     with tempfile.TemporaryDirectory(prefix="rdcp-bin-") as name:
         shutil.copytree(Path(__file__).with_name("helpers"), name, dirs_exist_ok=True)
-        shutil.copy(build / "rdcp", name)
+        for program in ("rdcp", "rdcpd"):
+            shutil.copy(build / program, name)
         subprocess.run(["chmod", "-R", "a+rX", name], check=True)
         yield Path(name)
 
 
 @pytest.fixture(autouse=True)
 def scratch(programs, monkeypatch):
-    for variable in ("RDCP_PATH", "RDCP_TRANSPORT", "RDCP_ENCRYPT", "SSH_CONNECTION", "NO_COLOR"):
+    defaults = ("RDCP_PATH", "RDCP_TRANSPORT", "RDCP_ENCRYPT", "RDCP_KEY_FILE")
+    for variable in (*defaults, "SSH_CONNECTION", "NO_COLOR"):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}:/usr/sbin")
     monkeypatch.setenv("RDCP_RSH", "shell")

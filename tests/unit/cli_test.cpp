@@ -1,4 +1,5 @@
 #include "rdcp/base/text.hpp"
+#include "rdcp/base/values.hpp"
 #include "rdcp/cli/command.hpp"
 #include "support/testing.hpp"
 

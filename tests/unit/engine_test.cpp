@@ -1,8 +1,8 @@
 #include <latch>
 
-#include "engine/lanes/throttle.hpp"
 #include "rdcp/base/mapping.hpp"
 #include "rdcp/engine/file_pool.hpp"
+#include "rdcp/engine/throttle.hpp"
 #include "support/testing.hpp"
 
 namespace rdcp::testing {
@@ -39,7 +39,7 @@ TEST(FilePool, WidensUntilBlockedCallsRunTogether) {
 
 TEST(Throttle, KeepsOneScheduleAndSavesLittleFromAPause) {
   using namespace std::chrono_literals;
-  engine::Throttle throttle(1000);
+  engine::Schedule throttle(1000);
   const Time start = Clock::now();
   EXPECT_EQ(throttle.book(500, start), start + 500ms);
   EXPECT_EQ(throttle.book(500, start), start + 1s);

@@ -3,11 +3,19 @@
 
 #include <cstdint>
 #include <string>
+#include "rdcp/base/fd.hpp"
 
 namespace rdcp {
 
-// Raises the soft limits on descriptors and locked memory to the hard ones.
-void raise_limits();
+// What a program does first. It makes up for closed standard streams and inherited signal settings,
+// and raises the soft limits on descriptors and locked memory to the hard ones.
+void prepare_process();
+
+// Blocks the signals, and returns a descriptor that is readable while one is pending. Call it
+// before there are threads, which inherit the mask.
+Fd catch_signals(const std::vector<int>& signals);
+// The next from that descriptor, or 0.
+int take_signal(int fd);
 
 unsigned usable_cores();
 std::uint64_t unused_descriptors();

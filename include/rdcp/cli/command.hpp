@@ -27,7 +27,7 @@ struct Display {
 
 // One command line, understood.
 struct Command {
-  enum class Task : std::uint8_t { copy, serve, help, version };
+  enum class Task : std::uint8_t { copy, list_exports, serve, help, version };
   Task task = Task::copy;
 
   Location source;  // where all the sources are; its path matters only with --files-from
@@ -45,6 +45,7 @@ struct Command {
   Display display;
   std::vector<std::string> shell{"ssh"};
   std::string program = "rdcp";
+  std::string key_file;  // empty for the default
   std::uint32_t timeout_seconds = 120;
   std::vector<Error> notices;  // of options that this copy has no use for
 
@@ -59,9 +60,5 @@ Command parse_command(const std::vector<std::string>& arguments);
 void read_file_list(const std::string& path, Command& command);
 
 std::string help_text();
-
-// A number with one of rsync's suffixes: K, M, G, T, P and KiB are powers of 1024; KB of 1000.
-// "+1" or "-1" may follow.
-std::uint64_t parse_size(const std::string& text);
 
 }  // namespace rdcp::cli

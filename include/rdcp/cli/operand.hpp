@@ -1,17 +1,25 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
 namespace rdcp::cli {
 
-// `path`, `[user@]host:path` or `[user@][address]:path`.
+// `path`, `[user@]host:path`, `[user@][address]:path` or `rdcp://host[:port]/export/path`.
 struct Location {
   std::string user;
   std::string host;  // empty if it is local
   std::string path;
+  std::uint16_t port = 0;   // rdcpd's; 0 unless it is reached that way
+  std::string export_name;  // empty where the exports are to be listed
 
   bool remote() const { return !host.empty(); }
+  bool by_daemon() const { return port != 0; }
+  bool shares_end_with(const Location& other) const {
+    return user == other.user && host == other.host && port == other.port &&
+           export_name == other.export_name;
+  }
 };
 
 // Throws a usage error.

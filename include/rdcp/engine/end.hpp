@@ -2,7 +2,10 @@
 
 #include <functional>
 
+#include "rdcp/config/site.hpp"
+#include "rdcp/engine/throttle.hpp"
 #include "rdcp/wire/channel.hpp"
+#include "rdcp/wire/session.hpp"
 
 namespace rdcp::engine {
 
@@ -10,13 +13,38 @@ namespace rdcp::engine {
 class Shortcut;
 std::shared_ptr<Shortcut> make_shortcut();
 
+// How a transfer went, as one end saw it.
+struct Outcome {
+  std::optional<bool> sends;  // empty if no job came
+  std::uint64_t files = 0;    // regular files whose data was stored, or asked for
+  std::uint64_t bytes = 0;    // on the lanes
+  std::optional<wire::Transport> transport;
+  bool finished = false;
+  std::optional<Error> error;  // what ended it; or if it finished, the first that cost a file
+};
+
+// What an end is told by the program that runs it, and no Controller can change.
+struct Terms {
+  config::Site site;
+  Schedule* shared_rate = nullptr;
+  std::string reached_at;              // the address on which the channel came in, if known
+  std::shared_ptr<Shortcut> shortcut;  // only in a local copy
+  std::function<void(const wire::Job&)> check_job;  // throws to refuse it
+
+  int stop_fd = -1;
+  std::function<Error()> why_stopped;
+  std::function<void(const Outcome&)> on_closing;
+};
+
+// Cleaning up takes a moment, unless a thread is stuck in a file system.
+constexpr unsigned kCleanUpSeconds = 10;
+
 // Is one end of one transfer, sender or receiver as the Controller says. Failures go to the
 // Controller. It returns when the Controller closes the channel or falls silent, or `stop_fd`
-// (-1 for none) becomes readable.
+// becomes readable.
 //
 // Before it returns it calls `on_closing`, then joins its threads and removes its partial files. A
 // thread that is stuck in a file system makes that last for ever, so the caller must bound it.
-void serve(wire::Channel& channel, int stop_fd, const std::function<void()>& on_closing,
-           std::shared_ptr<Shortcut> shortcut = nullptr);
+void serve(wire::Channel& channel, const Terms& terms);
 
 }  // namespace rdcp::engine

@@ -42,6 +42,7 @@ class Examiner : Pinned {
   transfer::Finding enter(Node node, const Stat& status,
                           const std::optional<wire::Attributes>& attributes);
   transfer::Finding make_directory(Node node, mode_t mode);
+  transfer::Finding make_top(const std::string& path, const wire::Begin& begin);
   void make_path(const std::string& path);
   void find_bases(transfer::Prepared& prepared) const;
 

@@ -7,7 +7,7 @@
 
 namespace rdcp::fs {
 
-// ~ and ~user.
+// ~ and ~user, except in an export.
 std::string expand_home(const std::string& path);
 
 // Those, and wildcards. A pattern that matches nothing stands for itself.

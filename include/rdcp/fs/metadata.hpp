@@ -31,12 +31,17 @@ inline bool same_inode(const Stat& a, const Stat& b) {
   return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+// In an export nothing is made set-ID, as that would let the host's other users act as its user.
+mode_t allowed_mode(mode_t mode, wire::Kind kind);
+
 // An open file, or a name in an open directory.
 struct Node {
   int fd = -1;
   const char* name = nullptr;
   bool follow = false;
 };
+
+std::string path_of_descriptor(int fd);
 
 // Extended attributes by name, ACLs among them. One without a value is to be removed.
 using Extended = std::map<std::string, std::optional<std::string>>;
@@ -50,6 +55,7 @@ struct Settings {
   Extended extended;
   bool mode_is_restored = false;  // it is right now, but the chown will clear its set-ID bits
 
+  bool empty() const { return !uid && !gid && !mode && !mtime && extended.empty(); }
   wire::Differences differences() const;
 };
 

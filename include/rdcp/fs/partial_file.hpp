@@ -44,7 +44,8 @@ class PartialFile : Pinned {
   std::string path() const { return full_path(*file_.directory, file_.entry.name); }
 
  private:
-  void open_in_place(mode_t mode);
+  // False if the old file must be replaced after all.
+  bool open_in_place(mode_t mode);
   void set_length(std::uint64_t length);
   bool take_over(const std::string& leftover);
 

@@ -29,8 +29,8 @@ class Launched : Pinned {
   virtual bool await_exit(Time deadline) = 0;
 };
 
-// On a thread of this process. The shortcut is null unless the other end is one too.
-std::unique_ptr<Launched> launch_here(std::shared_ptr<engine::Shortcut> shortcut);
+// On a thread of this process.
+std::unique_ptr<Launched> launch_here(engine::Terms terms);
 
 struct Login {
   std::vector<std::string> shell;  // ssh, and its options
@@ -40,5 +40,8 @@ struct Login {
 };
 
 std::unique_ptr<Launched> launch_by_ssh(const Login& login);
+
+// At the far end of such a login: the address on which it came in. Empty if that is not known.
+std::string address_reached_by_ssh();
 
 }  // namespace rdcp::launch

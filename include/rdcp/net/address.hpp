@@ -19,6 +19,10 @@ class Address {
   std::uint16_t port() const;
   Address with_port(std::uint16_t port) const;
 
+  bool operator==(const Address& other) const {
+    return bytes() == other.bytes() && port() == other.port();
+  }
+
   int family() const { return storage_.any.sa_family; }
   bool is_loopback() const;
   bool is_link_local() const;

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "rdcp/base/mailbox.hpp"
+#include "rdcp/config/site.hpp"
 #include "rdcp/net/connection.hpp"
 
 namespace rdcp::net {
@@ -26,6 +27,8 @@ struct Negotiation {
   bool sends = false;
   wire::Meeting meeting;
   wire::LaneOptions options;
+  config::Site site;
+  std::string reached_at;  // the address on which the control channel came in, if known
   crypto::Key secret{};
   std::function<void(wire::Frame)> send;
   // The peer's messages. An empty one cancels the negotiation, which then throws.

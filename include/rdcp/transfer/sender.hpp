@@ -62,6 +62,7 @@ class Sender : Pinned {
 
   // Known by the time of the first listing.
   const wire::Identity& destination() const { return destination_; }
+  std::uint64_t files_wanted() const { return files_wanted_; }
   bool finished() const { return stage_ == Stage::finished; }
 
  private:
@@ -127,6 +128,7 @@ class Sender : Pinned {
   std::size_t packs_ = 0;
   std::uint64_t pack_bytes_ = 0;
   std::size_t streams_ = 0;
+  std::uint64_t files_wanted_ = 0;
 };
 
 }  // namespace rdcp::transfer

@@ -54,6 +54,7 @@ struct SourceFile {
   std::uint64_t size = 0;  // differs from the stamp's where stat lies, as in procfs
   Stamp stamp;
   bool regular = true;
+  bool wanted = false;
 };
 
 struct SourceRange {

@@ -6,6 +6,7 @@
 
 #include "rdcp/base/fd.hpp"
 #include "rdcp/wire/frame.hpp"
+#include "rdcp/wire/stream.hpp"
 
 namespace rdcp::wire {
 
@@ -27,11 +28,12 @@ class Channel : Pinned {
   virtual void watch(PollSet& set) const = 0;
 };
 
-// A Channel over a byte stream: ssh's pipes, or a socket pair within the process. Each side starts
-// with a greeting, and whatever comes before it, such as a login script's output, is passed over.
-// A frame is its body's length (32 bits, little-endian), its type and its body.
+// A Channel over a byte stream: ssh's pipes, TLS, or a socket pair within the process. Each side
+// starts with a greeting, and whatever comes before it, such as a login script's output, is passed
+// over. A frame is its body's length (32 bits, little-endian), its type and its body.
 class StreamChannel final : public Channel {
  public:
+  explicit StreamChannel(std::unique_ptr<Stream> stream);
   StreamChannel(Fd in, Fd out);
   explicit StreamChannel(Fd socket);
 
@@ -50,16 +52,15 @@ class StreamChannel final : public Channel {
   bool find_greeting();
   std::optional<Frame> parse();
   void stage();
-  int write_fd() const { return out_fd_ ? out_fd_.get() : in_fd_.get(); }
 
-  Fd in_fd_;
+  std::unique_ptr<Stream> stream_;
+
   Bytes in_;
   std::size_t parsed_ = 0;
   std::size_t filled_ = 0;
   bool greeted_ = false;
   bool ended_ = false;
 
-  Fd out_fd_;
   std::deque<Frame> urgent_;
   std::deque<Frame> tunnel_;
   std::size_t backlog_bytes_ = 0;

@@ -19,6 +19,10 @@ enum class Type : std::uint8_t {
   failure = 8,
   done = 9,
 
+  // daemon.hpp.
+  open = 16,
+  exports = 17,
+
   // From here on between the ends; the Controller passes them on unread. First files.hpp.
   begin = 32,
   ready = 33,

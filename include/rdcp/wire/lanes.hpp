@@ -57,8 +57,13 @@ struct Survey {
   std::uint64_t lockable_bytes = 0;
   std::string network;     // equal at both ends if they share a network namespace
   std::string reached_at;  // the address on which the control channel came in, if known
+  // These two are the host's site's, and bind the plan whatever the job says.
+  std::uint32_t max_lanes = kMaxLanes;
+  bool requires_encryption = false;
 
-  void fields(auto& io) { io(ports, no_rdma, cores, lockable_bytes, network, reached_at); }
+  void fields(auto& io) {
+    io(ports, no_rdma, cores, lockable_bytes, network, reached_at, max_lanes, requires_encryption);
+  }
 };
 
 // Both ends work out the same list of paths from the surveys. This gives the port that listens on

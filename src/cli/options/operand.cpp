@@ -3,13 +3,16 @@
 #include <utility>
 
 #include "rdcp/base/error.hpp"
+#include "rdcp/net/endpoint.hpp"
+#include "rdcp/wire/daemon.hpp"
 
 namespace rdcp::cli {
 namespace {
 
 constexpr auto kNone = std::string::npos;
+constexpr std::string_view kScheme = "rdcp://";
 
-Error refusal(const std::string& operand, const char* cause) {
+Error refusal(const std::string& operand, const std::string& cause) {
   return Error(Status::usage, "cannot use the operand").on(operand).because(cause);
 }
 
@@ -27,15 +30,48 @@ void check_names(const std::string& operand, const Location& location) {
   }
 }
 
+// Nothing in it is percent-encoded.
+Location parse_daemon_location(const std::string& operand, std::string_view rest) {
+  const auto take_part = [&] {
+    std::string part(rest.substr(0, rest.find('/')));
+    rest.remove_prefix(std::min(rest.find_first_not_of('/', part.size()), rest.size()));
+    return part;
+  };
+  const std::string authority = take_part();
+  if (authority.find('@') != kNone) {
+    throw refusal(operand, "rdcpd takes no user name").hint("the key decides who you are");
+  }
+  net::Endpoint daemon;
+  try {
+    daemon = net::Endpoint::parse(authority, wire::kDaemonPort);
+  } catch (const Error& error) {
+    throw refusal(operand, error.cause);
+  }
+  if (daemon.port == 0) throw refusal(operand, "its port is 0");
+  // With an unset variable for the export, a directory's name would be taken for it.
+  if (operand.find(authority + "//") == kScheme.size()) {
+    throw refusal(operand, "its export is empty").hint("is a shell variable unset?");
+  }
+  Location location{.host = daemon.host, .port = daemon.port, .export_name = take_part()};
+  location.path = rest.empty() ? "." : rest;
+  check_names(operand, location);
+  return location;
+}
+
+Error no_rsync_daemon(const std::string& operand) {
+  return refusal(operand, "rsync's daemon is not supported")
+      .hint("use rdcp://host/export/path for rdcpd, or host:path for ssh");
+}
+
 }  // namespace
 
 Location parse_location(const std::string& operand) {
   if (operand.empty())
     throw Error(Status::usage, "an operand is empty").hint("is a shell variable unset?");
-  if (operand.starts_with("rdcp://") || operand.starts_with("rsync://")) {
-    throw refusal(operand, "daemons are not supported")
-        .hint("use host:path, which goes through ssh");
+  if (operand.starts_with(kScheme)) {
+    return parse_daemon_location(operand, std::string_view(operand).substr(kScheme.size()));
   }
+  if (operand.starts_with("rsync://")) throw no_rsync_daemon(operand);
   std::size_t colon = operand.find(':');
   if (colon == kNone || operand.find('/') < colon) return {.path = operand};
 
@@ -51,10 +87,7 @@ Location parse_location(const std::string& operand) {
   }
   location.path = operand.substr(colon + 1);
   check_names(operand, location);
-  if (location.path.starts_with(':')) {
-    throw refusal(operand, "daemons are not supported")
-        .hint("use host:path, which goes through ssh");
-  }
+  if (location.path.starts_with(':')) throw no_rsync_daemon(operand);
   if (location.path.empty()) location.path = ".";
   return location;
 }

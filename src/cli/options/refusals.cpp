@@ -30,7 +30,9 @@ const std::map<std::string_view, std::string_view>& unsupported() {
     add({"--copy-dirlinks", "-k", "--copy-unsafe-links"}, "-L follows all links");
     add({"--force"}, "--delete lets a file replace a directory");
     add({"--contimeout"}, "use --timeout");
-    add({"--port"}, "for ssh's port, use -e 'ssh -p PORT'");
+    add({"--port"}, "use rdcp://host:PORT/, or for ssh -e 'ssh -p PORT'");
+    add({"--password-file"}, "use --key-file");
+    add({"--daemon"}, "run rdcpd");
     add({"--preallocate"}, "large files are preallocated without it");
     add({"--no-whole-file", "--no-W", "--block-size", "-B", "--fuzzy", "-y"},
         "changed files are always sent whole");
@@ -76,10 +78,8 @@ const std::map<std::string_view, std::string_view>& unsupported() {
          "--only-write-batch",
          "--read-batch",
          "--protocol",
-         "--password-file",
          "--early-input",
          "--no-motd",
-         "--daemon",
          "--debug",
          "--stderr",
          "--msgs2stderr",

@@ -98,11 +98,17 @@ OptionGroup connecting() {
     if (text.empty() || text.starts_with('-')) throw bad_value("it must be a command");
     draft.program = text;
   };
+  const auto set_key_file = [](Draft& draft, Value text) {
+    if (text.empty()) throw bad_value("it must be a file");
+    draft.key_file = text;
+  };
   return {
       "Connecting",
       {{'e', "rsh", "COMMAND", "the remote shell (default: ssh)",
         [](Draft& draft, Value text) { draft.shell = split_command(text); }, "RDCP_RSH"},
        {0, "rdcp-path", "COMMAND", "the program on the remote host", set_program, "RDCP_PATH"},
+       {0, "key-file", "FILE", "the key for rdcpd (default: ~/.config/rdcp/key)", set_key_file,
+        "RDCP_KEY_FILE"},
        {'4', "ipv4", "", "use only IPv4", [](Draft& draft, Value) { draft.lanes.ip_version = 4; }},
        {'6', "ipv6", "", "use only IPv6", [](Draft& draft, Value) { draft.lanes.ip_version = 6; }},
        {0, "timeout", "SECONDS", "give up without progress (default: 120; 0 is never)",
@@ -118,12 +124,7 @@ void set_chunk_size(Draft& draft, Value text) {
   draft.lanes.chunk_bytes = static_cast<std::uint32_t>(bytes);
 }
 
-void set_bandwidth(Draft& draft, Value text) {
-  const bool bare = !text.empty() && text.find_first_not_of("0123456789.") == std::string::npos;
-  const std::uint64_t rate = parse_size(bare ? text + 'K' : text);
-  if (rate > 0 && rate < 512) throw bad_value("it must be 0, or at least 512 bytes a second");
-  draft.lanes.bytes_per_second = rate;
-}
+void set_bandwidth(Draft& draft, Value text) { draft.lanes.bytes_per_second = parse_rate(text); }
 
 OptionGroup moving_data() {
   using namespace wire;

@@ -28,8 +28,9 @@ void take_sources(Draft& draft, std::span<const std::string> sources) {
     // As in rsync, ":path" is on the same host as the first source.
     const bool same_host = draft.source.remote() && operand.starts_with(':');
     Location source = parse_location(same_host ? "host" + operand : operand);
-    if (!same_host && (source.host != draft.source.host || source.user != draft.source.user)) {
-      throw bad_operand(operand, "all sources must be on one host");
+    if (!same_host && !source.shares_end_with(draft.source)) {
+      throw bad_operand(operand, draft.source.by_daemon() ? "all sources must be in one export"
+                                                          : "all sources must be on one host");
     }
     if (sources.size() > 1 && (operand == "-" || draft.from_stdin || draft.to_stdout)) {
       throw bad_operand("-", "a pipe carries one file").hint("for a file of that name, write ./-");
@@ -62,7 +63,27 @@ void settle_file_list(Draft& draft) {
   if (list.host != ":") return;
   const Location& remote = draft.source.remote() ? draft.source : draft.destination;
   if (!remote.remote()) throw bad_operand(':' + list.path, "neither end of the copy is remote");
-  list = {remote.user, remote.host, list.path};
+  const std::string path = std::exchange(list, remote).path;
+  list.path = path;
+}
+
+void settle_daemons(Draft& draft) {
+  const Location list = draft.files_from.value_or(Location{});
+  bool used = false;
+  for (const Location* end :
+       std::array<const Location*, 3>{&draft.source, &draft.destination, &list}) {
+    used = used || end->by_daemon();
+    if (!end->by_daemon() || !end->export_name.empty()) continue;
+    if (end != &draft.source || !draft.display.listing) {
+      throw bad_operand("rdcp://" + end->host + '/', "it names no export")
+          .hint("given alone, it lists them");
+    }
+    draft.task = Command::Task::list_exports;
+  }
+  if (!used && draft.has("key-file")) {
+    draft.notices.push_back(
+        Error(Status::ok, "ignoring --key-file").because("no operand starts with rdcp://"));
+  }
 }
 
 void check_copy(const Draft& draft) {
@@ -168,6 +189,7 @@ void settle(Draft& draft, const std::vector<std::string>& operands) {
     copy.verify = copy.manifest = copy.hard_links = false;
     copy.deletion = wire::Deletion::none;
   }
+  settle_daemons(draft);
   check_copy(draft);
   if (draft.from_stdin || draft.to_stdout) check_pipe(draft);
   read_patterns(draft);

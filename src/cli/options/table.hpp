@@ -4,6 +4,7 @@
 #include <functional>
 #include <string_view>
 
+#include "rdcp/base/values.hpp"
 #include "rdcp/cli/command.hpp"
 
 namespace rdcp::cli {
@@ -55,11 +56,6 @@ const std::vector<OptionGroup>& option_groups();
 // rsync's options about the meaning of a copy, and the rest.
 std::vector<OptionGroup> copy_options();
 std::vector<OptionGroup> running_options();
-
-Error bad_value(std::string cause);
-std::int64_t parse_number(Value text, std::int64_t least, std::int64_t most);
-// In seconds: "30", "30s", "5m", "2h", "1d" or "1w".
-std::uint64_t parse_duration(Value text);
 
 // Checks that the options go together, and works out what follows from them.
 void settle(Draft& draft, const std::vector<std::string>& operands);

@@ -96,6 +96,13 @@ class JsonView final : public View {
     log_->problem(host, problem);
   }
 
+  void offer(const wire::Exports::Export& offered) override {
+    emit({{"event", "export"},
+          {"name", offered.name},
+          {"writable", offered.writable},
+          {"comment", text_or_null(offered.comment)}});
+  }
+
   void shell_message(const std::string& line) override { log_->shell_message(line); }
 
   void progress(const State& state) override {

@@ -29,15 +29,15 @@ const char* transport_text(const State& state) {
   if (state.local) return "local";
   return state.transport() == Transport::rdma  ? "RDMA"
          : state.transport() == Transport::tcp ? "TCP"
-                                               : "ssh";
+                                               : state.tunnel_name();
 }
 
 std::string route_text(const State& state) {
   if (state.local) return "locally";
   if (state.transport() == Transport::tunnel) {
-    return state.lanes && state.lanes->small_job
-               ? "through ssh (too little to need lanes), encrypted"
-               : "through ssh, encrypted";
+    const bool small = state.lanes && state.lanes->small_job;
+    return fmt::format("through {}{}, encrypted", state.tunnel_name(),
+                       small ? " (too little to need lanes)" : "");
   }
   const std::vector<wire::LinkInfo>& links = state.lanes->links;
   const std::string device = links.empty() ? "" : printable(links.front().device);

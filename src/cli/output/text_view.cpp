@@ -57,6 +57,13 @@ class TextView final : public View {
     print(STDERR_FILENO, fmt::format("{} {}\n", name, printable(text)));
   }
 
+  void offer(const wire::Exports::Export& offered) override {
+    std::string line =
+        fmt::format("{:15} {}", offered.name, offered.writable ? "read-write" : "read-only");
+    if (!offered.comment.empty()) line = fmt::format("{:26}  {}", line, offered.comment);
+    print(out_, printable(line) + '\n');
+  }
+
   void shell_message(const std::string& line) override {
     print(STDERR_FILENO, printable(line) + '\n');
   }

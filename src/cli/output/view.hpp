@@ -4,6 +4,7 @@
 
 #include "printer.hpp"
 #include "rdcp/cli/command.hpp"
+#include "rdcp/wire/daemon.hpp"
 #include "rdcp/wire/session.hpp"
 
 namespace rdcp::cli {
@@ -12,6 +13,7 @@ namespace rdcp::cli {
 struct State {
   double seconds = 0;
   bool local = false;
+  bool by_daemon = false;
   wire::Heartbeat sender;
   wire::Heartbeat receiver;
   std::optional<wire::LanesUp> lanes;  // as the sender has them; none if nothing had to be sent
@@ -32,7 +34,8 @@ struct State {
   }
   std::string_view transport_name() const { return local ? "local" : name_of(transport()); }
   wire::Seal seal() const { return lanes ? lanes->plan.seal : wire::Seal::xxh128; }
-  // The tunnel is encrypted by ssh.
+  // What encrypts the tunnel.
+  const char* tunnel_name() const { return by_daemon ? "TLS" : "ssh"; }
   bool encrypted() const {
     return !local && (seal() == wire::Seal::aes_gcm || transport() == wire::Transport::tunnel);
   }
@@ -52,6 +55,7 @@ class View : Pinned {
   virtual void change(const wire::Change& change) = 0;
   // `host` is empty for this one. A problem with Status::ok is a warning.
   virtual void problem(const std::string& host, const Error& problem) = 0;
+  virtual void offer(const wire::Exports::Export& offered) = 0;
   virtual void shell_message(const std::string& line) = 0;
   // Called several times a second.
   virtual void progress(const State& state) = 0;

@@ -5,7 +5,7 @@
 namespace rdcp::engine {
 
 bool Lane::has_turn(Throttle& throttle, std::uint64_t bytes) {
-  if (!throttle.limits()) return true;
+  if (!turn_ && !throttle.limits()) return true;
   const Time now = Clock::now();
   if (!turn_) turn_ = throttle.book(bytes, now);
   if (now < *turn_) return false;

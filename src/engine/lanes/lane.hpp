@@ -5,9 +5,9 @@
 #include <thread>
 
 #include "rdcp/engine/end.hpp"
+#include "rdcp/engine/throttle.hpp"
 #include "rdcp/fs/disk_queue.hpp"
 #include "rdcp/net/negotiation.hpp"
-#include "throttle.hpp"
 
 namespace rdcp::engine {
 
@@ -48,7 +48,7 @@ class Lane : Pinned {
   const Doorbell& bell() const { return bell_; }
 
  protected:
-  // True once --bwlimit lets these bytes go. Until then call it again for the same bytes, and
+  // True once the throttle lets these bytes go. Until then call it again for the same bytes, and
   // watch_turn() before sleeping.
   bool has_turn(Throttle& throttle, std::uint64_t bytes);
   // False if the lane is not waiting for its turn.

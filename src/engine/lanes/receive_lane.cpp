@@ -18,6 +18,7 @@ ReceiveLane::ReceiveLane(LaneKit kit, Arrivals& arrivals)
     : arrivals_(arrivals),
       plan_(kit.plan),
       notify_(std::move(kit.notify)),
+      throttle_(*kit.throttle),
       opener_(kit.link.key, kit.plan.seal),
       link_(std::move(kit.link.receiver)),
       spare_count_(spares_for(plan_)),
@@ -35,7 +36,7 @@ bool ReceiveLane::step() {
 }
 
 void ReceiveLane::watch(PollSet& set) {
-  if (can_take_chunk()) link_->watch(set);
+  if (!watch_turn(set) && can_take_chunk()) link_->watch(set);
   disk_->watch(set);
 }
 
@@ -44,25 +45,38 @@ bool ReceiveLane::can_take_chunk() const {
   return plan_.seal != wire::Seal::aes_gcm || !link_->remotely_writable() || !free_spares_.empty();
 }
 
-bool ReceiveLane::take_chunk() {
-  const std::optional<Chunk> chunk = can_take_chunk() ? link_->receive() : std::nullopt;
-  if (!chunk) return false;
-  const std::optional<crypto::Opener::Header> opened = opener_.open_header(chunk->header);
+bool ReceiveLane::receive_chunk() {
+  chunk_ = can_take_chunk() ? link_->receive() : std::nullopt;
+  if (!chunk_) return false;
+  const std::optional<crypto::Opener::Header> opened = opener_.open_header(chunk_->header);
   if (!opened) {
     throw Error(Status::protocol, "a chunk arrived corrupted")
         .because("its header fails its checksum")
         .hint("run the same command again; if this recurs, check the network");
   }
-  wire::decode_header(opened->body, chunk->payload.size(), header_);
+  wire::decode_header(opened->body, chunk_->payload.size(), header_);
+  seal_ = opened->payload;
+  return true;
+}
+
+// To hold a chunk back withholds its credit, which slows even a sender that knows of no limit.
+bool ReceiveLane::take_chunk() {
+  if (!chunk_ && !receive_chunk()) return false;
+  const std::uint64_t bytes =
+      header_.holds == Holds::window_part
+          ? std::min<std::uint64_t>(header_.extents.front().range.length, plan_.window_bytes)
+          : chunk_->payload.size();
+  if (!has_turn(throttle_, bytes)) return false;
+  const std::optional<Chunk> chunk = std::exchange(chunk_, std::nullopt);
 
   OpenWindow& window = windows_.at(header_.window);
   std::optional<net::WindowAnswer> answer;
   switch (header_.holds) {
     case Holds::part:
-      take_part(*chunk, opened->payload);
+      take_part(*chunk, seal_);
       return true;
     case Holds::pack:
-      take_pack(*chunk, opened->payload);
+      take_pack(*chunk, seal_);
       break;
     case Holds::hole:
       take_hole();
@@ -71,7 +85,7 @@ bool ReceiveLane::take_chunk() {
       answer = {header_.window, open_window(window)};
       break;
     case Holds::window_part:
-      note_window_part(window, opened->payload);
+      note_window_part(window, seal_);
       break;
     case Holds::window_close:
       close_window(window);

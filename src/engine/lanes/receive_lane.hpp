@@ -40,6 +40,7 @@ class ReceiveLane final : public Lane {
   };
 
   bool can_take_chunk() const;
+  bool receive_chunk();
   bool take_chunk();
   void take_pack(const Chunk& chunk, const crypto::PayloadSeal& seal);
   void take_part(const Chunk& chunk, const crypto::PayloadSeal& seal);
@@ -57,6 +58,7 @@ class ReceiveLane final : public Lane {
   Arrivals& arrivals_;
   wire::LanePlan plan_;
   std::function<void(Error)> notify_;
+  Throttle& throttle_;
   crypto::Opener opener_;
 
   // The destructor closes the link first. Then writes are reaped, and windows are deregistered,
@@ -71,7 +73,11 @@ class ReceiveLane final : public Lane {
   std::vector<std::uint32_t> free_spares_;
   std::uint32_t slots_held_ = 0;
   fs::WriteBack write_back_;
+
+  // The chunk that is waiting for its turn, if any.
+  std::optional<Chunk> chunk_;
   wire::ChunkHeader header_;
+  crypto::PayloadSeal seal_;
 };
 
 }  // namespace rdcp::engine

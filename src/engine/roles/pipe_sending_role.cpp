@@ -5,6 +5,7 @@
 #include "../lanes/send_lane.hpp"
 #include "rdcp/crypto/sha256.hpp"
 #include "rdcp/fs/expand.hpp"
+#include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/receiver.hpp"
 #include "rdcp/wire/pipe.hpp"
 #include "role.hpp"
@@ -58,7 +59,7 @@ class PipeSendingRole final : public Role {
   }
 
   bool finished() const override { return finished_; }
-  wire::FileTally tally() override { return {}; }
+  wire::FileTally tally() override { return {.copied = finished_ ? 1U : 0U}; }
 
  private:
   void resend(Range range) {
@@ -96,8 +97,14 @@ class PipeSendingRole final : public Role {
     }
     place_ = transfer::make_place(nullptr, paths.front());
     context_.pool.working_on(place_, {});
-    file_ = Fd(::open(place_->name.c_str(), O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
-    if (!file_) throw system_error(Status::partial, "cannot open").on(place_->name);
+    file_ = fs::open_path(place_->name, O_RDONLY | O_NOCTTY | O_NONBLOCK);
+    if (!file_) throw fs::path_error(Status::partial, "cannot open").on(place_->name);
+    const mode_t mode = fs::look_up(fd(), "").value_or(fs::Stat{}).st_mode;
+    if (fs::is_confined() && !S_ISREG(mode) && !S_ISDIR(mode)) {
+      throw Error(Status::partial, "cannot stream")
+          .on(place_->name)
+          .because("rdcpd reads only regular files");
+    }
   }
 
   Bytes read(std::size_t most) {

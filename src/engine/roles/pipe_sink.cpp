@@ -5,6 +5,7 @@
 
 #include "rdcp/fs/digest.hpp"
 #include "rdcp/fs/expand.hpp"
+#include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/chmod.hpp"
 #include "rdcp/transfer/request.hpp"
 
@@ -45,13 +46,18 @@ void PipeSink::open() {
 void PipeSink::describe(const std::string& path) {
   context_.pool.working_on(transfer::make_place(nullptr, path), {});
   fs::Stat old{};
-  const bool exists = ::stat(path.c_str(), &old) == 0;
+  const bool exists = fs::stat_path(path, old);
   const transfer::Operand operand(path);
   if (operand.names.empty() || (exists && S_ISDIR(old.st_mode))) {
     throw Error(Status::selection, "cannot write standard input to")
         .on(path)
         .because(EISDIR)
         .hint("name the file");
+  }
+  if (exists && !S_ISREG(old.st_mode) && fs::is_confined()) {
+    throw Error(Status::selection, "cannot write standard input to")
+        .on(path)
+        .because("rdcpd writes only to regular files");
   }
   const transfer::Prepared prepared =
       destination_.examiner().prepare(path, {wire::Begin::Shape::one_file});

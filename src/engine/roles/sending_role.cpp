@@ -43,7 +43,7 @@ class SendingRole final : public Role, transfer::Sender::Actions {
 
   void advance() override { sender_->advance(); }
   bool finished() const override { return sender_->finished(); }
-  wire::FileTally tally() override { return {}; }
+  wire::FileTally tally() override { return {.copied = sender_->files_wanted()}; }
 
  private:
   // A list of files can be long, and on a slow file system, so it is looked for in parallel.

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "rdcp/fs/partial_file.hpp"
+#include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::fs {
@@ -20,14 +21,21 @@ bool links_to(Node link, const std::string& target) {
   return length == static_cast<ssize_t>(target.size()) && current.starts_with(target);
 }
 
-std::optional<Stat> follow(Node link) {
+bool leads_to_device(Node node) {
   Stat status{};
-  return ::fstatat(link.fd, link.name, &status, 0) == 0 ? std::optional(status) : std::nullopt;
+  return !is_confined() && ::fstatat(node.fd, node.name, &status, 0) == 0 &&
+         (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode));
 }
 
-bool leads_to_device(Node node) {
-  const std::optional<Stat> status = follow(node);
-  return status && (S_ISCHR(status->st_mode) || S_ISBLK(status->st_mode));
+// False if it must be replaced instead. In an export the file is held while it is checked, so that
+// no other can take its name in between.
+bool apply_in_place(const Settings& settings, Node node) {
+  if (!is_confined()) return apply(settings, node), true;
+  const OpenNode held(Fd(::openat(node.fd, node.name, O_PATH | O_NOFOLLOW | O_CLOEXEC)));
+  const std::optional<Stat> status = look_up(held.node().fd, held.node().name, true);
+  if (!status || !may_change_in_place(*status)) return false;
+  apply(settings, held.node());
+  return true;
 }
 
 // Something outside the copy, which it is no error to lack.
@@ -57,10 +65,24 @@ struct Examiner::Spot {
   DirectoryFd directory;  // null where nothing will be done in it
   Node node;
   std::optional<Stat> old;
+  std::unique_ptr<Followed> followed;  // with -K
 
+  void follow_if_to_directory();
   bool holds(Kind kind) const { return old && kind_of(*old) == kind; }
   bool holds_its_kind() const { return holds(entry.kind); }
 };
+
+void Examiner::Spot::follow_if_to_directory() {
+  try {
+    followed = std::make_unique<Followed>(node.fd, *page.directory, entry.name);
+    const Node far = followed->node();
+    const std::optional<Stat> target = look_up(far.fd, far.name, far.follow);
+    if (!target || !S_ISDIR(target->st_mode)) return;
+    node = far;
+    old = target;
+  } catch (const Error&) {  // it is replaced, like a link to anything else
+  }
+}
 
 Examiner::Spot Examiner::spot_of(const transfer::Examination& page,
                                  const transfer::Incoming& item) {
@@ -71,9 +93,7 @@ Examiner::Spot Examiner::spot_of(const transfer::Examination& page,
   spot.node = {spot.directory->get(), item.entry.name.c_str()};
   if (!page.empty) spot.old = look_up(spot.node.fd, spot.node.name);
   if (options_.keep_dirlinks && item.entry.kind == Kind::directory && spot.holds(Kind::link)) {
-    const std::optional<Stat> target = follow(spot.node);
-    spot.node.follow = target && S_ISDIR(target->st_mode);
-    if (spot.node.follow) spot.old = target;
+    spot.follow_if_to_directory();
   }
   return spot;
 }
@@ -187,8 +207,7 @@ Finding Examiner::examine_content(const Spot& spot) {
                                                *spot.old, spot.node);
     finding.differences = missing.differences();
     finding.outcome = finding.differences == 0 ? Outcome::unchanged : Outcome::attributes;
-    if (!options_.dry_run) apply(missing, spot.node);
-    return finding;
+    if (options_.dry_run || missing.empty() || apply_in_place(missing, spot.node)) return finding;
   }
 
   if (spot.holds_its_kind()) {
@@ -280,7 +299,7 @@ void Examiner::make_special(const Spot& spot) {
     Settings wanted = metadata_.settings_for(entry.attributes, entry.kind);
     const bool had_mode = spot.old && !spot.holds(Kind::link) && !spot.holds(Kind::directory);
     if (!wanted.mode && had_mode && entry.kind != Kind::link)
-      wanted.mode = spot.old->st_mode & ALLPERMS;
+      wanted.mode = allowed_mode(spot.old->st_mode & ALLPERMS, entry.kind);
     Settings settings =
         metadata_.lacking(wanted, look_up(made.fd, made.name).value_or(Stat{}), made);
     settings.mtime = wanted.mtime;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
+#include "rdcp/fs/reach.hpp"
 
 namespace rdcp::fs {
 namespace {
@@ -52,7 +53,9 @@ PartialFile::PartialFile(DirectoryFd directory, transfer::Incoming file, Metadat
     return;
   }
   settings_ = metadata.settings_for(file_.entry.attributes, wire::Kind::file);
-  if (!settings_.mode) settings_.mode = file_.prior.mode;
+  if (!settings_.mode && file_.prior.mode) {
+    settings_.mode = allowed_mode(*file_.prior.mode, wire::Kind::file);
+  }
   // With no mode to set later, the umask or a default ACL must have its say now. Otherwise the file
   // is private until it has its owner.
   const mode_t mode =
@@ -60,10 +63,7 @@ PartialFile::PartialFile(DirectoryFd directory, transfer::Incoming file, Metadat
   if (file_.prior.old_directory) {
     leftovers_ = hidden.leftovers_of(directory_->get(), {file_.directory, name});
   }
-  if (metadata.options().inplace) {
-    open_in_place(mode);
-    return;
-  }
+  if (metadata.options().inplace && open_in_place(mode)) return;
   std::string hidden_name = hidden.of(name);
   const auto create = [&] {
     fd_ = Fd(::openat(directory_->get(), hidden_name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
@@ -82,9 +82,10 @@ PartialFile::~PartialFile() {
 }
 
 // It is not emptied first, as it may be the source itself.
-void PartialFile::open_in_place(mode_t mode) {
+bool PartialFile::open_in_place(mode_t mode) {
   const char* name = file_.entry.name.c_str();
   const std::optional<Stat> old = look_up(directory(), name);
+  if (old && !may_change_in_place(*old)) return false;
   holds_old_data_ = old && S_ISREG(old->st_mode);
   if (old && !holds_old_data_ && ::unlinkat(directory(), name, 0) != 0) {
     throw system_error(Status::partial, "cannot replace");
@@ -103,6 +104,10 @@ void PartialFile::open_in_place(mode_t mode) {
     if (fd_) apply({.mode = old->st_mode & ALLPERMS}, {fd()});
   }
   if (!fd_ || ::fcntl(fd(), F_SETFL, 0) != 0) throw system_error(Status::partial, "cannot open");
+  if (is_confined() && !may_change_in_place(look_up(fd(), "").value_or(Stat{}))) {
+    throw Error(Status::partial, "cannot write").because("another file has just taken its name");
+  }
+  return true;
 }
 
 Zeros PartialFile::zeros() const {

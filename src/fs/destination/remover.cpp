@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::fs {
@@ -32,9 +33,9 @@ class Remover::Writable : Pinned {
 
  private:
   void set(mode_t mode) {
-    if (!place_->parent) return apply({.mode = mode}, {AT_FDCWD, place_->name.c_str(), true});
-    apply({.mode = mode},
-          {directories_.open(place_->parent)->get(), place_->name.c_str(), place_->follow});
+    // Not as ".", which needs the very permission that may be missing.
+    const OpenNode directory(Fd(::dup(directories_.open(place_)->get())));
+    apply({.mode = mode}, directory.node());
   }
 
   DirectoryCache& directories_;

@@ -5,6 +5,7 @@
 
 #include "rdcp/fs/examiner.hpp"
 #include "rdcp/fs/expand.hpp"
+#include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/request.hpp"
 
 namespace rdcp::fs {
@@ -14,8 +15,14 @@ using Outcome = transfer::Finding::Outcome;
 using Shape = wire::Begin::Shape;
 
 bool is_directory(const std::string& path) {
-  std::error_code missing;
-  return std::filesystem::is_directory(path, missing);
+  Stat status{};
+  return stat_path(path, status) && S_ISDIR(status.st_mode);
+}
+
+Fd open_directory(const std::string& path, const char* for_what) {
+  Fd fd = open_path(path, O_PATH | O_DIRECTORY);
+  if (!fd) throw path_error(Status::storage, for_what);
+  return fd;
 }
 
 std::string without_trailing_slashes(std::string path) {
@@ -28,7 +35,7 @@ std::string without_trailing_slashes(std::string path) {
 transfer::Prepared Examiner::survey(const std::string& path, const wire::Begin& begin) {
   remover_.spare(begin.sources);
   transfer::Prepared prepared{transfer::make_place(nullptr, path)};
-  prepared.identity = identity_of(AT_FDCWD, (path + "/.").c_str());
+  prepared.identity = identity_of(open_path(path + "/.", O_PATH).get(), "");
   if (!is_directory(path)) prepared.finding.outcome = Outcome::left;
   return prepared;
 }
@@ -43,9 +50,9 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
   }
   if (std::optional<Error> notice = metadata_.resolve_chown()) prepared.notices.push_back(*notice);
   Stat status{};
-  const bool exists = ::stat(path.c_str(), &status) == 0;
+  const bool exists = stat_path(path, status);
   if (!exists && errno != ENOENT) {
-    throw system_error(Status::selection, "cannot examine destination").on(path);
+    throw path_error(Status::selection, "cannot examine destination").on(path);
   }
 
   try {
@@ -64,11 +71,7 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
       if (options_.dry_run && !parent_is_pretended && !is_directory(parent)) {
         throw Error(Status::storage, "cannot create directory").because(ENOENT);
       }
-      prepared.finding =
-          make_directory({AT_FDCWD, bare.c_str()},
-                         begin.top && !options_.mkpath ? begin.top->mode : mode_t{ACCESSPERMS});
-      if (begin.top) settle_inheritance({AT_FDCWD, bare.c_str()}, *begin.top);
-      if (options_.syncs() && !options_.dry_run) sync_directory(AT_FDCWD, parent.c_str());
+      prepared.finding = make_top(bare, begin);
     } else {
       prepared.top = transfer::make_place(nullptr, operand.directory);
       prepared.rename = operand.names.front();
@@ -90,21 +93,39 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
   return prepared;
 }
 
+transfer::Finding Examiner::make_top(const std::string& path, const wire::Begin& begin) {
+  const transfer::Operand operand(path);
+  const std::string name = operand.names.empty() ? "." : operand.names.front();
+  const Fd parent =
+      options_.dry_run ? Fd() : open_directory(operand.directory, "cannot create directory");
+  const Node node{parent.get(), name.c_str()};
+  transfer::Finding finding =
+      make_directory(node, begin.top && !options_.mkpath ? begin.top->mode : mode_t{ACCESSPERMS});
+  if (begin.top) settle_inheritance(node, *begin.top);
+  if (options_.syncs() && !options_.dry_run) sync_directory(parent.get());
+  return finding;
+}
+
 void Examiner::make_path(const std::string& path) {
-  std::filesystem::path made;
+  constexpr const char* kOperation = "cannot create the directories above";
+  std::filesystem::path made = ".";
   for (const std::filesystem::path& name : std::filesystem::path(path)) {
-    made /= name;
-    if (is_directory(made)) continue;
-    if (::mkdir(made.c_str(), ACCESSPERMS) != 0 && errno != EEXIST) {
-      throw system_error(Status::storage, "cannot create the directories above");
+    const std::filesystem::path above = std::exchange(made, made / name);
+    if (name.empty() || is_directory(made)) continue;
+    const Fd parent = open_directory(above, kOperation);
+    if (::mkdirat(parent.get(), name.c_str(), ACCESSPERMS) != 0 && errno != EEXIST) {
+      throw system_error(Status::storage, kOperation);
     }
-    if (options_.syncs()) sync_directory(AT_FDCWD, (made / "..").c_str());
+    if (options_.syncs()) sync_directory(parent.get());
   }
 }
 
 void Examiner::find_bases(transfer::Prepared& prepared) const {
   for (const std::string& given : options_.link_dest) {
-    std::filesystem::path path = std::filesystem::path(prepared.top->name) / expand_home(given);
+    std::filesystem::path path = expand_home(given);
+    // As with rsync's daemon, an absolute path starts at the export.
+    path = is_confined() && path.is_absolute() ? "." / path.relative_path()
+                                               : prepared.top->name / path;
     // In a dry run ".." must lead out of a destination that is not there.
     if (options_.dry_run && !is_directory(prepared.top->name)) path = path.lexically_normal();
     if (is_directory(path)) {

@@ -1,22 +1,42 @@
 #include "rdcp/fs/expand.hpp"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <glob.h>
 
 #include "rdcp/base/fd.hpp"
-#include "rdcp/fs/metadata.hpp"
+#include "rdcp/fs/reach.hpp"
 
 namespace rdcp::fs {
 namespace {
 
 bool exists(const std::string& path) {
   Stat status{};
-  return ::lstat(path.c_str(), &status) == 0;
+  return stat_path(path, status, false);
+}
+
+// So that a pattern reaches no further than a path.
+glob_t glob_within_reach() {
+  glob_t search{};
+  search.gl_opendir = [](const char* path) -> void* {
+    Fd fd = open_path(path, O_RDONLY | O_DIRECTORY);
+    DIR* stream = fd ? ::fdopendir(fd.get()) : nullptr;
+    if (stream != nullptr) fd.release();
+    return stream;
+  };
+  search.gl_readdir = [](void* stream) { return ::readdir(static_cast<DIR*>(stream)); };
+  search.gl_closedir = [](void* stream) { (void)::closedir(static_cast<DIR*>(stream)); };
+  search.gl_stat = [](const char* path, Stat* out) { return stat_path(path, *out) ? 0 : -1; };
+  search.gl_lstat = [](const char* path, Stat* out) {
+    return stat_path(path, *out, false) ? 0 : -1;
+  };
+  return search;
 }
 
 }  // namespace
 
 std::string expand_home(const std::string& path) {
-  if (!path.starts_with('~') || exists(path)) return path;
+  if (!path.starts_with('~') || is_confined() || exists(path)) return path;
   const std::size_t slash = std::min(path.find('/'), path.size());
   const std::string home = home_directory(path.substr(1, slash - 1));
   return home.empty() ? path : home + path.substr(slash);
@@ -26,10 +46,10 @@ std::vector<std::string> expand_pattern(const std::string& path) {
   const std::string pattern = expand_home(path);
   if (pattern.find_first_of("*?[\\") == std::string::npos || exists(pattern)) return {pattern};
 
-  glob_t storage{};
+  glob_t storage = glob_within_reach();
   const Handle<glob_t, globfree> matches(&storage);
   std::vector<std::string> paths;
-  if (::glob(pattern.c_str(), 0, nullptr, matches.get()) == 0) {
+  if (::glob(pattern.c_str(), GLOB_ALTDIRFUNC, nullptr, matches.get()) == 0) {
     const bool wants_dots = pattern.ends_with("/.") || pattern.ends_with("/..");
     for (const char* match : std::span(matches->gl_pathv, matches->gl_pathc)) {
       // Nobody who writes .* means the directory and its parent.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "listing.hpp"
+#include "rdcp/fs/reach.hpp"
 #include "rdcp/fs/walker.hpp"
 
 namespace rdcp::fs {
@@ -62,16 +63,23 @@ Walker::Source Walker::look_for(std::string path) {
   const std::string full = under_base(path);
   Source source{std::move(path)};
   progress_(transfer::make_place(nullptr, full), {});
+  // The command line refuses this with -R, but a wildcard may match it, and a peer may not care.
+  if (const auto names = transfer::Operand(source.path, options_.relative).names;
+      std::count(names.begin(), names.end(), "..") > 0) {
+    source.problem = Error(Status::partial, "cannot copy")
+                         .on(full)
+                         .because("with -R its \"..\" would lead out of the destination");
+    return source;
+  }
   // With the dot, a directory that cannot be entered fails here, before its mode is passed on.
   const std::string probe = full.ends_with('/') ? full + '.' : full;
   Stat status{};
-  if (::fstatat(AT_FDCWD, probe.c_str(), &status, options_.copy_links ? 0 : AT_SYMLINK_NOFOLLOW) !=
-      0) {
-    const Error error = system_error(Status::partial, "cannot find source").on(full);
+  if (!stat_path(probe, status, options_.copy_links)) {
+    const Error error = path_error(Status::partial, "cannot find source").on(full);
     // As in rsync, the directory that it is in must be there.
     const std::string holder = transfer::Operand(source.path, options_.relative).directory;
     if (error.number != ENOENT || !options_.ignore_missing_args ||
-        ::faccessat(AT_FDCWD, under_base(holder).c_str(), F_OK, AT_EACCESS) != 0) {
+        !stat_path(under_base(holder), status)) {
       source.problem = error;
     }
     return source;
@@ -87,8 +95,8 @@ Walker::Start Walker::start(const std::vector<Source>& sources) {
   Places places;
   Listing::Recipe top;
   std::shared_ptr<Selection> selection;
-  if (base_ && ::faccessat(AT_FDCWD, (*base_ + "/.").c_str(), F_OK, AT_EACCESS) != 0) {
-    throw system_error(Status::selection, "cannot enter the source directory").on(*base_);
+  if (base_ && !open_path(*base_ + "/.", O_PATH)) {
+    throw path_error(Status::selection, "cannot enter the source directory").on(*base_);
   }
 
   std::size_t order = 0;
@@ -102,7 +110,7 @@ Walker::Start Walker::start(const std::vector<Source>& sources) {
     if (source.directory && options_.deletion != wire::Deletion::none &&
         start.begin.sources.size() < kMostSourceIdentities) {
       start.begin.sources.push_back(
-          identity_of(AT_FDCWD, (under_base(source.path) + "/.").c_str()));
+          identity_of(open_path(under_base(source.path) + "/.", O_PATH).get(), ""));
     }
     if (!operand.names.empty() && (!operand.names_top || start.begin.top)) continue;
     const transfer::PlacePtr& place = places[operand.directory];

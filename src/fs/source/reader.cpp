@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "rdcp/fs/digest.hpp"
+#include "rdcp/fs/reach.hpp"
 
 namespace rdcp::fs {
 namespace {
@@ -49,13 +50,17 @@ std::size_t true_size(int fd) {
 }  // namespace
 
 Fd Reader::open_file(const SourceFile& file, int directory) {
-  const int flags =
-      O_RDONLY | O_NOCTTY | O_CLOEXEC | (metadata_.options().copy_links ? 0 : O_NOFOLLOW);
+  const auto open = [&](int flags) {
+    flags |= O_RDONLY | O_NOCTTY | O_CLOEXEC;
+    return metadata_.options().copy_links
+               ? open_following(directory, *file.directory, file.name, flags)
+               : Fd(::openat(directory, file.name.c_str(), flags | O_NOFOLLOW));
+  };
   // O_NONBLOCK, in case a FIFO has taken the file's place. A regular file refuses it only while a
   // lease on it is being broken.
-  Fd fd(::openat(directory, file.name.c_str(), flags | O_NONBLOCK));
-  if (!fd && errno == EWOULDBLOCK) fd = Fd(::openat(directory, file.name.c_str(), flags));
-  if (!fd) throw system_error(Status::partial, "cannot open");
+  Fd fd = open(O_NONBLOCK);
+  if (!fd && errno == EWOULDBLOCK) fd = open(0);
+  if (!fd) throw path_error(Status::partial, "cannot open");
   return fd;
 }
 
@@ -150,8 +155,12 @@ void Reader::remove(const SourceFile& file, const std::string& marker) {
   if (!marker.empty() && look_up(directory->get(), marker.c_str())) {
     throw Error(Status::partial, "not removing").because("the source and its copy are one file");
   }
-  const std::optional<Stat> status =
-      look_up(directory->get(), file.name.c_str(), metadata_.options().copy_links);
+  Node node{directory->get(), file.name.c_str()};
+  std::optional<Followed> followed;
+  if (metadata_.options().copy_links) {
+    node = followed.emplace(node.fd, *file.directory, file.name).node();
+  }
+  const std::optional<Stat> status = look_up(node.fd, node.name, node.follow);
   if (!status) return;
   if (stamp_of(*status) != file.stamp) {
     throw Error(Status::partial, "not removing").because("it has changed since it was copied");

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "listing.hpp"
+#include "rdcp/fs/reach.hpp"
 
 namespace rdcp::fs {
 namespace {
@@ -34,7 +35,8 @@ Stat status_of(Node node) {
 void refuse_destination(const Mention& mention, const Stat& status, Node node,
                         const wire::Identity& destination) {
   if (status.st_ino != destination.inode) return;
-  const wire::Identity identity = identity_of(node.fd, (std::string(node.name) + "/.").c_str());
+  const wire::Identity identity =
+      identity_of(node.fd, (std::string(node.name) + (node.follow ? "/." : "")).c_str());
   if (!same_identity(identity, destination)) return;
   const bool certain = identity.kernel == destination.kernel;
   // To leave out a directory that the user named, or on a suspicion, is to fail.
@@ -122,10 +124,13 @@ void Walker::look_at(const Mention& mention, const wire::Identity& destination,
   if (excluded_as_file && excluded(true)) return;
 
   const DirectoryFd holder = directories_.open(mention.holder);
-  const Node node{holder->get(), name.c_str(),
-                  options_.copy_links || mention.role >= Role::named_with_slash};
+  Node node{holder->get(), name.c_str()};
+  std::optional<Followed> followed;
   Stat status{};
   try {
+    if (options_.copy_links || mention.role >= Role::named_with_slash) {
+      node = followed.emplace(holder->get(), *mention.holder, name).node();
+    }
     status = status_of(node);
   } catch (const Error&) {
     if (excluded_as_file || excluded(true)) return;  // as in rsync, it has the benefit of the doubt

@@ -6,7 +6,10 @@ using wire::Transport;
 
 Conversation::Conversation(const Negotiation& given)
     : given_(given), own_(survey(allows(Transport::rdma))) {
-  if (!given.meeting.listens) own_.reached_at.clear();  // that is the user's own login
+  if (given.meeting.listens) own_.reached_at = given.reached_at;
+  own_.requires_encryption = given.site.require_encryption;
+  own_.max_lanes = given.site.max_lanes;
+  own_.cores = std::min(own_.cores, own_.max_lanes);  // for a peer that knows nothing of the cap
   if (const std::uint32_t version = given.options.ip_version; version != 0) {
     const auto is_other = [&](const std::string& address) {
       return (address.find(':') != std::string::npos) != (version == 6);

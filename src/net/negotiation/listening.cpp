@@ -1,6 +1,10 @@
 // The listening end: opens a door on each path, lets in whoever holds the secret, and keeps the
 // connections that the other end chooses.
+#include <fmt/core.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <thread>
 
 #include "conversation.hpp"
 
@@ -46,14 +50,37 @@ class Doorman {
     wire::Offer offer;
     for (const Path& path : conversation_.paths()) {
       try {
-        const auto listen = path.transport == Transport::rdma ? listen_rdma : listen_tcp;
-        doors_.push_back({path.transport, listen(path.listen, conversation_.given().secret)});
+        doors_.push_back({path.transport, listen(path)});
         offer.doors.push_back({doors_.back().listener->port(), {}});
       } catch (const Error& error) {
         offer.doors.push_back({0, error.message()});
       }
     }
     conversation_.say(offer);
+  }
+
+  // Transfers start at different places in the range. Each holds its port only until its lanes are
+  // up, so a range that is full is worth a short wait.
+  std::unique_ptr<Listener> listen(const Path& path) const {
+    using namespace std::chrono_literals;
+    const auto listen_on = path.transport == Transport::rdma ? listen_rdma : listen_tcp;
+    const config::PortRange range = conversation_.given().site.ports;
+    const unsigned count = range.high - range.low + 1U;
+    const auto first = static_cast<unsigned>(::getpid());
+    const Time deadline = Clock::now() + (range.low == 0 ? 0s : 3s);
+    for (unsigned tried = 0;;) {
+      try {
+        const auto port = static_cast<std::uint16_t>(range.low + (first + tried) % count);
+        return listen_on(path.listen.with_port(port), conversation_.given().secret);
+      } catch (const Error& error) {
+        if (error.number != EADDRINUSE || range.low == 0) throw;
+      }
+      if (++tried % count != 0) continue;
+      if (Clock::now() > deadline) break;
+      std::this_thread::sleep_for(20ms);
+    }
+    throw Error(Status::network, fmt::format("has no free port from {} to {}, its port_range",
+                                             range.low, range.high));
   }
 
   void admit() {
@@ -99,6 +126,7 @@ class Doorman {
 
     wire::Verdict verdict;
     try {
+      check_site_allows(choice.plan);
       std::vector<Guest> chosen;
       for (const std::uint32_t number : choice.connections) chosen.push_back(take(number, choice));
       // The others of this kind hold locked memory that the chosen need.
@@ -113,6 +141,18 @@ class Doorman {
     conversation_.say(verdict);
     if (verdict.refusal) return std::nullopt;
     return lanes;
+  }
+
+  // Only a release that reads no such rule in a Survey proposes what it forbids.
+  void check_site_allows(const wire::LanePlan& plan) const {
+    const config::Site& site = conversation_.given().site;
+    if (site.require_encryption && plan.transport != Transport::tunnel &&
+        plan.seal != wire::Seal::aes_gcm) {
+      throw Error(Status::network, "requires --encrypt=always");
+    }
+    if (plan.lanes > site.max_lanes) {
+      throw Error(Status::network, fmt::format("allows no more than --lanes={}", site.max_lanes));
+    }
   }
 
   Guest take(std::uint32_t number, const wire::Choice& choice) {

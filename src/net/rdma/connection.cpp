@@ -179,7 +179,7 @@ class RdmaListener final : public Listener {
 
 std::unique_ptr<Listener> listen_rdma(const Address& address, const crypto::Key& secret) {
   // On iWARP the port must be free for TCP as well, which rdma_cm does not know when it picks one.
-  for (int tries_left = 8;; --tries_left) {
+  for (int tries_left = address.port() == 0 ? 8 : 0;; --tries_left) {
     try {
       return std::make_unique<rdma::RdmaListener>(address, secret);
     } catch (const Error& error) {

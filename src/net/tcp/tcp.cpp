@@ -1,24 +1,15 @@
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "rdcp/net/connection.hpp"
+#include "rdcp/net/socket.hpp"
 
 namespace rdcp::net {
 namespace {
 
-Fd open_socket(const Address& address) {
-  Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!socket) throw system_error(Status::network, "cannot create a socket");
-  return socket;
-}
-
 class TcpConnection final : public Connection {
  public:
   TcpConnection(Fd socket, const Handshake& handshake)
-      : Connection(handshake), socket_(std::move(socket)) {
-    const int on = 1;  // a chunk is written whole, so its tail has nothing to wait for
-    (void)::setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  }
+      : Connection(handshake), socket_(std::move(socket)) {}
 
   void advance() override {
     while (speaking_ || !handshake_.done()) {
@@ -63,19 +54,12 @@ class TcpConnection final : public Connection {
 class TcpListener final : public Listener {
  public:
   TcpListener(const Address& address, const crypto::Key& secret)
-      : socket_(open_socket(address)), bound_(address), secret_(secret) {
-    socklen_t size = bound_.size();
-    if (::bind(socket_.get(), address.get(), address.size()) != 0 ||
-        ::listen(socket_.get(), SOMAXCONN) != 0 ||
-        ::getsockname(socket_.get(), bound_.get(), &size) != 0) {
-      throw system_error(Status::network, "cannot listen");
-    }
-  }
+      : socket_(listening_socket(address)), secret_(secret) {}
 
-  std::uint16_t port() const override { return bound_.port(); }
+  std::uint16_t port() const override { return local_address(socket_.get()).port(); }
 
   std::unique_ptr<Connection> accept() override {
-    Fd socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    Fd socket = accept_socket(socket_.get());
     if (!socket) return nullptr;
     return std::make_unique<TcpConnection>(std::move(socket), Handshake::listener(secret_));
   }
@@ -84,7 +68,6 @@ class TcpListener final : public Listener {
 
  private:
   Fd socket_;
-  Address bound_;
   crypto::Key secret_;
 };
 
@@ -95,11 +78,7 @@ std::unique_ptr<Listener> listen_tcp(const Address& address, const crypto::Key& 
 }
 
 std::unique_ptr<Connection> connect_tcp(const Address& to, const Handshake& handshake) {
-  Fd socket = open_socket(to);
-  if (::connect(socket.get(), to.get(), to.size()) != 0 && errno != EINPROGRESS) {
-    throw system_error(Status::network, "cannot connect");
-  }
-  return std::make_unique<TcpConnection>(std::move(socket), handshake);
+  return std::make_unique<TcpConnection>(connecting_socket(to), handshake);
 }
 
 }  // namespace rdcp::net

@@ -1,12 +1,14 @@
-// Numbers, sizes and durations.
+#include "rdcp/base/values.hpp"
+
 #include <fmt/core.h>
 
 #include <charconv>
 #include <cmath>
 
-#include "table.hpp"
+#include <array>
+#include <optional>
 
-namespace rdcp::cli {
+namespace rdcp {
 namespace {
 
 // A number that is not negative, and what follows it, in lower case.
@@ -25,7 +27,7 @@ std::optional<std::pair<double, std::string>> split_quantity(std::string_view te
 
 Error bad_value(std::string cause) { return Error(Status::usage, "").because(std::move(cause)); }
 
-std::int64_t parse_number(Value text, std::int64_t least, std::int64_t most) {
+std::int64_t parse_number(const std::string& text, std::int64_t least, std::int64_t most) {
   std::int64_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc() || end != text.data() + text.size() || value < least || value > most) {
@@ -52,7 +54,14 @@ std::uint64_t parse_size(const std::string& text) {
   throw bad_value("it must be a size, such as 512K or 1.5M");
 }
 
-std::uint64_t parse_duration(Value text) {
+std::uint64_t parse_rate(const std::string& text) {
+  const bool bare = !text.empty() && text.find_first_not_of("0123456789.") == std::string::npos;
+  const std::uint64_t rate = parse_size(bare ? text + 'K' : text);
+  if (rate > 0 && rate < 512) throw bad_value("it must be 0, or at least 512 bytes a second");
+  return rate;
+}
+
+std::uint64_t parse_duration(const std::string& text) {
   constexpr std::array<std::pair<std::string_view, double>, 6> kUnits{
       {{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86'400}, {"w", 604'800}}};
   const auto quantity = split_quantity(text);
@@ -64,4 +73,4 @@ std::uint64_t parse_duration(Value text) {
   throw bad_value("it must be a duration, such as 30s, 5m, 2h or 1d");
 }
 
-}  // namespace rdcp::cli
+}  // namespace rdcp

@@ -1,0 +1,27 @@
+// Numbers, sizes and durations, as options and configuration files give them. What is wrong with
+// one is thrown as a bad_value().
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "rdcp/base/error.hpp"
+
+namespace rdcp {
+
+// A usage error with only a cause. Whoever catches it says where the value was.
+Error bad_value(std::string cause);
+
+std::int64_t parse_number(const std::string& text, std::int64_t least, std::int64_t most);
+
+// A number with one of rsync's suffixes: K, M, G, T, P and KiB are powers of 1024; KB of 1000.
+// "+1" or "-1" may follow.
+std::uint64_t parse_size(const std::string& text);
+
+// Bytes a second: a size, or a bare number of KiB. 0 stands for no limit.
+std::uint64_t parse_rate(const std::string& text);
+
+// In seconds: "30", "30s", "5m", "2h", "1d" or "1w".
+std::uint64_t parse_duration(const std::string& text);
+
+}  // namespace rdcp

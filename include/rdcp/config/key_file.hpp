@@ -1,0 +1,17 @@
+// The key that a client shares with rdcpd: 64 hexadecimal digits, in a file that only its owner may
+// read.
+#pragma once
+
+#include <string>
+
+#include "rdcp/crypto/keys.hpp"
+
+namespace rdcp::config {
+
+// Its errors have Status::start, and never show any of the file's content.
+crypto::Key read_key_file(const std::string& path);
+
+// Makes the directories above it too, and replaces nothing.
+void create_key_file(const std::string& path);
+
+}  // namespace rdcp::config

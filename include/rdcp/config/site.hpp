@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "rdcp/wire/options.hpp"
+
+namespace rdcp::config {
+
+class Table;
+
+// Whatever the prefix of the installation, so that a user's own build heeds it too.
+inline constexpr const char* kSiteFile = "/etc/rdcp/rdcp.toml";
+
+// Both ends included. With 0 the kernel chooses.
+struct PortRange {
+  std::uint16_t low = 0;
+  std::uint16_t high = 0;
+};
+
+// What an administrator asks of every end that runs on a host.
+struct Site {
+  PortRange ports;
+  std::uint32_t max_lanes = wire::kMaxLanes;
+  std::uint32_t max_metadata_threads = wire::kMaxMetadataThreads;
+  bool require_encryption = false;
+};
+
+// The defaults, if there is no such file.
+Site read_site_file();
+
+// For a file that has settings of its own beside these. What it leaves out stays as it is.
+std::vector<std::string_view> site_setting_names();
+void read_site_settings(const Table& table, Site& site);
+
+}  // namespace rdcp::config

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "rdcp/base/error.hpp"
+
+namespace rdcp::config {
+
+// One table of a TOML file. Every mistake is thrown as a usage error that names the file, the line
+// and the setting.
+class Table {
+ public:
+  using Name = std::string_view;
+
+  static Table read(const std::string& path);
+
+  // A misspelt setting must not pass for an absent one.
+  void allow_only(const std::vector<Name>& names) const;
+
+  std::optional<bool> flag(Name name) const;
+  std::optional<std::uint32_t> count(Name name, std::uint32_t least, std::uint32_t most) const;
+  std::optional<std::string> text(Name name) const;
+  // For a size or a range, which may be a bare number too.
+  std::optional<std::string> text_or_number(Name name) const;
+  // Takes a list of strings, or one alone. An Error from `take` becomes a mistake on its line.
+  void each_text(Name name, const std::function<void(const std::string&)>& take) const;
+  // Those headed [name.X], with each X.
+  std::vector<std::pair<std::string, Table>> tables(Name name) const;
+
+  bool has(Name name) const;
+  // On the setting's line, or on the table's first if the setting is absent or has no name.
+  Error mistake(Name name, const std::string& cause) const;
+  // Makes such a mistake of any Error from `step`.
+  void blame(Name name, const std::function<void()>& step) const;
+
+ private:
+  struct Node;
+
+  explicit Table(std::shared_ptr<const Node> node) : node_(std::move(node)) {}
+
+  std::shared_ptr<const Node> node_;
+};
+
+}  // namespace rdcp::config

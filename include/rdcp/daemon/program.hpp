@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace rdcp::daemon {
+
+// The whole of rdcpd. Takes the arguments after the program's name, and returns the exit status.
+int run_program(const std::vector<std::string>& arguments);
+
+}  // namespace rdcp::daemon

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "rdcp/crypto/keys.hpp"
+#include "rdcp/wire/stream.hpp"
+
+struct ssl_st;
+
+namespace rdcp::launch {
+
+// What a key is called in the handshake, in clear. It gives nothing of the key away.
+std::string key_identity(const crypto::Key& key);
+
+// TLS 1.3 with a pre-shared key and an ephemeral key exchange. There are no certificates and no
+// resumption, so the key is the only way in, for both sides.
+class TlsStream final : public wire::Stream {
+ public:
+  // Null if no key has that identity. It is called only from shake_hands().
+  using FindKey = std::function<const crypto::Key*(const std::string& identity)>;
+
+  TlsStream(Fd socket, const crypto::Key& key);  // the client
+  TlsStream(Fd socket, FindKey find_key);        // the server
+
+  // Takes the handshake as far as it will go, and returns true once it is done. Its errors have
+  // only a cause, and Status::start if the key was the trouble.
+  bool shake_hands();
+  void watch_handshake(PollSet& set) const { watch(set, !must_write_, false); }
+  // At the server: empty until a known key is named, and proven only when the handshake is done.
+  const std::string& identity() const { return identity_; }
+  // The peer has sent something.
+  bool heard() const;
+  int socket() const { return socket_.get(); }
+
+  std::optional<std::size_t> read(ByteSpan into) override;
+  std::optional<std::size_t> write(ByteView bytes) override;
+  void watch(PollSet& set, bool reading, bool writing) const override;
+
+ private:
+  struct Callbacks;
+
+  TlsStream(Fd socket, FindKey find_key, std::string identity, bool server);
+  // After a call that did not succeed: whether it may be made again.
+  bool may_retry(int result);
+
+  Fd socket_;
+  FindKey find_key_;
+  std::string identity_;
+  std::unique_ptr<ssl_st, void (*)(ssl_st*)> ssl_;
+  bool must_write_ = false;  // even to read
+  std::uint64_t written_under_key_ = 0;
+};
+
+}  // namespace rdcp::launch

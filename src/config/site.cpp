@@ -1,0 +1,50 @@
+#include "rdcp/config/site.hpp"
+
+#include <sys/stat.h>
+
+#include "rdcp/base/values.hpp"
+#include "rdcp/config/table.hpp"
+
+namespace rdcp::config {
+namespace {
+
+PortRange parse_port_range(const std::string& text) {
+  // No end runs with the right to use the ports below.
+  constexpr std::int64_t kFirstOrdinaryPort = 1024;
+  const std::size_t dash = text.find('-');
+  try {
+    const std::int64_t low = parse_number(text.substr(0, dash), kFirstOrdinaryPort, UINT16_MAX);
+    const std::int64_t high = parse_number(text.substr(dash + 1), low, UINT16_MAX);
+    return {static_cast<std::uint16_t>(low), static_cast<std::uint16_t>(high)};
+  } catch (const Error&) {
+    throw bad_value("it must be \"LOW-HIGH\", within 1024 to 65535");
+  }
+}
+
+}  // namespace
+
+std::vector<std::string_view> site_setting_names() {
+  return {"port_range", "max_lanes", "max_metadata_threads", "require_encryption"};
+}
+
+void read_site_settings(const Table& table, Site& site) {
+  if (const std::optional<std::string> range = table.text_or_number("port_range")) {
+    table.blame("port_range", [&] { site.ports = parse_port_range(*range); });
+  }
+  site.max_lanes = table.count("max_lanes", 1, wire::kMaxLanes).value_or(site.max_lanes);
+  site.max_metadata_threads = table.count("max_metadata_threads", 1, wire::kMaxMetadataThreads)
+                                  .value_or(site.max_metadata_threads);
+  site.require_encryption = table.flag("require_encryption").value_or(site.require_encryption);
+}
+
+Site read_site_file() {
+  Site site;
+  struct stat status {};
+  if (::lstat(kSiteFile, &status) != 0 && errno == ENOENT) return site;
+  const Table table = Table::read(kSiteFile);
+  table.allow_only(site_setting_names());
+  read_site_settings(table, site);
+  return site;
+}
+
+}  // namespace rdcp::config

@@ -1,0 +1,28 @@
+// What a key may do. These are pure functions of the settings.
+#pragma once
+
+#include "rdcp/wire/daemon.hpp"
+#include "rdcp/wire/session.hpp"
+#include "settings.hpp"
+
+namespace rdcp::daemon {
+
+// All that a connection's process is allowed.
+struct Grant {
+  std::string key;
+  std::string export_name;
+  std::string path;  // with %u still in it
+  std::string user;  // empty for the daemon's own
+  bool writes = false;
+
+  bool operator==(const Grant&) const = default;
+};
+
+// These throw the refusal that the client is sent.
+const Key& key_of(const Settings& settings, const std::string& identity);
+Grant grant_for(const Settings& settings, const Key& key, const wire::Open& open);
+void check_job(const Grant& grant, const wire::Job& job);
+
+wire::Exports exports_for(const Settings& settings, const Key& key);
+
+}  // namespace rdcp::daemon

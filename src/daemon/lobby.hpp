@@ -1,0 +1,71 @@
+#pragma once
+
+#include <list>
+
+#include "rdcp/launch/tls.hpp"
+#include "rdcp/net/address.hpp"
+#include "rdcp/wire/channel.hpp"
+#include "rdcp/wire/daemon.hpp"
+
+namespace rdcp::daemon {
+
+// A client that has proved a key, and said what it wants.
+struct Caller {
+  std::unique_ptr<wire::StreamChannel> channel;
+  int socket = -1;  // the channel owns it
+  net::Address peer;
+  std::string identity;
+  wire::Open open;
+};
+
+// The listening sockets, and every connection that has no process. One costs a descriptor and a
+// handshake's memory, for a limited time. When there are too many, strangers make way.
+class Lobby : Pinned {
+ public:
+  explicit Lobby(launch::TlsStream::FindKey find_key);
+
+  // With no addresses, every address's default port. Sockets that are still wanted stay open. If it
+  // throws, nothing has changed.
+  void listen_on(const std::vector<net::Address>& addresses);
+  // Stops listening, and hangs up on all.
+  void close();
+
+  // `set` has just been waited on.
+  std::vector<Caller> advance(const PollSet& set);
+  void watch(PollSet& set) const;
+  // Sends a last message, and keeps the connection until the caller has read it.
+  void dismiss(Caller caller, wire::Frame answer);
+
+ private:
+  struct Door {
+    net::Address address;  // as it was asked for, perhaps with port 0
+    Fd socket;
+  };
+
+  struct Visitor {
+    Caller caller;  // with a channel once the handshake is done
+    std::unique_ptr<launch::TlsStream> tls;
+    Time deadline;
+    bool dismissed = false;
+
+    // 0 if it has been silent, and more the further it has come.
+    int standing() const { return !tls ? 3 : !tls->identity().empty() ? 2 : tls->heard() ? 1 : 0; }
+  };
+
+  void accept(const Door& door);
+  void make_room();
+  // False once it has no more business here.
+  bool attend(Visitor& visitor, std::vector<Caller>& callers);
+  void log_stranger(const net::Address& peer, const std::string& cause);
+
+  launch::TlsStream::FindKey find_key_;
+  std::size_t capacity_;
+  std::vector<Door> doors_;
+  Time doors_rest_until_;
+  std::list<Visitor> visitors_;  // the oldest first
+
+  Time log_period_ends_;
+  std::uint64_t strangers_in_period_ = 0;
+};
+
+}  // namespace rdcp::daemon

@@ -1,0 +1,134 @@
+#include "privileges.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <grp.h>
+#include <linux/landlock.h>
+#include <pwd.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <filesystem>
+
+#include "rdcp/base/values.hpp"
+
+namespace rdcp::daemon {
+namespace {
+
+long landlock_version() {
+  return ::syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
+}
+
+void require(bool succeeded, const char* operation) {
+  if (!succeeded) throw system_error(Status::start, operation);
+}
+
+}  // namespace
+
+bool running_as_root() { return ::geteuid() == 0; }
+
+// The daemon has one thread, and so has a connection's process at this point.
+Account find_account(const std::string& user) {
+  const passwd* record = user.empty() ? ::getpwuid(::geteuid()) : ::getpwnam(user.c_str());
+  if (record == nullptr && !user.empty()) {
+    throw bad_value(fmt::format("this host has no user \"{}\"", user));
+  }
+  // In a container the daemon's own user may have no name.
+  Account account = record != nullptr
+                        ? Account{record->pw_name, record->pw_uid, record->pw_gid}
+                        : Account{std::to_string(::geteuid()), ::geteuid(), ::getegid()};
+  if (account.uid == 0) throw bad_value("rdcpd never serves as root");
+  if (!running_as_root() && account.uid != ::geteuid()) {
+    throw bad_value("only root can serve as another user");
+  }
+  return account;
+}
+
+void become(const Account& account) {
+  const uid_t uid = account.uid;
+  const gid_t gid = account.gid;
+  require(!running_as_root() ||
+              (::initgroups(account.name.c_str(), gid) == 0 && ::setresgid(gid, gid, gid) == 0),
+          "cannot take the user's groups");
+  require(::setresuid(uid, uid, uid) == 0, "cannot become the user");
+  // The user's other processes must not read this one's memory, which was the daemon's.
+  require(
+      ::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0,
+      "cannot give up privileges");
+}
+
+Fd open_export_directory(const std::string& path) {
+  const auto open = [](const Fd& above, const char* name, int flags) {
+    Fd fd(::openat(above ? above.get() : AT_FDCWD, name, O_PATH | O_CLOEXEC | flags));
+    if (!fd) throw system_error(Status::start, "");
+    return fd;
+  };
+  Fd directory;
+  for (const std::filesystem::path& name : std::filesystem::path(path)) {
+    if (name.empty()) continue;
+    Fd next = open(directory, name.c_str(), O_NOFOLLOW);
+    struct stat status {};
+    require(::fstat(next.get(), &status) == 0, "");
+    if (S_ISLNK(status.st_mode)) {
+      if (status.st_uid != 0) {
+        throw bad_value(fmt::format("\"{}\" in its path is a link, and not root's", name.string()))
+            .hint("configure the path that it leads to");
+      }
+      // Read from the link that was checked, as its name may have gone to another by now.
+      std::array<char, PATH_MAX + 1> target{};
+      require(::readlinkat(next.get(), "", target.data(), PATH_MAX) > 0, "");
+      next = open(directory, target.data(), 0);
+    }
+    directory = std::move(next);
+  }
+  return open(directory, ".", O_DIRECTORY);
+}
+
+void check_export_directory(const std::string& path) {
+  try {
+    (void)open_export_directory(path);
+  } catch (const Error& error) {
+    if (error.number != EACCES || !running_as_root()) throw;  // NFS may squash root
+  }
+}
+
+// The first version forbids every link and rename between directories, which -H needs.
+bool has_landlock() { return landlock_version() >= 2; }
+
+void restrict_to(const Fd& directory, bool writes) {
+  if (!has_landlock()) return;
+  // Version 2 has 14 rights over files, and version 3 adds truncation.
+  const std::uint64_t all = (1U << (landlock_version() == 2 ? 14U : 15U)) - 1;
+  constexpr std::uint64_t kRead = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR;
+  constexpr std::uint64_t kNever =
+      LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK;
+  constexpr const char* kOperation = "cannot set up Landlock";
+
+  const landlock_ruleset_attr handled{.handled_access_fs = all};
+  const Fd rules(
+      static_cast<int>(::syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0)));
+  require(static_cast<bool>(rules), kOperation);
+  const auto allow = [&](const Fd& beneath, std::uint64_t rights) {
+    const landlock_path_beneath_attr rule{rights, beneath.get()};
+    require(!beneath || ::syscall(SYS_landlock_add_rule, rules.get(), LANDLOCK_RULE_PATH_BENEATH,
+                                  &rule, 0) == 0,
+            kOperation);
+  };
+  const auto open = [](const char* path) {
+    return Fd(::open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
+  };
+  allow(directory, writes ? all & ~kNever : kRead);
+  allow(open("/dev/infiniband"), kRead | LANDLOCK_ACCESS_FS_WRITE_FILE);
+  // For the RDMA providers, the names of users and groups, and what rdcp asks of the kernel.
+  for (const char* path :
+       {"/usr", "/lib", "/lib64", "/etc", "/proc", "/sys", "/var/lib/sss", "/run/systemd/userdb"}) {
+    allow(open(path), kRead);
+  }
+  require(::syscall(SYS_landlock_restrict_self, rules.get(), 0) == 0, kOperation);
+}
+
+}  // namespace rdcp::daemon

@@ -1,0 +1,78 @@
+#include "rdcp/daemon/program.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <iostream>
+
+#include "rdcp/base/host.hpp"
+#include "rdcp/base/text.hpp"
+#include "rdcp/config/key_file.hpp"
+#include "rdcp/fs/expand.hpp"
+#include "server.hpp"
+
+namespace rdcp::daemon {
+namespace {
+
+// In memory that every connection's process shares, and that lasts as long as they do.
+engine::Schedule& make_shared_rate() {
+  void* memory = ::mmap(nullptr, sizeof(engine::Schedule), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw system_error(Status::start, "cannot map memory");
+  return *new (memory) engine::Schedule();
+}
+
+Settings load_something_to_serve(const Options& options) {
+  Settings settings = load_settings(options);
+  if (settings.exports.empty()) {
+    throw Error(Status::usage, "there is no export in")
+        .on(options.config)
+        .hint("rdcpd.toml(5) has an example; or use --export");
+  }
+  return settings;
+}
+
+void serve(const Options& options) {
+  engine::Schedule& shared_rate = make_shared_rate();
+  std::optional<Session> session =
+      Server(options, load_something_to_serve(options), shared_rate).run();
+  if (session) run_session(std::move(*session), shared_rate);
+}
+
+void perform(const Options& options) {
+  switch (options.task) {
+    case Options::Task::serve:
+      return serve(options);
+    case Options::Task::check: {
+      const Settings settings = load_settings(options);
+      std::cout << fmt::format("no mistakes; keys: {}, exports: {}\n", settings.keys.size(),
+                               settings.exports.size());
+      return;
+    }
+    case Options::Task::new_key:
+      return config::create_key_file(fs::expand_home(options.key_file));
+    case Options::Task::help:
+      std::cout << help_text();
+      return;
+    case Options::Task::version:
+      std::cout << "rdcpd " RDCP_VERSION ", protocol " << wire::kProtocolVersion << '\n';
+      return;
+  }
+}
+
+}  // namespace
+
+int run_program(const std::vector<std::string>& arguments) {
+  prepare_process();
+  try {
+    perform(parse_options(arguments));
+    return 0;
+  } catch (...) {
+    const Error error = current_error();
+    const std::string remedy = error.remedy.empty() ? "" : " (" + error.remedy + ')';
+    std::cerr << "rdcpd: " + printable(error.message() + remedy) + '\n';
+    return 1;
+  }
+}
+
+}  // namespace rdcp::daemon

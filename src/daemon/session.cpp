@@ -1,0 +1,97 @@
+#include "session.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "privileges.hpp"
+#include "rdcp/base/host.hpp"
+#include "rdcp/engine/end.hpp"
+#include "rdcp/fs/reach.hpp"
+#include "rdcp/net/endpoint.hpp"
+#include "rdcp/net/socket.hpp"
+
+namespace rdcp::daemon {
+namespace {
+
+// The directory is opened as the user, who may be allowed what root on NFS is not.
+void enter_export(const Grant& grant) {
+  const Account account = find_account(grant.user);
+  become(account);
+  Fd directory = open_export_directory(expand_user(grant.path, account.name));
+  restrict_to(directory, grant.writes);
+  fs::confine_to(std::move(directory));
+}
+
+void send_last_words(wire::Channel& channel, const Error& error) {
+  const Time deadline = Clock::now() + std::chrono::seconds(5);
+  channel.send(wire::encode(wire::Failure{error, {}}));
+  for (PollSet set; Clock::now() < deadline; set.wait(deadline - Clock::now())) {
+    channel.flush();
+    if (channel.receive()) set.stay_awake();
+    if (channel.ended()) return;
+    channel.watch(set);
+  }
+}
+
+void log_outcome(const Session& session, Time started, const engine::Outcome& outcome) {
+  const std::chrono::duration<double> took = Clock::now() - started;
+  LogLine line = transfer_line(session.grant, session.caller.peer);
+  line.add("direction", !outcome.sends   ? "none"
+                        : *outcome.sends ? "out"
+                                         : "in")
+      .add("files", outcome.files)
+      .add("bytes", outcome.bytes)
+      .add("transport", outcome.transport ? name_of(*outcome.transport) : "none")
+      .add("seconds", fmt::format("{:.3f}", took.count()))
+      .add("result", !outcome.finished ? "failed"
+                     : outcome.error   ? "partial"
+                                       : "ok");
+  if (outcome.error) line.add("error", outcome.error->message());
+  line.write();
+}
+
+Error why_stopped(int signal) {
+  return signal == kRevokeSignal
+             ? Error(Status::start, "rdcpd has withdrawn this key's access to the export")
+             : Error(Status::protocol, "rdcpd was told to stop the transfer").hint(kRunAgain);
+}
+
+}  // namespace
+
+void run_session(Session session, engine::Schedule& shared_rate) {
+  const Time started = Clock::now();
+  wire::Channel& channel = *session.caller.channel;
+  const Fd signals = catch_signals({kStopSignal, kRevokeSignal});
+  engine::Terms terms{.site = session.site,
+                      .shared_rate = &shared_rate,
+                      .check_job = [&](const wire::Job& job) { check_job(session.grant, job); },
+                      .stop_fd = signals.get(),
+                      .why_stopped = [&] { return why_stopped(take_signal(signals.get())); },
+                      .on_closing =
+                          [&](const engine::Outcome& outcome) {
+                            log_outcome(session, started, outcome);
+                            ::alarm(engine::kCleanUpSeconds);
+                          }};
+  try {
+    terms.reached_at = net::local_address(session.caller.socket).text();
+    enter_export(session.grant);
+  } catch (const Error& error) {
+    const Error refusal = Error(Status::start, "cannot open the export")
+                              .on(session.grant.export_name)
+                              .because(error.operation.empty() ? error.cause : error.message())
+                              .hint(error.remedy);
+    log_outcome(session, started, {.error = refusal});
+    return send_last_words(channel, refusal);
+  }
+  engine::serve(channel, terms);
+}
+
+LogLine transfer_line(const Grant& grant, const net::Address& peer) {
+  LogLine line("transfer");
+  line.add("key", grant.key).add("peer", net::endpoint_of(peer).text());
+  line.add("export", grant.export_name);
+  if (!grant.user.empty()) line.add("user", grant.user);
+  return line;
+}
+
+}  // namespace rdcp::daemon

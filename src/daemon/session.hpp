@@ -1,0 +1,30 @@
+// One connection's process: it gives up its privileges, and is one end of one transfer.
+#pragma once
+
+#include <csignal>
+
+#include "access.hpp"
+#include "lobby.hpp"
+#include "log.hpp"
+#include "rdcp/engine/throttle.hpp"
+
+namespace rdcp::daemon {
+
+// Either ends a transfer. SIGTERM and SIGHUP do not, as they may have been sent to every process
+// called rdcpd.
+constexpr int kStopSignal = SIGINT;
+constexpr int kRevokeSignal = SIGUSR1;
+
+struct Session {
+  Caller caller;
+  Grant grant;
+  config::Site site;
+};
+
+// Writes exactly one line to the log.
+void run_session(Session session, engine::Schedule& shared_rate);
+
+// The start of that line.
+LogLine transfer_line(const Grant& grant, const net::Address& peer);
+
+}  // namespace rdcp::daemon

@@ -1,0 +1,226 @@
+#include "settings.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+
+#include "privileges.hpp"
+#include "rdcp/base/values.hpp"
+#include "rdcp/config/key_file.hpp"
+#include "rdcp/config/table.hpp"
+#include "rdcp/fs/expand.hpp"
+#include "rdcp/launch/tls.hpp"
+#include "rdcp/net/endpoint.hpp"
+#include "rdcp/wire/daemon.hpp"
+
+namespace rdcp::daemon {
+namespace {
+
+using config::Table;
+
+// With these the list of exports fits one message.
+constexpr std::size_t kMaxNameBytes = 64;
+constexpr std::size_t kMaxCommentBytes = 256;
+
+void check_name(const std::string& name) {
+  const auto plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '.' || letter == '_' || letter == '-';
+  };
+  if (name.empty() || name.size() > kMaxNameBytes || name.front() == '.' ||
+      !std::all_of(name.begin(), name.end(), plain)) {
+    throw bad_value(fmt::format(
+        "the name \"{}\" must be 1 to 64 letters, digits and ._-, and not start with a dot", name));
+  }
+}
+
+void add_addresses(const std::string& text, std::vector<net::Address>& addresses) {
+  for (const net::Address& address : net::Endpoint::parse(text, wire::kDaemonPort).resolve()) {
+    if (std::count(addresses.begin(), addresses.end(), address) == 0) addresses.push_back(address);
+  }
+}
+
+std::string read_user(const Table& table) {
+  std::string user = table.text("user").value_or("");
+  if (table.has("user") && user.empty()) throw table.mistake("user", "it is empty");
+  if (table.has("user")) table.blame("user", [&] { find_account(user); });
+  return user;
+}
+
+std::string read_absolute_path(const Table& table, Table::Name name) {
+  const std::optional<std::string> path = table.text(name);
+  if (!path) throw table.mistake(name, "it is missing");
+  if (!path->starts_with('/')) throw table.mistake(name, "it must be an absolute path");
+  return *path;
+}
+
+void read_key(const std::string& name, const Table& table, Settings& settings) {
+  table.allow_only({"file", "user", "max_connections"});
+  const std::string file = read_absolute_path(table, "file");
+  std::unique_ptr<Key> key;
+  table.blame("file", [&] { key = std::make_unique<Key>(name, file); });
+  if (const Key* twin = settings.find_key(key->identity)) {
+    throw table.mistake("file", "it holds the same key as that of " + twin->name);
+  }
+  key->user = read_user(table);
+  key->max_connections =
+      table.count("max_connections", 1, kMostConnections).value_or(kMostConnections);
+  settings.keys[key->identity] = std::move(key);
+}
+
+Export read_export(const Table& table, const Settings& settings,
+                   const std::map<std::string, const Key*>& keys) {
+  table.allow_only({"path", "user", "comment", "read", "write"});
+  Export served{read_absolute_path(table, "path"), read_user(table),
+                table.text("comment").value_or("")};
+  if (served.comment.size() > kMaxCommentBytes) {
+    throw table.mistake("comment", "it is longer than 256 bytes");
+  }
+  // A user's own directory may come later, and is looked for at each connection.
+  table.blame("path", [&] {
+    const std::string path = expand_user(served.path, "");
+    if (path == expand_user(served.path, "anyone")) check_export_directory(path);
+  });
+  const auto allow = [&](const std::string& name) {
+    if (!keys.contains(name)) throw bad_value(fmt::format("there is no [keys.{}]", name));
+    if (settings.user_for(served, *keys.at(name)).empty() && running_as_root()) {
+      throw bad_value(fmt::format("neither this export nor the key {} names a user", name))
+          .hint("rdcpd never serves as root");
+    }
+    served.readers.insert(name);
+  };
+  table.each_text("read", allow);
+  table.each_text("write", [&](const std::string& name) {
+    allow(name);
+    served.writers.insert(name);
+  });
+  return served;
+}
+
+void read_file(const std::string& path, Settings& settings) {
+  const Table top = Table::read(path);
+  std::vector<Table::Name> names = config::site_setting_names();
+  names.insert(names.end(), {"listen", "user", "max_connections", "max_rate", "keys", "exports"});
+  top.allow_only(names);
+  config::read_site_settings(top, settings.site);
+  top.each_text("listen", [&](const std::string& text) { add_addresses(text, settings.listen); });
+  if (top.has("listen") && settings.listen.empty()) throw top.mistake("listen", "it is empty");
+  settings.user = read_user(top);
+  settings.max_connections =
+      top.count("max_connections", 1, kMostConnections).value_or(settings.max_connections);
+  if (const std::optional<std::string> rate = top.text_or_number("max_rate")) {
+    top.blame("max_rate", [&] { settings.max_rate = parse_rate(*rate); });
+  }
+
+  for (const auto& named : top.tables("keys")) {
+    named.second.blame("", [&] { check_name(named.first); });
+    read_key(named.first, named.second, settings);
+  }
+  std::map<std::string, const Key*> keys;
+  for (const auto& [identity, key] : settings.keys) keys[key->name] = key.get();
+  for (const auto& named : top.tables("exports")) {
+    named.second.blame("", [&] { check_name(named.first); });
+    if (settings.exports.size() == wire::kMaxListItems) {
+      throw named.second.mistake("", "there may be only 4096 exports");
+    }
+    settings.exports[named.first] = read_export(named.second, settings, keys);
+  }
+}
+
+void blame_option(const std::string& option, const std::function<void()>& step) {
+  try {
+    step();
+  } catch (const Error& error) {
+    throw Error(Status::usage, "cannot use " + option).because(error.cause).hint(error.remedy);
+  }
+}
+
+Export export_of(const std::string& directory, bool writable, const Key& key) {
+  // A shell leaves the ~ in NAME=~/data.
+  std::error_code failure;
+  const std::string path = std::filesystem::canonical(fs::expand_home(directory), failure);
+  if (failure) throw bad_value("").because(failure.value());
+  check_export_directory(path);
+  Export served{.readers = {key.name}};
+  for (const char letter : path) served.path.append(letter == '%' ? 2 : 1, letter);
+  if (writable) served.writers = served.readers;
+  return served;
+}
+
+void read_command_line(const Options& options, Settings& settings) {
+  if (options.user.empty() && running_as_root()) {
+    throw Error(Status::usage, "will not serve as root").hint("name the user with --user");
+  }
+  blame_option("--user=" + options.user, [&] { find_account(options.user); });
+  settings.user = options.user;
+  const std::filesystem::path file = fs::expand_home(options.key_file);
+  auto key = std::make_unique<Key>(file.filename(), file);
+  for (const std::string& given : options.exports) {
+    blame_option("--export=" + given, [&] {
+      const std::size_t equals = given.find('=');
+      if (equals == std::string::npos) throw bad_value("it must have the form NAME=DIR");
+      const std::string name = given.substr(0, equals);
+      check_name(name);
+      if (settings.exports.contains(name)) throw bad_value("the name is given twice");
+      if (settings.exports.size() == wire::kMaxListItems) throw bad_value("4096 are the most");
+      settings.exports[name] = export_of(given.substr(equals + 1), options.writable, *key);
+    });
+  }
+  settings.keys[key->identity] = std::move(key);
+}
+
+}  // namespace
+
+Key::Key(std::string key_name, std::string key_file)
+    : name(std::move(key_name)),
+      file(std::move(key_file)),
+      secret(config::read_key_file(file)),
+      identity(launch::key_identity(secret)) {}
+
+Key::~Key() { ::explicit_bzero(secret.data(), secret.size()); }
+
+bool Key::still_in_file() const {
+  try {
+    return Key(name, file).identity == identity;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+const Key* Settings::find_key(const std::string& identity) const {
+  const auto found = keys.find(identity);
+  return found == keys.end() ? nullptr : found->second.get();
+}
+
+const std::string& Settings::user_for(const Export& served, const Key& key) const {
+  return !served.user.empty() ? served.user : !key.user.empty() ? key.user : user;
+}
+
+Settings load_settings(const Options& options) {
+  Settings settings{.site = config::read_site_file()};
+  options.exports.empty() ? read_file(options.config, settings)
+                          : read_command_line(options, settings);
+  if (!options.listen.empty()) settings.listen.clear();
+  for (const std::string& text : options.listen) {
+    blame_option("--listen=" + text, [&] { add_addresses(text, settings.listen); });
+  }
+  return settings;
+}
+
+std::string expand_user(const std::string& path, const std::string& user) {
+  std::string expanded;
+  for (std::size_t at = 0; at < path.size(); ++at) {
+    if (path[at] != '%' || path[++at] == '%') {
+      expanded += path[at];
+    } else if (path[at] == 'u') {
+      expanded += user;
+    } else {
+      throw bad_value("a % must be followed by u, for the user, or by another %");
+    }
+  }
+  return expanded;
+}
+
+}  // namespace rdcp::daemon

@@ -1,0 +1,61 @@
+// What the daemon serves, and to whom: from its configuration file, or from its command line.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "options.hpp"
+#include "rdcp/config/site.hpp"
+#include "rdcp/crypto/keys.hpp"
+#include "rdcp/net/address.hpp"
+
+namespace rdcp::daemon {
+
+constexpr std::uint32_t kMostConnections = 4096;
+
+// It wipes its secret, as a connection's process starts with a copy of the daemon's memory.
+struct Key : Pinned {
+  Key(std::string key_name, std::string key_file);
+  ~Key();
+
+  // The file may have been removed or replaced since.
+  bool still_in_file() const;
+
+  std::string name;
+  std::string file;
+  crypto::Key secret;
+  std::string identity;  // as the TLS handshake names it
+  std::string user;
+  std::uint32_t max_connections = kMostConnections;
+};
+
+struct Export {
+  std::string path;  // %u stands for the user, and %% for a percent sign
+  std::string user;
+  std::string comment;
+  std::set<std::string> readers;  // the names of keys, the writers among them
+  std::set<std::string> writers;
+};
+
+struct Settings {
+  std::vector<net::Address> listen;  // empty for the default port of every address
+  std::string user;                  // for an export and a key that name none
+  std::uint32_t max_connections = 128;
+  std::uint64_t max_rate = 0;
+  config::Site site;
+  std::map<std::string, std::unique_ptr<Key>> keys;  // by identity
+  std::map<std::string, Export> exports;
+
+  const Key* find_key(const std::string& identity) const;
+  // Empty for the daemon's own user.
+  const std::string& user_for(const Export& served, const Key& key) const;
+};
+
+// Reads the keys too. Throws a usage error.
+Settings load_settings(const Options& options);
+
+// Throws an Error with only a cause if the path has another % sequence.
+std::string expand_user(const std::string& path, const std::string& user);
+
+}  // namespace rdcp::daemon

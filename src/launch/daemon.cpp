@@ -1,0 +1,167 @@
+#include "rdcp/launch/daemon.hpp"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+
+#include <future>
+#include <thread>
+
+#include "rdcp/base/patience.hpp"
+#include "rdcp/launch/tls.hpp"
+#include "rdcp/net/socket.hpp"
+
+namespace rdcp::launch {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The steps up to an authenticated stream, under one deadline.
+class Caller {
+ public:
+  explicit Caller(const DaemonCall& call) : call_(call), patience_(call.patience, Clock::now()) {}
+
+  std::unique_ptr<TlsStream> connect() {
+    auto stream = std::make_unique<TlsStream>(dial(resolve()), call_.key);
+    for (PollSet set; !shake_hands(*stream); sleep(set)) stream->watch_handshake(set);
+    return stream;
+  }
+
+  void sleep(PollSet& set) {
+    set.add(call_.stop_fd);
+    set.wait(wire::kHeartbeatPeriod);
+    if (set.was_ready(call_.stop_fd)) throw Error(Status::interrupted, "interrupted");
+    if (!patience_.run_out(Clock::now())) return;
+    throw Error(Status::timeout,
+                fmt::format("nothing answered on port {} before the timeout", call_.daemon.port))
+        .hint("check that rdcpd is running there, and any firewall");
+  }
+
+ private:
+  // getaddrinfo cannot be interrupted, so a name is looked up by a thread that can be left behind.
+  std::vector<net::Address> resolve() {
+    std::packaged_task<std::vector<net::Address>()> look_up(
+        [daemon = call_.daemon, version = call_.ip_version] { return daemon.resolve(version); });
+    std::future<std::vector<net::Address>> addresses = look_up.get_future();
+    std::thread thread(std::move(look_up));
+    try {
+      for (PollSet set; addresses.wait_for(50ms) != std::future_status::ready; sleep(set)) {
+        set.stay_awake();
+      }
+    } catch (const Error&) {
+      thread.detach();
+      throw;
+    }
+    thread.join();
+    return addresses.get();
+  }
+
+  // While one address is silent, the next is tried beside it.
+  Fd dial(const std::vector<net::Address>& addresses) {
+    std::vector<Fd> attempts;
+    int failure = 0;
+    PollSet set;
+    for (auto next = addresses.begin(); next != addresses.end() || !attempts.empty();) {
+      try {
+        if (next != addresses.end()) attempts.push_back(net::connecting_socket(*next++));
+      } catch (const Error& error) {
+        if (failure == 0) failure = error.number;
+        continue;
+      }
+      for (const Fd& attempt : attempts) set.add(attempt.get(), POLLOUT);
+      sleep(set);
+      for (Fd& attempt : attempts) {
+        if (!set.was_ready(attempt.get())) continue;
+        if (net::peer_address(attempt.get())) return std::move(attempt);
+        socklen_t size = sizeof failure;
+        (void)::getsockopt(attempt.get(), SOL_SOCKET, SO_ERROR, &failure, &size);
+        attempt = Fd();
+      }
+      std::erase_if(attempts, [](const Fd& attempt) { return !attempt; });
+    }
+    throw Error(Status::network, fmt::format("cannot connect to port {}", call_.daemon.port))
+        .because(failure)
+        .hint("check that rdcpd is running there, and any firewall");
+  }
+
+  bool shake_hands(TlsStream& stream) const {
+    try {
+      return stream.shake_hands();
+    } catch (const Error& error) {
+      if (error.status == Status::start) {
+        throw Error(Status::start, "rdcpd does not accept the key")
+            .on(call_.key_file)
+            .hint("it may have been revoked; --key-file names another");
+      }
+      throw Error(error.status, fmt::format("cannot talk to rdcpd on port {}", call_.daemon.port))
+          .because(error.cause)
+          .hint("check that it is rdcpd that listens there, and its log");
+    }
+  }
+
+  const DaemonCall& call_;
+  Patience patience_;
+};
+
+Error silence_of(const wire::Channel& channel) {
+  return channel.ended()
+             ? Error(Status::start, "rdcpd hung up without an answer").hint("see its log")
+             : Error(Status::timeout, "rdcpd did not answer before the timeout")
+                   .hint("the export's file system may be stuck");
+}
+
+class Daemon final : public Launched {
+ public:
+  explicit Daemon(std::unique_ptr<TlsStream> stream)
+      : socket_(stream->socket()), channel_(std::move(stream)) {}
+
+  wire::Channel& channel() override { return channel_; }
+  void watch(PollSet& set) override { channel_.watch(set); }
+  std::vector<std::string> take_messages() override { return {}; }
+  bool prompting() const override { return false; }
+  Error explain_no_start() override { return silence_of(channel_); }
+  void hang_up() override { (void)::shutdown(socket_, SHUT_WR); }
+
+  // The daemon closes its side once it has cleaned up, and counts the connection no more.
+  bool await_exit(Time deadline) override {
+    std::array<char, 16 * kKiB> unwanted{};
+    for (PollSet set; Clock::now() < deadline; set.wait(deadline - Clock::now())) {
+      const ssize_t got = ::recv(socket_, unwanted.data(), unwanted.size(), 0);
+      if (got == 0 || (got < 0 && errno != EAGAIN)) break;
+      set.add(socket_);
+    }
+    return true;
+  }
+
+ private:
+  int socket_;  // the channel owns it
+  wire::StreamChannel channel_;
+};
+
+}  // namespace
+
+std::unique_ptr<Launched> launch_by_daemon(const DaemonCall& call, const wire::Open& open) {
+  auto daemon = std::make_unique<Daemon>(Caller(call).connect());
+  daemon->channel().send(wire::encode(open));
+  daemon->channel()
+      .flush();  // the other end's login may take longer than the daemon waits for this
+  return daemon;
+}
+
+wire::Exports list_exports(const DaemonCall& call) {
+  Caller caller(call);
+  wire::StreamChannel channel(caller.connect());
+  channel.send(wire::encode(wire::Open{}));
+  for (PollSet set;; caller.sleep(set)) {
+    channel.flush();
+    if (const std::optional<wire::Frame> frame = channel.receive()) {
+      if (frame->type != wire::Type::failure) return wire::decode<wire::Exports>(*frame);
+      Error refusal = wire::decode<wire::Failure>(*frame).error;
+      refusal.status = Status::start;
+      throw std::move(refusal);
+    }
+    if (channel.ended()) throw silence_of(channel);
+    channel.watch(set);
+  }
+}
+
+}  // namespace rdcp::launch

@@ -1,0 +1,67 @@
+#include "rdcp/net/socket.hpp"
+
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include "rdcp/base/error.hpp"
+
+namespace rdcp::net {
+namespace {
+
+void turn_on(const Fd& socket, int level, int option) {
+  const int on = 1;
+  (void)::setsockopt(socket.get(), level, option, &on, sizeof on);
+}
+
+// An accepted socket inherits these options from the listening one.
+Fd open_socket(const Address& address) {
+  Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!socket) throw system_error(Status::network, "cannot create a socket");
+  // Chunks and messages are written whole, so a tail has nothing to wait for.
+  turn_on(socket, IPPROTO_TCP, TCP_NODELAY);
+  turn_on(socket, SOL_SOCKET, SO_KEEPALIVE);
+  return socket;
+}
+
+}  // namespace
+
+Fd listening_socket(const Address& address) {
+  Fd socket = open_socket(address);
+  // The connections of the last listener on this port may still be there.
+  if (address.port() != 0) turn_on(socket, SOL_SOCKET, SO_REUSEADDR);
+  if (address.family() == AF_INET6) turn_on(socket, IPPROTO_IPV6, IPV6_V6ONLY);
+  if (::bind(socket.get(), address.get(), address.size()) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0) {
+    throw system_error(Status::network, "cannot listen");
+  }
+  return socket;
+}
+
+Fd accept_socket(int listening) {
+  return Fd(::accept4(listening, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+}
+
+Fd connecting_socket(const Address& to) {
+  Fd socket = open_socket(to);
+  if (::connect(socket.get(), to.get(), to.size()) != 0 && errno != EINPROGRESS) {
+    throw system_error(Status::network, "cannot connect");
+  }
+  return socket;
+}
+
+Address local_address(int socket) {
+  Address address;
+  socklen_t size = sizeof(sockaddr_in6);
+  if (::getsockname(socket, address.get(), &size) != 0) {
+    throw system_error(Status::network, "cannot find a socket's address");
+  }
+  return address;
+}
+
+std::optional<Address> peer_address(int socket) {
+  Address address;
+  socklen_t size = sizeof(sockaddr_in6);
+  return ::getpeername(socket, address.get(), &size) == 0 ? std::optional(address) : std::nullopt;
+}
+
+}  // namespace rdcp::net

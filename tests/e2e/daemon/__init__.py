@@ -1,0 +1,1 @@
+"""rdcpd, and rdcp through it."""
