@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(rdcp VERSION 1.0.0 LANGUAGES CXX)
+project(rdcp VERSION 1.1.0 LANGUAGES CXX)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
@@ -14,6 +14,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 option(BUILD_TESTING "Build the tests, which need GoogleTest" ON)
 option(RDCP_WERROR "Treat warnings as errors" OFF)
 set(RDCP_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
+set(RDCP_ZSH_DIRECTORY share/zsh/site-functions CACHE STRING "For zsh completion, in the prefix")
 
 include(CheckIncludeFileCXX)
 include(GNUInstallDirs)
@@ -40,8 +41,11 @@ if(RDCP_SANITIZE)
 endif()
 
 add_subdirectory(src)
-install(TARGETS rdcp)
-install(FILES man/rdcp.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+add_subdirectory(man)
+install(TARGETS rdcp rdcpd)
+install(DIRECTORY packaging/completion/bash/
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(DIRECTORY packaging/completion/zsh/ DESTINATION ${RDCP_ZSH_DIRECTORY})
 install(FILES docs/events.schema.json docs/staging.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 if(BUILD_TESTING)

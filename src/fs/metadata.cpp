@@ -107,6 +107,24 @@ void set_extended(const Extended& extended, Node node) {
   }
 }
 
+// The owner goes first, as chown clears the set-ID bits and capabilities. The mode goes last, as it
+// may take away the right to do the rest. One failure does not keep the others from being tried.
+void set_all(const Settings& settings, Node node) {
+  if (settings.uid || settings.gid) set_owner(settings, node);
+  std::optional<Error> first;
+  const auto attempt = [&](bool due, const auto& step) {
+    try {
+      if (due) step();
+    } catch (const Error& error) {
+      if (!first) first = error;
+    }
+  };
+  attempt(!settings.extended.empty(), [&] { set_extended(settings.extended, node); });
+  attempt(settings.mtime.has_value(), [&] { set_time(*settings.mtime, node); });
+  attempt(settings.mode.has_value(), [&] { set_mode(*settings.mode, node); });
+  if (first) throw std::move(*first);
+}
+
 }  // namespace
 
 wire::Kind kind_of(const Stat& status) {
@@ -178,22 +196,18 @@ wire::Differences Settings::differences() const {
   return static_cast<wire::Differences>(found);
 }
 
-// The owner goes first, as chown clears the set-ID bits and capabilities. The mode goes last, as it
-// may take away the right to do the rest. One failure does not keep the others from being tried.
+// In an export, what has a name is held while it is checked, as another could take that name.
 void apply(const Settings& settings, Node node) {
-  if (settings.uid || settings.gid) set_owner(settings, node);
-  std::optional<Error> first;
-  const auto attempt = [&](bool due, const auto& step) {
-    try {
-      if (due) step();
-    } catch (const Error& error) {
-      if (!first) first = error;
-    }
-  };
-  attempt(!settings.extended.empty(), [&] { set_extended(settings.extended, node); });
-  attempt(settings.mtime.has_value(), [&] { set_time(*settings.mtime, node); });
-  attempt(settings.mode.has_value(), [&] { set_mode(*settings.mode, node); });
-  if (first) throw std::move(*first);
+  if (!is_confined() || node.name == nullptr || settings.empty()) return set_all(settings, node);
+  const OpenNode held(
+      Fd(::openat(node.fd, node.name, O_PATH | O_CLOEXEC | (node.follow ? 0 : O_NOFOLLOW))));
+  const std::optional<Stat> status = look_up(held.node().fd, held.node().name, true);
+  if (!status || !may_change_in_place(*status) ||
+      (settings.mode && allowed_mode(*settings.mode, kind_of(*status)) != *settings.mode)) {
+    throw Error(Status::partial, "cannot set the attributes of")
+        .because("another file has just taken its name");
+  }
+  set_all(settings, held.node());
 }
 
 Metadata::Metadata(wire::CopyOptions options)

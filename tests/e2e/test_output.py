@@ -146,13 +146,5 @@ def test_the_copy_goes_on_when_nobody_reads_its_list(host):
     assert Path("copy").read_bytes() == Path("file").read_bytes()
 
 
-def test_the_manual_is_clean_and_has_every_option_in_the_help(rdcp):
-    manual = Path(__file__).parents[2] / "man/rdcp.1"
-    assert run(["mandoc", "-Tlint", "-Wwarning", manual]).out == ""
-    text = re.sub(".\b", "", run(["mandoc", "-Tascii", "-Owidth=500", manual]).out)
-    options = set(re.findall(r"--[a-z][-a-z0-9]+", rdcp("--help").out))
-    assert [option for option in options if option not in text] == []
-
-
 def test_the_version(rdcp):
     assert re.match(r"rdcp \d+\.\d+\.\d+, protocol \d+\n", rdcp("--version").out)

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from .copier import Copier
 from .guests import lab
 from .hosts import real_pair
 from .kernel import Unavailable
@@ -19,7 +20,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="session")
 def pair(request, build, cannot_run):
-    programs = [build / "rdcp", build / "rdcp_contracts"]
+    programs = [build / name for name in ("rdcp", "rdcpd", "rdcp_contracts")]
     with ExitStack() as stack:
         if request.param == "real":
             yield real_pair(*request.config.getoption("--hosts"), programs)
@@ -32,3 +33,11 @@ def pair(request, build, cannot_run):
         # waits before it falls back.
         guests.near["root"].output("rdcp --transport=rdma /etc/hosts node2:/dev/shm/")
         yield guests
+
+
+@pytest.fixture(scope="session")
+def copiers(pair):
+    made = {}
+    yield lambda account: made.get(account) or made.setdefault(account, Copier(pair, account))
+    for copier in made.values():
+        copier.clean_up()

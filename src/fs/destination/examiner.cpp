@@ -27,17 +27,6 @@ bool leads_to_device(Node node) {
          (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode));
 }
 
-// False if it must be replaced instead. In an export the file is held while it is checked, so that
-// no other can take its name in between.
-bool apply_in_place(const Settings& settings, Node node) {
-  if (!is_confined()) return apply(settings, node), true;
-  const OpenNode held(Fd(::openat(node.fd, node.name, O_PATH | O_NOFOLLOW | O_CLOEXEC)));
-  const std::optional<Stat> status = look_up(held.node().fd, held.node().name, true);
-  if (!status || !may_change_in_place(*status)) return false;
-  apply(settings, held.node());
-  return true;
-}
-
 // Something outside the copy, which it is no error to lack.
 struct Elsewhere {
   Elsewhere(DirectoryCache& directories, const transfer::PlacePtr& place, const std::string& name) {
@@ -207,7 +196,10 @@ Finding Examiner::examine_content(const Spot& spot) {
                                                *spot.old, spot.node);
     finding.differences = missing.differences();
     finding.outcome = finding.differences == 0 ? Outcome::unchanged : Outcome::attributes;
-    if (options_.dry_run || missing.empty() || apply_in_place(missing, spot.node)) return finding;
+    if (missing.empty() || may_change_in_place(*spot.old)) {
+      if (!options_.dry_run) apply(missing, spot.node);
+      return finding;
+    }
   }
 
   if (spot.holds_its_kind()) {

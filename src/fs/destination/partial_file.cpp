@@ -99,9 +99,10 @@ bool PartialFile::open_in_place(mode_t mode) {
   open();
   // As in rsync, the user's own read-only file is made writable for the moment.
   if (!fd_ && errno == EACCES && holds_old_data_ && old->st_uid == ::geteuid()) {
-    apply({.mode = (old->st_mode & ALLPERMS) | S_IWUSR}, {directory(), name});
+    const mode_t kept = allowed_mode(old->st_mode & ALLPERMS, wire::Kind::file);
+    apply({.mode = kept | S_IWUSR}, {directory(), name});
     open();
-    if (fd_) apply({.mode = old->st_mode & ALLPERMS}, {fd()});
+    if (fd_) apply({.mode = kept}, {fd()});
   }
   if (!fd_ || ::fcntl(fd(), F_SETFL, 0) != 0) throw system_error(Status::partial, "cannot open");
   if (is_confined() && !may_change_in_place(look_up(fd(), "").value_or(Stat{}))) {

@@ -14,7 +14,8 @@ namespace {
 using Outcome = transfer::Finding::Outcome;
 using Shape = wire::Begin::Shape;
 
-bool is_directory(const std::string& path) {
+// Not called is_directory, as for a std::filesystem::path the compiler would pick the library's.
+bool leads_to_directory(const std::string& path) {
   Stat status{};
   return stat_path(path, status) && S_ISDIR(status.st_mode);
 }
@@ -36,7 +37,7 @@ transfer::Prepared Examiner::survey(const std::string& path, const wire::Begin& 
   remover_.spare(begin.sources);
   transfer::Prepared prepared{transfer::make_place(nullptr, path)};
   prepared.identity = identity_of(open_path(path + "/.", O_PATH).get(), "");
-  if (!is_directory(path)) prepared.finding.outcome = Outcome::left;
+  if (!leads_to_directory(path)) prepared.finding.outcome = Outcome::left;
   return prepared;
 }
 
@@ -59,7 +60,7 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
     const std::string bare = without_trailing_slashes(path);
     const std::string parent = transfer::Operand(bare).directory;
     const bool parent_is_pretended =
-        !exists && options_.mkpath && options_.dry_run && !is_directory(parent);
+        !exists && options_.mkpath && options_.dry_run && !leads_to_directory(parent);
     if (!exists && options_.mkpath && !options_.dry_run) make_path(parent);
     if (exists && S_ISDIR(status.st_mode)) {
       prepared.finding = enter({directories_.open(prepared.top)->get(), "."}, status, begin.top);
@@ -68,7 +69,7 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
       throw Error(Status::selection, "cannot copy a directory, or several files, onto")
           .because("it is not a directory");
     } else if (begin.shape == Shape::many || operand.names.empty()) {
-      if (options_.dry_run && !parent_is_pretended && !is_directory(parent)) {
+      if (options_.dry_run && !parent_is_pretended && !leads_to_directory(parent)) {
         throw Error(Status::storage, "cannot create directory").because(ENOENT);
       }
       prepared.finding = make_top(bare, begin);
@@ -111,7 +112,7 @@ void Examiner::make_path(const std::string& path) {
   std::filesystem::path made = ".";
   for (const std::filesystem::path& name : std::filesystem::path(path)) {
     const std::filesystem::path above = std::exchange(made, made / name);
-    if (name.empty() || is_directory(made)) continue;
+    if (name.empty() || leads_to_directory(made)) continue;
     const Fd parent = open_directory(above, kOperation);
     if (::mkdirat(parent.get(), name.c_str(), ACCESSPERMS) != 0 && errno != EEXIST) {
       throw system_error(Status::storage, kOperation);
@@ -127,8 +128,8 @@ void Examiner::find_bases(transfer::Prepared& prepared) const {
     path = is_confined() && path.is_absolute() ? "." / path.relative_path()
                                                : prepared.top->name / path;
     // In a dry run ".." must lead out of a destination that is not there.
-    if (options_.dry_run && !is_directory(prepared.top->name)) path = path.lexically_normal();
-    if (is_directory(path)) {
+    if (options_.dry_run && !leads_to_directory(prepared.top->name)) path = path.lexically_normal();
+    if (leads_to_directory(path)) {
       prepared.bases.push_back(transfer::make_place(nullptr, path));
     } else {
       prepared.notices.push_back(Error(Status::ok, "cannot use --link-dest")

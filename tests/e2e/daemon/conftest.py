@@ -80,7 +80,7 @@ def open_transfer(start_rdcp):
     """Starts a transfer that is under way until the test lets it end."""
 
     def start(daemon, path, *options):
-        client = start_rdcp(*options, "-", daemon.url(path), stdin=subprocess.PIPE)
+        client = start_rdcp("-q", *options, "-", daemon.url(path), stdin=subprocess.PIPE)
         client.stdin.write(b"x" * (4 << 20))  # more than is read before the destination is open
         return client
 

@@ -1,8 +1,10 @@
 """The configuration, and the signals."""
 
+import json
 import os
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -167,8 +169,9 @@ def test_sigterm_takes_no_more_and_lets_transfers_end(rdcp, serve, open_transfer
 def test_sigint_stops_a_transfer_and_the_next_one_resumes_it(rdcp, serve, start_rdcp):
     plant(".", {"file": 16 * MIB})
     daemon = serve()
-    client = start_rdcp("--bwlimit=1M", "--transport=tcp", "file", daemon.url("data/"))
-    eventually(lambda: any(any(path.read_bytes()[:MIB]) for path in Path("data").iterdir()))
+    options = ["--json", "--bwlimit=1M", "--transport=tcp"]
+    client = start_rdcp(*options, "file", daemon.url("data/"), stdout=subprocess.PIPE)
+    eventually(lambda: json.loads(client.stdout.readline())["bytes_done"] > MIB // 2)
     daemon.process.send_signal(signal.SIGINT)
     assert client.wait(timeout=60) in (10, 12) and b"same command" in client.stderr.read()
     assert daemon.process.wait(timeout=60) == 0

@@ -92,7 +92,7 @@ def test_links_that_lead_out_are_replaced_and_not_written_through(rdcp, daemon, 
 
 def test_link_dest_finds_nothing_outside(rdcp, daemon, scratch):
     plant("source", {"hidden": "x" * len(SECRET)})
-    for number, base in enumerate(["../../outside", "../out", f"{scratch}/outside"]):
+    for number, base in enumerate(["../../outside", "../out", f"{scratch}/outside", "/outside"]):
         url = daemon.url(f"data/{number}")
         result = rdcp("-r", "--size-only", f"--link-dest={base}", "source/", url)
         assert "cannot use --link-dest" in result.err
@@ -103,7 +103,9 @@ def test_link_dest_finds_nothing_outside(rdcp, daemon, scratch):
 def test_a_hard_link_to_a_file_outside_is_replaced_and_not_changed(rdcp, daemon, options):
     plant("source", {"hidden": "x" * len(SECRET)})
     os.link("outside/hidden", "data/hidden")
-    rdcp(*options.split(), *(["-I"] if "--inplace" in options else []), "source/", daemon.url("data"))
+    rdcp(
+        *options.split(), *(["-I"] if "--inplace" in options else []), "source/", daemon.url("data")
+    )
     assert Path("data/hidden").read_text() == "x" * len(SECRET)
 
 
@@ -156,7 +158,12 @@ def test_a_client_cannot_move_an_export_by_replacing_its_directory(rdcp, daemon,
         file.write(f'[exports.public]\npath = "{Path.cwd()}/data/public"\nread = "alice"\n')
     daemon.reload()
     rdcp(daemon.url("public/file"), "copy")
-    rdcp("-a", "--delete", plant("source", {"public": "-> ../outside"}) / "public", daemon.url("data"))
+    rdcp(
+        "-a",
+        "--delete",
+        plant("source", {"public": "-> ../outside"}) / "public",
+        daemon.url("data"),
+    )
     assert "is a link" in rdcp("-a", daemon.url("public/"), "copy", status=5).err
 
 

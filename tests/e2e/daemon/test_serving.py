@@ -104,7 +104,7 @@ def test_rsyncs_options_work_within_an_export(rdcp, serve, give_away):
 
     rdcp("-aL", url("data/latest"), url("data/*.log"), "followed")
     assert names("followed") == ["a.log", "latest", "latest/new", "latest/same"]
-    rdcp("-a", f"--files-from={url('data/list')}", url("data/latest/"), "listed")
+    rdcp("-a", f"--files-from={url('data/list')}", url("data/latest/"), "listed/")
     assert names("listed") == ["same"]
     assert re.search(r"\d a\.log\n.* latest", rdcp(url("data")).out)
     rdcp("-a", "--remove-source-files", url("data/v3/"), "moved")
@@ -188,7 +188,7 @@ def test_failures_are_logged_and_no_name_can_forge_a_line(rdcp, serve, open_tran
     forgery = 'x" result=ok\n2026-01-01T00:00:00Z transfer key=bob \x1b[2J\\'
     rdcp(daemon.url(f"data/{forgery}"), "copy", status=23)
     rdcp(daemon.url(forgery), "copy", status=5)
-    client = open_transfer(daemon, "data/file")
+    client = open_transfer(daemon, "data/file", "--transport=tunnel")
     client.terminate()
     client.wait(timeout=60)
     daemon.process.terminate()

@@ -1,0 +1,1 @@
+"""The packages, and a plain installation."""
