@@ -31,7 +31,8 @@ def pair(request, build, cannot_run):
             cannot_run(f"RDMA is not tested, only TCP, as the lab cannot start: {reason}")
         # A guest reads each library from the host at its first use, which can take longer than rdcp
         # waits before it falls back.
-        guests.near["root"].output("rdcp --transport=rdma /etc/hosts node2:/dev/shm/")
+        warm_up = "rdcp --transport=rdma /etc/hosts node2:/dev/shm/"
+        guests.near["root"].output(f"{warm_up} || {warm_up}")
         yield guests
 
 
