@@ -27,9 +27,9 @@ BuildRequires:  gtest-devel
 Recommends:     openssh-clients
 
 %description
-rdcp copies files and trees locally or between hosts, and checks every byte that
-crosses the network. It uses InfiniBand, RoCE or iWARP where both hosts have it,
-and TCP otherwise. An interrupted copy is resumed.
+rdcp copies files and trees locally or between hosts, and checks every byte
+that crosses the network. It uses InfiniBand, RoCE or iWARP where both hosts
+have it, and TCP otherwise. An interrupted copy is resumed.
 
 It reaches another host through ssh, where this package must be installed too,
 or through the daemon in rdcp-server.

@@ -15,8 +15,6 @@ using namespace std::chrono_literals;
 using wire::Transport;
 using wire::Type;
 
-// The windows of the protocol allow an honest end about half of this, with the longest of names.
-constexpr std::size_t kMaxBacklogBytes = 160 * kMiB;
 constexpr int kFramesPerTurn = 256;
 
 // A peer may not turn a failure into success, or into a status that is not documented.
@@ -44,28 +42,22 @@ void send_list(wire::Channel& channel, const wire::Operands& all,
   }
 }
 
-// As in rsync, a failure outranks a file that vanished, and that outranks --max-delete.
-Status graver(Status a, Status b) {
-  return a == Status::ok ? b : b == Status::ok ? a : std::min(a, b);
-}
-
 }  // namespace
 
-Controller::Controller(const Command& command, const config::Site& site, View& view,
-                       Printer& printer, int signal_fd)
+Controller::Controller(const Command& command, const config::Site& site, State& state, Time started,
+                       View& view, Printer& printer, int signal_fd)
     : command_(command),
       site_(site),
       view_(view),
       printer_(printer),
       signal_fd_(signal_fd),
-      progress_(std::chrono::seconds(command.timeout_seconds), started_),
+      state_(state),
+      started_(started),
+      progress_(std::chrono::seconds(command.timeout_seconds), Clock::now()),
       parties_{Party{command.source, true, nullptr, progress_},
-               Party{command.destination, false, nullptr, progress_}} {
-  state_.local = command.local();
-  state_.by_daemon = command.source.by_daemon() || command.destination.by_daemon();
-}
+               Party{command.destination, false, nullptr, progress_}} {}
 
-Status Controller::run() {
+Ending Controller::run() {
   std::optional<Fatal> fatal;
   try {
     crypto::fill_random(secret_);
@@ -83,7 +75,7 @@ Status Controller::run() {
     }
     route_until_done();
     // One that lacked the files which failed would later pass for proof that all is well.
-    if (manifest_ && status_ != Status::partial) {
+    if (manifest_ && ending_.of_files != Status::partial) {
       manifest_->commit();
     } else if (manifest_) {
       view_.problem("", Error(Status::ok, "not writing the manifest").because("files have failed"));
@@ -97,17 +89,16 @@ Status Controller::run() {
   if (fatal && is_readable(signal_fd_)) {
     fatal.emplace("", Error(Status::interrupted, "interrupted").hint(kRunAgain));
   }
-  if (fatal) status_ = fatal->status;
   if (fatal && (command_.from_stdin || command_.to_stdout) && fatal->remedy.ends_with(kRunAgain)) {
     fatal->remedy = "a stream cannot be resumed, so start the whole pipeline again";
   }
+  if (fatal) ending_.fatal = {fatal->host, *fatal};
 
-  const bool hurry = status_ == Status::interrupted || status_ == Status::timeout;
+  const Status status = ending_.status();
+  const bool hurry = status == Status::interrupted || status == Status::timeout;
   shut_down(hurry ? Duration(500ms) : Duration(5s));
-  if (fatal) view_.problem(fatal->host, *fatal);
-  state_.seconds = std::chrono::duration<double>(Clock::now() - started_).count();
-  view_.summary(state_, status_);
-  return status_;
+  ending_.lost = ending_.lost && ending_.began && !ending_.stuck && status != Status::interrupted;
+  return ending_;
 }
 
 std::unique_ptr<launch::Launched> Controller::start_end(const Party& party) {
@@ -138,7 +129,7 @@ void Controller::launch(Party& party) {
 // Two logins must not ask for their passwords at once.
 void Controller::await_login(Party& party) {
   for (PollSet set; serve(party, set), !party.greeted;) {
-    if (party.end->prompting()) party.silence.renew();
+    if (prompting(party)) party.silence.renew();
     if (party.silence.run_out(Clock::now()))
       throw Fatal(party.location.host, party.end->explain_no_start());
     party.end->channel().flush();
@@ -180,6 +171,7 @@ void Controller::serve(Party& party, PollSet& set) {
     if (taken == kFramesPerTurn) set.stay_awake();
     if (channel.ended() && !party.greeted) throw party.end->explain_no_start();
     if (channel.ended() && !party.done) {
+      ending_.lost = party.location.remote();
       throw Error(Status::protocol, "the connection closed before the copy was complete")
           .hint(kRunAgain);
     }
@@ -199,6 +191,7 @@ void Controller::take(Party& party, wire::Frame frame) {
     wire::check_compatible(wire::decode<wire::Hello>(frame));
     party.greeted = true;
     if (other_than(party).greeted) {
+      ending_.began = true;
       for (Party& each : parties_) assign_job(each);
     }
     return;
@@ -206,15 +199,20 @@ void Controller::take(Party& party, wire::Frame frame) {
   if (!other_than(party).greeted) throw wire::unexpected(frame);
   if (wire::is_between_ends(frame.type)) {
     wire::Channel& onward = other_than(party).end->channel();
-    if (onward.backlog_bytes() > kMaxBacklogBytes) throw protocol_error("it ignores its windows");
+    if (onward.backlog_bytes() > wire::kMaxBacklogBytes)
+      throw protocol_error("it ignores its windows");
+    if (frame.type == Type::begin) {
+      ending_.one_empty_directory =
+          wire::decode<wire::Begin>(frame).shape == wire::Begin::Shape::one_empty_directory;
+    }
     return onward.send(std::move(frame));
   }
   switch (frame.type) {
     case Type::heartbeat: {
       auto heartbeat = wire::decode<wire::Heartbeat>(frame);
       if (heartbeat.activity != heartbeat_of(party).activity) progress_.renew();
-      heartbeat_of(party) = std::move(heartbeat);
-      return;
+      return party.sends ? state_.hear_sender(std::move(heartbeat))
+                         : state_.hear_receiver(std::move(heartbeat));
     }
     case Type::reports:
       return show(party, wire::decode<wire::Reports>(frame));
@@ -228,8 +226,9 @@ void Controller::take(Party& party, wire::Frame frame) {
   }
 }
 
-void Controller::fail_with(wire::Failure failure) const {
+void Controller::fail_with(wire::Failure failure) {
   failure.error.status = failure_status(failure.error.status);
+  ending_.lost = failure.error.status == Status::network && failure.obstacles.empty();
   if (failure.obstacles.empty()) throw std::move(failure.error);
   const Error refusal(Status::network,
                       fmt::format("cannot use --transport={}", name_of(command_.lanes.transport)));
@@ -274,24 +273,29 @@ void Controller::show(Party& party, const wire::Reports& reports) {
   if (manifest_ && !party.sends) manifest_->add(reports.sums);
   for (Error problem : reports.problems) {
     if (!ran_to_the_end(problem.status)) problem.status = Status::partial;
-    status_ = graver(status_, problem.status);
+    ending_.of_files = graver(ending_.of_files, problem.status);
     view_.problem(party.location.host, problem);
   }
 }
 
 void Controller::note_lanes(const Party& party, const wire::LanesUp& lanes) {
   if (state_.back_end != wire::Io::threads) state_.back_end = lanes.back_end;
-  if (!party.sends || state_.lanes) return;
-  state_.lanes = lanes;
+  if (!party.sends) return;
+  if (++sets_of_lanes_ > 3 || lanes.links.size() > wire::kMaxLanes) {
+    throw protocol_error("it reports too many lanes");
+  }
+  const bool first = !state_.lanes;
+  state_.hear_lanes(lanes);
   if (!lanes.obstacles.empty()) {
     const bool tcp = lanes.plan.transport == Transport::tcp;
     const Error notice = explain_obstacles(
         Error(Status::ok,
               tcp ? "using TCP" : fmt::format("using the {} tunnel", state_.tunnel_name())),
         lanes.obstacles, command_);
-    state_.fallback_reason = notice.cause;
-    view_.problem("", notice);
+    if (std::exchange(state_.fallback_reason, notice.cause) != notice.cause)
+      view_.problem("", notice);
   }
+  if (!first) return;
   for (const Error& notice : explain_shortfalls(lanes, command_)) view_.problem("", notice);
 }
 
@@ -317,8 +321,9 @@ void Controller::check_patience(Time now) {
   const bool logging_in = !parties_[0].greeted || !parties_[1].greeted;
   const auto seconds = fmt::format("{} s", command_.timeout_seconds);
   for (Party& party : parties_) {
-    if (party.greeted ? logging_in || party.done : party.end->prompting()) party.silence.renew();
+    if (party.greeted ? logging_in || party.done : prompting(party)) party.silence.renew();
     if (!party.silence.run_out(now)) continue;
+    ending_.lost = party.location.remote();
     throw Fatal(
         party.location.host,
         party.greeted
@@ -343,7 +348,7 @@ void Controller::shut_down(Duration grace) {
   }
   for (Party& party : parties_) {
     if (!party.end) continue;
-    stuck_ = !party.end->await_exit(deadline) || stuck_;
+    if (!party.end->await_exit(deadline)) ending_.stuck = true;
     relay_shell_messages(party);
   }
 }

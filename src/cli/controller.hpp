@@ -7,17 +7,40 @@
 
 namespace rdcp::cli {
 
+// How one connection's part of a copy ended.
+struct Ending {
+  // The failure that ended it, and where that was.
+  struct Fatal {
+    std::string host;
+    Error error;
+  };
+
+  Status status() const { return fatal ? fatal->error.status : of_files; }
+
+  std::optional<Fatal> fatal;
+  Status of_files = Status::ok;
+  bool began = false;  // both ends were started
+  bool lost = false;   // then the network or a remote end went away, so another try may work
+  bool one_empty_directory = false;  // was all the source, and may have become the destination
+  // An end's thread is blocked in a file system, so the Controller must not be destroyed.
+  bool stuck = false;
+};
+
+// As in rsync, a failure outranks a file that vanished, and that outranks --max-delete.
+inline Status graver(Status a, Status b) {
+  return a == Status::ok ? b : b == Status::ok ? a : std::min(a, b);
+}
+
 // Launches both ends, passes their messages to each other, and shows what they report. Whether an
 // end is a thread here or a process far away makes no difference to it.
 class Controller : Pinned {
  public:
   // `signal_fd` becomes readable when the user interrupts.
-  Controller(const Command& command, const config::Site& site, View& view, Printer& printer,
-             int signal_fd);
+  Controller(const Command& command, const config::Site& site, State& state, Time started,
+             View& view, Printer& printer, int signal_fd);
 
-  Status run();
-  // An end's thread is blocked in a file system, so this must not be destroyed.
-  bool stuck() const { return stuck_; }
+  // Shows all but the failure that ends it, and the summary.
+  Ending run();
 
  private:
   struct Party {
@@ -30,7 +53,6 @@ class Controller : Pinned {
     std::uint32_t reports_owed = 0;
   };
 
-  // The failure that ends the transfer, and where it was.
   struct Fatal : Error {
     Fatal(std::string where, Error what) : Error(std::move(what)), host(std::move(where)) {}
     std::string host;
@@ -42,7 +64,7 @@ class Controller : Pinned {
   void route_until_done();
   void serve(Party& party, PollSet& set);
   void take(Party& party, wire::Frame frame);
-  [[noreturn]] void fail_with(wire::Failure failure) const;
+  [[noreturn]] void fail_with(wire::Failure failure);
   void assign_job(Party& party);
   void show(Party& party, const wire::Reports& reports);
   void note_lanes(const Party& party, const wire::LanesUp& lanes);
@@ -51,8 +73,11 @@ class Controller : Pinned {
   void check_patience(Time now);
   void shut_down(Duration grace);
   Party& other_than(const Party& party) { return parties_.at(party.sends ? 1 : 0); }
-  wire::Heartbeat& heartbeat_of(const Party& party) {
+  const wire::Heartbeat& heartbeat_of(const Party& party) const {
     return party.sends ? state_.sender : state_.receiver;
+  }
+  bool prompting(const Party& party) const {
+    return !command_.unattended && party.end->prompting();
   }
 
   const Command& command_;
@@ -60,16 +85,16 @@ class Controller : Pinned {
   View& view_;
   Printer& printer_;
   int signal_fd_;
-  const Time started_ = Clock::now();
+  State& state_;
+  const Time started_;
   Time next_tick_;
   Patience progress_;
   std::array<Party, 2> parties_;  // the sender, then the receiver
   wire::Secret secret_{};
   std::shared_ptr<engine::Shortcut> shortcut_;
   std::optional<Manifest> manifest_;
-  State state_;
-  Status status_ = Status::ok;
-  bool stuck_ = false;
+  std::size_t sets_of_lanes_ = 0;
+  Ending ending_;
 };
 
 }  // namespace rdcp::cli

@@ -6,10 +6,10 @@
 #include <csignal>
 #include <filesystem>
 
-#include "controller.hpp"
 #include "daemon_call.hpp"
 #include "rdcp/base/host.hpp"
 #include "rdcp/engine/end.hpp"
+#include "retries.hpp"
 
 namespace rdcp::cli {
 namespace {
@@ -60,11 +60,9 @@ std::unique_ptr<View> make_view(Display display, Printer& printer) {
 }
 
 Status run(const Command& command, View& view, Printer& printer, int signal_fd) {
-  const config::Site site = config::read_site_file();
-  Controller controller(command, site, view, printer, signal_fd);
-  const Status status = controller.run();
-  if (!drain(printer, signal_fd) || controller.stuck()) std::_Exit(static_cast<int>(status));
-  return status;
+  const Ending ending = copy_with_retries(command, view, printer, signal_fd);
+  if (!drain(printer, signal_fd) || ending.stuck) std::_Exit(static_cast<int>(ending.status()));
+  return ending.status();
 }
 
 // A list on another host is first pulled from there, by a login of its own.
@@ -82,7 +80,8 @@ void read_remote_file_list(Command& command, Printer& printer, int signal_fd) {
       .shell = command.shell,
       .program = command.program,
       .key_file = command.key_file,
-      .timeout_seconds = command.timeout_seconds};
+      .timeout_seconds = command.timeout_seconds,
+      .retries = command.retries};
   const Status status = run(pull, *make_text_view({.quiet = true}, printer), printer, signal_fd);
   if (status != Status::ok) {
     throw Error(ran_to_the_end(status) ? Status::usage : status, "cannot read the list")

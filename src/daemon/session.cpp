@@ -5,6 +5,7 @@
 
 #include "privileges.hpp"
 #include "rdcp/base/host.hpp"
+#include "rdcp/base/spill.hpp"
 #include "rdcp/engine/end.hpp"
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/net/endpoint.hpp"
@@ -14,9 +15,10 @@ namespace rdcp::daemon {
 namespace {
 
 // The directory is opened as the user, who may be allowed what root on NFS is not.
-void enter_export(const Grant& grant) {
+void enter_export(const Grant& grant, Fd& spill_file) {
   const Account account = find_account(grant.user);
   become(account);
+  if (grant.writes) spill_file = open_spill_file();
   Fd directory = open_export_directory(expand_user(grant.path, account.name));
   restrict_to(directory, grant.writes);
   fs::confine_to(std::move(directory));
@@ -53,7 +55,7 @@ void log_outcome(const Session& session, Time started, const engine::Outcome& ou
 Error why_stopped(int signal) {
   return signal == kRevokeSignal
              ? Error(Status::start, "rdcpd has withdrawn this key's access to the export")
-             : Error(Status::protocol, "rdcpd was told to stop the transfer").hint(kRunAgain);
+             : Error(Status::network, "rdcpd was told to stop the transfer").hint(kRunAgain);
 }
 
 }  // namespace
@@ -72,9 +74,11 @@ void run_session(Session session, engine::Schedule& shared_rate) {
                             log_outcome(session, started, outcome);
                             ::alarm(engine::kCleanUpSeconds);
                           }};
+  Fd spill_file;
   try {
     terms.reached_at = net::local_address(session.caller.socket).text();
-    enter_export(session.grant);
+    enter_export(session.grant, spill_file);
+    terms.spill_file = spill_file.get();
   } catch (const Error& error) {
     const Error refusal = Error(Status::start, "cannot open the export")
                               .on(session.grant.export_name)

@@ -27,6 +27,7 @@ Context::Context(wire::Channel& control, wire::Job assigned, wire::Operands give
       filter(given.rules),
       shortcut(terms.shortcut),
       budget(job, terms.site),
+      tables(kTableBytes, terms.spill_file, [this](Error notice) { notify(std::move(notice)); }),
       reporter(control),
       throttle(job.sends ? job.lanes.bytes_per_second : 0, terms.shared_rate),
       directories(budget.cached_directories),

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "rdcp/base/mailbox.hpp"
+#include "rdcp/base/spill.hpp"
 #include "rdcp/engine/end.hpp"
 #include "rdcp/engine/file_pool.hpp"
 #include "rdcp/fs/data_file.hpp"
@@ -24,6 +25,9 @@ struct Budget {
 
 // Small files in flight at one end: enough to give every thread of a wide pool a pack.
 constexpr std::uint64_t kSmallFileBytes = 32 * kMiB;
+
+// Of the tables that grow with the tree, before they spill to a file.
+constexpr std::size_t kTableBytes = 16 * kMiB;
 
 // What the parts of one end share. `channel` and `reporter` belong to the control thread; the rest
 // may be used from any.
@@ -58,6 +62,7 @@ struct Context : Pinned {
   const transfer::Filter filter;
   const std::shared_ptr<Shortcut> shortcut;  // only in a local copy
   const Budget budget;
+  Spill tables;
   Reporter reporter;
   std::atomic<bool> reader_is_behind = false;
   std::atomic<bool> waiting_for_pipe = false;  // the user's own, which may be idle for ever

@@ -203,6 +203,7 @@ class End : Pinned {
   Duration work(Time now, PollSet& set) {
     Context& context = parts_->context;
     for (const auto& event : context.events.take_all()) event();
+    if (channel_.backlog_bytes() > wire::kMaxBacklogBytes) throw protocol_error("it does not read");
     context.reporter.flush();
     context.reader_is_behind = context.reporter.behind();
     if (!context.reader_is_behind) parts_->role->advance();
@@ -224,11 +225,13 @@ class End : Pinned {
     wire::Heartbeat heartbeat{.activity = parts_->context.pool.operations() + idle_beats_,
                               .files = parts_->role->tally()};
     parts_->lanes->add_counts(heartbeat);
+    parts_->context.tables.trim();
     if (std::exchange(activity_, heartbeat.activity) == heartbeat.activity) {
       heartbeat.busy_with = parts_->context.pool.busy_with();
     }
     // If the Controller is not reading, more of these would only pile up.
     if (over_ || channel_.backlog_bytes() < 2 * wire::kMaxFrameBytes) {
+      if (!over_) parts_->lanes->beat();
       channel_.send(wire::encode(heartbeat));
     }
   }

@@ -2,6 +2,7 @@
 
 #include "rdcp/base/host.hpp"
 #include "rdcp/net/paths.hpp"
+#include "rdcp/wire/chunk.hpp"
 
 namespace rdcp::engine {
 
@@ -10,6 +11,8 @@ using wire::Transport;
 namespace {
 
 constexpr auto kMostNegotiatingBeats = std::chrono::seconds(30) / wire::kHeartbeatPeriod;
+// Longer than a few lost packets in a row cost TCP or RoCE.
+constexpr Duration kMostStarving = std::chrono::seconds(15);
 
 // That the Controller came by loopback is no guide for a third host.
 std::string reached_at(const Context& context) {
@@ -26,77 +29,116 @@ LaneSet::~LaneSet() {
 }
 
 void LaneSet::start(Role& role, bool small_job) {
-  if (std::exchange(started_, true)) return;
-  const wire::Job& job = context_.job;
+  if (std::exchange(role_, &role) != nullptr) return;
   small_job_ = small_job;
-  if (context_.shortcut) return run_locally(role);
-  if (small_job || job.lanes.transport == Transport::tunnel) {
-    return run(role, {net::plan_lanes(Transport::tunnel, false, job.lanes, {}, {})});
-  }
-  negotiator_ = std::thread([this, &role, &job] {
+  if (context_.shortcut) return run_locally();
+  small_job || context_.job.lanes.transport == Transport::tunnel ? use_tunnel() : negotiate(false);
+}
+
+std::optional<Transport> LaneSet::transport() const {
+  return plan_ ? std::optional(plan_->transport) : std::nullopt;
+}
+
+// The size of a chunk decides which files are small, so later lanes keep that of the first.
+wire::LaneOptions LaneSet::lane_options() const {
+  wire::LaneOptions options = context_.job.lanes;
+  if (plan_) options.chunk_bytes = plan_->chunk_bytes;
+  return options;
+}
+
+void LaneSet::negotiate(bool without_rdma) {
+  negotiating_ = true;
+  negotiator_ = std::thread([this, without_rdma, options = lane_options()] {
+    const wire::Job& job = context_.job;
     const auto send = [this](wire::Frame frame) {
       context_.post([this, frame = std::move(frame)] { context_.channel.send(frame); });
     };
     try {
       const auto lanes = std::make_shared<net::Negotiated>(
-          net::negotiate({job.sends, job.meeting, job.lanes, context_.terms.site,
+          net::negotiate({job.sends, job.meeting, options, without_rdma, context_.terms.site,
                           reached_at(context_), job.secret, send, inbox_}));
-      context_.post([this, &role, lanes] { run(role, std::move(*lanes)); });
+      context_.post([this, lanes] {
+        negotiator_.join();
+        run(std::move(*lanes));
+        for (const wire::Frame& frame : std::exchange(early_, {})) hear_of_health(frame);
+      });
     } catch (...) {
       context_.fail(current_error());
     }
   });
 }
 
-void LaneSet::run(Role& role, net::Negotiated lanes) {
+void LaneSet::use_tunnel() {
+  run({net::plan_lanes(Transport::tunnel, false, lane_options(), {}, {})});
+}
+
+void LaneSet::run(net::Negotiated lanes) {
   const wire::LanePlan& plan = lanes.plan;
   if (plan.lanes == 0) throw NoLanes(std::move(lanes.obstacles));
+  if (plan_ && (plan.chunk_bytes != plan_->chunk_bytes || plan.transport <= plan_->transport)) {
+    throw protocol_error("its plan for the lanes does not follow the last");
+  }
   if (plan.transport == Transport::tunnel) lanes.links.push_back(open_tunnel(plan));
   // Memory that is registered twice is charged twice. The tunnel is too slow to gain by it.
   const bool pin = plan.transport != Transport::tunnel && lockable_bytes() >= 1024 * kMiB;
 
-  role.lanes_planned(plan);
+  if (!plan_) role_->lanes_planned(plan);
+  plan_ = plan;
+  negotiating_ = false;
+  recovers_ = lanes.peer_recovers && plan.transport != Transport::tunnel;
   wire::LanesUp report{plan, {}, std::move(lanes.obstacles)};
+  if (setback_) report.obstacles.insert(report.obstacles.begin(), *setback_);
   for (net::OpenLink& link : lanes.links) {
     report.links.push_back(link.info);
     std::unique_ptr<fs::DiskQueue> disk = make_disk_queue();
     if (pin) disk->pin(link.sender ? link.sender->pool().memory() : link.receiver->pool().memory());
-    add_lane(role, {std::move(link), std::move(disk), plan});
+    add_lane({std::move(link), std::move(disk), plan});
   }
-  transport_ = plan.transport;
   report.back_end = back_end_;
   report.small_job = small_job_;
   context_.channel.send(wire::encode(report));
 }
 
 // The sending end's lanes do all the work.
-void LaneSet::run_locally(Role& role) {
+void LaneSet::run_locally() {
   const wire::Survey here{.cores = usable_cores(), .max_lanes = context_.terms.site.max_lanes};
   const wire::LanePlan plan =
       net::plan_lanes(Transport::local, false, context_.job.lanes, here, here);
-  role.lanes_planned(plan);
-  transport_ = plan.transport;
+  role_->lanes_planned(plan);
+  plan_ = plan;
   if (!context_.job.sends) return;
-  for (std::uint32_t lane = 0; lane < plan.lanes; ++lane) add_lane(role, {.plan = plan});
+  for (std::uint32_t lane = 0; lane < plan.lanes; ++lane) add_lane({.plan = plan});
   context_.channel.send(wire::encode(wire::LanesUp{plan, std::vector<wire::LinkInfo>(plan.lanes)}));
 }
 
-void LaneSet::add_lane(Role& role, LaneKit kit) {
+void LaneSet::add_lane(LaneKit kit) {
   kit.must_map = context_.job.lanes.buffers == wire::Buffers::mapped;
   kit.notify = [this](Error notice) { context_.notify(std::move(notice)); };
+  kit.recovers = recovers_;
   kit.throttle = &context_.throttle;
   kit.shortcut = context_.shortcut.get();
-  const auto on_failure = [this](Error error) {
-    if (error.remedy.empty() && error.status == Status::network) {
-      error.remedy = "check the link between the hosts; " + std::string(kRunAgain);
-    }
-    context_.fail(std::move(error));
-  };
-  lanes_.push_back(std::make_unique<LaneThread>(role.make_lane(std::move(kit)), on_failure));
+  const auto number = static_cast<std::uint32_t>(lanes_.size());
+  LaneThread::Events events{
+      [this, number](Error error) {
+        context_.post([this, number, error = std::move(error)] { failed(number, error); });
+      },
+      [this, number](std::vector<wire::Extent> lost) {
+        context_.post([this, number, lost = std::move(lost)] { retired(number, lost); });
+      }};
+  // A lane must be given up well before the copy would be.
+  const Duration timeout = std::chrono::seconds(context_.job.timeout_seconds);
+  const Duration most_starving =
+      timeout == Duration::zero() ? kMostStarving : std::min(kMostStarving, timeout / 2);
+
+  std::unique_ptr<Lane> lane = role_->make_lane(std::move(kit));
+  std::shared_ptr<Lane::Counters> counters = lane->shared_counters();
+  lanes_.push_back({.thread = std::make_unique<LaneThread>(std::move(lane), std::move(events)),
+                    .counters = std::move(counters),
+                    .starving = {most_starving, Clock::now()}});
 }
 
 net::OpenLink LaneSet::open_tunnel(const wire::LanePlan& plan) {
-  tunnel_.emplace(context_.channel, context_.job.sends);
+  if (!tunnel_) tunnel_.emplace(context_.channel, context_.job.sends);
   // There is one tunnel for each secret, so its key needs no fresh randoms.
   net::OpenLink link{.key =
                          crypto::derive(context_.job.secret, as_bytes("tunnel"), "rdcp 1 tunnel")};
@@ -124,9 +166,13 @@ std::unique_ptr<fs::DiskQueue> LaneSet::make_disk_queue() {
 }
 
 void LaneSet::receive(wire::Frame frame) {
-  constexpr std::size_t kMostNegotiationFrames = 16;
+  constexpr std::size_t kMostNegotiationFrames = 32;
+  if (frame.type >= wire::Type::lane_counts) return hear_of_health(frame);
   const bool tunnel =
       frame.type == wire::Type::tunnel_data || frame.type == wire::Type::tunnel_credit;
+  // After a fallback there are wants to serve, so the data can come before this end is ready for
+  // it.
+  if (tunnel && !tunnel_ && negotiating_) tunnel_.emplace(context_.channel, context_.job.sends);
   if (tunnel ? !tunnel_ : ++negotiation_frames_ > kMostNegotiationFrames) {
     throw wire::unexpected(frame);
   }
@@ -134,22 +180,32 @@ void LaneSet::receive(wire::Frame frame) {
 }
 
 void LaneSet::pump() {
+  // Soon enough that a sending lane's log never fills with small files.
+  constexpr std::uint64_t kChunksPerCount = wire::kEntryWindow / wire::kMaxExtents / 4;
   if (tunnel_) tunnel_->pump();
+  if (recovers_ && !context_.job.sends && chunks_taken() >= chunks_counted_ + kChunksPerCount) {
+    send_counts();
+  }
 }
 
 void LaneSet::watch(PollSet& set) const {
   if (tunnel_) tunnel_->watch(set);
 }
 
-void LaneSet::add_counts(wire::Heartbeat& heartbeat) {
+void LaneSet::beat() {
   // A negotiation has deadlines of its own, and a fallback to make when they pass.
-  if (!settled() && negotiating_beats_ < kMostNegotiatingBeats) ++negotiating_beats_;
+  if (negotiating_ && negotiating_beats_ < kMostNegotiatingBeats * (plan_ ? 2 : 1))
+    ++negotiating_beats_;
+  if (recovers_) send_counts();
+}
+
+void LaneSet::add_counts(wire::Heartbeat& heartbeat) const {
   heartbeat.activity += negotiating_beats_;
-  for (const auto& lane : lanes_) {
-    heartbeat.activity += lane->counters().steps;
-    heartbeat.lane_bytes.push_back(lane->counters().bytes);
-    heartbeat.bytes_in_holes += lane->counters().hole_bytes;
-    heartbeat.bytes_mapped += lane->counters().mapped_bytes;
+  for (const Member& lane : lanes_) {
+    heartbeat.activity += lane.counters->steps + (lane.retiring ? 1 : 0);
+    heartbeat.lane_bytes.push_back(lane.counters->bytes);
+    heartbeat.bytes_in_holes += lane.counters->hole_bytes;
+    heartbeat.bytes_mapped += lane.counters->mapped_bytes;
   }
 }
 

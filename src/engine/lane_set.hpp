@@ -1,5 +1,6 @@
 #pragma once
 
+#include "rdcp/base/patience.hpp"
 #include "rdcp/net/tunnel.hpp"
 #include "roles/role.hpp"
 
@@ -13,6 +14,9 @@ struct NoLanes : std::exception {
 };
 
 // The lanes of one end, from their negotiation to their end. It belongs to the control thread.
+//
+// A lane that fails is retired, by the steps in wire/lanes.hpp, and the others take its work. Once
+// none is left, both ends set up lanes on the next transport. lane_recovery.cpp has that part.
 class LaneSet : Pinned {
  public:
   explicit LaneSet(Context& context) : context_(context) {}
@@ -20,34 +24,67 @@ class LaneSet : Pinned {
 
   // Sets up lanes for `role`, unless that has been started already.
   void start(Role& role, bool small_job);
-  // A message of the negotiation, or of the tunnel.
+  // A message of the negotiation, of the tunnel, or about the lanes' health.
   void receive(wire::Frame frame);
-  // No negotiation is under way, and so none can still fail.
-  bool settled() const { return !started_ || transport_; }
-  // Empty until the lanes run.
-  std::optional<wire::Transport> transport() const { return transport_; }
+  // No negotiation is under way or due, and so none can still fail.
+  bool settled() const { return !negotiating_; }
+  // The latest. Empty until there are lanes.
+  std::optional<wire::Transport> transport() const;
   void pump();
   void watch(PollSet& set) const;
-  void add_counts(wire::Heartbeat& heartbeat);
+  // Call it at each heartbeat.
+  void beat();
+  void add_counts(wire::Heartbeat& heartbeat) const;
 
  private:
-  void run(Role& role, net::Negotiated lanes);
-  void run_locally(Role& role);
-  void add_lane(Role& role, LaneKit kit);
+  // Lanes are numbered by their place here, at both ends, and no number is used again.
+  struct Member {
+    std::unique_ptr<LaneThread> thread;  // null once it is retired
+    std::shared_ptr<Lane::Counters> counters;
+    bool retiring = false;
+    std::string cause;
+    Patience starving;
+    std::uint64_t nap = 0;
+  };
+
+  wire::LaneOptions lane_options() const;
+  void negotiate(bool without_rdma);
+  void use_tunnel();
+  void run(net::Negotiated lanes);
+  void run_locally();
+  void add_lane(LaneKit kit);
   net::OpenLink open_tunnel(const wire::LanePlan& plan);
   std::unique_ptr<fs::DiskQueue> make_disk_queue();
 
+  void hear_of_health(const wire::Frame& frame);
+  void send_counts();
+  void hear_counts(const wire::LaneCounts& counts);
+  Member& member(std::uint32_t lane);
+  void failed(std::uint32_t lane, Error error);
+  void retire(std::uint32_t lane, std::string cause);
+  void retired(std::uint32_t lane, const std::vector<wire::Extent>& lost);
+  bool may_fall_back() const;
+  void fall_back(const std::string& cause);
+  std::uint64_t chunks_taken() const;
+
   Context& context_;
-  bool started_ = false;
-  std::optional<wire::Transport> transport_;
+  Role* role_ = nullptr;  // null until it is started
   bool small_job_ = false;
   wire::Io back_end_ = wire::Io::uring;
+
+  bool negotiating_ = false;
+  std::optional<wire::LanePlan> plan_;
+  std::optional<wire::Obstacle> setback_;  // what ended the lanes before these
+  bool recovers_ = false;                  // the other end knows how, and this is no tunnel
+  std::vector<wire::Frame> early_;         // about lanes that this end has yet to start
+  std::uint64_t chunks_counted_ = 0;
+
   Mailbox<std::optional<wire::Frame>> inbox_;
   std::size_t negotiation_frames_ = 0;
   std::uint32_t negotiating_beats_ = 0;
   std::thread negotiator_;
   std::optional<net::Tunnel> tunnel_;
-  std::vector<std::unique_ptr<LaneThread>> lanes_;
+  std::vector<Member> lanes_;
 };
 
 }  // namespace rdcp::engine

@@ -10,6 +10,13 @@ namespace rdcp::net {
 
 static_assert(SlotPool::kPrefixBytes + kMaxHeaderBytes <= kBlockBytes);
 
+Error corrupted_chunk(std::string cause) {
+  return Error(Status::protocol, "a chunk arrived corrupted")
+      .because(EBADMSG)
+      .because(std::move(cause))
+      .hint("run the same command again; if this recurs, check the network");
+}
+
 ByteView SlotPool::write_prefix(std::uint32_t slot, Prefix prefix) const {
   const std::array<std::uint32_t, 3> words{htole32(prefix.slot), htole32(prefix.header_bytes),
                                            htole32(prefix.payload_bytes)};
@@ -24,9 +31,7 @@ SlotPool::Prefix SlotPool::read_prefix(ByteView frame) const {
   if (prefix.slot >= shape_.slots || prefix.header_bytes == 0 ||
       prefix.header_bytes > kMaxHeaderBytes || prefix.payload_bytes > shape_.chunk_bytes ||
       kPrefixBytes + prefix.header_bytes > frame.size()) {
-    throw Error(Status::protocol, "a chunk arrived corrupted")
-        .because("its framing is out of range")
-        .hint("run the same command again; if this recurs, check the network");
+    throw corrupted_chunk("its framing is out of range");
   }
   return prefix;
 }

@@ -13,8 +13,6 @@
 namespace rdcp::net {
 namespace {
 
-constexpr std::size_t kMaxPorts = 256;
-
 std::uint32_t megabits_of(const std::string& interface) {
   int megabits = 0;  // -1, or unreadable, on a virtual interface
   std::ifstream("/sys/class/net/" + interface + "/speed") >> megabits;
@@ -28,7 +26,7 @@ std::vector<wire::Port> list_ports() {
   std::vector<wire::Port> ports;
   for (const ifaddrs* item = first; item != nullptr; item = item->ifa_next) {
     if (item->ifa_addr == nullptr || item->ifa_netmask == nullptr ||
-        (item->ifa_flags & IFF_RUNNING) == 0 || ports.size() == kMaxPorts ||
+        (item->ifa_flags & IFF_RUNNING) == 0 || ports.size() == wire::kMaxPorts ||
         (item->ifa_addr->sa_family != AF_INET && item->ifa_addr->sa_family != AF_INET6)) {
       continue;
     }

@@ -21,11 +21,12 @@ bool is_out_of_reach(Outcome outcome) {
 
 void Directories::open_top(const Prepared& prepared, std::optional<wire::Attributes> attributes,
                            Request::Scope scope) {
-  open_[wire::kTop] = {.place = prepared.top,
-                       .bases = prepared.bases,
-                       .scope = std::move(scope),
-                       .attributes = std::move(attributes),
-                       .by_user = !prepared.rename.empty()};
+  open_.emplace(wire::kTop, Directory{.place = prepared.top,
+                                      .bases = prepared.bases,
+                                      .scope = std::move(scope),
+                                      .attributes = std::move(attributes),
+                                      .by_user = !prepared.rename.empty(),
+                                      .names = no_names()});
   examined(wire::kTop, prepared.finding);
 }
 
@@ -47,13 +48,14 @@ void Directories::add(wire::Number directory, Incoming item, Request::Scope scop
     }
     ++unlisted_;
     ++above.unfinished;
-    Directory& added = open_[item.number];
-    added = {.parent = directory,
-             .depth = above.depth + 1,
-             .place = make_place(above.place, entry.name, follows_links_),
-             .scope = std::move(scope),
-             .attributes = entry.attributes};
+    Directory added{.parent = directory,
+                    .depth = above.depth + 1,
+                    .place = make_place(above.place, entry.name, follows_links_),
+                    .scope = std::move(scope),
+                    .attributes = entry.attributes,
+                    .names = no_names()};
     for (const PlacePtr& base : above.bases) added.bases.push_back(make_place(base, entry.name));
+    open_.emplace(item.number, std::move(added));
   }
   examine_again(directory, std::move(item));
 }
@@ -98,7 +100,7 @@ void Directories::start_purge(wire::Number number, Directory& directory) {
   }
   directory.purging = true;
   std::sort(directory.names.begin(), directory.names.end());
-  actions_.purge({number, directory.place, std::exchange(directory.names, {})});
+  actions_.purge({number, directory.place, std::move(directory.names)});
 }
 
 void Directories::purged(wire::Number directory, bool deleted, bool postponed) {

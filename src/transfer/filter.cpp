@@ -6,6 +6,7 @@
 #include <array>
 
 #include "rdcp/base/error.hpp"
+#include "rdcp/wire/files.hpp"
 
 namespace rdcp::transfer {
 namespace {
@@ -118,6 +119,7 @@ Filter::Filter(const std::vector<std::string>& rules) {
     if (!rule.starts_with("+ ") && !rule.starts_with("- ")) {
       throw protocol_error("a filter rule is malformed");
     }
+    if (rule.size() > 2 + wire::kMaxPathBytes) throw protocol_error("a filter rule is too long");
     rules_.push_back({rule.front() == '-', Pattern(rule.substr(2))});
   }
 }

@@ -16,7 +16,9 @@ void HardLinks::note(Incoming& item) {
     found->second.unseen -= std::min<std::uint64_t>(found->second.unseen, 1);
     ++found->second.on_the_way;
   } else if (item.entry.inode->links > 1) {
-    groups_[key] = {.leading = item.number, .unseen = item.entry.inode->links - 1};
+    groups_.emplace(key, Group{.leading = item.number,
+                               .name = std::pmr::string(groups_.get_allocator()),
+                               .unseen = item.entry.inode->links - 1});
     leaders_[item.number] = key;
   }
 }
@@ -38,16 +40,21 @@ std::vector<Incoming> HardLinks::ended(const Incoming& item, std::optional<Leade
   if (!led) return {};
   Group& group = groups_.at(led.mapped());
   group.leading = 0;
-  group.leader = std::move(copy);
+  if (copy) {
+    group.directory = copy->location.directory;
+    group.name = copy->location.name;
+    group.rewritten = copy->rewritten;
+  }
   return dispatch(led.mapped());
 }
 
 std::vector<Incoming> HardLinks::dispatch(Key key) {
   Group& group = groups_.at(key);
   std::vector<Incoming> ready;
-  if (group.leader) {
+  if (group.directory) {
+    const Leader leader{{group.directory, std::string(group.name)}, group.rewritten};
     ready = std::exchange(group.waiting, {});
-    for (Incoming& follower : ready) follower.leader = group.leader;
+    for (Incoming& follower : ready) follower.leader = leader;
   } else if (group.leading == 0 && !group.waiting.empty()) {
     Incoming& next = ready.emplace_back(std::move(group.waiting.back()));
     group.waiting.pop_back();

@@ -112,6 +112,14 @@ void Intake::hear(const wire::Word& word) {
   actions_.discard(word.file);
 }
 
+// A lane's loss is not counted against a file, as the lanes' own number bounds it.
+void Intake::hear(const wire::Lost& lost) {
+  for (const wire::Extent& extent : lost.extents) {
+    Needed* needed = find_awaited(extent.file, extent.attempt);
+    if (needed != nullptr) want(*needed, {.range = extent.range, .resend = true});
+  }
+}
+
 void Intake::note_next_attempt(Needed& needed, const wire::Word& word) {
   needed = {.file = std::move(needed.file),
             .open_bytes = needed.open_bytes,

@@ -30,7 +30,7 @@ Receiver::Receiver(DestinationActions& actions, const Request& request, const Fi
       request_(request),
       filter_(filter),
       settings_(std::move(settings)),
-      directories_(actions, settings_.deletes, options_.keep_dirlinks),
+      directories_(actions, settings_.deletes, options_.keep_dirlinks, settings_.tables),
       ledger_(actions, directories_, options_.stages()),
       comparer_(actions),
       intake_(actions, comparer_, settings_.limits, [this](const Incoming& file, bool stored) {
@@ -43,6 +43,8 @@ void Receiver::receive(const wire::Frame& frame) {
   switch (frame.type) {
     case wire::Type::word:
       return intake_.hear(wire::decode<wire::Word>(frame));
+    case wire::Type::lost:
+      return intake_.hear(wire::decode<wire::Lost>(frame));
     case wire::Type::digests:
       return comparer_.hear(wire::decode<wire::Digests>(frame));
     case wire::Type::released:

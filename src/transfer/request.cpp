@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include "rdcp/wire/files.hpp"
 
 namespace rdcp::transfer {
 
@@ -32,6 +33,7 @@ Request::Request(const std::vector<std::string>& sources, bool expanded_by_sende
                  const wire::CopyOptions& options)
     : recursive_(options.recursive) {
   for (const std::string& source : sources) {
+    if (source.size() > wire::kMaxPathBytes) continue;  // the Sender will not find it
     Operand operand(source, options.relative);
     names_top_ = names_top_ || operand.names_top;
     // Only the sender knows what a home directory is called.

@@ -32,4 +32,12 @@ void KindCounts::add(Kind kind) {
                                : specials);
 }
 
+void KindCounts::add(const KindCounts& more) {
+  files += more.files;
+  directories += more.directories;
+  links += more.links;
+  devices += more.devices;
+  specials += more.specials;
+}
+
 }  // namespace rdcp::wire

@@ -14,6 +14,11 @@ std::string path_of(const Incoming& file) {
 
 Error failure(const std::string& path) { return Error(Status::partial, "cannot create").on(path); }
 
+Error full_disk(World& world, const std::string& path) {
+  ++world.seen.full_disks;
+  return Error(Status::storage, "cannot write").on(path).because(ENOSPC);
+}
+
 // Making a name disturbs the time of its directory, which must be there already.
 void touch_parent(Tree& tree, const std::string& path) {
   const std::string parent = parent_of(path);
@@ -167,6 +172,7 @@ void World::DestinationEnd::finish_directory(transfer::FinishedDirectory directo
 
 transfer::Stored World::DestinationEnd::put(const Incoming& file, std::string_view content) {
   touch_parent(world_.destination, path_of(file));
+  if (world_.grave_fault(150)) throw full_disk(world_, path_of(file));
   if (world_.fault(40)) return {file.number, failure(path_of(file))};
   const Node node{false, std::string(content), file.entry.attributes.mtime.seconds};
   world_.options.delay_updates ? void(staged_[path_of(file)] = node)
@@ -190,20 +196,49 @@ void World::DestinationEnd::store(std::vector<transfer::PackedFile> files,
   });
 }
 
+// An earlier run may have left some of it, right or wrong.
+void World::DestinationEnd::adopt(const std::string& path, std::string& content,
+                                  transfer::Opened& opened) {
+  const std::size_t size = content.size();
+  if (auto leftover = world_.leftovers.extract(path)) {
+    content = std::move(leftover.mapped());
+    ++world_.seen.resumed_files;
+  } else if (world_.below(3) == 0) {
+    content = world_.below(2) == 0 ? world_.source.at(path).content : std::string(size, '#');
+    std::fill_n(content.begin(), world_.below(content.size() + 1) / 2, kUnwritten);
+  }
+  content.resize(size, kUnwritten);
+  for (std::size_t at = content.find_first_not_of(kUnwritten); at < size;) {
+    const std::size_t end = std::min(content.find(kUnwritten, at), size);
+    opened.kept.push_back({at, end - at});
+    at = content.find_first_not_of(kUnwritten, end);
+  }
+}
+
+// Nothing of them was synced, so after a power cut any byte may be lost, or be another.
+void World::DestinationEnd::leave_partial_files(bool power_cut) {
+  for (const auto& [number, partial] : partials_) {
+    for (char& byte : partial->content) {
+      if (power_cut && world_.below(20) == 0) byte = world_.below(2) == 0 ? kUnwritten : '#';
+    }
+    world_.leftovers[path_of(partial->file)] = partial->content;
+  }
+}
+
 void World::DestinationEnd::open(Incoming file) {
   world_.later([=, this] {
     transfer::Opened opened{.result = {file.number, {}},
                             .hidden_name = transfer::partial_name(file.entry.name, 0)};
     if (world_.fault(40)) {
       opened.result.problem = failure(path_of(file));
+    } else if (world_.grave_fault(50)) {
+      opened.result.problem = full_disk(world_, path_of(file));
+      opened.no_room = true;
     } else {
       touch_parent(world_.destination, path_of(file));
-      // An earlier run may have left some of it, right or wrong.
       const std::uint64_t size = file.entry.size;
-      std::string content = world_.below(2) == 0 ? world_.source.at(path_of(file)).content : "";
-      content.resize(size, '?');
-      const std::uint64_t start = world_.below(2) * world_.below(size);
-      if (world_.below(3) == 0) opened.kept = {{start, world_.below(2) == 0 ? size - start : 1}};
+      std::string content(size, kUnwritten);
+      adopt(path_of(file), content, opened);
       partials_[file.number] =
           std::make_shared<Partial>(Partial{file, transfer::Claims(size), content});
       require(partials_.size() <= limits_.open_files, "too many files are open");
@@ -215,9 +250,9 @@ void World::DestinationEnd::open(Incoming file) {
 void World::DestinationEnd::commit(wire::Number file) {
   world_.later([this, partial = partials_.extract(file).mapped()] {
     require(partial->writes == 0, "a file was committed with a write outstanding");
-    world_.later([this, result = put(partial->file, partial->content)] {
-      receiver.intake().committed(result);
-    });
+    const transfer::Stored result = put(partial->file, partial->content);
+    partial->committed = !result.problem && !world_.options.delay_updates;
+    world_.later([this, result] { receiver.intake().committed(result); });
   });
 }
 
@@ -228,25 +263,74 @@ void World::DestinationEnd::discard(wire::Number file) {
   });
 }
 
+std::shared_ptr<Partial> World::DestinationEnd::claim(const wire::Extent& extent) {
+  const auto found = partials_.find(extent.file);
+  if (found == partials_.end() || found->second->file.attempt != extent.attempt ||
+      !found->second->claims.claim(extent.range)) {
+    return nullptr;
+  }
+  ++found->second->writes;
+  return found->second;
+}
+
+void World::DestinationEnd::stored(Partial& partial, Range range) {
+  --partial.writes;
+  if (!partial.claims.store(range)) return;
+  world_.later(
+      [this, file = partial.file] { receiver.intake().filled(file.number, file.attempt); });
+}
+
 void World::DestinationEnd::arrive(const wire::ChunkHeader& header, const std::string& payload,
-                                   bool intact) {
+                                   bool intact, int& lane_writes) {
   if (!intact) return receiver.intake().damaged(header);
   if (header.holds == wire::ChunkHeader::Holds::pack) {
     return receiver.intake().pack_arrived(
         {header.extents, std::make_shared<const Bytes>(payload.begin(), payload.end())});
   }
   const wire::Extent extent = header.extents.front();
-  const auto found = partials_.find(extent.file);
-  if (found == partials_.end() || found->second->file.attempt != extent.attempt) return;
-  const std::shared_ptr<Partial> partial = found->second;
-  if (!partial->claims.claim(extent.range)) return;
-  ++partial->writes;
-  world_.later([=, this] {
-    --partial->writes;
-    partial->content.replace(extent.range.offset, payload.size(), payload);
-    if (!partial->claims.store(extent.range)) return;
-    world_.later([=, this] { receiver.intake().filled(extent.file, extent.attempt); });
+  const std::shared_ptr<Partial> partial = claim(extent);
+  if (!partial) return;
+  ++lane_writes;
+  write(partial, extent.range, payload, lane_writes);
+}
+
+void World::DestinationEnd::write(const std::shared_ptr<Partial>& partial, Range claimed,
+                                  const std::string& rest, int& lane_writes) {
+  world_.later([=, this, &lane_writes] {
+    if (world_.grave_fault(300)) throw full_disk(world_, path_of(partial->file));
+    const std::size_t wrote = world_.fault(5) ? world_.below(rest.size()) : rest.size();
+    partial->content.replace(claimed.end() - rest.size(), wrote, rest, 0, wrote);
+    if (wrote < rest.size()) {
+      ++world_.seen.short_writes;
+      return write(partial, claimed, rest.substr(wrote), lane_writes);
+    }
+    --lane_writes;
+    stored(*partial, claimed);
   });
+}
+
+std::shared_ptr<Window> World::DestinationEnd::expose(const wire::Extent& extent) {
+  const std::shared_ptr<Partial> partial = claim(extent);
+  return partial ? std::make_shared<Window>(Window{partial, extent.range}) : nullptr;
+}
+
+// A rename does not take the pages from the NIC.
+void World::DestinationEnd::write_through(const Window& window, const std::string& data) {
+  if (!window.registered) return;
+  Partial& partial = *window.partial;
+  partial.content.replace(window.range.offset, data.size(), data);
+  if (!partial.committed) return;
+  const std::int64_t version = partial.file.entry.attributes.mtime.seconds;
+  world_.commit(path_of(partial.file), {false, partial.content, version});
+}
+
+void World::DestinationEnd::close(const Window& window, bool intact) {
+  Partial& partial = *window.partial;
+  if (intact) return stored(partial, window.range);
+  --partial.writes;
+  partial.claims.release(window.range);
+  const wire::Extent extent{partial.file.number, partial.file.attempt, window.range};
+  receiver.intake().damaged({wire::ChunkHeader::Holds::part, {extent}});
 }
 
 }  // namespace rdcp::sim

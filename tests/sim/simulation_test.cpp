@@ -6,9 +6,9 @@
 namespace rdcp::sim {
 namespace {
 
-std::uint64_t setting(const char* name, std::uint64_t otherwise) {
+std::optional<std::uint64_t> setting(const char* name) {
   const char* text = std::getenv(name);
-  return text != nullptr ? std::stoull(text) : otherwise;
+  return text != nullptr ? std::optional(std::stoull(text)) : std::nullopt;
 }
 
 // Empty if every promise held.
@@ -23,29 +23,37 @@ std::string failure_of(World& world) {
   }
 }
 
-TEST(Simulation, ThePromisesHoldInAnyOrderOfEvents) {
-  const std::uint64_t first = setting("RDCP_SEED", 0);
-  const std::uint64_t count = first != 0 ? 1 : setting("RDCP_SEEDS", 500);
-  std::size_t damaged = 0;
-  std::size_t rewrites = 0;
+TEST(Simulation, ThePromisesHoldUnderAnyFaultsInAnyOrder) {
+  const std::uint64_t first = setting("RDCP_SEED").value_or(0);
+  const std::uint64_t count = setting("RDCP_SEED") ? 1 : setting("RDCP_SEEDS").value_or(2000);
+  std::array<std::size_t, 7> faults{};
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     World world(seed, World::Bug::none);
     ASSERT_EQ(failure_of(world), "") << "replay it with RDCP_SEED=" << seed;
-    damaged += world.damaged_chunks;
-    rewrites += world.rewrites;
+    const World::Faults& seen = world.seen;
+    const std::array counts{seen.damaged_chunks, seen.rewrites,   seen.lost_lanes,
+                            seen.short_writes,   seen.full_disks, seen.crashes,
+                            seen.resumed_files};
+    std::transform(counts.begin(), counts.end(), faults.begin(), faults.begin(), std::plus());
   }
-  EXPECT_GE(std::min(damaged, rewrites), count / 4) << "the faults are not happening";
+  for (const std::size_t times : faults) EXPECT_GE(times, count / 20) << "a fault is not happening";
 }
 
 TEST(Simulation, CatchesPlantedBugs) {
-  for (const World::Bug bug :
-       {World::Bug::ignores_damage, World::Bug::ignores_change, World::Bug::ignores_difference}) {
-    std::string failure;
-    for (std::uint64_t seed = 0; seed < 500 && failure.empty(); ++seed) {
+  using Bug = World::Bug;
+  const std::map<Bug, std::string> symptoms{{Bug::ignores_damage, "never had"},
+                                            {Bug::ignores_change, "never had"},
+                                            {Bug::ignores_difference, "never had"},
+                                            {Bug::writes_after_retiring, "never had"},
+                                            {Bug::forgets_what_was_lost, "waiting for each other"},
+                                            {Bug::counts_an_open_window, "waiting for each other"}};
+  for (const auto& [bug, symptom] : symptoms) {
+    bool caught = false;
+    for (std::uint64_t seed = 0; seed < 500 && !caught; ++seed) {
       World world(seed, bug);
-      failure = failure_of(world);
+      caught = failure_of(world).find(symptom) != std::string::npos;
     }
-    EXPECT_NE(failure, "");
+    EXPECT_TRUE(caught) << "bug " << static_cast<int>(bug);
   }
 }
 

@@ -31,7 +31,8 @@ transfer::CursorPtr World::SourceEnd::cursor_for(const transfer::PlacePtr& place
   listing->place = place;
   const std::string directory = place->parent ? relative_path(*place, "") : "";
   for (const auto& [path, node] : world_.source) {
-    if (parent_of(path) == directory) listing->names.push_back(path.substr(path.rfind('/') + 1));
+    if (parent_of(path) != directory || world_.is_removed(path)) continue;
+    listing->names.push_back(path.substr(path.rfind('/') + 1));
   }
   return listing;
 }

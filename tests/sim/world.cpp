@@ -1,5 +1,6 @@
 #include "world.hpp"
 
+#include "lanes.hpp"
 #include "rdcp/crypto/sha256.hpp"
 
 namespace rdcp::sim {
@@ -43,15 +44,26 @@ void World::rewrite(const std::string& path) {
   }
   for (char& byte : node.content) byte = static_cast<char>('a' + below(26));
   ++node.version;
-  ++rewrites;
+  ++seen.rewrites;
   versions_.emplace(path, node);
 }
 
+void World::much_later(std::function<void()> event) {
+  later([this, event = std::move(event)] { below(20) == 0 ? event() : much_later(event); });
+}
+
 void World::commit(const std::string& path, const Node& node) {
-  const auto [first, last] = versions_.equal_range(path);
-  require(std::any_of(first, last, [&](const auto& held) { return held.second == node; }),
-          path + " was given content that its source never had");
   destination[path] = node;
+  committed_.push_back(path);
+}
+
+void World::check_step() {
+  for (const std::string& path : std::exchange(committed_, {})) {
+    const auto [first, last] = versions_.equal_range(path);
+    const Node& node = destination.at(path);
+    require(std::any_of(first, last, [&](const auto& held) { return held.second == node; }),
+            path + " was given content that its source never had");
+  }
 }
 
 void World::remove_source(const std::string& path) {
@@ -73,17 +85,9 @@ void World::report(const Error& problem) {
   if (problem.status != Status::ok) failed_.push_back(problem.path);
 }
 
-// Lanes are many, so chunks overtake each other. One may come twice, as after a lost lane.
+// One may come twice, as when what was lost is reckoned generously.
 void World::transmit(const wire::ChunkHeader& header, const std::string& payload) {
-  for (int copies = fault(10) ? 2 : 1; copies > 0; --copies) {
-    // Three damaged chunks are tolerated of any file.
-    const bool intact = damaged_chunks >= 3 || !fault(20);
-    damaged_chunks += intact ? 0 : 1;
-    later([=, this] {
-      receiving_->arrive(header, intact ? payload : std::string(payload.size(), '!'),
-                         intact || bug == Bug::ignores_damage);
-    });
-  }
+  for (int copies = fault(10) ? 2 : 1; copies > 0; --copies) lanes_->send(header, payload);
 }
 
 // False once nothing more can happen.
@@ -110,16 +114,45 @@ bool World::step() {
 }
 
 void World::run() {
-  rewrites = 0;
+  seen.rewrites = 0;
+  while (!run_once()) {
+    pending_.clear();
+    to_sender.clear();
+    to_receiver.clear();
+    failed_.clear();
+    // Nobody may run such a move again, as its copies would be deleted.
+    if (options.remove_source_files) options.deletion = wire::Deletion::none;
+  }
+  check_result();
+}
+
+// False if it was cut short.
+bool World::run_once() {
+  Lanes lanes(*this);
   SourceEnd sending(*this);
   DestinationEnd receiving(*this, sending.sender);
+  lanes_ = &lanes;
   sending_ = &sending;
   receiving_ = &receiving;
-  while (!sending.sender.finished()) require(step(), "the two ends are waiting for each other");
-  require(!receiving.has_partial_files(), "a partial file was left");
-  check_result();
+  bool cut_short = false;
+  try {
+    while (!sending.sender.finished() && !cut_short) {
+      require(step(), "the two ends are waiting for each other");
+      check_step();
+      cut_short = grave_fault(1000);
+    }
+    seen.crashes += cut_short ? 1 : 0;
+  } catch (const Error& error) {
+    if (error.number != ENOSPC) throw;
+    cut_short = true;
+  }
+  check_step();
+  require(cut_short || !receiving.has_partial_files(), "a partial file was left");
+  receiving.leave_partial_files(below(2) == 0);
+  lanes_ = nullptr;
   sending_ = nullptr;
   receiving_ = nullptr;
+  return !cut_short;
 }
 
 // At the final acknowledgement, everything is stored or has been reported.

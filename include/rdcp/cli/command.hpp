@@ -47,6 +47,8 @@ struct Command {
   std::string program = "rdcp";
   std::string key_file;  // empty for the default
   std::uint32_t timeout_seconds = 120;
+  std::uint32_t retries = 2;
+  bool unattended = false;     // a prompt for a password counts against the timeout
   std::vector<Error> notices;  // of options that this copy has no use for
 
   bool local() const { return !source.remote() && !destination.remote(); }

@@ -26,6 +26,7 @@ struct Outcome {
 // What an end is told by the program that runs it, and no Controller can change.
 struct Terms {
   config::Site site;
+  int spill_file = -1;  // for an end that will be unable to open one
   Schedule* shared_rate = nullptr;
   std::string reached_at;              // the address on which the channel came in, if known
   std::shared_ptr<Shortcut> shortcut;  // only in a local copy

@@ -11,7 +11,7 @@ class Destination : Pinned {
  public:
   // `sync_batch` is how many files may be held open, to be synced together.
   Destination(DirectoryCache& directories, Metadata& metadata, const transfer::Filter& filter,
-              Witness witness, std::size_t sync_batch);
+              Witness witness, std::size_t sync_batch, std::pmr::memory_resource* tables);
 
   HiddenNames& hidden() { return hidden_; }
   Remover& remover() { return remover_; }

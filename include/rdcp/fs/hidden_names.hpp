@@ -15,10 +15,12 @@ namespace rdcp::fs {
 // certain whether it is over. From another host only a lock and the file's age can tell.
 class HiddenNames : Pinned {
  public:
-  HiddenNames(DirectoryCache& directories, const wire::CopyOptions& options);
+  HiddenNames(DirectoryCache& directories, const wire::CopyOptions& options,
+              std::pmr::memory_resource* tables = std::pmr::get_default_resource());
   // Removes what was waiting to be renamed.
   ~HiddenNames();
 
+  std::pmr::memory_resource* tables() const { return tables_; }
   std::uint64_t run() const { return run_; }
   std::string of(std::string_view name) const;
 
@@ -37,16 +39,22 @@ class HiddenNames : Pinned {
 
  private:
   struct Delayed {
-    transfer::Location location;
+    transfer::PlacePtr directory;
+    std::pmr::string name;
     bool link = false;
     bool worth_keeping = false;
+
+    transfer::Location location() const { return {directory, std::string(name)}; }
   };
 
   // What a directory held when it was first needed.
   struct Scan {
+    Scan(transfer::PlacePtr scanned, std::pmr::memory_resource* tables)
+        : place(std::move(scanned)), names(tables) {}
+
     transfer::PlacePtr place;
     std::once_flag done;
-    std::set<std::string> names;
+    std::pmr::set<std::pmr::string> names;
   };
 
   std::shared_ptr<const Scan> scan(int directory, const transfer::PlacePtr& place);
@@ -54,9 +62,10 @@ class HiddenNames : Pinned {
 
   DirectoryCache& directories_;
   const wire::CopyOptions& options_;
+  std::pmr::memory_resource* tables_;
   std::uint64_t run_;
   std::mutex mutex_;
-  std::deque<Delayed> delayed_;
+  std::pmr::deque<Delayed> delayed_{tables_};
   std::deque<std::shared_ptr<Scan>> scans_;  // the most recently used first
 };
 

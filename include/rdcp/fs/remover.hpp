@@ -46,7 +46,7 @@ class Remover : Pinned {
   // A directory that is being emptied.
   struct Level {
     transfer::PlacePtr place;
-    std::vector<std::string> directories;  // in it, and still to be emptied
+    std::pmr::vector<std::pmr::string> directories;  // in it, and still to be emptied
     bool anything_stays = false;
     std::unique_ptr<Writable> writable;
   };
@@ -71,7 +71,7 @@ class Remover : Pinned {
   std::atomic<std::uint64_t> attempts_ = 0;
 
   std::mutex mutex_;
-  std::deque<transfer::Location> postponed_;
+  std::pmr::deque<std::pair<transfer::PlacePtr, std::pmr::string>> postponed_{hidden_.tables()};
   wire::KindCounts deleted_;
 };
 

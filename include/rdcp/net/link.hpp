@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "rdcp/base/error.hpp"
 #include "rdcp/base/fd.hpp"
 #include "rdcp/base/mapping.hpp"
 
@@ -12,6 +13,10 @@ namespace rdcp::net {
 
 // Room for a sealed header that has the most extents.
 constexpr std::size_t kMaxHeaderBytes = 4000;
+
+// For a chunk of which not even the header can be trusted. Its number is EBADMSG, and the link is
+// of no more use.
+Error corrupted_chunk(std::string cause);
 
 struct LinkShape {
   std::uint32_t slots = 0;

@@ -21,12 +21,14 @@ struct Negotiated {
   wire::LanePlan plan;          // with no lanes if the transport that the user insisted on failed
   std::vector<OpenLink> links;  // none for the tunnel
   std::vector<wire::Obstacle> obstacles;
+  bool peer_recovers = false;
 };
 
 struct Negotiation {
   bool sends = false;
   wire::Meeting meeting;
   wire::LaneOptions options;
+  bool without_rdma = false;  // as it has failed already
   config::Site site;
   std::string reached_at;  // the address on which the control channel came in, if known
   crypto::Key secret{};

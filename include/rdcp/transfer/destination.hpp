@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <memory_resource>
 #include <optional>
 #include <vector>
 
@@ -124,7 +125,7 @@ struct Purge {
   wire::Number number = 0;
   PlacePtr place;
   // Sorted hashes of the source's names, which take a tenth of the room. A collision spares a file.
-  std::vector<std::uint64_t> kept;
+  std::pmr::vector<std::uint64_t> kept;
 };
 
 struct FinishedDirectory {

@@ -19,8 +19,9 @@ class Directories : Pinned {
     std::optional<Finding::Outcome> foregone;  // the directory failed or was left, and so are they
   };
 
-  Directories(DestinationActions& actions, bool deletes, bool follows_links)
-      : actions_(actions), deletes_(deletes), follows_links_(follows_links) {}
+  Directories(DestinationActions& actions, bool deletes, bool follows_links,
+              std::pmr::memory_resource* tables)
+      : actions_(actions), deletes_(deletes), follows_links_(follows_links), open_(tables) {}
 
   void open_top(const Prepared& prepared, std::optional<wire::Attributes> attributes,
                 Request::Scope scope);
@@ -70,10 +71,13 @@ class Directories : Pinned {
     bool touched = false;  // it needs its attributes set
     bool held_to_the_end = false;
     std::size_t unfinished = 2;  // its listing and its examination, and whatever else holds it
-    std::vector<std::uint64_t> names;
+    std::pmr::vector<std::uint64_t> names;
     std::vector<Incoming> waiting;
   };
 
+  std::pmr::vector<std::uint64_t> no_names() const {
+    return std::pmr::vector<std::uint64_t>(open_.get_allocator());
+  }
   Directory& being_listed(wire::Number number);
   void start_purge(wire::Number number, Directory& directory);
 
@@ -81,7 +85,7 @@ class Directories : Pinned {
   bool deletes_;
   bool follows_links_;
   bool may_delete_ = true;
-  std::unordered_map<wire::Number, Directory> open_;
+  std::pmr::unordered_map<wire::Number, Directory> open_;
   std::vector<wire::Number> stirred_;  // may have entries waiting, or a purge due
   std::vector<wire::Number> held_to_the_end_;
   std::size_t unlisted_ = 1;

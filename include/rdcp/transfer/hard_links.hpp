@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory_resource>
 #include <tuple>
 
 #include "rdcp/transfer/destination.hpp"
@@ -11,6 +12,8 @@ namespace rdcp::transfer {
 // for it and are linked to it. A source is forgotten once all its names have been seen.
 class HardLinks {
  public:
+  explicit HardLinks(std::pmr::memory_resource* tables) : groups_(tables) {}
+
   // Call it for each entry as it is listed. Marks a follower as one.
   void note(Incoming& item);
   // Both return the followers that can now be examined. If a leader has no usable copy, one of its
@@ -24,7 +27,9 @@ class HardLinks {
 
   struct Group {
     wire::Number leading = 0;  // the entry that is being copied, if any
-    std::optional<Leader> leader;
+    PlacePtr directory;        // of the leader, once there is one
+    std::pmr::string name;
+    bool rewritten = false;
     std::uint64_t unseen = 0;
     std::uint64_t on_the_way = 0;  // seen, and not yet following
     std::vector<Incoming> waiting;
@@ -33,7 +38,7 @@ class HardLinks {
   static Key key_of(const wire::Entry& entry);
   std::vector<Incoming> dispatch(Key key);
 
-  std::map<Key, Group> groups_;
+  std::pmr::map<Key, Group> groups_;
   std::map<wire::Number, Key> leaders_;
 };
 

@@ -37,6 +37,7 @@ class Intake : Pinned {
   void add(Incoming file);
   void lanes_ready(std::uint32_t chunk_bytes);
   void hear(const wire::Word& word);
+  void hear(const wire::Lost& lost);
 
   // From the lanes.
   void pack_arrived(const Pack& pack);

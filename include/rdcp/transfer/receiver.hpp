@@ -25,6 +25,8 @@ class Receiver : Pinned {
     bool report_unchanged = false;
     std::uint64_t run = 0;  // as in the hidden names
     Intake::Limits limits;
+    // For what grows with the tree.
+    std::pmr::memory_resource* tables = std::pmr::get_default_resource();
   };
 
   // Below this, setting up lanes takes longer than the tunnel does.
@@ -74,7 +76,7 @@ class Receiver : Pinned {
   Ledger ledger_;
   Comparer comparer_;
   Intake intake_;
-  HardLinks hard_links_;
+  HardLinks hard_links_{settings_.tables};
 
   Stage stage_ = Stage::waiting;
   wire::Begin begin_;

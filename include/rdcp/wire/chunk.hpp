@@ -8,14 +8,6 @@ namespace rdcp::wire {
 // Also the most files that one thread of the file pool takes at a time.
 constexpr std::size_t kMaxExtents = 64;
 
-struct Extent {
-  Number file = 0;
-  std::uint32_t attempt = 0;
-  Range range;
-
-  void fields(auto& io) { io(file, attempt, range); }
-};
-
 struct ChunkHeader {
   enum class Holds : std::uint8_t {
     pack,          // whole small files, end to end

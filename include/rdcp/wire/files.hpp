@@ -1,6 +1,6 @@
 // Messages between the Sender and the Receiver.
 //
-//   Sender:    Begin, then Entries, Word, Digests and Released
+//   Sender:    Begin, then Entries, Word, Lost, Digests and Released
 //   Receiver:  Ready, then Wants, Probes, Release and Settled, and last Finished
 #pragma once
 
@@ -16,6 +16,7 @@ constexpr std::size_t kPageEntries = 128;
 // The weight of the entries that may be sent and not yet settled. Most entries weigh 1.
 constexpr std::size_t kEntryWindow = 16384;
 constexpr std::size_t kMaxNameBytes = 255;
+constexpr std::size_t kMaxPathBytes = 4096;  // of an operand or a pattern; no longer path opens
 constexpr std::size_t kMaxTargetBytes = 4095;
 constexpr std::size_t kMaxExtendedBytes = kMiB;  // of one entry's extended attributes and ACLs
 constexpr std::uint32_t kMaxDepth = 4096;
@@ -164,6 +165,23 @@ struct Word {
   Attributes attributes;
 
   void fields(auto& io) { io(file, attempt, says, size, attributes); }
+};
+
+struct Extent {
+  Number file = 0;
+  std::uint32_t attempt = 0;
+  Range range;
+
+  void fields(auto& io) { io(file, attempt, range); }
+};
+
+// What was on a retired lane, or was meant for it, and may not have been taken. The Receiver wants
+// again what it still needs of it.
+struct Lost {
+  static constexpr Type kType = Type::lost;
+  std::vector<Extent> extents;
+
+  void fields(auto& io) { io(extents); }
 };
 
 using Sha256 = std::array<std::uint8_t, 32>;

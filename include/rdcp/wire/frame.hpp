@@ -35,6 +35,7 @@ enum class Type : std::uint8_t {
   digests = 40,
   release = 41,
   released = 42,
+  lost = 43,
 
   // pipe.hpp.
   pipe_open = 48,
@@ -49,6 +50,9 @@ enum class Type : std::uint8_t {
   verdict = 68,
   tunnel_data = 69,
   tunnel_credit = 70,
+  lane_counts = 71,
+  lane_failed = 72,
+  lane_retired = 73,
 };
 
 constexpr bool is_between_ends(Type type) { return type >= Type::begin; }

@@ -4,6 +4,13 @@
 //   both:        Survey
 //   listener:    Offer
 //   connector:   Choice, which the listener answers with a Verdict, until one is accepted
+//
+// And by which they give one up, if both Surveys say that they can.
+//
+//   both:        LaneCounts, all the time
+//   sender:      LaneFailed, if it notices first
+//   receiver:    LaneRetired, once nothing from that lane can reach a file any more
+//   sender:      Lost, of files.hpp
 #pragma once
 
 #include "rdcp/wire/frame.hpp"
@@ -49,6 +56,8 @@ struct Obstacle {
   void fields(auto& io) { io(transport, side, cause, remedy); }
 };
 
+constexpr std::size_t kMaxPorts = 256;
+
 struct Survey {
   static constexpr Type kType = Type::survey;
   std::vector<Port> ports;
@@ -60,9 +69,11 @@ struct Survey {
   // These two are the host's site's, and bind the plan whatever the job says.
   std::uint32_t max_lanes = kMaxLanes;
   bool requires_encryption = false;
+  bool recovers = false;  // from the loss of a lane
 
   void fields(auto& io) {
-    io(ports, no_rdma, cores, lockable_bytes, network, reached_at, max_lanes, requires_encryption);
+    io(ports, no_rdma, cores, lockable_bytes, network, reached_at, max_lanes, requires_encryption,
+       recovers);
   }
 };
 
@@ -126,6 +137,32 @@ struct LinkInfo {
   std::string signal;  // how an RDMA chunk is announced: "write_imm" or "send"
 
   void fields(auto& io) { io(device, signal); }
+};
+
+// For each lane that there has been. From the sender: the chunks that it has sent, and one more if
+// it waits for a credit. From the receiver: those that it has taken, and will not need again.
+struct LaneCounts {
+  static constexpr Type kType = Type::lane_counts;
+  std::vector<std::uint64_t> chunks;
+
+  void fields(auto& io) { io(chunks); }
+};
+
+struct LaneFailed {
+  static constexpr Type kType = Type::lane_failed;
+  std::uint32_t lane = 0;
+  Error error;
+
+  void fields(auto& io) { io(lane, error); }
+};
+
+struct LaneRetired {
+  static constexpr Type kType = Type::lane_retired;
+  std::uint32_t lane = 0;
+  std::uint64_t taken = 0;
+  std::string cause;
+
+  void fields(auto& io) { io(lane, taken, cause); }
 };
 
 // The body of a tunnel_data frame is raw bytes: few, so that no other message waits long.

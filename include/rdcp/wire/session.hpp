@@ -14,6 +14,9 @@ constexpr std::uint32_t kProtocolVersion = 1;
 constexpr auto kHeartbeatPeriod = std::chrono::milliseconds(200);
 // Reports frames that an end may send before the Controller has printed any.
 constexpr std::uint32_t kReportWindow = 8;
+// Of what waits to be sent on one channel. The windows allow an honest end about half of this, with
+// the longest of names.
+constexpr std::size_t kMaxBacklogBytes = 160 * kMiB;
 // Of all sources and filter rules together, counting 16 bytes more for each.
 constexpr std::size_t kMaxOperandBytes = 128 * kMiB;
 
@@ -77,6 +80,7 @@ struct KindCounts {
 
   void fields(auto& io) { io(files, directories, links, devices, specials); }
   void add(Kind kind);
+  void add(const KindCounts& more);
   std::uint64_t total() const { return files + directories + links + devices + specials; }
 };
 

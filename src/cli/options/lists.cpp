@@ -10,9 +10,6 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// rsync's limit. No longer path can be opened.
-constexpr std::size_t kMaxLineBytes = 4096;
-
 Error bad_list(const std::string& path, std::string cause) {
   return Error(Status::usage, "cannot use the list").on(path).because(std::move(cause));
 }
@@ -53,7 +50,7 @@ std::vector<std::string> read_lines(const std::string& path, bool from0, Status 
   while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find_first_of(from0 ? "\0"sv : "\r\n"sv));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
-    if (line.size() > kMaxLineBytes) throw bad_list(path, "a line is longer than 4096 bytes");
+    if (line.size() > wire::kMaxPathBytes) throw bad_list(path, "a line is longer than 4096 bytes");
     if (line.empty()) continue;
     // What find -print0 wrote is all names. A person's blank line may have spaces in it.
     if (from0 || (line.front() != '#' && line.front() != ';' &&
@@ -96,7 +93,7 @@ void check_size(const Command& command) {
 void read_patterns(Draft& draft) {
   std::vector<std::string>& rules = draft.operands.rules;
   for (const Draft::Patterns& given : draft.patterns) {
-    if (!given.file && given.text.size() > kMaxLineBytes) {
+    if (!given.file && given.text.size() > wire::kMaxPathBytes) {
       throw Error(Status::usage, "a pattern is longer than 4096 bytes");
     }
     for (const std::string& line : given.file ? read_lines(given.text, draft.from0, Status::storage)

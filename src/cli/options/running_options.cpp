@@ -113,6 +113,8 @@ OptionGroup connecting() {
        {'6', "ipv6", "", "use only IPv6", [](Draft& draft, Value) { draft.lanes.ip_version = 6; }},
        {0, "timeout", "SECONDS", "give up without progress (default: 120; 0 is never)",
         [](Draft& draft, Value text) { draft.timeout_seconds = count(text, 0, 100'000'000); }},
+       {0, "retries", "N", "times to reconnect and resume (default: 2)",
+        [](Draft& draft, Value text) { draft.retries = count(text, 0, 1'000'000); }},
        {0, "server", "", "", perform(Command::Task::serve)}}};
 }
 

@@ -165,8 +165,12 @@ void note_unused_options(Draft& draft) {
   if (draft.copy.dry_run && std::exchange(draft.copy.manifest, false)) {
     note("the file of --manifest", "a dry run verifies, and writes nothing");
   }
+  if (!draft.local() && draft.retries > 0 &&
+      (draft.from_stdin || draft.to_stdout || draft.copy.dry_run)) {
+    note(first_given(draft, {"retries"}), "neither a stream nor a dry run is resumed");
+  }
   if (draft.local()) {
-    note(first_given(draft, {"transport", "encrypt", "wire-checksum", "buffers", "io"}),
+    note(first_given(draft, {"transport", "encrypt", "wire-checksum", "buffers", "io", "retries"}),
          "a local copy crosses no network, and the kernel moves its data");
     draft.lanes.transport = wire::Transport::automatic;
     draft.lanes.buffers = wire::Buffers::automatic;

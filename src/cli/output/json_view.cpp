@@ -51,13 +51,11 @@ const char* action_name(wire::Change::Action action) {
 
 Json lanes_of(const State& state) {
   Json lanes = Json::array();
-  if (!state.lanes) return lanes;
-  const std::vector<std::uint64_t>& bytes = state.sender.lane_bytes;
-  for (const wire::LinkInfo& link : state.lanes->links) {
-    lanes.push_back({{"transport", state.transport_name()},
-                     {"device", text_or_null(link.device)},
-                     {"signal", text_or_null(link.signal)},
-                     {"bytes", lanes.size() < bytes.size() ? bytes[lanes.size()] : 0}});
+  for (const State::Lane& lane : state.all_lanes) {
+    lanes.push_back({{"transport", name_of(lane.transport)},
+                     {"device", text_or_null(lane.link.device)},
+                     {"signal", text_or_null(lane.link.signal)},
+                     {"bytes", state.bytes_on(lanes.size())}});
   }
   return lanes;
 }
@@ -116,7 +114,7 @@ class JsonView final : public View {
           {"files_done", files.copied},
           {"files_to_copy", files.needed},
           {"totals_final", files.complete},
-          {"transport", state.lanes ? Json(state.transport_name()) : Json()}});
+          {"transport", state.lanes ? Json(name_of(state.lanes->plan.transport)) : Json()}});
   }
 
   void summary(const State& state, Status status) override {

@@ -25,27 +25,32 @@ std::string clock_text(double seconds) {
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
-const char* transport_text(const State& state) {
+const char* transport_text(const State& state, Transport transport) {
   if (state.local) return "local";
-  return state.transport() == Transport::rdma  ? "RDMA"
-         : state.transport() == Transport::tcp ? "TCP"
-                                               : state.tunnel_name();
+  return transport == Transport::rdma  ? "RDMA"
+         : transport == Transport::tcp ? "TCP"
+                                       : state.tunnel_name();
 }
 
 std::string route_text(const State& state) {
   if (state.local) return "locally";
-  if (state.transport() == Transport::tunnel) {
-    const bool small = state.lanes && state.lanes->small_job;
-    return fmt::format("through {}{}, encrypted", state.tunnel_name(),
-                       small ? " (too little to need lanes)" : "");
-  }
-  const std::vector<wire::LinkInfo>& links = state.lanes->links;
-  const std::string device = links.empty() ? "" : printable(links.front().device);
-  return fmt::format("over {} ({}{}{}), {}", transport_text(state), device,
-                     device.empty() ? "" : ", ", counted(links.size(), "lane"),
-                     state.encrypted()
-                         ? "encrypted"
-                         : fmt::format("not encrypted, checked by {}", name_of(state.seal())));
+  const Transport most = state.transport();
+  std::vector<State::Lane> lanes = state.all_lanes;
+  const bool others =
+      std::erase_if(lanes, [&](const State::Lane& lane) { return lane.transport != most; }) > 0;
+  const std::string device = lanes.empty() ? "" : printable(lanes.front().link.device);
+  const bool small = state.lanes && state.lanes->small_job;
+  const std::string route =
+      most == Transport::tunnel
+          ? fmt::format("through {}{}", state.tunnel_name(),
+                        small ? " (too little to need lanes)" : "")
+          : fmt::format("over {} ({}{}{})", transport_text(state, most), device,
+                        device.empty() ? "" : ", ", counted(lanes.size(), "lane"));
+  const std::string privacy =
+      state.encrypted() ? "encrypted"
+      : others          ? "not all encrypted"
+                        : fmt::format("not encrypted, checked by {}", name_of(state.seal()));
+  return fmt::format("{}{}, {}", others ? "mostly " : "", route, privacy);
 }
 
 std::string bar(double share, std::size_t cells) {
@@ -82,7 +87,8 @@ std::string progress_line(const State& state, double bytes_per_second, std::size
           ? "  " + clock_text(static_cast<double>(files.bytes_needed - done) / bytes_per_second) +
                 " left"
           : "";
-  const std::string rest = "  " + rate_text(bytes_per_second) + left + "  " + transport_text(state);
+  const std::string rest = "  " + rate_text(bytes_per_second) + left + "  " +
+                           transport_text(state, state.lanes->plan.transport);
 
   // The bar's length depends on the terminal alone, so that it holds still.
   constexpr std::size_t kTextColumns = 86;

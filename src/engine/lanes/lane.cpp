@@ -15,38 +15,56 @@ bool Lane::has_turn(Throttle& throttle, std::uint64_t bytes) {
 
 bool Lane::watch_turn(PollSet& set) {
   if (!turn_) return false;
-  ++counters_.steps;  // to wait as the user asked is no stall
+  ++counters().steps;  // to wait as the user asked is no stall
   set.wake_within(std::min<Duration>(*turn_ - Clock::now(), wire::kHeartbeatPeriod));
   return true;
 }
 
-LaneThread::LaneThread(std::unique_ptr<Lane> lane, std::function<void(Error)> on_failure)
-    : lane_(std::move(lane)), thread_([this, fail = std::move(on_failure)] {
-        try {
-          run();
-        } catch (...) {
-          fail(current_error());
-        }
-      }) {}
+LaneThread::LaneThread(std::unique_ptr<Lane> lane, Events events)
+    : lane_(std::move(lane)), events_(std::move(events)), thread_([this] { live(); }) {}
 
 LaneThread::~LaneThread() {
   stopping_ = true;
-  lane_->bell().ring();
+  wake();
   thread_.join();
+}
+
+void LaneThread::retire() {
+  retiring_ = true;
+  wake();
+}
+
+void LaneThread::live() {
+  const auto attempt = [this](const auto& step) {
+    try {
+      step();
+    } catch (...) {
+      events_.failed(current_error());
+    }
+  };
+  attempt([this] { run(); });
+  attempt([this] {
+    for (PollSet set; !stopping_ && !retiring_;) sleep(set);
+    if (!stopping_) events_.retired(lane_->wind_down());
+  });
 }
 
 void LaneThread::run() {
   PollSet set;
-  while (!stopping_) {
+  while (!stopping_ && !retiring_) {
     if (lane_->step()) {
       lane_->counters().steps.fetch_add(1, std::memory_order_relaxed);
       continue;
     }
     lane_->watch(set);
-    set.add(lane_->bell().fd());
-    set.wait();
-    if (set.was_ready(lane_->bell().fd())) lane_->bell().reset();
+    sleep(set);
   }
+}
+
+void LaneThread::sleep(PollSet& set) {
+  set.add(lane_->bell().fd());
+  set.wait();
+  if (set.was_ready(lane_->bell().fd())) lane_->bell().reset();
 }
 
 }  // namespace rdcp::engine

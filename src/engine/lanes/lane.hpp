@@ -19,6 +19,7 @@ struct LaneKit {
   bool must_map = false;  // --buffers=mapped
   // Says something to the user, once per transfer for each distinct operation. Any thread may call.
   std::function<void(Error)> notify;
+  bool recovers = false;  // it may be retired, so what it sends must be logged
   Throttle* throttle = nullptr;
   Shortcut* shortcut = nullptr;  // in a local copy, in place of the link and the disk queue
 };
@@ -36,6 +37,13 @@ class Lane : Pinned {
     std::atomic<std::uint64_t> mapped_bytes = 0;
     std::atomic<std::uint64_t> hole_bytes = 0;
     std::atomic<std::uint64_t> steps = 0;
+
+    // In chunks, as wire::LaneCounts has them. A sending lane is told `taken`.
+    std::atomic<std::uint64_t> offered = 0;
+    std::atomic<std::uint64_t> received = 0;
+    std::atomic<std::uint64_t> taken = 0;
+    // While a receiving lane sleeps with only its link to wait for, a new number for each sleep.
+    std::atomic<std::uint64_t> starving_nap = 0;
   };
 
   virtual ~Lane() = default;
@@ -43,8 +51,12 @@ class Lane : Pinned {
   // Does what can be done without waiting. False if that was nothing.
   virtual bool step() = 0;
   virtual void watch(PollSet& set) = 0;
+  // Closes the link, and waits until nothing of this lane can touch a file. A sending lane returns
+  // what it had that is not `taken`. Only its destructor may follow.
+  virtual std::vector<wire::Extent> wind_down() { return {}; }
 
-  Counters& counters() { return counters_; }
+  Counters& counters() { return *counters_; }
+  const std::shared_ptr<Counters>& shared_counters() const { return counters_; }
   const Doorbell& bell() const { return bell_; }
 
  protected:
@@ -56,23 +68,35 @@ class Lane : Pinned {
 
  private:
   std::optional<Time> turn_;
-  Counters counters_;
+  std::shared_ptr<Counters> counters_ = std::make_shared<Counters>();
   Doorbell bell_;
 };
 
-// Runs a lane until it fails or this is destroyed. A lane that fails keeps its link open, so that
-// the Controller hears the cause before the peer sees the effect.
+// Runs a lane until it fails, is retired, or this is destroyed. A lane that fails keeps its link
+// open until one of the other two, so that the Controller hears the cause before the peer sees the
+// effect.
 class LaneThread : Pinned {
  public:
-  LaneThread(std::unique_ptr<Lane> lane, std::function<void(Error)> on_failure);
+  // Both are called on the lane's thread.
+  struct Events {
+    std::function<void(Error)> failed;
+    std::function<void(std::vector<wire::Extent> lost)> retired;
+  };
+
+  LaneThread(std::unique_ptr<Lane> lane, Events events);
   ~LaneThread();
 
-  const Lane::Counters& counters() const { return lane_->counters(); }
+  void wake() { lane_->bell().ring(); }
+  void retire();
 
  private:
+  void live();
   void run();
+  void sleep(PollSet& set);
 
   std::unique_ptr<Lane> lane_;
+  Events events_;
+  std::atomic<bool> retiring_ = false;
   std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };

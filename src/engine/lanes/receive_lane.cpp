@@ -30,14 +30,49 @@ ReceiveLane::ReceiveLane(LaneKit kit, Arrivals& arrivals)
 }
 
 bool ReceiveLane::step() {
+  counters().starving_nap = 0;
   bool busy = collect_writes();
   busy |= take_chunk();
+  return_credits();
   return busy;
 }
 
 void ReceiveLane::watch(PollSet& set) {
   if (!watch_turn(set) && can_take_chunk()) link_->watch(set);
   disk_->watch(set);
+  if (!chunk_ && !writing()) counters().starving_nap = ++naps_;
+}
+
+// Only when the NIC and the disk have both let go of a range may another lane claim it.
+std::vector<wire::Extent> ReceiveLane::wind_down() {
+  link_->close();
+  for (PollSet set; collect_writes(), writing(); set.wait()) disk_->watch(set);
+  for (OpenWindow& window : windows_) {
+    if (!window.target) continue;
+    window.exposed.reset();
+    arrivals_.settle(*window.target, window.range, {});
+    window = OpenWindow();
+  }
+  return {};
+}
+
+bool ReceiveLane::writing() const {
+  return std::any_of(writes_.begin(), writes_.end(),
+                     [](const Write& write) { return write.target != nullptr; });
+}
+
+void ReceiveLane::return_credits() {
+  for (const auto& [slot, answer] : credits_) link_->release(slot, answer);
+  credits_.clear();
+}
+
+// What is in a window is lost with the lane, so the count stops at one that is open.
+void ReceiveLane::count_chunk() {
+  std::uint64_t taken = ++counters().received;
+  for (const OpenWindow& window : windows_) {
+    if (window.target) taken = std::min(taken, window.position);
+  }
+  counters().taken = taken;
 }
 
 // Ciphertext must be out of the peer's reach before it is decrypted, so it needs a spare buffer.
@@ -49,11 +84,7 @@ bool ReceiveLane::receive_chunk() {
   chunk_ = can_take_chunk() ? link_->receive() : std::nullopt;
   if (!chunk_) return false;
   const std::optional<crypto::Opener::Header> opened = opener_.open_header(chunk_->header);
-  if (!opened) {
-    throw Error(Status::protocol, "a chunk arrived corrupted")
-        .because("its header fails its checksum")
-        .hint("run the same command again; if this recurs, check the network");
-  }
+  if (!opened) throw net::corrupted_chunk("its header fails its checksum");
   wire::decode_header(opened->body, chunk_->payload.size(), header_);
   seal_ = opened->payload;
   return true;
@@ -74,6 +105,7 @@ bool ReceiveLane::take_chunk() {
   switch (header_.holds) {
     case Holds::part:
       take_part(*chunk, seal_);
+      count_chunk();
       return true;
     case Holds::pack:
       take_pack(*chunk, seal_);
@@ -91,7 +123,8 @@ bool ReceiveLane::take_chunk() {
       close_window(window);
       break;
   }
-  link_->release(chunk->slot, answer);
+  credits_.emplace_back(chunk->slot, answer);
+  count_chunk();
   return true;
 }
 
@@ -123,14 +156,15 @@ bool ReceiveLane::should_copy_out(bool direct) const {
 void ReceiveLane::take_part(const Chunk& chunk, const crypto::PayloadSeal& seal) {
   const wire::Extent& extent = header_.extents.front();
   std::shared_ptr<Target> target = arrivals_.targets().find(extent);
-  if (!target) return link_->release(chunk.slot, std::nullopt);
+  if (!target) return void(credits_.emplace_back(chunk.slot, std::nullopt));
 
   std::uint32_t index = chunk.slot;
   if (should_copy_out(target->data().fd_for(extent.range, false) != target->data().buffered_fd())) {
     index = free_spares_.back();
     free_spares_.pop_back();
     std::copy(chunk.payload.begin(), chunk.payload.end(), buffer(index).begin());
-    link_->release(chunk.slot, std::nullopt);
+    credits_.emplace_back(chunk.slot, std::nullopt);
+    return_credits();
   } else {
     ++slots_held_;
   }
@@ -158,7 +192,7 @@ ByteSpan ReceiveLane::buffer(std::uint32_t index) const {
 void ReceiveLane::free_buffer(std::uint32_t index) {
   if (index >= plan_.slots) return free_spares_.push_back(index);
   --slots_held_;
-  link_->release(index, std::nullopt);
+  credits_.emplace_back(index, std::nullopt);
 }
 
 void ReceiveLane::write(std::uint32_t index) {
@@ -216,6 +250,7 @@ std::optional<net::RemoteWindow> ReceiveLane::open_window(OpenWindow& window) {
   }
   window.target = std::move(target);
   window.range = extent.range;
+  window.position = counters().received;
   return net::RemoteWindow{reinterpret_cast<std::uintptr_t>(window.mapping.bytes().data()),
                            window.exposed->key()};
 }

@@ -14,6 +14,7 @@ class ReceiveLane final : public Lane {
 
   bool step() override;
   void watch(PollSet& set) override;
+  std::vector<wire::Extent> wind_down() override;
 
  private:
   using Chunk = net::ReceiveLink::Chunk;
@@ -37,11 +38,14 @@ class ReceiveLane final : public Lane {
     Mapping mapping;
     std::unique_ptr<net::Window> exposed;
     std::vector<Part> parts;
+    std::uint64_t position = 0;  // of the chunk that opened it
   };
 
   bool can_take_chunk() const;
   bool receive_chunk();
   bool take_chunk();
+  void count_chunk();
+  void return_credits();
   void take_pack(const Chunk& chunk, const crypto::PayloadSeal& seal);
   void take_part(const Chunk& chunk, const crypto::PayloadSeal& seal);
   void take_hole();
@@ -49,6 +53,7 @@ class ReceiveLane final : public Lane {
   ByteSpan buffer(std::uint32_t index) const;
   void free_buffer(std::uint32_t index);
   void write(std::uint32_t index);
+  bool writing() const;
   bool collect_writes();
 
   std::optional<net::RemoteWindow> open_window(OpenWindow& window);
@@ -72,6 +77,9 @@ class ReceiveLane final : public Lane {
 
   std::vector<std::uint32_t> free_spares_;
   std::uint32_t slots_held_ = 0;
+  // To return a credit can fail, which must not happen between a claim and its settling.
+  std::vector<std::pair<std::uint32_t, std::optional<net::WindowAnswer>>> credits_;
+  std::uint64_t naps_ = 0;
   fs::WriteBack write_back_;
 
   // The chunk that is waiting for its turn, if any.

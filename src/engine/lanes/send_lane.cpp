@@ -19,6 +19,7 @@ SendLane::SendLane(LaneKit kit, WorkQueue& work)
     : work_(work),
       plan_(kit.plan),
       must_map_(kit.must_map),
+      recovers_(kit.recovers),
       notify_(std::move(kit.notify)),
       throttle_(*kit.throttle),
       sealer_(kit.link.key, kit.plan.seal),
@@ -43,9 +44,42 @@ bool SendLane::step() {
 }
 
 void SendLane::watch(PollSet& set) {
-  if (!watch_turn(set) && !ready_.empty() && link_->has_credit()) set.stay_awake();
+  if (!watch_turn(set) && may_send()) set.stay_awake();
+  counters().offered = log_.chunks() + (!ready_.empty() && !link_->has_credit() ? 1 : 0);
   link_->watch(set);
   disk_->watch(set);
+}
+
+std::vector<wire::Extent> SendLane::wind_down() {
+  work_.forget(bell());
+  link_->close();
+  disk_.reset();
+  log_.taken(counters().taken);
+  for (std::uint32_t index = 0; index < slots_.size(); ++index) {
+    if (!slots_[index].unsent || std::count(free_.begin(), free_.end(), index) > 0) continue;
+    describe(slots_[index]);
+    log_.add(data_of_header());
+  }
+  std::vector<wire::Extent> lost = log_.untaken();
+  for (const Run& run : runs_) {
+    if (!run.has_more() || run.remote == Run::Remote::open) continue;
+    const transfer::SourceFile& file = run.stream->file;
+    lost.push_back({file.number, file.attempt, {run.next, run.range.end() - run.next}});
+  }
+  return lost;
+}
+
+// The request for a window stands for all its data, as the receiver counts it only once the window
+// is closed.
+std::span<const wire::Extent> SendLane::data_of_header() const {
+  const bool covered = header_.holds == Holds::window_part || header_.holds == Holds::window_close;
+  return recovers_ && !covered ? std::span(header_.extents) : std::span<const wire::Extent>();
+}
+
+bool SendLane::may_send() {
+  if (ready_.empty() || !link_->has_credit()) return false;
+  log_.taken(counters().taken);
+  return !log_.full();
 }
 
 bool SendLane::start_chunk() {
@@ -193,7 +227,7 @@ bool SendLane::collect_reads() {
 }
 
 bool SendLane::seal_and_send() {
-  if (ready_.empty() || !link_->has_credit()) return false;
+  if (!may_send()) return false;
   const std::uint32_t slot = ready_.front();
   const Slot& next = slots_[slot];
   const bool data = next.holds == Holds::part || next.holds == Holds::window_part;
@@ -245,6 +279,8 @@ void SendLane::send(std::uint32_t index) {
   chunk.header_bytes = sealer_.seal(body_, plain, buffer.data(), link_->pool().header(index));
   if (guard.tripped()) run.stream->read_error = ENODATA;
   slot.pack.reset();
+  slot.unsent = false;
+  log_.add(data_of_header());
 
   // Counted first, so that the count is complete when the receiver acknowledges.
   counters().bytes += chunk.payload.size();

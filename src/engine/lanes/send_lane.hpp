@@ -2,6 +2,7 @@
 
 #include "lane.hpp"
 #include "rdcp/crypto/seal.hpp"
+#include "rdcp/transfer/lane_log.hpp"
 #include "work_queue.hpp"
 
 namespace rdcp::engine {
@@ -15,6 +16,7 @@ class SendLane final : public Lane {
 
   bool step() override;
   void watch(PollSet& set) override;
+  std::vector<wire::Extent> wind_down() override;
 
  private:
   using Holds = wire::ChunkHeader::Holds;
@@ -43,8 +45,10 @@ class SendLane final : public Lane {
     std::uint32_t run = 0;
     Range range;
     int fd = -1;
+    bool unsent = true;
   };
 
+  bool may_send();
   bool collect_credits();
   bool collect_reads();
   bool seal_and_send();
@@ -57,11 +61,13 @@ class SendLane final : public Lane {
   void free_slot(std::uint32_t slot);
   void retire_if_done(Run& run);
   void describe(const Slot& slot);
+  std::span<const wire::Extent> data_of_header() const;
   void send(std::uint32_t index);
 
   WorkQueue& work_;
   wire::LanePlan plan_;
   bool must_map_;
+  bool recovers_;
   std::function<void(Error)> notify_;
   Throttle& throttle_;
   crypto::Sealer sealer_;
@@ -75,6 +81,7 @@ class SendLane final : public Lane {
   std::vector<Slot> slots_;
   std::vector<std::uint32_t> free_;   // a stack: the last one freed is the warmest
   std::vector<std::uint32_t> ready_;  // in the order that they will be sent
+  transfer::LaneLog log_;
   wire::ChunkHeader header_;
   Bytes body_;
 };

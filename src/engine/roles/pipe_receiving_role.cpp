@@ -23,6 +23,7 @@ class PipeReceivingRole final : public Role, Arrivals {
   }
 
   void receive(const wire::Frame& frame) override {
+    if (frame.type == wire::Type::lost) return want_again(wire::decode<wire::Lost>(frame));
     if (!opened_) {
       opened_ = wire::decode<wire::PipeOpen>(frame);
       return need_lanes_(opened_->small);
@@ -74,6 +75,14 @@ class PipeReceivingRole final : public Role, Arrivals {
   }
 
  private:
+  void want_again(const wire::Lost& lost) {
+    wire::Wants again;
+    for (const wire::Extent& extent : lost.extents) {
+      again.wants.push_back({.range = extent.range, .resend = true});
+    }
+    context_.channel.send(wire::encode(again));
+  }
+
   void written(std::uint64_t bytes) {
     writing_ = false;
     context_.channel.send(wire::encode(wire::PipeTaken{bytes}));

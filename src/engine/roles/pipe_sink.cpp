@@ -19,8 +19,8 @@ constexpr std::uint64_t kMostDirtyBytes = 64 * kMiB;
 
 PipeSink::PipeSink(Context& context)
     : context_(context),
-      destination_(context.directories, context.metadata, context.filter, {context.progress()}, 1) {
-}
+      destination_(context.directories, context.metadata, context.filter, {context.progress()}, 1,
+                   context.tables.memory()) {}
 
 void PipeSink::on_file(const std::function<void()>& step) const {
   context_.pool.working_on(file_.directory, file_.entry.name);

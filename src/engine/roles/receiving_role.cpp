@@ -27,7 +27,7 @@ class ReceivingRole final : public Role, transfer::DestinationActions, Arrivals 
         need_lanes_(std::move(need_lanes)),
         request_(context.sources, job_.remote_source && !job_.base, job_.copy),
         destination_(context.directories, context.metadata, context.filter, witness_for(context),
-                     context.budget.sync_batch),
+                     context.budget.sync_batch, context.tables.memory()),
         surveying_(job_.copy.walks_twice()) {
     start_walk();
     if (context.shortcut) context.shortcut->attach(this);
@@ -70,7 +70,8 @@ class ReceivingRole final : public Role, transfer::DestinationActions, Arrivals 
                                           .run = destination_.hidden().run(),
                                           .limits = {.open_files = context_.budget.large_files,
                                                      .small_files = wire::kEntryWindow / 2,
-                                                     .small_bytes = kSmallFileBytes}};
+                                                     .small_bytes = kSmallFileBytes},
+                                          .tables = context_.tables.memory()};
     receiver_.emplace(static_cast<DestinationActions&>(*this), request_, context_.filter,
                       std::move(settings));
     intake().lanes_ready(plan_.chunk_bytes);
@@ -135,8 +136,9 @@ class ReceivingRole final : public Role, transfer::DestinationActions, Arrivals 
 
   void purge(transfer::Purge directory) override {
     const wire::Number number = directory.number;
-    context_.in_pool([this, directory = std::move(
-                                directory)] { return destination_.remover().purge(directory); },
+    // Shared, as a copy of its names would be in ordinary memory.
+    const auto shared = std::make_shared<const transfer::Purge>(std::move(directory));
+    context_.in_pool([this, shared] { return destination_.remover().purge(*shared); },
                      [this, number](fs::Remover::Purged result) {
                        receiver_->directories().purged(number, result.touched, result.postponed);
                      });

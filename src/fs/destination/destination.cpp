@@ -6,12 +6,13 @@
 namespace rdcp::fs {
 
 Destination::Destination(DirectoryCache& directories, Metadata& metadata,
-                         const transfer::Filter& filter, Witness witness, std::size_t sync_batch)
+                         const transfer::Filter& filter, Witness witness, std::size_t sync_batch,
+                         std::pmr::memory_resource* tables)
     : directories_(directories),
       metadata_(metadata),
       witness_(std::move(witness)),
       sync_batch_(sync_batch),
-      hidden_(directories, metadata.options()),
+      hidden_(directories, metadata.options(), tables),
       remover_(directories, metadata.options(), filter, hidden_, witness_),
       examiner_(directories, metadata, hidden_, remover_) {}
 

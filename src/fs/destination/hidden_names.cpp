@@ -40,12 +40,16 @@ void rename_to_own_name(int directory, const std::string& hidden, const std::str
 
 }  // namespace
 
-HiddenNames::HiddenNames(DirectoryCache& directories, const wire::CopyOptions& options)
-    : directories_(directories), options_(options), run_(own_run(options.stages())) {}
+HiddenNames::HiddenNames(DirectoryCache& directories, const wire::CopyOptions& options,
+                         std::pmr::memory_resource* tables)
+    : directories_(directories),
+      options_(options),
+      tables_(tables),
+      run_(own_run(options.stages())) {}
 
 HiddenNames::~HiddenNames() {
   for (const Delayed& delayed : delayed_) {
-    if (!delayed.worth_keeping) remove(delayed.location);
+    if (!delayed.worth_keeping) remove(delayed.location());
   }
 }
 
@@ -64,7 +68,7 @@ void HiddenNames::publish(int directory, const transfer::Incoming& item) {
   const wire::Entry& entry = item.entry;
   if (!options_.stages()) return rename_to_own_name(directory, of(entry.name), entry.name);
   const std::lock_guard lock(mutex_);
-  delayed_.push_back({{item.directory, entry.name},
+  delayed_.push_back({item.directory, std::pmr::string(entry.name, tables_),
                       entry.kind == wire::Kind::link,
                       options_.partial && entry.size > kMiB && !item.leader});
 }
@@ -73,25 +77,27 @@ void HiddenNames::withdraw(const transfer::Location& file) {
   remove(file);
   const std::lock_guard lock(mutex_);
   std::erase_if(delayed_, [&](const Delayed& delayed) {
-    return delayed.location.directory == file.directory && delayed.location.name == file.name;
+    return delayed.directory == file.directory && std::string_view(delayed.name) == file.name;
   });
 }
 
 std::vector<Error> HiddenNames::publish_delayed(const Progress& progress) {
   const std::lock_guard lock(mutex_);
-  std::stable_partition(delayed_.begin(), delayed_.end(),
-                        [](const Delayed& each) { return !each.link; });
   std::vector<Error> problems;
-  for (; !delayed_.empty(); delayed_.pop_front()) {
-    const transfer::Location& file = delayed_.front().location;
-    progress(file.directory, file.name);
-    try {
-      rename_to_own_name(directories_.open(file.directory)->get(), of(file.name), file.name);
-    } catch (Error& error) {
-      problems.push_back(std::move(error).on(full_path(*file.directory, file.name)));
-      remove(file);
+  for (const bool links : {false, true}) {
+    for (Delayed& delayed : delayed_) {
+      if (delayed.link != links) continue;
+      const transfer::Location file = delayed.location();
+      progress(file.directory, file.name);
+      try {
+        rename_to_own_name(directories_.open(file.directory)->get(), of(file.name), file.name);
+      } catch (Error& error) {
+        problems.push_back(std::move(error).on(full_path(*file.directory, file.name)));
+        remove(file);
+      }
     }
   }
+  delayed_.clear();
   return problems;
 }
 
@@ -129,8 +135,7 @@ std::shared_ptr<const HiddenNames::Scan> HiddenNames::scan(int directory,
                             [&](const auto& other) { return other->place == place; });
   if (found == scans_.end()) {
     if (scans_.size() == kMostScans) scans_.pop_back();
-    scans_.push_back(std::make_shared<Scan>());
-    scans_.back()->place = place;
+    scans_.push_back(std::make_shared<Scan>(place, tables_));
     found = std::prev(scans_.end());
   }
   std::rotate(scans_.begin(), found, std::next(found));
@@ -142,7 +147,7 @@ std::shared_ptr<const HiddenNames::Scan> HiddenNames::scan(int directory,
       NameStream stream(directory);
       while (const char* name = stream.next()) {
         const auto parts = transfer::parse_partial_name(name);
-        if (parts && parts->run != run_) result->names.insert(name);
+        if (parts && parts->run != run_) result->names.emplace(name);
       }
     } catch (const Error&) {  // it may be written to and not read, and then nothing is taken up
     }
@@ -154,8 +159,8 @@ std::vector<std::string> HiddenNames::leftovers_of(int directory, const transfer
   const std::shared_ptr<const Scan> seen = scan(directory, file.directory);
   if (seen->names.empty()) return {};
   std::vector<std::string> names(
-      seen->names.lower_bound(transfer::partial_name(file.name, 0)),
-      seen->names.upper_bound(transfer::partial_name(file.name, UINT64_MAX)));
+      seen->names.lower_bound(std::pmr::string(transfer::partial_name(file.name, 0))),
+      seen->names.upper_bound(std::pmr::string(transfer::partial_name(file.name, UINT64_MAX))));
   std::erase_if(names,
                 [&](const std::string& name) { return !is_abandoned(directory, name.c_str()); });
   return names;
@@ -163,7 +168,7 @@ std::vector<std::string> HiddenNames::leftovers_of(int directory, const transfer
 
 void HiddenNames::sweep(int directory, const transfer::PlacePtr& place) {
   const std::shared_ptr<const Scan> seen = scan(directory, place);
-  for (const std::string& name : seen->names) {
+  for (const std::pmr::string& name : seen->names) {
     if (is_abandoned(directory, name.c_str())) (void)::unlinkat(directory, name.c_str(), 0);
   }
 }

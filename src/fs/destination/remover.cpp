@@ -65,7 +65,7 @@ Remover::Purged Remover::purge(const transfer::Purge& directory) {
         continue;
       }
       const std::lock_guard lock(mutex_);
-      postponed_.push_back({directory.place, name});
+      postponed_.emplace_back(directory.place, name);
       result.postponed = true;
     }
   } catch (Error& error) {
@@ -75,7 +75,8 @@ Remover::Purged Remover::purge(const transfer::Purge& directory) {
 }
 
 void Remover::delete_postponed() {
-  for (const Location& entry : std::exchange(postponed_, {})) remove(entry);
+  for (const auto& [directory, name] : postponed_) remove({directory, std::string(name)});
+  postponed_.clear();
 }
 
 void Remover::remove_directory(const Location& directory) {
@@ -181,7 +182,7 @@ bool Remover::unlink(const Location& entry, Kind kind) {
 }
 
 Remover::Level Remover::remove_files_in(const transfer::PlacePtr& directory) {
-  Level level{directory};
+  Level level{directory, std::pmr::vector<std::pmr::string>(hidden_.tables())};
   try {
     level.writable = std::make_unique<Writable>(*this, directory);
     const DirectoryFd fd = directories_.open(directory);
@@ -211,7 +212,7 @@ bool Remover::empty(const transfer::PlacePtr& directory) {
   stack.push_back(remove_files_in(directory));
   for (;;) {
     if (Level& level = stack.back(); !level.directories.empty()) {
-      const auto inner = transfer::make_place(level.place, std::move(level.directories.back()));
+      const auto inner = transfer::make_place(level.place, std::string(level.directories.back()));
       level.directories.pop_back();
       stack.push_back(remove_files_in(inner));
       continue;

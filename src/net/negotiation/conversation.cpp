@@ -8,6 +8,7 @@ Conversation::Conversation(const Negotiation& given)
     : given_(given), own_(survey(allows(Transport::rdma))) {
   if (given.meeting.listens) own_.reached_at = given.reached_at;
   own_.requires_encryption = given.site.require_encryption;
+  own_.recovers = true;
   own_.max_lanes = given.site.max_lanes;
   own_.cores = std::min(own_.cores, own_.max_lanes);  // for a peer that knows nothing of the cap
   if (const std::uint32_t version = given.options.ip_version; version != 0) {
@@ -19,6 +20,7 @@ Conversation::Conversation(const Negotiation& given)
   }
   say(own_);
   peer_ = await<wire::Survey>();
+  if (peer_.ports.size() > wire::kMaxPorts) throw protocol_error("it has over 256 addresses");
   for (const Transport transport : {Transport::rdma, Transport::tcp}) {
     if (!allows(transport)) continue;
     const auto found = given.meeting.listens ? find_paths(transport, peer_, own_, given.meeting)
@@ -28,6 +30,7 @@ Conversation::Conversation(const Negotiation& given)
 }
 
 bool Conversation::allows(Transport transport) const {
+  if (transport == Transport::rdma && given_.without_rdma) return false;
   return given_.options.transport == Transport::automatic || given_.options.transport == transport;
 }
 
@@ -62,7 +65,10 @@ wire::Obstacle Conversation::own_obstacle(Transport transport, const Error& erro
 
 Negotiated negotiate(const Negotiation& negotiation) {
   Conversation conversation(negotiation);
-  return negotiation.meeting.listens ? accept_lanes(conversation) : connect_lanes(conversation);
+  Negotiated lanes =
+      negotiation.meeting.listens ? accept_lanes(conversation) : connect_lanes(conversation);
+  lanes.peer_recovers = conversation.peer().recovers;
+  return lanes;
 }
 
 }  // namespace rdcp::net

@@ -15,6 +15,7 @@ class Conversation : Pinned {
   const Negotiation& given() const { return given_; }
   const wire::Survey& sender() const { return given_.sends ? own_ : peer_; }
   const wire::Survey& receiver() const { return given_.sends ? peer_ : own_; }
+  const wire::Survey& peer() const { return peer_; }
   Side own_side() const { return given_.sends ? Side::sender : Side::receiver; }
   // RDMA's, then TCP's, as far as the user allows them.
   const std::vector<Path>& paths() const { return paths_; }

@@ -172,7 +172,7 @@ class RdmaReceiveLink final : public RdmaLink<ReceiveLink> {
     }
     const SlotPool::Prefix prefix = pool().read_prefix(frame);
     if (done->kind == Completion::Kind::immediate && prefix.slot != done->value) {
-      throw Error(Status::protocol, "a chunk arrived corrupted").because("it names another slot");
+      throw corrupted_chunk("it names another slot");
     }
     granted_.spend(prefix.slot);
     return Chunk{prefix.slot, frame.subspan(SlotPool::kPrefixBytes, prefix.header_bytes),

@@ -1,0 +1,85 @@
+#include "state.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+namespace rdcp::cli {
+
+using wire::Transport;
+
+void State::hear_sender(wire::Heartbeat heartbeat) {
+  sender = std::move(heartbeat);
+  const std::vector<std::uint64_t>& before = earlier.sender.lane_bytes;
+  sender.lane_bytes.insert(sender.lane_bytes.begin(), before.begin(), before.end());
+  sender.bytes_mapped += earlier.sender.bytes_mapped;
+}
+
+// To a later connection, what an earlier one copied is up to date.
+void State::hear_receiver(wire::Heartbeat heartbeat) {
+  receiver = std::move(heartbeat);
+  receiver.bytes_mapped += earlier.receiver.bytes_mapped;
+  wire::FileTally& files = receiver.files;
+  const wire::FileTally& before = earlier.receiver.files;
+  const std::uint64_t copied = std::min(before.copied, files.skipped);
+  const std::uint64_t linked = std::min(before.linked, files.skipped - copied);
+  files.skipped -= copied + linked;
+  files.needed += copied;
+  files.copied += copied;
+  files.linked += linked;
+  files.created.add(before.created);
+  files.deleted.add(before.deleted);
+}
+
+void State::hear_lanes(const wire::LanesUp& started) {
+  lanes = started;
+  for (const wire::LinkInfo& link : started.links) {
+    all_lanes.push_back({started.plan.transport, started.plan.seal, link});
+  }
+}
+
+void State::reconnect() {
+  sender.lane_bytes.resize(all_lanes.size());
+  earlier = {sender, receiver};
+}
+
+std::uint64_t State::bytes_of(const wire::Heartbeat& end) {
+  return std::accumulate(end.lane_bytes.begin(), end.lane_bytes.end(), std::uint64_t{0});
+}
+
+std::uint64_t State::bytes_on(std::size_t lane) const {
+  return lane < sender.lane_bytes.size() ? sender.lane_bytes[lane] : 0;
+}
+
+std::uint64_t State::bytes_done() const {
+  const wire::Heartbeat& end = local ? sender : receiver;
+  return std::min(bytes_of(end) + end.bytes_in_holes + receiver.files.bytes_resumed,
+                  receiver.files.bytes_needed);
+}
+
+Transport State::transport() const {
+  std::map<Transport, std::uint64_t> carried;
+  for (std::size_t lane = 0; lane < all_lanes.size(); ++lane) {
+    carried[all_lanes[lane].transport] += bytes_on(lane);
+  }
+  Transport most = lanes ? lanes->plan.transport : Transport::tunnel;
+  for (const Lane& lane : all_lanes) {
+    if (carried[lane.transport] > carried[most]) most = lane.transport;
+  }
+  return most;
+}
+
+wire::Seal State::seal() const {
+  const Transport most = transport();
+  const auto found = std::find_if(all_lanes.begin(), all_lanes.end(),
+                                  [&](const Lane& lane) { return lane.transport == most; });
+  return found != all_lanes.end() ? found->seal : wire::Seal::xxh128;
+}
+
+bool State::encrypted() const {
+  return !local && std::all_of(all_lanes.begin(), all_lanes.end(), [](const Lane& lane) {
+    return lane.seal == wire::Seal::aes_gcm || lane.transport == Transport::tunnel;
+  });
+}
+
+}  // namespace rdcp::cli

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "rdcp/wire/session.hpp"
+
+namespace rdcp::cli {
+
+// All that is known of a transfer so far, over all its connections.
+struct State {
+  struct Lane {
+    wire::Transport transport{};
+    wire::Seal seal{};
+    wire::LinkInfo link;
+  };
+
+  // What earlier connections did, which the ends of this one know nothing of.
+  struct Earlier {
+    wire::Heartbeat sender;
+    wire::Heartbeat receiver;
+  };
+
+  void hear_sender(wire::Heartbeat heartbeat);
+  void hear_receiver(wire::Heartbeat heartbeat);
+  void hear_lanes(const wire::LanesUp& started);
+  void reconnect();
+
+  static std::uint64_t bytes_of(const wire::Heartbeat& end);
+  std::uint64_t bytes_on(std::size_t lane) const;
+  // Of the bytes that are needed. In a local copy only the sending end has lanes.
+  std::uint64_t bytes_done() const;
+  // The one that carried most, or else the latest.
+  wire::Transport transport() const;
+  std::string_view transport_name() const { return local ? "local" : name_of(transport()); }
+  // That transport's.
+  wire::Seal seal() const;
+  // What encrypts the tunnel.
+  const char* tunnel_name() const { return by_daemon ? "TLS" : "ssh"; }
+  // On every lane.
+  bool encrypted() const;
+
+  double seconds = 0;
+  bool local = false;
+  bool by_daemon = false;
+  wire::Heartbeat sender;
+  wire::Heartbeat receiver;
+  std::optional<wire::LanesUp> lanes;  // the sender's latest; none if nothing had to be sent
+  std::vector<Lane> all_lanes;         // in the order of the sender's counts
+  wire::Io back_end = wire::Io::automatic;
+  std::string fallback_reason;
+  Earlier earlier;
+};
+
+}  // namespace rdcp::cli
