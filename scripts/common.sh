@@ -10,7 +10,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
     libtomlplusplus-dev ibverbs-providers)
   lab_packages=(python3 openssh-client openssh-server qemu-system-x86 busybox-static cpio kmod
     iproute2 e2fsprogs make xz-utils libelf1)
-  test_packages=(libgtest-dev python3-pytest python3-pytest-xdist python3-seccomp python3-jsonschema rsync nftables
+  test_packages=(libgtest-dev python3-pytest python3-pytest-xdist python3-seccomp python3-jsonschema
+    python3-cryptography python3-xxhash rsync nftables
     mandoc acl xfsprogs jq strace openssl procps zsh bash-completion systemd debootstrap git)
   bench_packages=(rsync fio perftest time linux-source-6.12)
 }

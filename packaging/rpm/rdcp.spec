@@ -6,6 +6,7 @@ Release:        1%{?dist}
 Summary:        File copying tool with rsync's command line, over RDMA
 License:        Apache-2.0
 Source0:        %{name}-%{version}.tar.gz
+Source1:        rdcp-server.sysusers
 
 # On EL9 some of these are in CRB and EPEL.
 BuildRequires:  cmake >= 3.20
@@ -37,7 +38,7 @@ or through the daemon in rdcp-server.
 %package server
 Summary:        Daemon that serves directories to rdcp without ssh
 Requires:       %{name}%{?_isa} = %{version}-%{release}
-Requires(pre):  shadow-utils
+%{?sysusers_requires_compat}
 %{?systemd_ordering}
 
 %description server
@@ -61,8 +62,7 @@ The service is not started, and no port is opened, until it is enabled.
 install -D -p -m 644 -t %{buildroot}%{_sysconfdir}/rdcp packaging/etc/*.toml
 install -d %{buildroot}%{_sysconfdir}/rdcp/keys
 install -D -p -m 644 -t %{buildroot}%{_unitdir} packaging/systemd/rdcpd.service
-install -D -p -m 644 packaging/systemd/rdcp-server.sysusers \
-        %{buildroot}%{_sysusersdir}/rdcp-server.conf
+install -D -p -m 644 %{SOURCE1} %{buildroot}%{_sysusersdir}/rdcp-server.conf
 
 %check
 %if %{with check}
@@ -70,11 +70,7 @@ install -D -p -m 644 packaging/systemd/rdcp-server.sysusers \
 %endif
 
 %pre server
-# The package's own files are not there yet, so the user is given inline.
-getent group rdcp >/dev/null || groupadd -r rdcp
-getent passwd rdcp >/dev/null ||
-  useradd -r -g rdcp -d / -s /sbin/nologin -c "rdcp daemon" rdcp
-exit 0
+%sysusers_create_compat %{SOURCE1}
 
 %post server
 %systemd_post rdcpd.service
@@ -114,5 +110,5 @@ exit 0
 %{_datadir}/zsh/site-functions/_rdcpd
 
 %changelog
-* Sat Dec 26 2026 The rdcp authors - 1.1.0-1
+* Sat Dec 26 2026 The rdcp authors <rdcp@maintainers.invalid> - 1.1.0-1
 - Package rdcp and rdcp-server

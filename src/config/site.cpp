@@ -1,6 +1,8 @@
 #include "rdcp/config/site.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "rdcp/base/values.hpp"
 #include "rdcp/config/table.hpp"
@@ -41,6 +43,12 @@ Site read_site_file() {
   Site site;
   struct stat status {};
   if (::lstat(kSiteFile, &status) != 0 && errno == ENOENT) return site;
+  if (::faccessat(AT_FDCWD, kSiteFile, R_OK, AT_EACCESS) != 0 && errno == EACCES) {
+    throw system_error(Status::usage, "cannot read the site's limits in")
+        .on(kSiteFile)
+        .hint(
+            "root must let everyone read it and enter /etc/rdcp; keys are safe by their own modes");
+  }
   const Table table = Table::read(kSiteFile);
   table.allow_only(site_setting_names());
   read_site_settings(table, site);

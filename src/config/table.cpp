@@ -1,6 +1,7 @@
 #include "rdcp/config/table.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <toml++/toml.h>
 

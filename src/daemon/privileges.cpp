@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -25,6 +26,36 @@ long landlock_version() {
 
 void require(bool succeeded, const char* operation) {
   if (!succeeded) throw system_error(Status::start, operation);
+}
+
+Fd open_name(const Fd& directory, const char* name, int flags) {
+  Fd fd(::openat(directory ? directory.get() : AT_FDCWD, name, O_PATH | O_CLOEXEC | flags));
+  require(static_cast<bool>(fd), "");
+  return fd;
+}
+
+// The kernel is never left to follow a link, as one of root's may lead through another's.
+Fd walk(Fd directory, const std::filesystem::path& path, int& links_left) {
+  for (const std::filesystem::path& name : path) {
+    if (name.empty()) continue;
+    Fd next = open_name(directory, name.c_str(), O_NOFOLLOW);
+    struct stat status {};
+    require(::fstat(next.get(), &status) == 0, "");
+    if (!S_ISLNK(status.st_mode)) {
+      directory = std::move(next);
+      continue;
+    }
+    if (status.st_uid != 0) {
+      throw bad_value(fmt::format("\"{}\" in its path is a link, and not root's", name.string()))
+          .hint("configure the path that it leads to");
+    }
+    if (--links_left < 0) throw bad_value("").because(ELOOP);
+    // Read from the link that was checked, as its name may have gone to another by now.
+    std::array<char, PATH_MAX + 1> target{};
+    require(::readlinkat(next.get(), "", target.data(), PATH_MAX) > 0, "");
+    directory = walk(std::move(directory), target.data(), links_left);
+  }
+  return directory;
 }
 
 }  // namespace
@@ -62,30 +93,8 @@ void become(const Account& account) {
 }
 
 Fd open_export_directory(const std::string& path) {
-  const auto open = [](const Fd& above, const char* name, int flags) {
-    Fd fd(::openat(above ? above.get() : AT_FDCWD, name, O_PATH | O_CLOEXEC | flags));
-    if (!fd) throw system_error(Status::start, "");
-    return fd;
-  };
-  Fd directory;
-  for (const std::filesystem::path& name : std::filesystem::path(path)) {
-    if (name.empty()) continue;
-    Fd next = open(directory, name.c_str(), O_NOFOLLOW);
-    struct stat status {};
-    require(::fstat(next.get(), &status) == 0, "");
-    if (S_ISLNK(status.st_mode)) {
-      if (status.st_uid != 0) {
-        throw bad_value(fmt::format("\"{}\" in its path is a link, and not root's", name.string()))
-            .hint("configure the path that it leads to");
-      }
-      // Read from the link that was checked, as its name may have gone to another by now.
-      std::array<char, PATH_MAX + 1> target{};
-      require(::readlinkat(next.get(), "", target.data(), PATH_MAX) > 0, "");
-      next = open(directory, target.data(), 0);
-    }
-    directory = std::move(next);
-  }
-  return open(directory, ".", O_DIRECTORY);
+  int links_left = 40;  // as the kernel has it
+  return open_name(walk(Fd(), path, links_left), ".", O_DIRECTORY);
 }
 
 void check_export_directory(const std::string& path) {
@@ -94,6 +103,22 @@ void check_export_directory(const std::string& path) {
   } catch (const Error& error) {
     if (error.number != EACCES || !running_as_root()) throw;  // NFS may squash root
   }
+}
+
+bool can_enter(const Account& account, const std::string& path) {
+  const pid_t pid = ::fork();
+  require(pid >= 0, "cannot start a process");
+  if (pid == 0) {
+    try {
+      become(account);
+      (void)open_export_directory(path);
+    } catch (const Error&) {
+      std::_Exit(1);
+    }
+    std::_Exit(0);
+  }
+  int status = 0;
+  return ::waitpid(pid, &status, 0) == pid && status == 0;
 }
 
 // The first version forbids every link and rename between directories, which -H needs.

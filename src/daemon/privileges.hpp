@@ -27,6 +27,8 @@ void become(const Account& account);
 Fd open_export_directory(const std::string& path);
 // The same, for the daemon itself, which may be refused what the export's user is not.
 void check_export_directory(const std::string& path);
+// Tries it as that user, in a process of its own.
+bool can_enter(const Account& account, const std::string& path);
 
 // A second fence, behind fs::confine_to(): the kernel refuses to open or change anything outside
 // the export, but for reading the system's own files. Where there is no Landlock it does nothing.

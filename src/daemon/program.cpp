@@ -22,8 +22,8 @@ engine::Schedule& make_shared_rate() {
   return *new (memory) engine::Schedule();
 }
 
-Settings load_something_to_serve(const Options& options) {
-  Settings settings = load_settings(options);
+Settings load_something_to_serve(const Options& options, Scrutiny scrutiny) {
+  Settings settings = load_settings(options, scrutiny);
   if (settings.exports.empty()) {
     throw Error(Status::usage, "there is no export in")
         .on(options.config)
@@ -35,7 +35,7 @@ Settings load_something_to_serve(const Options& options) {
 void serve(const Options& options) {
   engine::Schedule& shared_rate = make_shared_rate();
   std::optional<Session> session =
-      Server(options, load_something_to_serve(options), shared_rate).run();
+      Server(options, load_something_to_serve(options, Scrutiny::host), shared_rate).run();
   if (session) run_session(std::move(*session), shared_rate);
 }
 
@@ -44,7 +44,10 @@ void perform(const Options& options) {
     case Options::Task::serve:
       return serve(options);
     case Options::Task::check: {
-      const Settings settings = load_settings(options);
+      const Settings settings = load_something_to_serve(options, Scrutiny::as_each_user);
+      for (const auto& [name, served] : settings.exports) {
+        if (served.readers.empty()) std::cout << "no key may use the export " << name << '\n';
+      }
       std::cout << fmt::format("no mistakes; keys: {}, exports: {}\n", settings.keys.size(),
                                settings.exports.size());
       return;
@@ -65,7 +68,9 @@ void perform(const Options& options) {
 int run_program(const std::vector<std::string>& arguments) {
   prepare_process();
   try {
-    perform(parse_options(arguments));
+    Options options = parse_options(arguments);
+    resolve_exports(options);
+    perform(options);
     return 0;
   } catch (...) {
     const Error error = current_error();

@@ -58,7 +58,7 @@ void Server::take_signals() {
 
 void Server::reload() {
   try {
-    Settings fresh = load_settings(options_);
+    Settings fresh = load_settings(options_, Scrutiny::text);
     if (!stopping_) lobby_.listen_on(fresh.listen);
     settings_ = std::move(fresh);
     shared_rate_.set_rate(settings_.max_rate);
@@ -67,9 +67,9 @@ void Server::reload() {
         .add("exports", settings_.exports.size())
         .write();
   } catch (const Error& error) {
-    // Whoever removed a key's file meant that key to stop working, whatever else is wrong.
-    std::erase_if(settings_.keys, [](const auto& entry) {
-      if (entry.second->still_in_file()) return false;
+    // Whoever removed a key, or its file, meant it to stop working, whatever else is wrong.
+    std::erase_if(settings_.keys, [&](const auto& entry) {
+      if (is_still_meant(*entry.second, options_)) return false;
       LogLine("revoked").add("key", entry.second->name).write();
       return true;
     });

@@ -84,7 +84,9 @@ void run_session(Session session, engine::Schedule& shared_rate) {
                               .on(session.grant.export_name)
                               .because(error.operation.empty() ? error.cause : error.message())
                               .hint(error.remedy);
-    log_outcome(session, started, {.error = refusal});
+    // Where an export lies is for the administrator to know, and not the client.
+    const std::string path = expand_user(session.grant.path, session.grant.user);
+    log_outcome(session, started, {.error = Error(refusal).on(path)});
     return send_last_words(channel, refusal);
   }
   engine::serve(channel, terms);

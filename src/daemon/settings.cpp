@@ -37,16 +37,40 @@ void check_name(const std::string& name) {
 }
 
 void add_addresses(const std::string& text, std::vector<net::Address>& addresses) {
-  for (const net::Address& address : net::Endpoint::parse(text, wire::kDaemonPort).resolve()) {
-    if (std::count(addresses.begin(), addresses.end(), address) == 0) addresses.push_back(address);
+  const net::Endpoint endpoint = net::Endpoint::parse(text, wire::kDaemonPort);
+  if (endpoint.host.find_first_not_of("0123456789") == std::string::npos) {
+    throw bad_value("it needs an address")
+        .hint("for all of IPv4's, write 0.0.0.0:" + endpoint.host);
+  }
+  for (const net::Address& address : endpoint.resolve()) {
+    if (std::count(addresses.begin(), addresses.end(), address) > 0) continue;
+    for (const net::Address& other : addresses) {
+      const bool every = address.mask_bits() == 0 || other.mask_bits() == 0;
+      if (every && address.family() == other.family() && address.port() == other.port() &&
+          address.port() != 0) {
+        throw bad_value("it overlaps " + net::endpoint_of(other).text());
+      }
+    }
+    addresses.push_back(address);
   }
 }
 
-std::string read_user(const Table& table) {
+std::string read_user(const Table& table, Scrutiny scrutiny) {
   std::string user = table.text("user").value_or("");
-  if (table.has("user") && user.empty()) throw table.mistake("user", "it is empty");
-  if (table.has("user")) table.blame("user", [&] { find_account(user); });
+  if (!table.has("user")) return user;
+  if (user.empty()) throw table.mistake("user", "it is empty");
+  if (scrutiny != Scrutiny::text) table.blame("user", [&] { find_account(user); });
   return user;
+}
+
+// All of it, or as far as the directory that holds the users' own, which may come later.
+std::string fixed_part_of(const std::string& path) {
+  const std::string one = expand_user(path, "a");
+  const std::string another = expand_user(path, "b");
+  if (one == another) return one;
+  const std::string common(one.begin(),
+                           std::mismatch(one.begin(), one.end(), another.begin()).first);
+  return common.substr(0, common.rfind('/') + 1);
 }
 
 std::string read_absolute_path(const Table& table, Table::Name name) {
@@ -56,7 +80,7 @@ std::string read_absolute_path(const Table& table, Table::Name name) {
   return *path;
 }
 
-void read_key(const std::string& name, const Table& table, Settings& settings) {
+void read_key(const std::string& name, const Table& table, Scrutiny scrutiny, Settings& settings) {
   table.allow_only({"file", "user", "max_connections"});
   const std::string file = read_absolute_path(table, "file");
   std::unique_ptr<Key> key;
@@ -64,30 +88,34 @@ void read_key(const std::string& name, const Table& table, Settings& settings) {
   if (const Key* twin = settings.find_key(key->identity)) {
     throw table.mistake("file", "it holds the same key as that of " + twin->name);
   }
-  key->user = read_user(table);
+  key->user = read_user(table, scrutiny);
   key->max_connections =
       table.count("max_connections", 1, kMostConnections).value_or(kMostConnections);
   settings.keys[key->identity] = std::move(key);
 }
 
-Export read_export(const Table& table, const Settings& settings,
+Export read_export(const Table& table, Scrutiny scrutiny, const Settings& settings,
                    const std::map<std::string, const Key*>& keys) {
   table.allow_only({"path", "user", "comment", "read", "write"});
-  Export served{read_absolute_path(table, "path"), read_user(table),
+  Export served{read_absolute_path(table, "path"), read_user(table, scrutiny),
                 table.text("comment").value_or("")};
   if (served.comment.size() > kMaxCommentBytes) {
     throw table.mistake("comment", "it is longer than 256 bytes");
   }
-  // A user's own directory may come later, and is looked for at each connection.
+  std::string directory;
   table.blame("path", [&] {
-    const std::string path = expand_user(served.path, "");
-    if (path == expand_user(served.path, "anyone")) check_export_directory(path);
+    directory = fixed_part_of(served.path);
+    if (scrutiny != Scrutiny::text) check_export_directory(directory);
   });
   const auto allow = [&](const std::string& name) {
     if (!keys.contains(name)) throw bad_value(fmt::format("there is no [keys.{}]", name));
-    if (settings.user_for(served, *keys.at(name)).empty() && running_as_root()) {
+    const std::string& user = settings.user_for(served, *keys.at(name));
+    if (user.empty() && running_as_root()) {
       throw bad_value(fmt::format("neither this export nor the key {} names a user", name))
           .hint("rdcpd never serves as root");
+    }
+    if (scrutiny == Scrutiny::as_each_user && !can_enter(find_account(user), directory)) {
+      throw bad_value(fmt::format("the key {}'s user {} may not enter {}", name, user, directory));
     }
     served.readers.insert(name);
   };
@@ -99,7 +127,7 @@ Export read_export(const Table& table, const Settings& settings,
   return served;
 }
 
-void read_file(const std::string& path, Settings& settings) {
+void read_file(const std::string& path, Scrutiny scrutiny, Settings& settings) {
   const Table top = Table::read(path);
   std::vector<Table::Name> names = config::site_setting_names();
   names.insert(names.end(), {"listen", "user", "max_connections", "max_rate", "keys", "exports"});
@@ -107,7 +135,7 @@ void read_file(const std::string& path, Settings& settings) {
   config::read_site_settings(top, settings.site);
   top.each_text("listen", [&](const std::string& text) { add_addresses(text, settings.listen); });
   if (top.has("listen") && settings.listen.empty()) throw top.mistake("listen", "it is empty");
-  settings.user = read_user(top);
+  settings.user = read_user(top, scrutiny);
   settings.max_connections =
       top.count("max_connections", 1, kMostConnections).value_or(settings.max_connections);
   if (const std::optional<std::string> rate = top.text_or_number("max_rate")) {
@@ -116,7 +144,7 @@ void read_file(const std::string& path, Settings& settings) {
 
   for (const auto& named : top.tables("keys")) {
     named.second.blame("", [&] { check_name(named.first); });
-    read_key(named.first, named.second, settings);
+    read_key(named.first, named.second, scrutiny, settings);
   }
   std::map<std::string, const Key*> keys;
   for (const auto& [identity, key] : settings.keys) keys[key->name] = key.get();
@@ -125,7 +153,7 @@ void read_file(const std::string& path, Settings& settings) {
     if (settings.exports.size() == wire::kMaxListItems) {
       throw named.second.mistake("", "there may be only 4096 exports");
     }
-    settings.exports[named.first] = read_export(named.second, settings, keys);
+    settings.exports[named.first] = read_export(named.second, scrutiny, settings, keys);
   }
 }
 
@@ -137,35 +165,34 @@ void blame_option(const std::string& option, const std::function<void()>& step) 
   }
 }
 
-Export export_of(const std::string& directory, bool writable, const Key& key) {
-  // A shell leaves the ~ in NAME=~/data.
-  std::error_code failure;
-  const std::string path = std::filesystem::canonical(fs::expand_home(directory), failure);
-  if (failure) throw bad_value("").because(failure.value());
-  check_export_directory(path);
+Export export_of(const std::string& path, bool writable, const Key& key) {
   Export served{.readers = {key.name}};
   for (const char letter : path) served.path.append(letter == '%' ? 2 : 1, letter);
   if (writable) served.writers = served.readers;
   return served;
 }
 
-void read_command_line(const Options& options, Settings& settings) {
+void read_command_line(const Options& options, Scrutiny scrutiny, Settings& settings) {
   if (options.user.empty() && running_as_root()) {
     throw Error(Status::usage, "will not serve as root").hint("name the user with --user");
   }
-  blame_option("--user=" + options.user, [&] { find_account(options.user); });
+  if (scrutiny != Scrutiny::text)
+    blame_option("--user=" + options.user, [&] { find_account(options.user); });
   settings.user = options.user;
   const std::filesystem::path file = fs::expand_home(options.key_file);
   auto key = std::make_unique<Key>(file.filename(), file);
   for (const std::string& given : options.exports) {
     blame_option("--export=" + given, [&] {
       const std::size_t equals = given.find('=');
-      if (equals == std::string::npos) throw bad_value("it must have the form NAME=DIR");
       const std::string name = given.substr(0, equals);
       check_name(name);
       if (settings.exports.contains(name)) throw bad_value("the name is given twice");
       if (settings.exports.size() == wire::kMaxListItems) throw bad_value("4096 are the most");
-      settings.exports[name] = export_of(given.substr(equals + 1), options.writable, *key);
+      const std::string path = given.substr(equals + 1);
+      if (scrutiny != Scrutiny::text && !can_enter(find_account(options.user), path)) {
+        throw bad_value("its user may not enter it");
+      }
+      settings.exports[name] = export_of(path, options.writable, *key);
     });
   }
   settings.keys[key->identity] = std::move(key);
@@ -181,14 +208,6 @@ Key::Key(std::string key_name, std::string key_file)
 
 Key::~Key() { ::explicit_bzero(secret.data(), secret.size()); }
 
-bool Key::still_in_file() const {
-  try {
-    return Key(name, file).identity == identity;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 const Key* Settings::find_key(const std::string& identity) const {
   const auto found = keys.find(identity);
   return found == keys.end() ? nullptr : found->second.get();
@@ -198,15 +217,47 @@ const std::string& Settings::user_for(const Export& served, const Key& key) cons
   return !served.user.empty() ? served.user : !key.user.empty() ? key.user : user;
 }
 
-Settings load_settings(const Options& options) {
+Settings load_settings(const Options& options, Scrutiny scrutiny) {
   Settings settings{.site = config::read_site_file()};
-  options.exports.empty() ? read_file(options.config, settings)
-                          : read_command_line(options, settings);
+  options.exports.empty() ? read_file(options.config, scrutiny, settings)
+                          : read_command_line(options, scrutiny, settings);
   if (!options.listen.empty()) settings.listen.clear();
   for (const std::string& text : options.listen) {
     blame_option("--listen=" + text, [&] { add_addresses(text, settings.listen); });
   }
   return settings;
+}
+
+void resolve_exports(Options& options) {
+  for (std::string& given : options.exports) {
+    blame_option("--export=" + given, [&] {
+      const std::size_t equals = given.find('=');
+      if (equals == std::string::npos) throw bad_value("it must have the form NAME=DIR");
+      // A shell leaves the ~ in NAME=~/data.
+      std::error_code failure;
+      const std::string path =
+          std::filesystem::canonical(fs::expand_home(given.substr(equals + 1)), failure);
+      if (failure) throw bad_value("").because(failure.value());
+      check_export_directory(path);
+      given = given.substr(0, equals + 1) + path;
+    });
+  }
+}
+
+bool is_still_meant(const Key& key, const Options& options) {
+  try {
+    if (Key(key.name, key.file).identity != key.identity) return false;
+  } catch (const Error&) {
+    return false;
+  }
+  try {
+    if (!options.exports.empty()) return true;
+    const auto named = Table::read(options.config).tables("keys");
+    return std::any_of(named.begin(), named.end(),
+                       [&](const auto& each) { return each.first == key.name; });
+  } catch (const Error&) {
+    return true;  // there is no telling
+  }
 }
 
 std::string expand_user(const std::string& path, const std::string& user) {

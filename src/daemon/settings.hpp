@@ -19,9 +19,6 @@ struct Key : Pinned {
   Key(std::string key_name, std::string key_file);
   ~Key();
 
-  // The file may have been removed or replaced since.
-  bool still_in_file() const;
-
   std::string name;
   std::string file;
   crypto::Key secret;
@@ -52,8 +49,19 @@ struct Settings {
   const std::string& user_for(const Export& served, const Key& key) const;
 };
 
+// How far to look for mistakes. A running daemon must not wait for a name service or an export's
+// file system, so a reload leaves those to each transfer's process.
+enum class Scrutiny : std::uint8_t { text, host, as_each_user };
+
 // Reads the keys too. Throws a usage error.
-Settings load_settings(const Options& options);
+Settings load_settings(const Options& options, Scrutiny scrutiny);
+
+// Replaces the links in each --export's directory by what they lead to. It is done only once, as a
+// client may make one of them lead elsewhere.
+void resolve_exports(Options& options);
+
+// After a load that has failed: false if the key was certainly meant to stop working.
+bool is_still_meant(const Key& key, const Options& options);
 
 // Throws an Error with only a cause if the path has another % sequence.
 std::string expand_user(const std::string& path, const std::string& user);

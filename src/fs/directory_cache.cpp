@@ -36,25 +36,26 @@ void sync_directory(int directory) {
 }
 
 DirectoryFd DirectoryCache::open(const transfer::PlacePtr& place) {
-  std::vector<const transfer::Place*> way;
+  // Work goes back up a deep tree one level at a time, so the last steps are kept too.
+  const std::size_t kept_steps = std::min<std::size_t>(1 + capacity_ / 4, 128);
+  std::vector<const transfer::PlacePtr*> way;
   DirectoryFd fd;
-  for (const transfer::Place* step = place.get(); step != nullptr; step = step->parent.get()) {
-    fd = find(step);
+  for (const transfer::PlacePtr* step = &place; *step != nullptr; step = &(*step)->parent) {
+    fd = find(step->get());
     if (fd) break;
     way.push_back(step);
   }
-  if (way.empty()) return fd;
 
   for (; !way.empty(); way.pop_back()) {
     constexpr int kFlags = O_PATH | O_DIRECTORY | O_CLOEXEC;
-    const transfer::Place& step = *way.back();
+    const transfer::Place& step = **way.back();
     Fd next = !fd           ? open_path(step.name, kFlags)
               : step.follow ? open_following(fd->get(), *step.parent, step.name, kFlags)
                             : Fd(::openat(fd->get(), step.name.c_str(), kFlags | O_NOFOLLOW));
     if (!next) throw path_error(Status::partial, "cannot open directory").on(full_path(step));
     fd = std::make_shared<const Fd>(std::move(next));
+    if (way.size() <= kept_steps) keep(*way.back(), fd);
   }
-  keep(place, fd);
   return fd;
 }
 

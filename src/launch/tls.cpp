@@ -1,6 +1,7 @@
 #include "rdcp/launch/tls.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 

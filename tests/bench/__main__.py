@@ -4,7 +4,7 @@ from pathlib import Path
 
 from lab.kernel import Unavailable
 
-from . import emulated, host
+from . import emulated, host, scale
 from .race import Bench
 
 WORK = {
@@ -15,6 +15,8 @@ WORK = {
     "rxe": emulated.rxe,
     "tree": host.tree,
     "local-tree": host.local_tree,
+    "many-files": scale.many_files,
+    "sparse": scale.sparse,
 }
 
 

@@ -105,9 +105,10 @@ def test_empty_files_and_directories_are_done(rdcp, entries):
     assert snapshot("copy") == snapshot("source")
 
 
-def test_a_procfs_file_gets_its_real_content(rdcp):
-    rdcp("/proc/version", "localhost:copy")
-    assert Path("copy").read_text() == Path("/proc/version").read_text() != ""
+@pytest.mark.parametrize("path", ["/proc/version", "/sys/devices/system/cpu/possible"])
+def test_a_file_whose_size_is_false_gets_its_real_content(rdcp, path):
+    rdcp(path, "localhost:copy")
+    assert Path("copy").read_text() == Path(path).read_text() != ""
 
 
 def test_the_remote_end_expands_home_and_globs_but_tries_the_name_first(rdcp, monkeypatch, scratch):
@@ -117,7 +118,8 @@ def test_the_remote_end_expands_home_and_globs_but_tries_the_name_first(rdcp, mo
     assert names("home/out") == ["a.log", "b.log", "c[1]"]
 
 
-def test_many_files_need_few_descriptors(rdcp):
-    plant("source", {f"{n % 100}/{n}": 2 * MIB if n % 500 == 0 else 9 for n in range(5000)})
+def test_50000_files_need_only_64_descriptors(rdcp, share):
+    sizes = {f"{n % 100}/{n}": 2 * MIB if n % 2500 == 0 else n % 2 for n in range(share(50_000))}
+    plant("source", sizes)
     rdcp("-a", "source/", "localhost:copy", under=["prlimit", "--nofile=64"])
     assert snapshot("copy") == snapshot("source")

@@ -157,7 +157,7 @@ def test_a_corrupted_chunk_is_reported_and_sent_again(rdcp, size):
     ],
 )
 def test_a_broken_stream_leaves_the_old_file(rdcp, old_copy, meddling, message):
-    assert message in rdcp("-e", f"meddle.py {meddling}", *PUSH, status=12).err
+    assert message in rdcp("--retries=0", "-e", f"meddle.py {meddling}", *PUSH, status=12).err
     assert old_copy()
 
 

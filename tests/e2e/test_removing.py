@@ -85,7 +85,7 @@ def test_deleting_before_makes_room_anywhere_in_the_tree(rdcp, isolated):
 
 def test_deleting_after_waits_for_a_copy_that_fails(rdcp):
     plant(".", {"source/file": 8 * MIB, "copy/old": 1})
-    broken = ["-e", "meddle.py 50 hang-up", "--transport=tunnel", "--no-partial"]
+    broken = ["--retries=0", "-e", "meddle.py 50 hang-up", "--transport=tunnel", "--no-partial"]
     rdcp("-a", "--delete-after", *broken, "source/", "localhost:copy", status=12)
     assert names("copy") == ["old"]
 

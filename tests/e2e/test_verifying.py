@@ -70,7 +70,7 @@ def test_a_manifest_that_cannot_be_written_stops_the_copy_at_once(rdcp):
 
 def test_a_broken_copy_leaves_the_old_manifest(rdcp):
     plant(".", {"file": 8 * MIB, "sums": "old"})
-    broken = ["-e", "meddle.py 50 hang-up", "--transport=tunnel", "--no-partial"]
+    broken = ["--retries=0", "-e", "meddle.py 50 hang-up", "--transport=tunnel", "--no-partial"]
     rdcp("--manifest=sums", *broken, "file", "localhost:copy", status=12)
     assert (names("."), Path("sums").read_text()) == (["file", "sums"], "old")
 

@@ -107,7 +107,15 @@ def test_delayed_updates_appear_only_at_the_end(rdcp):
 
 def test_a_failed_run_applies_no_delayed_update(rdcp):
     plant("source", {"a": "new", "large": 8 * MIB})
-    rdcp("--delay-updates", "--no-partial", "-e", "meddle.py 200 hang-up", *PUSH, status=12)
+    rdcp(
+        "--delay-updates",
+        "--no-partial",
+        "--retries=0",
+        "-e",
+        "meddle.py 200 hang-up",
+        *PUSH,
+        status=12,
+    )
     assert names("copy") == []
 
 
@@ -115,7 +123,7 @@ class TestPartialFiles:
     @pytest.fixture(autouse=True)
     def interrupted(self, rdcp):
         plant("source", {"file": 30 * MIB})
-        rdcp("-e", "meddle.py 850 hang-up", *PUSH, status=12)
+        rdcp("--retries=0", "-e", "meddle.py 850 hang-up", *PUSH, status=12)
         assert (visible("copy"), len(names("copy"))) == ([], 1)
         return Path("copy", names("copy")[0])
 

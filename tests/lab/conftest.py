@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from .copier import Copier
+from .daemons import Daemons
 from .guests import lab
 from .hosts import real_pair
 from .kernel import Unavailable
@@ -42,3 +43,12 @@ def copiers(pair):
     yield lambda account: made.get(account) or made.setdefault(account, Copier(pair, account))
     for copier in made.values():
         copier.clean_up()
+
+
+@pytest.fixture(scope="session")
+def daemons(pair):
+    if not pair.capture:
+        pytest.skip("the tests start no daemon on real hosts")
+    started = Daemons(pair)
+    yield started
+    started.stop()

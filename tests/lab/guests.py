@@ -58,7 +58,8 @@ class Guest:
     @contextmanager
     def running(self, boot: kernel.Kernel, driver: str, capture: Path | None) -> Iterator[None]:
         disk = self.run / f"node{self.number}.disk"
-        tool("mkfs.ext4", "-q", "-E", "lazy_journal_init=1", disk, "4G")
+        if not disk.exists():
+            tool("mkfs.ext4", "-q", "-E", "lazy_journal_init=1", disk, "4G")
         settings = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"
         share = "local,security_model=none,readonly=on,multidevs=remap"
         command = [
@@ -125,6 +126,13 @@ def lab(driver: str, series: str, programs: list[Path], capture: bool = False) -
         stack.enter_context(far.running(boot, driver, None))
         for guest in (near, far):
             guest.wait_for(guest.listening)
+
+        def cut_power() -> None:
+            far.qemu.terminate()  # QEMU ends at once, and its guest is told nothing
+            far.qemu.wait(timeout=30)
+            stack.enter_context(far.running(boot, driver, None))
+            far.wait_for(far.listening)
+
         yield Pair(
             near.shells(),
             far.shells(),
@@ -135,4 +143,5 @@ def lab(driver: str, series: str, programs: list[Path], capture: bool = False) -
             driver,
             series,
             packets,
+            cut_power,
         )

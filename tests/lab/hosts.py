@@ -4,6 +4,7 @@ are the same to them."""
 import os
 import shlex
 import subprocess
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -50,6 +51,7 @@ class Pair:
     driver: str = ""  # these three are empty on real hosts
     series: str = ""
     capture: Path | None = None
+    cut_power: Callable[[], None] | None = None  # of the far host, which then boots again
 
     def from_outside(self, near: Shell, far: Shell) -> tuple[str, str, str]:
         """The value for -e, and the two hosts' names, with which this machine reaches both."""

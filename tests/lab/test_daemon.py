@@ -1,69 +1,11 @@
-"""RDMA through rdcpd: started by root, serving as the ordinary user, under Landlock."""
-
-import secrets
+"""RDMA through rdcpd, under Landlock."""
 
 import pytest
-from support.daemon import eventually, parse_log
 from support.running import Result
 
 from .copier import DIGEST, LARGE_BYTES, MARKER, TREE_BYTES, assert_went_by_rdma
+from .daemons import FAR, KEY
 from .wire import Observer
-
-# The export is the guest's whole tree, so that a path means the same as through ssh.
-CONFIGURATION = """
-port_range = "20000-20003"
-max_lanes = 2
-{more}
-[keys.test]
-file = "/run/rdcpd/key"
-user = "user"
-[exports.all]
-path = "/"
-write = "test"
-[exports.memory]
-path = "/dev/shm"
-write = "test"
-"""
-KEY = "--key-file=/run/home/user/key"
-FAR = "rdcp://node2/all"
-
-
-class Daemons:
-    def __init__(self, pair):
-        self.shells = [pair.near["root"], pair.far["root"]]
-        key = secrets.token_hex(32)
-        for shell in self.shells:
-            shell.output(
-                f"mkdir /run/rdcpd; cd /run/rdcpd; umask 77; echo {key} >key;"
-                f"install -o user -m 600 key /run/home/user; umask 22; {self.write('')};"
-                "rdcpd --config=toml >log 2>&1 </dev/null & echo $! >pid"
-            )
-        for shell in self.shells:
-            eventually(lambda: self.lines("started", shell))
-
-    def write(self, more):
-        return f"echo '{CONFIGURATION.format(more=more)}' >/run/rdcpd/toml"
-
-    def lines(self, event, shell=None):
-        return parse_log((shell or self.shells[1]).output("cat /run/rdcpd/log"), event)
-
-    def configure_far(self, more):
-        before = len(self.lines("reloaded"))
-        self.shells[1].output(f"{self.write(more)}; kill -HUP $(cat /run/rdcpd/pid)")
-        eventually(lambda: len(self.lines("reloaded")) > before)
-
-    def stop(self):
-        for shell in self.shells:
-            shell.output("kill -INT $(cat /run/rdcpd/pid)")
-
-
-@pytest.fixture(scope="session")
-def daemons(pair):
-    if not pair.capture:
-        pytest.skip("the tests start no daemon on real hosts")
-    started = Daemons(pair)
-    yield started
-    started.stop()
 
 
 @pytest.mark.parametrize("way", ["push", "pull"])

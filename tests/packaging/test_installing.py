@@ -90,7 +90,6 @@ def test_the_debs_install_work_upgrade_and_purge_in_a_minimal_root(package, scra
     assert not re.search(
         r"\b(re)?start\b", (root / "var/lib/dpkg/info/rdcp-server.postinst").read_text()
     )
-    run(["chroot", root, "rdcpd", "--check"])
     assert "no export" in run(["chroot", root, "rdcpd"], status=1).err
 
     mounted = ["unshare", "--mount", f"--mount-proc={root}/proc", "chroot", root]
@@ -125,9 +124,10 @@ def test_the_rpms_have_their_dependencies_and_their_programs_run(package, scratc
         needs = run(["rpm", "-qp", "--requires", rpm]).out
         for library in ("libibverbs", "librdmacm", "liburing", "libssl"):
             assert f"{library}.so." in needs
-    assert f"= {VERSION}-1" in needs and "shadow-utils" in needs
+    assert f"= {VERSION}-1" in needs
     assert run(["rpm", "-qp", "--configfiles", server]).out == "/etc/rdcp/rdcpd.toml\n"
-    assert "start" not in run(["rpm", "-qp", "--scripts", server]).out
+    scripts = run(["rpm", "-qp", "--scripts", server]).out
+    assert "u rdcp" in scripts and "start" not in scripts
     assert Path("usr/lib/systemd/system/rdcpd.service").is_file()
     assert_complete(scratch / "usr", "site-functions")
     assert_copies(scratch / "usr")

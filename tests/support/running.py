@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,6 +51,34 @@ def run(command: Sequence[Any], status: int | None = 0, **options: Any) -> Resul
     assert "Sanitizer" not in result.err and "runtime error" not in result.err, result.err
     assert status in (None, result.status), f"status {result.status}: {result.err}"
     return result
+
+
+class Copy:
+    """A run with --json that is under way, with both its outputs in pipes."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self.process = process
+        self.out = ""
+        self.bytes_done = 0  # as it was last reported
+
+    def wait_for_bytes(self, least: int = 1) -> None:
+        assert self.process.stdout
+        while self.bytes_done < least:
+            line = self.process.stdout.readline().decode()
+            self.out += line
+            event = json.loads(line)
+            assert event["event"] != "summary" and event.get("seconds", 0) < 120, self.out
+            self.bytes_done = event.get("bytes_done", self.bytes_done)
+
+    def result(self) -> Result:
+        assert self.process.stdout and self.process.stderr
+        deadline = threading.Timer(180, self.process.kill)
+        deadline.start()
+        out = self.out + self.process.stdout.read().decode()
+        errors = self.process.stderr.read().decode()
+        deadline.cancel()
+        assert "Sanitizer" not in errors and "runtime error" not in errors, errors
+        return Result(self.process.wait(timeout=60), out, errors)
 
 
 def route(way: str, *operands: str) -> list[str]:

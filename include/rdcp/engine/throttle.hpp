@@ -15,6 +15,8 @@ class Schedule : Pinned {
   // 0 is no limit. What was booked at another rate is forgotten.
   void set_rate(std::uint64_t bytes_per_second);
   bool limits() const { return rate_ > 0; }
+  // The most to book at once. Little, so that one who leaves has held up nobody for long.
+  std::uint64_t instalment() const { return limits() ? rate_ / 100 + 1 : UINT64_MAX; }
   // Returns when the bytes may go.
   Time book(std::uint64_t bytes, Time now);
 
@@ -32,6 +34,9 @@ class Throttle : Pinned {
       : own_(bytes_per_second), shared_(shared) {}
 
   bool limits() const { return own_.limits() || (shared_ != nullptr && shared_->limits()); }
+  std::uint64_t instalment() const {
+    return std::min(own_.instalment(), shared_ != nullptr ? shared_->instalment() : UINT64_MAX);
+  }
   Time book(std::uint64_t bytes, Time now) {
     return std::max(own_.book(bytes, now), shared_ != nullptr ? shared_->book(bytes, now) : now);
   }

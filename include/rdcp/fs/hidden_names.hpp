@@ -12,7 +12,8 @@ namespace rdcp::fs {
 // runs have left. Any thread may call it.
 //
 // A run's number is a hash of its host and its process ID, so a later run on that host can tell for
-// certain whether it is over. From another host only a lock and the file's age can tell.
+// certain whether it is over. One that is given up has the ID 0. From another host only a lock and
+// the file's age can tell.
 class HiddenNames : Pinned {
  public:
   HiddenNames(DirectoryCache& directories, const wire::CopyOptions& options,
@@ -30,6 +31,8 @@ class HiddenNames : Pinned {
   // Links go last, so that none points to what is not yet there.
   std::vector<Error> publish_delayed(const Progress& progress);
 
+  // Leaves this run's partial file of that name for the next run, which may be in this process.
+  void give_up(int directory, std::string_view name) const;
   // Whether the partial file of another run may be taken or removed.
   bool is_abandoned(int directory, const char* hidden_name) const;
   // The abandoned partial files of this name.
@@ -58,7 +61,8 @@ class HiddenNames : Pinned {
   };
 
   std::shared_ptr<const Scan> scan(int directory, const transfer::PlacePtr& place);
-  void remove(const transfer::Location& file);
+  // Removes it, or gives it up.
+  void drop(const transfer::Location& file, bool keep = false);
 
   DirectoryCache& directories_;
   const wire::CopyOptions& options_;

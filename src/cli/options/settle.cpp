@@ -70,15 +70,22 @@ void settle_file_list(Draft& draft) {
 void settle_daemons(Draft& draft) {
   const Location list = draft.files_from.value_or(Location{});
   bool used = false;
+  bool logs_in = false;
   for (const Location* end :
        std::array<const Location*, 3>{&draft.source, &draft.destination, &list}) {
     used = used || end->by_daemon();
+    logs_in = logs_in || (end->remote() && !end->by_daemon());
     if (!end->by_daemon() || !end->export_name.empty()) continue;
     if (end != &draft.source || !draft.display.listing) {
       throw bad_operand("rdcp://" + end->host + '/', "it names no export")
           .hint("given alone, it lists them");
     }
     draft.task = Command::Task::list_exports;
+  }
+  if (const std::string option = first_given(draft, {"rsh", "rdcp-path"});
+      used && !logs_in && !option.empty()) {
+    draft.notices.push_back(
+        Error(Status::ok, "ignoring " + option).because("rdcpd needs no login"));
   }
   if (!used && draft.has("key-file")) {
     draft.notices.push_back(

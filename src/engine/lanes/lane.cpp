@@ -7,8 +7,13 @@ namespace rdcp::engine {
 bool Lane::has_turn(Throttle& throttle, std::uint64_t bytes) {
   if (!turn_ && !throttle.limits()) return true;
   const Time now = Clock::now();
-  if (!turn_) turn_ = throttle.book(bytes, now);
+  while (!turn_ || (*turn_ <= now && booked_bytes_ < bytes)) {
+    const std::uint64_t more = std::min(bytes - booked_bytes_, throttle.instalment());
+    booked_bytes_ += more;
+    turn_ = more > 0 ? throttle.book(more, now) : now;
+  }
   if (now < *turn_) return false;
+  booked_bytes_ = 0;
   turn_.reset();
   return true;
 }

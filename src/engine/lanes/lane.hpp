@@ -68,6 +68,7 @@ class Lane : Pinned {
 
  private:
   std::optional<Time> turn_;
+  std::uint64_t booked_bytes_ = 0;
   std::shared_ptr<Counters> counters_ = std::make_shared<Counters>();
   Doorbell bell_;
 };

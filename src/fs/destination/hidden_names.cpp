@@ -48,18 +48,23 @@ HiddenNames::HiddenNames(DirectoryCache& directories, const wire::CopyOptions& o
       run_(own_run(options.stages())) {}
 
 HiddenNames::~HiddenNames() {
-  for (const Delayed& delayed : delayed_) {
-    if (!delayed.worth_keeping) remove(delayed.location());
-  }
+  for (const Delayed& delayed : delayed_) drop(delayed.location(), delayed.worth_keeping);
 }
 
 std::string HiddenNames::of(std::string_view name) const {
   return transfer::partial_name(name, run_);
 }
 
-void HiddenNames::remove(const transfer::Location& file) {
+void HiddenNames::give_up(int directory, std::string_view name) const {
+  const std::string ownerless = transfer::partial_name(name, round_down(run_, kDelaysBit));
+  (void)::renameat(directory, of(name).c_str(), directory, ownerless.c_str());
+}
+
+void HiddenNames::drop(const transfer::Location& file, bool keep) {
   try {
-    (void)::unlinkat(directories_.open(file.directory)->get(), of(file.name).c_str(), 0);
+    const DirectoryFd directory = directories_.open(file.directory);
+    if (keep) return give_up(directory->get(), file.name);
+    (void)::unlinkat(directory->get(), of(file.name).c_str(), 0);
   } catch (const Error&) {  // the directory has gone, or a later run will find the file
   }
 }
@@ -74,7 +79,7 @@ void HiddenNames::publish(int directory, const transfer::Incoming& item) {
 }
 
 void HiddenNames::withdraw(const transfer::Location& file) {
-  remove(file);
+  drop(file);
   const std::lock_guard lock(mutex_);
   std::erase_if(delayed_, [&](const Delayed& delayed) {
     return delayed.directory == file.directory && std::string_view(delayed.name) == file.name;
@@ -93,7 +98,7 @@ std::vector<Error> HiddenNames::publish_delayed(const Progress& progress) {
         rename_to_own_name(directories_.open(file.directory)->get(), of(file.name), file.name);
       } catch (Error& error) {
         problems.push_back(std::move(error).on(full_path(*file.directory, file.name)));
-        remove(file);
+        drop(file);
       }
     }
   }

@@ -79,6 +79,7 @@ PartialFile::PartialFile(DirectoryFd directory, transfer::Incoming file, Metadat
 
 PartialFile::~PartialFile() {
   if (!kept_) remove();
+  if (!hidden_name_.empty()) hidden_.give_up(directory(), file_.entry.name);
 }
 
 // It is not emptied first, as it may be the source itself.

@@ -1,6 +1,7 @@
 // The Walker's first step: from the user's operands to the top directory of the transfer.
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "listing.hpp"
 #include "rdcp/fs/reach.hpp"

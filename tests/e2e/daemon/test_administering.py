@@ -34,6 +34,7 @@ def edit(site, old, new):
         ("", 'require_encryption = "yes"', "true or false"),
         ("", 'port_range = "9000-8000"', "LOW-HIGH"),
         ("", 'port_range = "80-90"', "1024"),
+        (None, '[exports.new]\npath = "{here}/missing/%u"', "No such file"),
         ("[keys.bob]", 'user = "root"', "never serves as root"),
         ("[keys.bob]", 'user = "no-such-user"', "no user"),
         ("[keys.bob]", "user = 7", "must be a string"),
@@ -71,6 +72,16 @@ def test_a_configuration_may_come_from_any_editor_but_not_from_anyone(site):
     assert "UTF-16" in check(site, status=1).err
 
 
+def test_check_tries_each_directory_as_its_user_and_wants_an_export(site, root):
+    os.chown("private", 0, 0)
+    os.chmod("private", 0o700)
+    assert re.search(r"line \d+: exports.private.read: .* may not enter", check(site, 1).err)
+    edit(site, 'read = "alice"', "")
+    assert "no key may use the export private" in check(site).out
+    site.write_text("")
+    assert "no export" in check(site, status=1).err
+
+
 def test_root_must_name_a_user_and_nobody_else_can(site, root, ordinary, give_away):
     quick = ["rdcpd", "--export=data=data", "--key-file=alice.key", "--listen=127.0.0.1:0"]
     assert "--user" in run(quick, status=1).err
@@ -91,6 +102,8 @@ def test_root_must_name_a_user_and_nobody_else_can(site, root, ordinary, give_aw
         ("--new-key --check", "needs a value"),
         ("--config=missing", "No such file"),
         ("--config=rdcpd.toml --listen=127.0.0.1:x", "its port"),
+        ("--config=rdcpd.toml --listen=7873", "needs an address"),
+        ("--config=rdcpd.toml --check --listen=0.0.0.0:7 --listen=127.0.0.1:7", "overlaps"),
         ("--bogus", "unknown option --bogus"),
         ("data", "unexpected operand"),
         ("{key} --export=data", "NAME=DIR"),
@@ -135,7 +148,9 @@ def test_a_reload_with_a_mistake_keeps_the_old_settings(rdcp, serve, site):
     assert "Results" in rdcp(daemon.url()).out
 
 
-@pytest.mark.parametrize("how", ["from the list", "by another key", "by removing its file"])
+@pytest.mark.parametrize(
+    "how", ["from the list", "by its heading alone", "by another key", "by removing its file"]
+)
 def test_a_revoked_key_is_refused_and_its_transfers_end(rdcp, serve, site, open_transfer, how):
     Path("mine.key").write_text(Path("alice.key").read_text())
     Path("mine.key").chmod(0o600)
@@ -143,6 +158,8 @@ def test_a_revoked_key_is_refused_and_its_transfers_end(rdcp, serve, site, open_
     client = open_transfer(daemon, "data/stream", "--key-file=mine.key")
     if how == "from the list":
         edit(site, 'write = ["alice"]', "")
+    elif how == "by its heading alone":
+        site.write_text(re.sub(r"\[keys.alice\]\n.*", "", site.read_text()))
     elif how == "by another key":
         Path("stranger.key").replace("alice.key")
     else:
@@ -169,7 +186,7 @@ def test_sigterm_takes_no_more_and_lets_transfers_end(rdcp, serve, open_transfer
 def test_sigint_stops_a_transfer_and_the_next_one_resumes_it(rdcp, serve, start_rdcp):
     plant(".", {"file": 16 * MIB})
     daemon = serve()
-    options = ["--json", "--bwlimit=1M", "--transport=tcp"]
+    options = ["--json", "--retries=0", "--bwlimit=1M", "--transport=tcp"]
     client = start_rdcp(*options, "file", daemon.url("data/"), stdout=subprocess.PIPE)
     eventually(lambda: json.loads(client.stdout.readline())["bytes_done"] > MIB // 2)
     daemon.process.send_signal(signal.SIGINT)

@@ -31,7 +31,7 @@ def daemon(serve, give_away, scratch):
 
     started = serve(under=NO_LANDLOCK)
     assert started.lines("started")[0]["landlock"] == "no"
-    around = names(".")
+    around = [*names("."), "log1"]
     yield started
     assert snapshot("outside") == before
     assert [name for name in names(".") if name not in around and "/" not in name] == []
@@ -152,18 +152,23 @@ def test_a_directory_that_keeps_trading_places_with_a_link_leads_nowhere(rdcp, d
     assert swaps.count(0) > 100
 
 
-def test_a_client_cannot_move_an_export_by_replacing_its_directory(rdcp, daemon, site, give_away):
+@pytest.mark.parametrize("named", ["directly", "by a link of root's", "by --export"])
+def test_a_client_cannot_move_an_export_by_replacing_its_directory(
+    rdcp, daemon, serve, site, give_away, root, named
+):
     give_away(plant("data", {"public/file": "public"}))
+    path = Path("data/public" if named == "directly" else "copy/link").absolute()
+    Path("copy/link").symlink_to("../data/public")
     with site.open("a") as file:
-        file.write(f'[exports.public]\npath = "{Path.cwd()}/data/public"\nread = "alice"\n')
+        file.write(f'[exports.public]\npath = "{path}"\nread = "alice"\n')
+    if named == "by --export":
+        options = ["--key-file=alice.key", "--writable", "--user=nobody", "--listen=127.0.0.1:0"]
+        daemon = serve("--export=data=data", "--export=public=data/public", *options)
     daemon.reload()
     rdcp(daemon.url("public/file"), "copy")
-    rdcp(
-        "-a",
-        "--delete",
-        plant("source", {"public": "-> ../outside"}) / "public",
-        daemon.url("data"),
-    )
+    link = plant("source", {"public": "-> ../outside"}) / "public"
+    rdcp("-a", "--delete", link, daemon.url("data"))
+    daemon.reload()
     assert "is a link" in rdcp("-a", daemon.url("public/"), "copy", status=5).err
 
 

@@ -1,14 +1,17 @@
 """Copies through the daemon, and what it logs of them."""
 
 import hashlib
+import json
 import os
 import pwd
 import re
 import stat
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
+from support.daemon import eventually
 from support.running import NOBODY, run
 from support.trees import MIB, names, noise, plant, sample, snapshot
 
@@ -214,3 +217,15 @@ def test_the_rate_limit_is_for_all_transfers_together(serve, start_rdcp, way):
     ]
     assert [client.wait(timeout=60) for client in clients] == [0, 0, 0]
     assert time.monotonic() - started >= 1.5  # no machine is too slow for a lower bound
+
+
+def test_a_client_that_leaves_takes_its_share_of_the_rate_with_it(rdcp, serve, start_rdcp):
+    plant("data", {"large": 64 * MIB, "small": 1})
+    daemon = serve(settings='max_rate = "16K"')  # its chunks would book more than an hour
+    options = ["--json", "--transport=tcp", "--lanes=8", "--chunk-size=8M"]
+    client = start_rdcp(*options, daemon.url("data/large"), "large", stdout=subprocess.PIPE)
+    eventually(lambda: json.loads(client.stdout.readline())["transport"])
+    rdcp(daemon.url("data/small"), "beside")
+    client.terminate()
+    client.wait(timeout=60)
+    rdcp(daemon.url("data/small"), "after")

@@ -1,0 +1,205 @@
+"""Lost connections, stopped peers, Ctrl-C and kill -9."""
+
+import os
+import random
+import signal
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from support.daemon import eventually
+from support.processes import connections_of, deafen, living
+from support.trees import MIB, names, noise, plant, snapshot, visible
+
+each_way = pytest.mark.parametrize("way", ["push", "pull"])
+
+
+@pytest.fixture(autouse=True)
+def source(data, give_away):
+    give_away(plant(data / "source", {"large": 12 * MIB, "a": 1, "b": 2}))
+
+
+def kill_far_end(copy, far, how=signal.SIGKILL):
+    (pid,) = far.processes(copy.process)
+    os.kill(pid, how)
+    return pid
+
+
+@each_way
+def test_a_far_end_that_is_killed_is_started_again_and_the_copy_resumed(under_way, far, way):
+    copy = under_way("-a", "--transport=tcp", *far.route(way, "source/", "copy"))
+    kill_far_end(copy, far)
+    result = copy.result()
+    assert result.status == 0 and "reconnecting in 1 s, try 1 of 2" in result.err
+    assert snapshot("data/copy") == snapshot("data/source")
+    summary = result.summary
+    assert (summary["files_copied"], summary["files_skipped"]) == (3, 0)
+    assert summary["bytes_resumed"] > 0 and result.events("error") == []
+
+
+@pytest.mark.parametrize("fault", [deafen, lambda control: control.shutdown(socket.SHUT_RDWR)])
+def test_a_control_channel_that_breaks_or_falls_silent_is_made_again(under_way, serve, fault):
+    daemon = serve()
+    copy = under_way("-a", "--timeout=3", "data/source/", daemon.url("data/copy"), rate="2M")
+    for connection in connections_of(copy.process.pid):
+        if connection.getpeername()[1] == daemon.port:
+            fault(connection)
+    assert copy.result().status == 0
+    assert snapshot("data/copy") == snapshot("data/source")
+
+
+def test_a_copy_outlasts_a_restart_of_the_daemon(under_way, serve, site):
+    daemon = serve()
+    copy = under_way("-a", "--retries=3", "data/source/", daemon.url("data/copy"))
+    daemon.process.send_signal(signal.SIGINT)
+    while b"Connection refused" not in (line := copy.process.stderr.readline()):
+        assert line
+    serve(f"--config={site}", f"--listen={daemon.address}")
+    assert copy.result().status == 0
+    assert snapshot("data/copy") == snapshot("data/source")
+
+
+def test_when_no_try_succeeds_the_status_is_that_of_the_loss(rdcp):
+    plant(".", {"once": '#!/bin/sh\nrm once; exec meddle.py 100 hang-up "$@"'})
+    os.chmod("once", 0o755)
+    options = ["-a", "--retries=1", "--transport=tunnel", "-e", "./once"]
+    errors = rdcp(*options, "data/source/", "localhost:copy", status=12).err
+    assert "try 1 of 1" in errors and 'cannot run "./once"' in errors
+
+
+@pytest.mark.parametrize(
+    "options, cause",
+    [
+        ("--remove-source-files --delete", "--delete would remove the copies"),
+        ("--remove-source-files --manifest=sums", "the manifest would lack"),
+        ("--inplace -u", "would be skipped"),
+    ],
+)
+def test_a_copy_that_would_mean_something_else_is_not_tried_again(rdcp, options, cause):
+    broken = ["-a", "--transport=tunnel", "-e", "meddle.py 100 hang-up"]
+    result = rdcp(*broken, *options.split(), "data/source/", "localhost:copy", status=12)
+    assert "not reconnecting: " in result.err and cause in result.err
+
+
+def test_a_move_goes_on_without_the_sources_that_have_gone(under_way, far):
+    plant("data/source", {"first/file": 1})
+    sources = ["data/source/first/file", "data/source/large"]
+    copy = under_way("-aR", "--remove-source-files", *sources, far.operand("copy"))
+    eventually(lambda: not Path(sources[0]).exists())
+    kill_far_end(copy, far)
+    assert copy.result().status == 0
+    assert [Path("data/copy", name).exists() and not Path(name).exists() for name in sources] == [
+        1,
+        1,
+    ]
+
+
+def test_max_delete_holds_over_all_tries(under_way, far, give_away):
+    give_away(plant("data/copy", {f"extra{n}": 1 for n in range(5)}))
+    copy = under_way("-a", "--delete", "--max-delete=2", *far.route("push", "source/", "copy"))
+    kill_far_end(copy, far)
+    assert copy.result().summary["files_deleted"] == 2
+    assert (copy.process.returncode, len(names("data/copy"))) == (25, 3 + 3)
+
+
+@each_way
+def test_a_stopped_peer_is_given_up_and_leaves_no_process(under_way, far, way):
+    options = ["-a", "--timeout=2", "--retries=0"]
+    copy = under_way(*options, *far.route(way, "source/", "copy"), rate="1M")
+    stopped = kill_far_end(copy, far, signal.SIGSTOP)
+    try:
+        assert copy.result().status == 30
+    finally:
+        with suppress(ProcessLookupError):
+            os.kill(stopped, signal.SIGCONT)
+    eventually(lambda: far.processes(copy.process) == [])
+
+
+@pytest.mark.parametrize("peer", [signal.SIGCONT, signal.SIGSTOP], ids=["working", "stopped"])
+def test_ctrl_c_waits_for_nobody_and_says_how_to_resume(under_way, far, peer):
+    copy = under_way("-a", "--timeout=0", *far.route("push", "source/", "copy"), rate="128K")
+    stopped = kill_far_end(copy, far, peer)
+    copy.process.send_signal(signal.SIGINT)
+    try:
+        result = copy.result()
+    finally:
+        with suppress(ProcessLookupError):
+            os.kill(stopped, signal.SIGCONT)
+    assert result.status == 20 and "the same command will finish the job" in result.err
+    eventually(lambda: far.processes(copy.process) == [])
+
+
+def test_no_process_outlives_a_client_that_is_killed_behind_real_ssh(under_way, ssh):
+    path = f"--rdcp-path=echo $$ >{Path.cwd()}/pid; exec rdcp"
+    copy = under_way(
+        "-a", "-e", ssh, path, "--timeout=0", "data/source/", f"localhost:{Path.cwd()}/copy"
+    )
+    assert living("--pidfile", "pid")
+    copy.process.kill()
+    eventually(lambda: not living("--pidfile", "pid") + living("--session", str(copy.process.pid)))
+
+
+@each_way
+def test_a_file_that_was_nearly_there_costs_only_the_rest(rdcp, under_way, far, way):
+    size = 6 * MIB
+    os.truncate("data/source/large", size)
+    operands = far.route(way, "source/large", "copy")
+    copy = under_way("--transport=tcp", *operands, rate="600K")
+    copy.wait_for_bytes(size * 8 // 10)
+    for pid in [copy.process.pid, *far.processes(copy.process)]:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    eventually(lambda: far.processes(copy.process) == [] and copy.process.poll())
+    there = copy.bytes_done
+    summary = rdcp("--json", *operands).summary
+    assert summary["bytes_sent"] <= size - there
+    assert Path("data/copy").read_bytes() == Path("data/source/large").read_bytes()
+
+
+def test_200_kills_at_random_moments_tear_no_file(rdcp, start_rdcp, far, give_away, share):
+    sizes = {"large": 3 * MIB, "medium": MIB + 1, **{f"dir/{n}": n * 999 for n in range(20)}}
+    held = {name: set() for name in sizes}
+    choose = random.Random(0)
+
+    def change_source(version):
+        for name, size in sizes.items():
+            if version == 0 or choose.random() < 0.5:
+                content = noise(size, (name, version))
+                Path("data/tree", name).write_bytes(content)
+                held[name].add(hash(content))
+
+    def command():
+        way, transport = choose.choice(["push", "pull"]), choose.choice(["tcp", "tunnel"])
+        return ["-a", "--retries=0", f"--transport={transport}", *far.route(way, "tree/", "copy")]
+
+    give_away(plant("data/tree", sizes))
+    change_source(0)
+    started = time.monotonic()
+    rdcp(*command())
+    span = time.monotonic() - started
+
+    kills = 0
+    while kills < share(200):
+        change_source(kills + choose.random())
+        client = start_rdcp(*command(), start_new_session=True)
+        time.sleep(choose.uniform(0, span))
+        victims = choose.choice([[client.pid], None]) or far.processes(client)
+        for pid in victims:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        finished = client.wait(timeout=60) == 0
+        client.stderr.close()
+        kills += not finished
+        span *= 0.95 if finished else 1.02
+        eventually(lambda: far.processes(client) == [])
+        for name in sizes:
+            content = Path("data/copy", name).read_bytes()
+            assert hash(content) in held[name], f"{name} is torn"
+            assert not finished or content == Path("data/tree", name).read_bytes()
+        give_away("data/copy")  # a pull that is run by root leaves root's partial files
+    rdcp(*command())
+    assert snapshot("data/copy") == snapshot("data/tree") and names("data/copy") == visible(
+        "data/copy"
+    )

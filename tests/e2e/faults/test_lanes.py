@@ -1,0 +1,83 @@
+"""A lane that fails hands its chunks to the others, and the last to the tunnel."""
+
+import socket
+from pathlib import Path
+
+import pytest
+from support.processes import connections_of, deafen
+from support.trees import MIB, plant, snapshot
+
+FAULTS = {
+    "closed": lambda lane: lane.shutdown(socket.SHUT_RDWR),
+    "silent": deafen,
+    "garbled": lambda lane: lane.send(b"\xff" * 100),
+}
+
+
+@pytest.fixture(autouse=True)
+def source(data, give_away):
+    entries = {"large": 8 * MIB + 1, **{f"small/{n}": 40_000 for n in range(150)}}
+    give_away(plant(data / "source", entries))
+
+
+def break_lanes(copy, far, fault, count):
+    for connection in connections_of(copy.process.pid):
+        if count > 0 and (not far.daemon or connection.getpeername()[1] != far.daemon.port):
+            FAULTS[fault](connection)
+            count -= 1
+    assert count == 0
+
+
+@pytest.mark.parametrize(
+    "way, fault",
+    [
+        ("push", "closed"),
+        ("pull", "closed"),
+        ("push", "silent"),
+        ("pull", "silent"),
+        ("push", "garbled"),
+    ],
+)
+def test_the_other_lanes_take_over(under_way, far, way, fault):
+    options = ["-a", "--transport=tcp", "--lanes=3", "--retries=0", "--timeout=8"]
+    copy = under_way(*options, *far.route(way, "source/", "copy"))
+    break_lanes(copy, far, fault, 2)
+    result = copy.result()
+    assert result.status == 0 and result.err.count("going on with fewer lanes") == 1, result.err
+    assert snapshot("data/copy") == snapshot("data/source")
+    assert (result.summary["transport"], len(result.summary["lanes"])) == ("tcp", 3)
+
+
+@pytest.mark.parametrize("way", ["push", "pull"])
+def test_the_tunnel_takes_over_from_the_last(under_way, far, way):
+    copy = under_way("-aS", "--lanes=2", "--retries=0", *far.route(way, "source/", "copy"))
+    break_lanes(copy, far, "closed", 2)
+    result = copy.result()
+    assert result.status == 0 and "tunnel: a lane failed" in result.err, result.err
+    assert snapshot("data/copy") == snapshot("data/source")
+    summary = result.summary
+    assert [lane["transport"] for lane in summary["lanes"]] == ["tcp", "tcp", "tunnel"]
+    assert (
+        summary["transport"] == max(summary["lanes"], key=lambda lane: lane["bytes"])["transport"]
+    )
+    assert summary["bytes_total"] <= summary["bytes_sent"] < summary["bytes_total"] * 1.5
+
+
+def test_a_stream_survives_its_lanes_too(under_way, far):
+    with open("data/source/large") as stream:
+        copy = under_way("--lanes=2", "-", far.operand("copy"), stdin=stream, rate="2M")
+    break_lanes(copy, far, "closed", 2)
+    assert copy.result().status == 0
+    assert Path("data/copy").read_bytes() == Path("data/source/large").read_bytes()
+
+
+@pytest.mark.parametrize("retries", [0, 1])
+def test_a_transport_that_is_insisted_on_is_only_tried_again(under_way, far, retries):
+    options = ["-a", "--transport=tcp", "--lanes=2", f"--retries={retries}"]
+    copy = under_way(*options, *far.route("push", "source/", "copy"))
+    break_lanes(copy, far, "closed", 2)
+    result = copy.result()
+    assert "cannot go on with --transport=tcp" in result.err
+    assert {lane["transport"] for lane in result.summary["lanes"]} == {"tcp"}
+    assert result.status == (0 if retries else 10)
+    assert (snapshot("data/copy") == snapshot("data/source")) == bool(retries)

@@ -1,0 +1,183 @@
+"""Real faults on the fabric and of a host, in mid-copy and before it."""
+
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+from support.daemon import eventually
+from support.running import Copy, Result
+
+from .copier import DIGEST
+from .daemons import FAR, KEY
+from .guests import lab
+
+
+@pytest.fixture
+def guests(pair):
+    if pair.series != "6.12":
+        pytest.skip("faults are made only in guests, and one kernel is enough")
+    return pair
+
+
+@contextmanager
+def fault(shell, making, mending):
+    shell.output(making)
+    try:
+        yield
+    finally:
+        shell.output(mending)
+
+
+@contextmanager
+def under_way(shell, *arguments):
+    command = shell.command(" ".join(["rdcp -a --json --bwlimit=1M --timeout=20", *arguments]))
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as process:
+        try:
+            copy = Copy(process)
+            copy.wait_for_bytes(2 << 20)
+            yield copy
+        finally:
+            process.kill()
+
+
+def transports(summary):
+    return list(dict.fromkeys(lane["transport"] for lane in summary["lanes"]))
+
+
+def assert_whole(copier, result, shell, name):
+    assert result.status == 0, result.err
+    sender = copier.near if shell is copier.far else copier.far
+    copy = f"{copier.on('memory')}/{name}"
+    assert shell.output(f"{DIGEST.format(copy)}; rm -r {copy}") == copier.digests[id(sender)]
+
+
+def test_one_packet_in_a_hundred_is_lost(guests, copiers):
+    lossy = ("tc qdisc add dev eth0 root netem loss 1%", "tc qdisc del dev eth0 root")
+    near = guests.near["root"]
+    with fault(near, *lossy), fault(guests.far["root"], *lossy):
+        summary, _, _ = copiers("user").copy("push", "--transport=rdma")
+        assert "dropped 0" not in near.output("tc -s qdisc show dev eth0")
+    assert transports(summary) == ["rdma"]
+
+
+@pytest.mark.parametrize("how", ["push into windows", "pull from the daemon"])
+def test_the_link_goes_down_and_tcp_takes_over(guests, copiers, daemons, how):
+    copier = copiers("user")
+    source, copy = f"{copier.on('memory')}/tree/", f"{copier.on('memory')}/survivor"
+    if how.startswith("push"):
+        receiver, arguments = copier.far, ["--buffers=mapped", source, f"node2:{copy}"]
+    else:
+        receiver, arguments = copier.near, [KEY, FAR + source, copy]
+    with under_way(copier.near, "--retries=0", *arguments) as running:
+        with fault(guests.far["root"], "ip link set eth0 down", "ip link set eth0 up"):
+            result = running.result()
+    assert_whole(copier, result, receiver, "survivor")
+    assert transports(result.summary) == ["rdma", "tcp"] and "using TCP: " in result.err
+    assert not result.summary["encrypted"]
+
+
+def test_the_device_is_removed_and_tcp_takes_over(guests, copiers):
+    copier, root = copiers("user"), guests.far["root"]
+    operands = [f"{copier.on('memory')}/tree/", f"node2:{copier.on('memory')}/survivor"]
+    with under_way(copier.near, "--retries=0", *operands) as running:
+        # The command returns only when every process has let go of the device.
+        root.output("rdma link delete rdma0 </dev/null >/run/removal 2>&1 &")
+        result = running.result()
+    again = f"rdma link add rdma0 type {guests.driver} netdev eth0 && chmod a+rw /dev/infiniband/*"
+    eventually(lambda: root.run(again).returncode == 0)
+    assert_whole(copier, result, copier.far, "survivor")
+    assert transports(result.summary) == ["rdma", "tcp"]
+
+
+def test_the_peer_is_killed_and_the_copy_is_resumed_by_rdma(guests, copiers):
+    copier = copiers("user")
+    folder = copier.on("memory")
+    noting_its_id = f"--rdcp-path='echo $$ >{folder}/pid; exec rdcp'"
+    with under_way(
+        copier.near, noting_its_id, f"{folder}/tree/", f"node2:{folder}/again"
+    ) as running:
+        copier.far.output(f"kill -KILL $(cat {folder}/pid)")
+        result = running.result()
+    assert_whole(copier, result, copier.far, "again")
+    assert "reconnecting" in result.err and result.summary["bytes_resumed"] > 0
+    assert result.summary["lanes"][-1]["transport"] == "rdma"
+
+
+@pytest.mark.parametrize(
+    "making, mending, cause",
+    [
+        (
+            "chmod 600 /dev/infiniband/*",
+            "chmod a+rw /dev/infiniband/*",
+            "cannot open the RDMA device",
+        ),
+        (
+            "mount -t tmpfs none /etc/libibverbs.d",
+            "umount /etc/libibverbs.d",
+            "install its provider",
+        ),
+        (
+            "ip address flush dev eth0",
+            "ip address add 192.0.2.2/24 dev eth0",
+            "no IP address on it",
+        ),
+        ("ip link set eth0 down", "ip link set eth0 up", "its port is down"),
+        (
+            "ip link set eth0 mtu 1500",
+            "ip link set eth0 mtu 9000",
+            "MTU is 4096 at 192.0.2.1 and 1024",
+        ),
+    ],
+    ids=["cannot be opened", "no provider", "no address", "port down", "large packets lost"],
+)
+def test_a_fabric_that_does_not_work_is_named(guests, copiers, making, mending, cause):
+    if guests.driver != "rxe":
+        pytest.skip("one kind of device is enough")
+    with fault(guests.far["root"], making, mending):
+        summary, errors, _ = copiers("user").copy("push")
+    assert summary["transport"] == "tcp" and cause in errors
+
+
+def test_too_little_locked_memory_at_the_far_end_is_named(guests, copiers):
+    summary, errors, _ = copiers("user").copy("pull", "--rdcp-path=ulimit -l 64; rdcp")
+    assert summary["transport"] == "tcp" and "node2 may lock only 64 KiB" in errors
+
+
+def test_the_receivers_power_is_cut(build, request):
+    """In guests of its own. What the guest had not written to its disk is lost."""
+    if request.config.getoption("--hosts"):
+        pytest.skip("faults are made only in guests")
+    make = """
+        mkdir -p /dev/shm/{0}; cd /dev/shm/{0}
+        head -c 12M /dev/urandom >large; head -c 3M /dev/urandom | split -b 20000 - file-
+    """
+    sums = "cd {}; cksum *"
+    with lab("rxe", "6.12", [build / "rdcp"]) as pair:
+        near, far = pair.near["user"], pair.far["user"]
+        near.output(make.format("old") + make.format("new"))
+        near.output("rdcp -a /dev/shm/old/ node2:/run/disk/copy")
+        far.output("sync")
+        near.output("head -c 1M /dev/urandom | split -b 20000 - /dev/shm/new/new-")
+        versions = {
+            line
+            for name in ("old", "new")
+            for line in near.output(sums.format(f"/dev/shm/{name}")).splitlines()
+        }
+
+        arguments = ["--retries=0", "--transport=rdma", "/dev/shm/new/", "node2:/run/disk/copy"]
+        with under_way(near, *arguments) as running:
+            running.wait_for_bytes(12 << 20)
+            pair.cut_power()
+            assert running.result().status in (10, 12, 30)
+        # Only a file that is new may be short.
+        survivors = far.output(sums.format("/run/disk/copy")).splitlines()
+        assert [line for line in survivors if line not in versions and " new-" not in line] == []
+        assert len([line for line in survivors if " new-" not in line]) == 159
+
+        near.run("ssh -O exit node2")
+        rerun = near.output("rdcp -a --json /dev/shm/new/ node2:/run/disk/copy")
+        assert Result(0, rerun, "").summary["files_copied"] > 0
+        assert far.output(DIGEST.format("/run/disk/copy")) == near.output(
+            DIGEST.format("/dev/shm/new")
+        )
