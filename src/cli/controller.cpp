@@ -42,6 +42,11 @@ void send_list(wire::Channel& channel, const wire::Operands& all,
   }
 }
 
+// As in rsync, a failure outranks a file that vanished, and that outranks --max-delete.
+Status graver(Status a, Status b) {
+  return a == Status::ok ? b : b == Status::ok ? a : std::min(a, b);
+}
+
 }  // namespace
 
 Controller::Controller(const Command& command, const config::Site& site, State& state, Time started,
@@ -88,9 +93,6 @@ Ending Controller::run() {
   // Ctrl-C reaches ssh too, and its death may be noticed first.
   if (fatal && is_readable(signal_fd_)) {
     fatal.emplace("", Error(Status::interrupted, "interrupted").hint(kRunAgain));
-  }
-  if (fatal && (command_.from_stdin || command_.to_stdout) && fatal->remedy.ends_with(kRunAgain)) {
-    fatal->remedy = "a stream cannot be resumed, so start the whole pipeline again";
   }
   if (fatal) ending_.fatal = {fatal->host, *fatal};
 

@@ -26,11 +26,6 @@ struct Ending {
   bool stuck = false;
 };
 
-// As in rsync, a failure outranks a file that vanished, and that outranks --max-delete.
-inline Status graver(Status a, Status b) {
-  return a == Status::ok ? b : b == Status::ok ? a : std::min(a, b);
-}
-
 // Launches both ends, passes their messages to each other, and shows what they report. Whether an
 // end is a thread here or a process far away makes no difference to it.
 class Controller : Pinned {

@@ -7,27 +7,62 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Empty unless to run the command again is to do something else than the user asked for.
-const char* why_not_again(const Command& command, const Ending& ending) {
+// Why the same command would now do something else than the user asked for, and what to do instead.
+struct Hazard {
+  const char* cause;
+  const char* advice;
+};
+
+bool may_have_several_sources(const Command& command) {
+  const std::vector<std::string>& paths = command.operands.paths;
+  return paths.size() != 1 || command.files_from ||
+         (command.source.remote() && paths.front().find_first_of("*?[") != std::string::npos);
+}
+
+std::optional<Hazard> hazard_of_repeating(const Command& command, const Ending& ending) {
   const wire::CopyOptions& copy = command.copy;
-  if (copy.remove_source_files && copy.deletion != wire::Deletion::none) {
-    return "--delete would remove the copies of the sources that have gone";
+  const bool moves = copy.removes_sources();
+  const bool keeps_what_is_there = copy.update || copy.ignore_existing;
+  if (command.from_stdin || command.to_stdout) {
+    return {{"a stream cannot be had again",
+             "a stream cannot be resumed, so start the whole pipeline again"}};
   }
-  if (copy.remove_source_files && copy.manifest) {
-    return "the manifest would lack the sources that have gone";
+  if (copy.dry_run) return {{"a dry run would repeat its list", kRunAgain}};
+  if (moves && copy.deletion != wire::Deletion::none) {
+    return {{"--delete would remove the copies of the sources that have gone",
+             "finish it WITHOUT --delete, which would remove what has been moved"}};
   }
-  if (copy.inplace && (copy.update || copy.ignore_existing || copy.size_only)) {
-    return "a file that --inplace has half written would be skipped";
+  if (copy.inplace && (keeps_what_is_there || copy.size_only || copy.modify_window > 0)) {
+    return {
+        {"a file that --inplace has half written would be skipped",
+         "a file may be half written, so finish it with -c, and without -u or --ignore-existing"}};
   }
-  if (ending.one_empty_directory) return "the destination may now mean something else";
-  return nullptr;
+  if (moves && may_have_several_sources(command)) {
+    return {{"the sources that have gone cannot be told from missing ones",
+             "move the sources that are left, but mind that one may now replace the copy of "
+             "another of the same name"}};
+  }
+  if (moves && (keeps_what_is_there || copy.manifest)) {
+    return {{copy.manifest ? "the manifest would lack the sources that have gone"
+                           : "the sources that are copied already would be left",
+             "the same command will move the rest, and take no account of what is copied already"}};
+  }
+  if (ending.one_empty_directory) {
+    return {{"the destination may now mean something else", "see whether the directory is there"}};
+  }
+  return std::nullopt;
+}
+
+void correct_advice(Error& error, const Hazard& hazard) {
+  const std::string_view usual = kRunAgain;
+  if (!error.remedy.ends_with(usual)) return;
+  error.remedy.replace(error.remedy.size() - usual.size(), usual.size(), hazard.advice);
 }
 
 void adapt_to_what_was_done(Command& command) {
   wire::CopyOptions& copy = command.copy;
   command.notices.clear();
   command.unattended = true;
-  if (copy.remove_source_files) copy.ignore_missing_args = true;
   if (copy.deletion != wire::Deletion::none && copy.max_delete > 0U) {
     copy.max_delete = 0;
     command.notices.push_back(Error(Status::ok, "going on with --max-delete=0")
@@ -67,19 +102,16 @@ Ending copy_with_retries(Command command, View& view, Printer& printer, int sign
     if (ending.stuck) (void)controller.release();  // NOLINT: the process exits before it is missed
     return ending;
   };
-  // A stream cannot be had again, and a dry run would repeat its list.
-  const bool repeatable = !command.from_stdin && !command.to_stdout && !command.copy.dry_run;
 
   Ending ending = attempt();
-  Ending lost = ending;
-  Status of_files = Status::ok;
-  for (std::uint32_t retry = 1; ending.lost && repeatable && retry <= command.retries; ++retry) {
-    if (const char* cause = why_not_again(command, lost)) {
-      view.problem("", Error(Status::ok, "not reconnecting").because(cause));
-      break;
-    }
-    // A source that was missing all along will no longer be noticed.
-    if (command.copy.remove_source_files) of_files = graver(of_files, ending.of_files);
+  Status of_the_loss = ending.status();
+  const std::optional<Hazard> hazard = hazard_of_repeating(command, ending);
+  if (hazard && ending.lost && command.retries > 0) {
+    view.problem("", Error(Status::ok, "not reconnecting").because(hazard->cause));
+  }
+  if (hazard && ending.fatal && ending.began) correct_advice(ending.fatal->error, *hazard);
+
+  for (std::uint32_t retry = 1; ending.lost && !hazard && retry <= command.retries; ++retry) {
     Error notice = ending.fatal->error;
     notice.status = Status::ok;
     notice.remedy = fmt::format("reconnecting in {} s, try {} of {}", pause_before(retry).count(),
@@ -90,15 +122,14 @@ Ending copy_with_retries(Command command, View& view, Printer& printer, int sign
       break;
     }
     adapt_to_what_was_done(command);
-    state.reconnect();
+    state.reconnect(command.copy);
     ending = attempt();
-    ending.of_files = graver(ending.of_files, of_files);
     if (ending.began) {
-      lost = ending;
+      of_the_loss = ending.status();
     } else if (ending.status() != Status::interrupted) {
       // The status stays that of the lost connection, as it is without retries.
       ending.lost = !ending.stuck;
-      ending.fatal->error.status = lost.status();
+      ending.fatal->error.status = of_the_loss;
     }
   }
 

@@ -14,7 +14,7 @@ Error corrupted_chunk(std::string cause) {
   return Error(Status::protocol, "a chunk arrived corrupted")
       .because(EBADMSG)
       .because(std::move(cause))
-      .hint("run the same command again; if this recurs, check the network");
+      .hint("if this recurs, check the network; " + std::string(kRunAgain));
 }
 
 ByteView SlotPool::write_prefix(std::uint32_t slot, Prefix prefix) const {

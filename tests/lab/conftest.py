@@ -33,7 +33,7 @@ def pair(request, build, cannot_run):
         # A guest reads each library from the host at its first use, which can take longer than rdcp
         # waits before it falls back.
         warm_up = "rdcp --transport=rdma /etc/hosts node2:/dev/shm/"
-        guests.near["root"].output(f"{warm_up} || {warm_up}")
+        guests.near["root"].output(" || ".join([warm_up] * 3))
         yield guests
 
 

@@ -5,11 +5,13 @@ from contextlib import contextmanager
 
 import pytest
 from support.daemon import eventually
-from support.running import Copy, Result
+from support.running import Copy
 
 from .copier import DIGEST
 from .daemons import FAR, KEY
 from .guests import lab
+
+TRY_RDMA = "rdcp --transport=rdma /etc/hosts node2:/run/disk/"
 
 
 @pytest.fixture
@@ -26,6 +28,19 @@ def fault(shell, making, mending):
         yield
     finally:
         shell.output(mending)
+
+
+@contextmanager
+def far_fault(guests, making, mending="true"):
+    """The device is then made anew: once its link has been down, Soft-RoCE takes no connection,
+    from rping either."""
+    renewing = f"""
+        ip link set eth0 up; rdma link delete rdma0
+        rdma link add rdma0 type {guests.driver} netdev eth0; chmod a+rw /dev/infiniband/*
+    """
+    with fault(guests.far["root"], making, mending + renewing):
+        yield
+    eventually(lambda: guests.near["user"].run(TRY_RDMA).returncode == 0, seconds=120)
 
 
 @contextmanager
@@ -70,30 +85,17 @@ def test_the_link_goes_down_and_tcp_takes_over(guests, copiers, daemons, how):
     else:
         receiver, arguments = copier.near, [KEY, FAR + source, copy]
     with under_way(copier.near, "--retries=0", *arguments) as running:
-        with fault(guests.far["root"], "ip link set eth0 down", "ip link set eth0 up"):
+        with far_fault(guests, "ip link set eth0 down"):
             result = running.result()
     assert_whole(copier, result, receiver, "survivor")
     assert transports(result.summary) == ["rdma", "tcp"] and "using TCP: " in result.err
     assert not result.summary["encrypted"]
 
 
-def test_the_device_is_removed_and_tcp_takes_over(guests, copiers):
-    copier, root = copiers("user"), guests.far["root"]
-    operands = [f"{copier.on('memory')}/tree/", f"node2:{copier.on('memory')}/survivor"]
-    with under_way(copier.near, "--retries=0", *operands) as running:
-        # The command returns only when every process has let go of the device.
-        root.output("rdma link delete rdma0 </dev/null >/run/removal 2>&1 &")
-        result = running.result()
-    again = f"rdma link add rdma0 type {guests.driver} netdev eth0 && chmod a+rw /dev/infiniband/*"
-    eventually(lambda: root.run(again).returncode == 0)
-    assert_whole(copier, result, copier.far, "survivor")
-    assert transports(result.summary) == ["rdma", "tcp"]
-
-
 def test_the_peer_is_killed_and_the_copy_is_resumed_by_rdma(guests, copiers):
     copier = copiers("user")
     folder = copier.on("memory")
-    noting_its_id = f"--rdcp-path='echo $$ >{folder}/pid; exec rdcp'"
+    noting_its_id = f"--transport=rdma --rdcp-path='echo $$ >{folder}/pid; exec rdcp'"
     with under_way(
         copier.near, noting_its_id, f"{folder}/tree/", f"node2:{folder}/again"
     ) as running:
@@ -122,7 +124,7 @@ def test_the_peer_is_killed_and_the_copy_is_resumed_by_rdma(guests, copiers):
             "ip address add 192.0.2.2/24 dev eth0",
             "no IP address on it",
         ),
-        ("ip link set eth0 down", "ip link set eth0 up", "its port is down"),
+        ("ip link set eth0 down", "true", "its port is down"),
         (
             "ip link set eth0 mtu 1500",
             "ip link set eth0 mtu 9000",
@@ -134,7 +136,7 @@ def test_the_peer_is_killed_and_the_copy_is_resumed_by_rdma(guests, copiers):
 def test_a_fabric_that_does_not_work_is_named(guests, copiers, making, mending, cause):
     if guests.driver != "rxe":
         pytest.skip("one kind of device is enough")
-    with fault(guests.far["root"], making, mending):
+    with far_fault(guests, making, mending):
         summary, errors, _ = copiers("user").copy("push")
     assert summary["transport"] == "tcp" and cause in errors
 
@@ -144,40 +146,59 @@ def test_too_little_locked_memory_at_the_far_end_is_named(guests, copiers):
     assert summary["transport"] == "tcp" and "node2 may lock only 64 KiB" in errors
 
 
-def test_the_receivers_power_is_cut(build, request):
-    """In guests of its own. What the guest had not written to its disk is lost."""
+@pytest.fixture(scope="module")
+def own_guests(build, request):
+    """For the faults that leave a guest of no more use."""
     if request.config.getoption("--hosts"):
         pytest.skip("faults are made only in guests")
     make = """
         mkdir -p /dev/shm/{0}; cd /dev/shm/{0}
-        head -c 12M /dev/urandom >large; head -c 3M /dev/urandom | split -b 20000 - file-
+        head -c 8M /dev/urandom >large; head -c 1M /dev/urandom | split -b 20000 - file-
     """
-    sums = "cd {}; cksum *"
     with lab("rxe", "6.12", [build / "rdcp"]) as pair:
-        near, far = pair.near["user"], pair.far["user"]
-        near.output(make.format("old") + make.format("new"))
-        near.output("rdcp -a /dev/shm/old/ node2:/run/disk/copy")
-        far.output("sync")
-        near.output("head -c 1M /dev/urandom | split -b 20000 - /dev/shm/new/new-")
-        versions = {
-            line
-            for name in ("old", "new")
-            for line in near.output(sums.format(f"/dev/shm/{name}")).splitlines()
-        }
+        pair.near["user"].output(make.format("old") + make.format("new"))
+        yield pair
 
-        arguments = ["--retries=0", "--transport=rdma", "/dev/shm/new/", "node2:/run/disk/copy"]
-        with under_way(near, *arguments) as running:
-            running.wait_for_bytes(12 << 20)
-            pair.cut_power()
-            assert running.result().status in (10, 12, 30)
-        # Only a file that is new may be short.
-        survivors = far.output(sums.format("/run/disk/copy")).splitlines()
-        assert [line for line in survivors if line not in versions and " new-" not in line] == []
-        assert len([line for line in survivors if " new-" not in line]) == 159
 
-        near.run("ssh -O exit node2")
-        rerun = near.output("rdcp -a --json /dev/shm/new/ node2:/run/disk/copy")
-        assert Result(0, rerun, "").summary["files_copied"] > 0
-        assert far.output(DIGEST.format("/run/disk/copy")) == near.output(
-            DIGEST.format("/dev/shm/new")
-        )
+def assert_copied(pair, name, copy):
+    digest = pair.near["user"].output(DIGEST.format(f"/dev/shm/{name}"))
+    assert pair.far["user"].output(DIGEST.format(copy)) == digest
+
+
+def test_the_receivers_power_is_cut(own_guests):
+    """What the guest had not written to its disk is lost."""
+    near, far = own_guests.near["user"], own_guests.far["user"]
+
+    def sums(shell, folder):
+        return set(shell.output(f"cd {folder}; cksum *").splitlines())
+
+    near.output("rdcp -a /dev/shm/old/ node2:/run/disk/copy")
+    far.output("sync")
+    near.output("head -c 1M /dev/urandom | split -b 20000 - /dev/shm/new/new-")
+    old, new = sums(near, "/dev/shm/old"), sums(near, "/dev/shm/new")
+
+    operands = ["/dev/shm/new/", "node2:/run/disk/copy"]
+    with under_way(near, "--retries=0", "--transport=rdma", *operands) as running:
+        running.wait_for_bytes(4 << 20)
+        own_guests.cut_power()
+        assert running.result().status in (10, 12, 30)
+    # Only a file that is new may be short.
+    replaced = {line for line in sums(far, "/run/disk/copy") if " new-" not in line}
+    assert replaced <= old | new and len(replaced) == len(old) and replaced & old
+
+    near.run("ssh -O exit node2")
+    near.output(" ".join(["rdcp -a", *operands]))
+    assert_copied(own_guests, "new", "/run/disk/copy")
+
+
+def test_the_device_is_removed_and_tcp_takes_over(own_guests):
+    """With its network card. Alone, a software device would wait for its users to finish."""
+    near, root = own_guests.near["user"], own_guests.far["root"]
+    eventually(lambda: near.run(TRY_RDMA).returncode == 0, seconds=120)
+    with under_way(near, "--retries=0", "/dev/shm/old/", "node2:/dev/shm/copy") as running:
+        card = "/sys/class/net/eth0/device"
+        root.output(f"basename $(realpath {card}) >{card}/driver/unbind 2>&- </dev/null &")
+        result = running.result()
+    assert result.status == 0 and transports(result.summary) == ["rdma", "tcp"], result.err
+    assert_copied(own_guests, "old", "/dev/shm/copy")
+    eventually(lambda: root.output("ls /sys/class/infiniband") == "")

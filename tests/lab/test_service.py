@@ -48,6 +48,7 @@ def test_the_unit_serves_by_rdma_reloads_and_stops(pair, copiers):
     try:
         assert eventually(lambda: lines("started"), seconds=120)[0]["landlock"] == "yes"
         pair.near["root"].output(f"umask 77; echo {key} >/run/service.key")
+        far.output(f"chgrp -R user {copiers('root').on('memory')}")
         summary, errors, traffic = copiers("root").copy(
             "pull", "--key-file=/run/service.key", "--lanes=4", remote="rdcp://node2:7900/all"
         )

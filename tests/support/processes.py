@@ -34,6 +34,6 @@ def deafen(connection: socket.socket) -> None:
 
 
 def living(*selection: str) -> list[int]:
-    """The processes that pgrep selects by those options, but not the dead who await their parent."""
+    """The processes that pgrep selects by those options, without the zombies."""
     listed = subprocess.run(["pgrep", "--runstates", "DRSTtI", *selection], capture_output=True)
     return [int(pid) for pid in listed.stdout.split()]

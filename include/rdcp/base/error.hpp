@@ -50,8 +50,8 @@ struct Error : std::exception {
   int number = 0;  // errno; it differs between architectures, so only `cause` is sent
 };
 
-// The end of every remedy that counts on resuming. The Controller replaces such a remedy for a
-// pipe.
+// The end of every remedy that counts on resuming. The client replaces it where to run the
+// command again would do harm.
 inline constexpr const char* kRunAgain = "the same command will finish the job";
 
 // The failure of the system call that has just returned. The operation is a literal, so that no

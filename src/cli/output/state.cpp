@@ -15,7 +15,7 @@ void State::hear_sender(wire::Heartbeat heartbeat) {
   sender.bytes_mapped += earlier.sender.bytes_mapped;
 }
 
-// To a later connection, what an earlier one copied is up to date.
+// To a later connection, what an earlier one copied is up to date, or has left the source.
 void State::hear_receiver(wire::Heartbeat heartbeat) {
   receiver = std::move(heartbeat);
   receiver.bytes_mapped += earlier.receiver.bytes_mapped;
@@ -24,8 +24,10 @@ void State::hear_receiver(wire::Heartbeat heartbeat) {
   const std::uint64_t copied = std::min(before.copied, files.skipped);
   const std::uint64_t linked = std::min(before.linked, files.skipped - copied);
   files.skipped -= copied + linked;
-  files.needed += copied;
-  files.copied += copied;
+  const std::uint64_t gone = earlier.moved ? before.copied - copied : 0;
+  files.listed.files += gone;
+  files.needed += copied + gone;
+  files.copied += copied + gone;
   files.linked += linked;
   files.created.add(before.created);
   files.deleted.add(before.deleted);
@@ -38,9 +40,13 @@ void State::hear_lanes(const wire::LanesUp& started) {
   }
 }
 
-void State::reconnect() {
+void State::reconnect(const wire::CopyOptions& options) {
   sender.lane_bytes.resize(all_lanes.size());
-  earlier = {sender, receiver};
+  earlier = {sender, receiver, options.removes_sources()};
+  if (!options.stages()) return;
+  // What waited to be renamed is done again.
+  wire::FileTally& files = earlier.receiver.files;
+  files = {.created = {.directories = files.created.directories}, .deleted = files.deleted};
 }
 
 std::uint64_t State::bytes_of(const wire::Heartbeat& end) {

@@ -16,12 +16,13 @@ struct State {
   struct Earlier {
     wire::Heartbeat sender;
     wire::Heartbeat receiver;
+    bool moved = false;
   };
 
   void hear_sender(wire::Heartbeat heartbeat);
   void hear_receiver(wire::Heartbeat heartbeat);
   void hear_lanes(const wire::LanesUp& started);
-  void reconnect();
+  void reconnect(const wire::CopyOptions& options);
 
   static std::uint64_t bytes_of(const wire::Heartbeat& end);
   std::uint64_t bytes_on(std::size_t lane) const;

@@ -32,7 +32,7 @@ std::vector<Range> ranges_with_data(int fd, std::uint64_t size) {
 Error unless_fatal(Error error, std::string path) {
   error.path = std::move(path);
   if (error.number == ENOSPC || error.number == EDQUOT) {
-    error.remedy = "free some space there, then run the same command again";
+    error.remedy = "free some space there; " + std::string(kRunAgain);
     error.status = Status::storage;
   }
   if (error.number == EIO) error.status = Status::storage;

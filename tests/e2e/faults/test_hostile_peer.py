@@ -1,5 +1,5 @@
-"""A scripted peer plays the Controller and the other end, and breaks each rule in turn. The real end
-works in data/, and `outside` must stay as it is."""
+"""A scripted peer plays the Controller and the other end, and breaks each rule in turn. The real
+end works in data/, and `outside` must stay as it is."""
 
 import os
 import socket
@@ -254,6 +254,16 @@ def test_strangers_at_a_lanes_port_get_nothing_and_delay_nobody(end):
         peer.await_frame(Type.FINISHED)
         assert [stranger.recv(1) for stranger in strangers] == [b""] * 200
     assert Path("data/file").read_text() == "content"
+
+
+def test_with_a_peer_that_cannot_retire_a_lane_its_loss_ends_the_transfer(end):
+    """The Survey is that of release 1.0."""
+    peer = end(["./"], job(sends=False, lanes=TCP))
+    with socket.create_connection(("127.0.0.1", offered_port(peer)), 60) as lane:
+        shake_hands(lane, 1)
+        peer.send(Type.CHOICE, ((2, 0, 1, CHUNK, 4), [1], []))
+        peer.await_frame(Type.LANES_UP)
+    assert b"a lane failed" in peer.await_frame(Type.FAILURE)
 
 
 @pytest.mark.parametrize(

@@ -70,30 +70,50 @@ def test_when_no_try_succeeds_the_status_is_that_of_the_loss(rdcp):
 
 
 @pytest.mark.parametrize(
-    "options, cause",
+    "options, advice",
     [
-        ("--remove-source-files --delete", "--delete would remove the copies"),
-        ("--remove-source-files --manifest=sums", "the manifest would lack"),
-        ("--inplace -u", "would be skipped"),
+        ("--remove-source-files --delete", "WITHOUT --delete"),
+        ("--remove-source-files data/source/a", "another of the same name"),
+        ("--remove-source-files --manifest=sums", "take no account"),
+        ("--remove-source-files --ignore-existing", "take no account"),
+        ("--inplace -u", "half written"),
+        ("--inplace --modify-window=5", "half written"),
     ],
 )
-def test_a_copy_that_would_mean_something_else_is_not_tried_again(rdcp, options, cause):
+def test_a_copy_that_would_mean_something_else_is_not_tried_again(rdcp, options, advice):
     broken = ["-a", "--transport=tunnel", "-e", "meddle.py 100 hang-up"]
-    result = rdcp(*broken, *options.split(), "data/source/", "localhost:copy", status=12)
-    assert "not reconnecting: " in result.err and cause in result.err
+    errors = rdcp(*broken, *options.split(), "data/source/", "localhost:copy", status=12).err
+    assert "not reconnecting: " in errors and advice in errors and "finish the job" not in errors
 
 
-def test_a_move_goes_on_without_the_sources_that_have_gone(under_way, far):
-    plant("data/source", {"first/file": 1})
-    sources = ["data/source/first/file", "data/source/large"]
-    copy = under_way("-aR", "--remove-source-files", *sources, far.operand("copy"))
-    eventually(lambda: not Path(sources[0]).exists())
+def test_ctrl_c_does_not_advise_a_second_run_that_would_delete_what_was_moved(under_way):
+    copy = under_way("-a", "--remove-source-files", "--delete", "data/source/", "copy")
+    copy.process.send_signal(signal.SIGINT)
+    assert "interrupted (finish it WITHOUT --delete" in copy.result().err
+
+
+@pytest.mark.parametrize("source_stays", [True, False])
+def test_a_move_is_resumed_unless_its_source_has_disappeared(under_way, far, source_stays):
+    os.renames("data/source/a", "data/source/first/a")
+    copy = under_way("-a", "--remove-source-files", "data/source", far.operand("copy"))
+    eventually(lambda: names("data/source/first") == [])
+    if not source_stays:
+        os.rename("data/source", "unmounted")
     kill_far_end(copy, far)
-    assert copy.result().status == 0
-    assert [Path("data/copy", name).exists() and not Path(name).exists() for name in sources] == [
-        1,
-        1,
-    ]
+    summary = copy.result().summary
+    if source_stays:
+        assert (summary["exit_code"], summary["files_copied"]) == (0, 3)
+        assert names("data/source") == ["first"]
+    else:
+        assert summary["exit_code"] == 23 and Path("unmounted/large").exists()
+
+
+def test_delayed_updates_are_resumed_and_counted_once(under_way, far):
+    copy = under_way("-a", "--delay-updates", *far.route("pull", "source/", "copy"))
+    kill_far_end(copy, far)
+    summary = copy.result().summary
+    assert summary["files_copied"] == 3 and summary["bytes_resumed"] > 0
+    assert snapshot("data/copy") == snapshot("data/source")
 
 
 def test_max_delete_holds_over_all_tries(under_way, far, give_away):
