@@ -65,7 +65,7 @@ std::string read_user(const Table& table, Scrutiny scrutiny) {
 
 // All of it, or as far as the directory that holds the users' own, which may come later.
 std::string fixed_part_of(const std::string& path) {
-  const std::string one = expand_user(path, "a");
+  std::string one = expand_user(path, "a");
   const std::string another = expand_user(path, "b");
   if (one == another) return one;
   const std::string common(one.begin(),
@@ -239,7 +239,7 @@ void resolve_exports(Options& options) {
           std::filesystem::canonical(fs::expand_home(given.substr(equals + 1)), failure);
       if (failure) throw bad_value("").because(failure.value());
       check_export_directory(path);
-      given = given.substr(0, equals + 1) + path;
+      given.replace(equals + 1, std::string::npos, path);
     });
   }
 }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "rdcp/transfer/rules.hpp"
 #include "rdcp/wire/options.hpp"
@@ -253,9 +254,10 @@ void Intake::committed(const Stored& file) {
 
 void Intake::damaged(const wire::ChunkHeader& header) {
   bool reported = false;
+  std::set<wire::Number> files;  // one that was wanted twice may be in a pack twice
   for (const wire::Extent& extent : header.extents) {
     Needed* needed = find_awaited(extent.file, extent.attempt);
-    if (needed == nullptr) continue;
+    if (needed == nullptr || !files.insert(extent.file).second) continue;
     // A write to a mapped source breaks seals too. A resend through the pool tells which it was.
     if (!header.from_mapping && ++needed->resends > resends_allowed(needed->file.entry.size)) {
       throw Error(Status::protocol, "data keeps arriving corrupted for")

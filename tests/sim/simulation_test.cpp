@@ -39,6 +39,11 @@ TEST(Simulation, ThePromisesHoldUnderAnyFaultsInAnyOrder) {
   for (const std::size_t times : faults) EXPECT_GE(times, count / 20) << "a fault is not happening";
 }
 
+TEST(Simulation, ADamagedPackThatHasAFileTwiceCountsOnce) {
+  World world(76383, World::Bug::none);
+  EXPECT_EQ(failure_of(world), "");
+}
+
 TEST(Simulation, CatchesPlantedBugs) {
   using Bug = World::Bug;
   const std::map<Bug, std::string> symptoms{{Bug::ignores_damage, "never had"},
