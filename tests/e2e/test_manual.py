@@ -145,7 +145,7 @@ def test_the_example_configurations_hold(source, root):
         text = re.search(r"\.Bd -literal.*?\n(.*)\.Ed", text, re.DOTALL)[1]
     text = re.sub(r"^#(?=\S)", "", text, flags=re.MULTILINE)
     text = re.sub(r'user = "\w+"', 'user = "nobody"', text).replace('"/', f'"{Path.cwd()}/')
-    plant(".", {"toml": text, "srv/images/": "", "srv/datasets/": ""})
+    plant(".", {"toml": text, "scratch/": "", "srv/images/": "", "srv/datasets/": ""})
     for name in ("alice", "microscope"):
         run(["rdcpd", f"--new-key=etc/rdcp/keys/{name}"])
     assert "exports: 2" in run(["rdcpd", "--check", "--config=toml"]).out

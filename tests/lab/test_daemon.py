@@ -31,6 +31,17 @@ def test_two_daemons_are_the_ends_of_one_copy_into_file_backed_buffers(pair, cop
     assert digest == copier.digests[id(copier.near)]
 
 
+def test_landlock_stops_work_in_a_directory_that_is_moved_out(pair, copiers, daemons):
+    copier = copiers("user")
+    export, outside = f"{copier.on('memory')}/export", f"{copier.on('memory')}/outside"
+    copier.far.output(f"mkdir -p {export}/leaving")
+    daemons.configure_far(f'[exports.small]\npath = "{export}"\nwrite = "test"')
+    # The stream ends only when the directory has been moved.
+    stream = f"head -c 4M /dev/zero; ssh node2 mv {export}/leaving {outside} </dev/null"
+    result = copier.near.run(f"({stream}) | rdcp {KEY} - rdcp://node2/small/leaving/file")
+    assert "Permission denied" in result.stderr and "file" not in copier.far.output(f"ls {outside}")
+
+
 def test_required_encryption_holds_on_rdma_too(pair, copiers, daemons):
     daemons.configure_far('require_encryption = true\nmax_rate = "20M"')
     try:

@@ -44,7 +44,6 @@ class HiddenNames : Pinned {
   struct Delayed {
     transfer::PlacePtr directory;
     std::pmr::string name;
-    bool link = false;
     bool worth_keeping = false;
 
     transfer::Location location() const { return {directory, std::string(name)}; }
@@ -69,7 +68,9 @@ class HiddenNames : Pinned {
   std::pmr::memory_resource* tables_;
   std::uint64_t run_;
   std::mutex mutex_;
-  std::pmr::deque<Delayed> delayed_{tables_};
+  // The symbolic links are in the second.
+  std::array<std::pmr::deque<Delayed>, 2> delayed_{std::pmr::deque<Delayed>(tables_),
+                                                   std::pmr::deque<Delayed>(tables_)};
   std::deque<std::shared_ptr<Scan>> scans_;  // the most recently used first
 };
 

@@ -11,13 +11,13 @@ Copy files as rsync does: locally, or over RDMA or TCP, checking every byte.
 
   rdcp -a data/ node2:/scratch/data      push the contents of data
   rdcp -a --delete node2:out/ results/   mirror a remote directory here
-  tar c . | rdcp - node2:all.tar         send a stream
-  rdcp -a run42 rdcp://dtn1/scratch/     push through rdcpd, with no ssh
+  tar c . | rdcp - rdcp://dtn1/e/a.tar   send a stream, through rdcpd
 
 Common options
   -a, --archive            copy trees, and keep links, modes, times and owners
   -n, --dry-run            change nothing; with -i or -v, show what would change
-  -v, -i, -P               list what is copied; say how it differed; progress
+  -v, -i                   list what is copied; and say how each differed
+  -P                       show progress even when not on a terminal
   -H, -S, -X, -A           keep hard links, holes, extended attributes, ACLs
       --exclude=PATTERN    leave out what matches (also --include, --files-from)
       --delete             delete from DEST what the source does not have

@@ -48,7 +48,10 @@ HiddenNames::HiddenNames(DirectoryCache& directories, const wire::CopyOptions& o
       run_(own_run(options.stages())) {}
 
 HiddenNames::~HiddenNames() {
-  for (const Delayed& delayed : delayed_) drop(delayed.location(), delayed.worth_keeping);
+  for (auto& queue : delayed_) {
+    for (; !queue.empty(); queue.pop_front())
+      drop(queue.front().location(), queue.front().worth_keeping);
+  }
 }
 
 std::string HiddenNames::of(std::string_view name) const {
@@ -73,15 +76,15 @@ void HiddenNames::publish(int directory, const transfer::Incoming& item) {
   const wire::Entry& entry = item.entry;
   if (!options_.stages()) return rename_to_own_name(directory, of(entry.name), entry.name);
   const std::lock_guard lock(mutex_);
-  delayed_.push_back({item.directory, std::pmr::string(entry.name, tables_),
-                      entry.kind == wire::Kind::link,
-                      options_.partial && entry.size > kMiB && !item.leader});
+  delayed_.at(entry.kind == wire::Kind::link ? 1 : 0)
+      .push_back({item.directory, std::pmr::string(entry.name, tables_),
+                  options_.partial && entry.size > kMiB && !item.leader});
 }
 
 void HiddenNames::withdraw(const transfer::Location& file) {
   drop(file);
   const std::lock_guard lock(mutex_);
-  std::erase_if(delayed_, [&](const Delayed& delayed) {
+  std::erase_if(delayed_.front(), [&](const Delayed& delayed) {
     return delayed.directory == file.directory && std::string_view(delayed.name) == file.name;
   });
 }
@@ -89,10 +92,10 @@ void HiddenNames::withdraw(const transfer::Location& file) {
 std::vector<Error> HiddenNames::publish_delayed(const Progress& progress) {
   const std::lock_guard lock(mutex_);
   std::vector<Error> problems;
-  for (const bool links : {false, true}) {
-    for (Delayed& delayed : delayed_) {
-      if (delayed.link != links) continue;
-      const transfer::Location file = delayed.location();
+  // Each goes as it is done. To sweep a spilled table would bring all of it into memory at once.
+  for (auto& queue : delayed_) {
+    for (; !queue.empty(); queue.pop_front()) {
+      const transfer::Location file = queue.front().location();
       progress(file.directory, file.name);
       try {
         rename_to_own_name(directories_.open(file.directory)->get(), of(file.name), file.name);
@@ -102,7 +105,6 @@ std::vector<Error> HiddenNames::publish_delayed(const Progress& progress) {
       }
     }
   }
-  delayed_.clear();
   return problems;
 }
 

@@ -75,8 +75,9 @@ Remover::Purged Remover::purge(const transfer::Purge& directory) {
 }
 
 void Remover::delete_postponed() {
-  for (const auto& [directory, name] : postponed_) remove({directory, std::string(name)});
-  postponed_.clear();
+  for (; !postponed_.empty(); postponed_.pop_front()) {
+    remove({postponed_.front().first, std::string(postponed_.front().second)});
+  }
 }
 
 void Remover::remove_directory(const Location& directory) {

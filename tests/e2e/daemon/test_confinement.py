@@ -204,7 +204,7 @@ def test_landlock_stops_work_in_a_directory_that_is_moved_out(serve, give_away, 
     give_away(plant("data", {"leaving/": ""}))
     daemon = serve()
     if daemon.lines("started")[0]["landlock"] == "no":
-        pytest.skip("this kernel has no Landlock; the lab's guests do")
+        pytest.skip("this kernel has no Landlock")
     client = open_transfer(daemon, "data/leaving/file")
     eventually(lambda: names("data/leaving"))
     Path("data/leaving").rename("left")
