@@ -39,7 +39,7 @@ def far(request, serve):
 def under_way(start_rdcp):
     """Starts a copy that takes some seconds for a dozen MiB, and waits until data has arrived."""
 
-    def start(*arguments, rate="4M", **options):
+    def start(*arguments, rate="2M", **options):
         slow = ["--json", f"--bwlimit={rate}", "--chunk-size=128K", "--timeout=60"]
         options |= {"stdout": subprocess.PIPE, "start_new_session": True}
         copy = Copy(start_rdcp(*slow, *arguments, **options))

@@ -284,7 +284,7 @@ def test_with_a_peer_that_cannot_retire_a_lane_its_loss_ends_the_transfer(end):
 def test_a_lying_server_gets_no_success_out_of_the_users_own_command(start_rdcp, lie, status):
     for name in ("to", "from"):
         os.mkfifo(name)
-    options = ["--timeout=2", "--retries=0", "-e", "sh -c 'cat to & exec cat >from'"]
+    options = ["--timeout=8", "--retries=0", "-e", "sh -c 'cat to & exec cat >from'"]
     client = start_rdcp("-a", *options, "localhost:file", "copy/")
     with open("to", "wb") as out, open("from", "rb") as into:
         peer = Client(out, into)

@@ -42,7 +42,7 @@ def test_a_far_end_that_is_killed_is_started_again_and_the_copy_resumed(under_wa
 @pytest.mark.parametrize("fault", [deafen, lambda control: control.shutdown(socket.SHUT_RDWR)])
 def test_a_control_channel_that_breaks_or_falls_silent_is_made_again(under_way, serve, fault):
     daemon = serve()
-    copy = under_way("-a", "--timeout=3", "data/source/", daemon.url("data/copy"), rate="2M")
+    copy = under_way("-a", "--timeout=10", "data/source/", daemon.url("data/copy"))
     for connection in connections_of(copy.process.pid):
         if connection.getpeername()[1] == daemon.port:
             fault(connection)
@@ -95,7 +95,7 @@ def test_ctrl_c_does_not_advise_a_second_run_that_would_delete_what_was_moved(un
 @pytest.mark.parametrize("source_stays", [True, False])
 def test_a_move_is_resumed_unless_its_source_has_disappeared(under_way, far, source_stays):
     os.renames("data/source/a", "data/source/first/a")
-    copy = under_way("-a", "--remove-source-files", "data/source", far.operand("copy"))
+    copy = under_way("-a", "--remove-source-files", "data/source", far.operand("copy"), rate="600K")
     eventually(lambda: names("data/source/first") == [])
     if not source_stays:
         os.rename("data/source", "unmounted")
@@ -126,7 +126,7 @@ def test_max_delete_holds_over_all_tries(under_way, far, give_away):
 
 @each_way
 def test_a_stopped_peer_is_given_up_and_leaves_no_process(under_way, far, way):
-    options = ["-a", "--timeout=2", "--retries=0"]
+    options = ["-a", "--timeout=6", "--retries=0"]
     copy = under_way(*options, *far.route(way, "source/", "copy"), rate="1M")
     stopped = kill_far_end(copy, far, signal.SIGSTOP)
     try:

@@ -39,7 +39,7 @@ def break_lanes(copy, far, fault, count):
     ],
 )
 def test_the_other_lanes_take_over(under_way, far, way, fault):
-    options = ["-a", "--transport=tcp", "--lanes=3", "--retries=0", "--timeout=8"]
+    options = ["-a", "--transport=tcp", "--lanes=3", "--retries=0", "--timeout=20"]
     copy = under_way(*options, *far.route(way, "source/", "copy"))
     break_lanes(copy, far, fault, 2)
     result = copy.result()
@@ -65,7 +65,7 @@ def test_the_tunnel_takes_over_from_the_last(under_way, far, way):
 
 def test_a_stream_survives_its_lanes_too(under_way, far):
     with open("data/source/large") as stream:
-        copy = under_way("--lanes=2", "-", far.operand("copy"), stdin=stream, rate="2M")
+        copy = under_way("--lanes=2", "-", far.operand("copy"), stdin=stream, rate="1M")
     break_lanes(copy, far, "closed", 2)
     assert copy.result().status == 0
     assert Path("data/copy").read_bytes() == Path("data/source/large").read_bytes()
