@@ -78,8 +78,8 @@ install -D -p -m 644 %{SOURCE1} %{buildroot}%{_sysusersdir}/rdcp-server.conf
 %preun server
 %systemd_preun rdcpd.service
 
-# With no restart, which would interrupt transfers.
 %postun server
+# A running daemon is left alone, so that no transfer is interrupted.
 %systemd_postun rdcpd.service
 
 %files
