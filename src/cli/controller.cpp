@@ -27,21 +27,6 @@ Status failure_status(Status claimed) {
   return Status::protocol;
 }
 
-void send_list(wire::Channel& channel, const wire::Operands& all,
-               std::vector<std::string> wire::Operands::*list) {
-  wire::Operands batch;
-  std::size_t bytes = 0;
-  for (const std::string& item : all.*list) {
-    (batch.*list).push_back(item);
-    bytes += item.size();
-    if ((batch.*list).size() == wire::kMaxListItems || bytes >= kMiB ||
-        &item == &(all.*list).back()) {
-      channel.send(wire::encode(std::exchange(batch, {})));
-      bytes = 0;
-    }
-  }
-}
-
 // As in rsync, a failure outranks a file that vanished, and that outranks --max-delete.
 Status graver(Status a, Status b) {
   return a == Status::ok ? b : b == Status::ok ? a : std::min(a, b);
@@ -149,10 +134,9 @@ void Controller::route_until_done() {
     if (parties_[0].done && parties_[1].done) return;
     const Time now = Clock::now();
     if (now >= next_tick_) tick(now);
-    for (Party& party : parties_) {
-      party.end->channel().flush();
-      party.end->watch(set);
-    }
+    for (Party& party : parties_) party.end->channel().flush();
+    if (ending_.began && !jobs_assigned_) brief_parties();
+    for (Party& party : parties_) party.end->watch(set);
     set.add(signal_fd_);
     set.wait(next_tick_ - now);
     if (set.was_ready(signal_fd_)) throw Error(Status::interrupted, "interrupted");
@@ -192,13 +176,10 @@ void Controller::take(Party& party, wire::Frame frame) {
   if (!party.greeted) {
     wire::check_compatible(wire::decode<wire::Hello>(frame));
     party.greeted = true;
-    if (other_than(party).greeted) {
-      ending_.began = true;
-      for (Party& each : parties_) assign_job(each);
-    }
+    ending_.began = other_than(party).greeted;
     return;
   }
-  if (!other_than(party).greeted) throw wire::unexpected(frame);
+  if (!jobs_assigned_) throw wire::unexpected(frame);
   if (wire::is_between_ends(frame.type)) {
     wire::Channel& onward = other_than(party).end->channel();
     if (onward.backlog_bytes() > wire::kMaxBacklogBytes)
@@ -237,6 +218,17 @@ void Controller::fail_with(wire::Failure failure) {
   throw Fatal("", explain_obstacles(refusal, failure.obstacles, command_));
 }
 
+// Neither end has its job until both have their operands, or its first messages would arrive among
+// the other's.
+void Controller::brief_parties() {
+  bool fed = true;
+  for (Party& party : parties_) fed &= party.operands.feed(command_, party.end->channel());
+  jobs_assigned_ = fed;
+  if (!fed) return;
+  for (Party& party : parties_) assign_job(party);
+  if (command_.listed) command_.listed->spill.trim();
+}
+
 void Controller::assign_job(Party& party) {
   // An end that this host could reach is the one more likely to be reachable, and a daemon's
   // firewall is the most likely to let lanes in.
@@ -264,9 +256,8 @@ void Controller::assign_job(Party& party) {
   if (dialable && command_.source.remote() != command_.destination.remote()) {
     job.meeting.listener_address = listener;
   }
-  send_list(party.end->channel(), command_.operands, &wire::Operands::paths);
-  send_list(party.end->channel(), command_.operands, &wire::Operands::rules);
   party.end->channel().send(wire::encode(job));
+  party.end->channel().flush();
 }
 
 void Controller::show(Party& party, const wire::Reports& reports) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "operand_feed.hpp"
 #include "output/manifest.hpp"
 #include "output/view.hpp"
 #include "rdcp/base/patience.hpp"
@@ -43,6 +44,7 @@ class Controller : Pinned {
     bool sends;
     std::unique_ptr<launch::Launched> end;
     Patience silence;
+    OperandFeed operands;
     bool greeted = false;
     bool done = false;
     std::uint32_t reports_owed = 0;
@@ -60,6 +62,7 @@ class Controller : Pinned {
   void serve(Party& party, PollSet& set);
   void take(Party& party, wire::Frame frame);
   [[noreturn]] void fail_with(wire::Failure failure);
+  void brief_parties();
   void assign_job(Party& party);
   void show(Party& party, const wire::Reports& reports);
   void note_lanes(const Party& party, const wire::LanesUp& lanes);
@@ -88,6 +91,7 @@ class Controller : Pinned {
   wire::Secret secret_{};
   std::shared_ptr<engine::Shortcut> shortcut_;
   std::optional<Manifest> manifest_;
+  bool jobs_assigned_ = false;
   std::size_t sets_of_lanes_ = 0;
   Ending ending_;
 };

@@ -3,7 +3,7 @@
 
 #include "rdcp/wire/daemon.hpp"
 #include "rdcp/wire/session.hpp"
-#include "settings.hpp"
+#include "settings/settings.hpp"
 
 namespace rdcp::daemon {
 

@@ -18,16 +18,15 @@ Budget::Budget(const wire::Job& job, const config::Site& site) {
   sync_batch = std::clamp<std::size_t>(2 * share / threads, 1, wire::kMaxExtents);
 }
 
-Context::Context(wire::Channel& control, wire::Job assigned, wire::Operands given,
-                 const Terms& own_terms)
+Context::Context(wire::Channel& control, wire::Job assigned, Tables& given, const Terms& own_terms)
     : channel(control),
       terms(own_terms),
       job(std::move(assigned)),
-      sources(std::move(given.paths)),
-      filter(given.rules),
+      sources(given.sources),
+      filter(std::exchange(given.rules, {})),
       shortcut(terms.shortcut),
       budget(job, terms.site),
-      tables(kTableBytes, terms.spill_file, [this](Error notice) { notify(std::move(notice)); }),
+      tables(given.spill),
       reporter(control),
       throttle(job.sends ? job.lanes.bytes_per_second : 0, terms.shared_rate),
       directories(budget.cached_directories),

@@ -26,13 +26,25 @@ struct Budget {
 // Small files in flight at one end: enough to give every thread of a wide pool a pack.
 constexpr std::uint64_t kSmallFileBytes = 32 * kMiB;
 
-// Of the tables that grow with the tree, before they spill to a file.
-constexpr std::size_t kTableBytes = 16 * kMiB;
+// What comes before the Job, and the memory for it and for the other tables that grow with the
+// tree.
+struct Tables : Pinned {
+  static constexpr std::size_t kBytesBeforeSpilling = 16 * kMiB;
 
-// What the parts of one end share. `channel` and `reporter` belong to the control thread; the rest
-// may be used from any.
+  explicit Tables(int spill_file)
+      : spill(kBytesBeforeSpilling, spill_file,
+              [this](Error notice) { notices.post(std::move(notice)); }) {}
+
+  Mailbox<Error> notices;
+  Spill spill;
+  Strings sources{spill.memory()};
+  std::vector<std::string> rules;
+};
+
+// What the parts of one end share. `channel`, `reporter` and `counts_are_due` belong to the control
+// thread; the rest may be used from any.
 struct Context : Pinned {
-  Context(wire::Channel& control, wire::Job assigned, wire::Operands given, const Terms& own_terms);
+  Context(wire::Channel& control, wire::Job assigned, Tables& given, const Terms& own_terms);
 
   // Runs `event` on the control thread. If it throws, the end fails.
   void post(std::function<void()> event) { events.post(std::move(event)); }
@@ -58,12 +70,13 @@ struct Context : Pinned {
   wire::Channel& channel;
   const Terms& terms;
   const wire::Job job;
-  const std::vector<std::string> sources;
+  const Strings& sources;
   const transfer::Filter filter;
   const std::shared_ptr<Shortcut> shortcut;  // only in a local copy
   const Budget budget;
-  Spill tables;
+  Spill& tables;
   Reporter reporter;
+  bool counts_are_due = false;  // ahead of the next heartbeat
   std::atomic<bool> reader_is_behind = false;
   std::atomic<bool> waiting_for_pipe = false;  // the user's own, which may be idle for ever
   Throttle throttle;

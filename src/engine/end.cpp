@@ -36,10 +36,10 @@ void check_job(const wire::Job& job) {
 }
 
 // The kernel would read such a path as a shorter one than the checks on it did.
-void check_no_nul(const wire::Job& job, const wire::Operands& operands) {
-  const auto has_nul = [](const std::string& path) { return path.find('\0') != std::string::npos; };
+void check_no_nul(const wire::Job& job, const Strings& sources) {
+  const auto has_nul = [](std::string_view path) { return path.find('\0') != std::string::npos; };
   if (has_nul(job.destination) || has_nul(job.base.value_or("")) ||
-      std::any_of(operands.paths.begin(), operands.paths.end(), has_nul) ||
+      std::any_of(sources.begin(), sources.end(), has_nul) ||
       std::any_of(job.copy.link_dest.begin(), job.copy.link_dest.end(), has_nul)) {
     throw protocol_error("a path has a NUL in it");
   }
@@ -68,8 +68,8 @@ std::vector<Error> hold_against_site(const wire::Job& job, const Terms& terms) {
 
 // The parts of an end that exist once it has a job.
 struct Parts : Pinned {
-  Parts(wire::Channel& channel, wire::Job job, wire::Operands operands, const Terms& terms)
-      : context(channel, std::move(job), std::move(operands), terms) {}
+  Parts(wire::Channel& channel, wire::Job job, Tables& tables, const Terms& terms)
+      : context(channel, std::move(job), tables, terms) {}
   ~Parts() {
     lanes.reset();
     context.pool.stop();
@@ -155,19 +155,18 @@ class End : Pinned {
     const auto more = wire::decode<wire::Operands>(frame);
     operand_bytes_ += more.bytes();
     if (operand_bytes_ > wire::kMaxOperandBytes) throw protocol_error("there are too many sources");
-    operands_.paths.insert(operands_.paths.end(), more.paths.begin(), more.paths.end());
-    operands_.rules.insert(operands_.rules.end(), more.rules.begin(), more.rules.end());
+    for (const std::string_view path : more.paths) tables_.sources.emplace_back(path);
+    tables_.rules.insert(tables_.rules.end(), more.rules.begin(), more.rules.end());
   }
 
   void start(wire::Job assigned) {
     sends_ = assigned.sends;
     check_job(assigned);
-    check_no_nul(assigned, operands_);
+    check_no_nul(assigned, tables_.sources);
     if (terms_.check_job) terms_.check_job(assigned);
     const std::vector<Error> notices = hold_against_site(assigned, terms_);
     controller_ = Patience(std::chrono::seconds(assigned.timeout_seconds), Clock::now());
-    auto parts =
-        std::make_unique<Parts>(channel_, std::move(assigned), std::move(operands_), terms_);
+    auto parts = std::make_unique<Parts>(channel_, std::move(assigned), tables_, terms_);
     Context& context = parts->context;
     for (const Error& notice : notices) context.reporter.add(notice);
     parts->lanes.emplace(context);
@@ -203,6 +202,7 @@ class End : Pinned {
   Duration work(Time now, PollSet& set) {
     Context& context = parts_->context;
     for (const auto& event : context.events.take_all()) event();
+    for (Error& notice : tables_.notices.take_all()) context.reporter.add(std::move(notice));
     if (channel_.backlog_bytes() > wire::kMaxBacklogBytes) throw protocol_error("it does not read");
     context.reporter.flush();
     context.reader_is_behind = context.reporter.behind();
@@ -211,7 +211,9 @@ class End : Pinned {
     context.reporter.flush();
 
     over_ = parts_->role->finished() && context.reporter.empty() && parts_->lanes->settled();
-    if (over_ || now >= next_heartbeat_) send_heartbeat(now);
+    const bool beats = now >= next_heartbeat_;
+    if (beats) beat(now);
+    if (std::exchange(context.counts_are_due, false) || beats || over_) send_heartbeat();
     if (over_) channel_.send(wire::encode(wire::Done{}));
 
     context.events.watch(set);
@@ -219,21 +221,24 @@ class End : Pinned {
     return std::min(next_heartbeat_ - now, context.pool.tune(now).value_or(Duration::max()));
   }
 
-  void send_heartbeat(Time now) {
+  // If the Controller is not reading, more heartbeats would only pile up.
+  bool is_heard() const { return channel_.backlog_bytes() < 2 * wire::kMaxFrameBytes; }
+
+  void beat(Time now) {
     next_heartbeat_ = now + wire::kHeartbeatPeriod;
     if (parts_->context.waiting_for_pipe) ++idle_beats_;
+    tables_.spill.trim();
+    if (!over_ && is_heard()) parts_->lanes->beat();
+  }
+
+  void send_heartbeat() {
     wire::Heartbeat heartbeat{.activity = parts_->context.pool.operations() + idle_beats_,
                               .files = parts_->role->tally()};
     parts_->lanes->add_counts(heartbeat);
-    parts_->context.tables.trim();
     if (std::exchange(activity_, heartbeat.activity) == heartbeat.activity) {
       heartbeat.busy_with = parts_->context.pool.busy_with();
     }
-    // If the Controller is not reading, more of these would only pile up.
-    if (over_ || channel_.backlog_bytes() < 2 * wire::kMaxFrameBytes) {
-      if (!over_) parts_->lanes->beat();
-      channel_.send(wire::encode(heartbeat));
-    }
+    if (over_ || is_heard()) channel_.send(wire::encode(heartbeat));
   }
 
   void fail(const wire::Failure& failure) {
@@ -241,7 +246,7 @@ class End : Pinned {
     failure_ = failure.error;
     if (parts_) {
       parts_->context.reporter.flush();
-      send_heartbeat(Clock::now());
+      send_heartbeat();
     }
     channel_.send(wire::encode(failure));
   }
@@ -254,7 +259,7 @@ class End : Pinned {
   bool broken_ = false;
   std::optional<bool> sends_;
   std::optional<Error> failure_;
-  wire::Operands operands_;
+  Tables tables_{terms_.spill_file};
   std::size_t operand_bytes_ = 0;
   std::uint64_t idle_beats_ = 0;
   std::unique_ptr<Parts> parts_;

@@ -7,6 +7,14 @@ namespace rdcp::engine {
 
 using wire::Type;
 
+namespace {
+
+constexpr const char* kCheckTheLink = "check the link between the hosts";
+
+std::string check_and_run_again() { return fmt::format("{}; {}", kCheckTheLink, kRunAgain); }
+
+}  // namespace
+
 void LaneSet::hear_of_health(const wire::Frame& frame) {
   if (frame.type == Type::lane_counts) return hear_counts(wire::decode<wire::LaneCounts>(frame));
   if (negotiator_.joinable()) {
@@ -71,7 +79,7 @@ void LaneSet::failed(std::uint32_t lane, Error error) {
   const bool of_the_link = error.status == Status::network || error.number == EBADMSG;
   if (!recovers_ || !of_the_link) {
     if (error.remedy.empty() && error.status == Status::network) {
-      error.remedy = "check the link between the hosts; " + std::string(kRunAgain);
+      error.remedy = check_and_run_again();
     }
     throw std::move(error);
   }
@@ -104,7 +112,7 @@ void LaneSet::retired(std::uint32_t lane, const std::vector<wire::Extent>& lost)
     throw Error(Status::network, fmt::format("cannot go on with --transport={}",
                                              name_of(context_.job.lanes.transport)))
         .because(retiree.cause)
-        .hint("check the link between the hosts; " + std::string(kRunAgain));
+        .hint(check_and_run_again());
   } else {
     context_.channel.send(
         wire::encode(wire::LaneRetired{lane, retiree.counters->taken, retiree.cause}));
@@ -120,8 +128,7 @@ bool LaneSet::may_fall_back() const {
 
 // Each step is down, from RDMA to TCP to the tunnel, so there is an end to them.
 void LaneSet::fall_back(const std::string& cause) {
-  setback_ = {plan_->transport, wire::Obstacle::Side::between, cause,
-              "check the link between the hosts"};
+  setback_ = {plan_->transport, wire::Obstacle::Side::between, cause, kCheckTheLink};
   plan_->transport == wire::Transport::rdma ? negotiate(true) : use_tunnel();
 }
 

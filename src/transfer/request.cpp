@@ -29,10 +29,9 @@ Operand::Operand(std::string_view path, bool relative) {
   names_top = names_top || names.empty();
 }
 
-Request::Request(const std::vector<std::string>& sources, bool expanded_by_sender,
-                 const wire::CopyOptions& options)
-    : recursive_(options.recursive) {
-  for (const std::string& source : sources) {
+Request::Request(const Strings& sources, bool expanded_by_sender, const wire::CopyOptions& options)
+    : recursive_(options.recursive), root_(sources.get_allocator().resource()) {
+  for (const std::string_view source : sources) {
     if (source.size() > wire::kMaxPathBytes) continue;  // the Sender will not find it
     Operand operand(source, options.relative);
     names_top_ = names_top_ || operand.names_top;
@@ -43,11 +42,12 @@ Request::Request(const std::vector<std::string>& sources, bool expanded_by_sende
 
     Node* node = &root_;
     for (const std::string& name : operand.names) {
-      if (expanded_by_sender && name.find_first_of("*?[\\") != std::string::npos &&
-          !node->names.contains(name)) {
-        node->patterns.push_back(name);
+      const auto [named, fresh] =
+          node->names.try_emplace(std::pmr::string(name), sources.get_allocator().resource());
+      if (fresh && expanded_by_sender && name.find_first_of("*?[\\") != std::string::npos) {
+        node->patterns.push_back(named->first.c_str());
       }
-      node = &node->names[name];
+      node = &named->second;
       node->whole = node->whole || (home && options.relative);
     }
     node->whole = node->whole || (operand.contents ? options.copies_directories() : recursive_);
@@ -61,11 +61,12 @@ std::optional<Request::Scope> Request::enter(const Scope& scope, const std::stri
     inner.nodes.push_back(&node);
   };
   for (const Node* node : scope.nodes) {
-    if (const auto found = node->names.find(name); found != node->names.end()) add(found->second);
-    for (const std::string& pattern : node->patterns) {
+    const auto found = node->names.find(std::string_view(name));
+    if (found != node->names.end()) add(found->second);
+    for (const std::string_view pattern : node->patterns) {
       if (pattern != name &&
-          ::fnmatch(pattern.c_str(), name.c_str(), pattern == "**" ? 0 : FNM_PERIOD) == 0) {
-        add(node->names.at(pattern));
+          ::fnmatch(pattern.data(), name.c_str(), pattern == "**" ? 0 : FNM_PERIOD) == 0) {
+        add(node->names.find(pattern)->second);
       }
     }
   }

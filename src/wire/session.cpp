@@ -18,7 +18,7 @@ void check_compatible(const Hello& peer) {
 std::size_t Operands::bytes() const {
   std::size_t total = 0;
   for (const auto* list : {&paths, &rules}) {
-    for (const std::string& item : *list) total += 16 + item.size();
+    for (const std::string& item : *list) total += kBytesPerOperand + item.size();
   }
   return total;
 }

@@ -16,6 +16,8 @@ WORK = {
     "tree": host.tree,
     "local-tree": host.local_tree,
     "many-files": scale.many_files,
+    "listed-files": scale.listed_files,
+    "merged-files": scale.merged_files,
     "sparse": scale.sparse,
 }
 

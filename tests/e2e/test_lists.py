@@ -1,5 +1,8 @@
 """Files of patterns and of paths, as people save them."""
 
+import re
+from pathlib import Path
+
 import pytest
 from support.running import route
 from support.trees import names, plant
@@ -70,6 +73,24 @@ def test_long_lists_are_taken(rdcp):
     options = ["--files-from=-", "--exclude-from=rules", "--ignore-missing-args"]
     rdcp("-a", *options, "localhost:source", "copy/", input=listed.encode())
     assert names("copy") == ["keep"]
+
+
+def test_what_is_missing_is_reported_in_the_order_of_the_list(rdcp):
+    listed = [f"missing{n}" for n in range(40_000, 0, -1)]
+    text = "\n".join([*listed, "keep"]).encode()
+    errors = rdcp("-a", "--files-from=-", "source", "copy/", input=text, status=23).err
+    assert re.findall(r"missing\d+", errors) == listed and names("copy") == ["keep"]
+
+
+def test_a_named_file_and_merged_directories_are_one_listing_of_many_pages(rdcp):
+    """The first source to have a name decides."""
+    plant("one", {f"{n:03}": "one" for n in range(0, 600, 2)})
+    plant("two", {f"{n:03}": "two" for n in range(0, 600, 3)})
+    plant("named", {f"{n:03}": "named" for n in range(0, 700, 5)})
+    rdcp("-a", "one/", *sorted(Path("named").iterdir()), "two/", "copy")
+    sources = [path for top in ("two", "named", "one") for path in Path(top).iterdir()]
+    expected = {path.name: path.read_text() for path in sources}
+    assert {path.name: path.read_text() for path in Path("copy").iterdir()} == expected
 
 
 def test_an_endless_list_is_refused(rdcp):

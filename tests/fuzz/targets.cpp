@@ -124,7 +124,7 @@ void operands(ByteView input) {
               !location.user.starts_with('-'));
   // The Receiver must admit the way to whatever was named.
   const CopyOptions options{.recursive = true, .relative = input[0] % 2 == 0};
-  const transfer::Request request({location.path}, false, options);
+  const transfer::Request request({std::pmr::string(location.path)}, false, options);
   if (location.path.size() > kMaxPathBytes) return;
   std::optional<transfer::Request::Scope> scope = request.top();
   for (const std::string& name : transfer::Operand(location.path, options.relative).names) {

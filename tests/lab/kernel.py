@@ -17,7 +17,8 @@ from pathlib import Path
 INIT = Path(__file__).with_name("init.sh")
 MODULES = [
     *("virtio_pci", "virtio_net", "virtio_blk", "9pnet_virtio", "9p", "overlay"),
-    *("crc32c_generic", "crc32_generic", "ext4", "rdma_ucm", "rdma_rxe", "sch_netem"),
+    *("crc32c_generic", "crc32_generic", "ext4", "rdma_ucm", "rdma_rxe"),
+    *("sch_netem", "sch_prio", "cls_u32"),
 ]
 PROGRAMS = ["qemu-system-x86_64", "busybox", "cpio", "depmod", "mkfs.ext4", "rdma", "sshd"]
 SEARCH_PATH = os.environ["PATH"] + ":/usr/sbin:/sbin"

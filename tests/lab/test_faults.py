@@ -1,5 +1,6 @@
 """Real faults on the fabric and of a host, in mid-copy and before it."""
 
+import re
 import subprocess
 from contextlib import contextmanager
 
@@ -76,6 +77,32 @@ def test_one_packet_in_a_hundred_is_lost(guests, copiers):
     assert transports(summary) == ["rdma"]
 
 
+def packets_of_one_lane(guests):
+    """As a match of tc-u32(8), for what the near guest sends."""
+    if guests.driver == "siw":
+        sockets = guests.near["root"].output("ss -Htn state established dst 192.0.2.2")
+        return "ip sport {} 0xffff".format(re.findall(r"192.0.2.1:(\d+)", sockets)[0])
+    pairs = guests.far["root"].output("rdma resource show qp")
+    # The destination's number, in the transport header after those of IP and UDP.
+    return "u32 {:#x} 0xffffff at 32".format(int(re.findall(r"lqpn (\d+).* type RC", pairs)[0]))
+
+
+def test_one_lane_loses_all_its_packets_and_the_other_takes_over(guests, copiers):
+    copier = copiers("user")
+    folder = copier.on("memory")
+    options = "--transport=rdma --retries=0 --lanes=2 --chunk-size=128K"
+    with under_way(copier.near, options, f"{folder}/tree/", f"node2:{folder}/one") as running:
+        dropping = f"""
+            tc qdisc add dev eth0 root handle 1: prio bands 4
+            tc qdisc add dev eth0 parent 1:4 netem loss 100%
+            tc filter add dev eth0 protocol ip u32 match {packets_of_one_lane(guests)} flowid 1:4
+        """
+        with fault(guests.near["root"], dropping, "tc qdisc del dev eth0 root"):
+            result = running.result()
+    assert_whole(copier, result, copier.far, "one")
+    assert transports(result.summary) == ["rdma"] and "going on with fewer lanes" in result.err
+
+
 @pytest.mark.parametrize("how", ["push into windows", "pull from the daemon"])
 def test_the_link_goes_down_and_tcp_takes_over(guests, copiers, daemons, how):
     copier = copiers("user")
@@ -146,7 +173,7 @@ def test_too_little_locked_memory_at_the_far_end_is_named(guests, copiers):
     assert summary["transport"] == "tcp" and "node2 may lock only 64 KiB" in errors
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module", params=["rxe", "siw"])
 def own_guests(build, request):
     """For the faults that leave a guest of no more use."""
     if request.config.getoption("--hosts"):
@@ -155,7 +182,7 @@ def own_guests(build, request):
         mkdir -p /dev/shm/{0}; cd /dev/shm/{0}
         head -c 8M /dev/urandom >large; head -c 1M /dev/urandom | split -b 20000 - file-
     """
-    with lab("rxe", "6.12", [build / "rdcp"]) as pair:
+    with lab(request.param, "6.12", [build / "rdcp"]) as pair:
         pair.near["user"].output(make.format("old") + make.format("new"))
         yield pair
 

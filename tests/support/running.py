@@ -59,16 +59,17 @@ class Copy:
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self.process = process
         self.out = ""
-        self.bytes_done = 0  # as it was last reported
+        self.bytes_done = self.files_done = 0  # as they were last reported
 
-    def wait_for_bytes(self, least: int = 1) -> None:
+    def wait_for_bytes(self, least: int = 1, files: int = 0) -> None:
         assert self.process.stdout
-        while self.bytes_done < least:
+        while self.bytes_done < least or self.files_done < files:
             line = self.process.stdout.readline().decode()
             self.out += line
             event = json.loads(line)
             assert event["event"] != "summary" and event.get("seconds", 0) < 120, self.out
             self.bytes_done = event.get("bytes_done", self.bytes_done)
+            self.files_done = event.get("files_done", self.files_done)
 
     def result(self) -> Result:
         assert self.process.stdout and self.process.stderr

@@ -1,14 +1,19 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory_resource>
 #include <mutex>
+#include <string>
 
 #include "rdcp/base/error.hpp"
 #include "rdcp/base/fd.hpp"
 
 namespace rdcp {
+
+// A list that may be long enough to spill.
+using Strings = std::pmr::deque<std::pmr::string>;
 
 // A file with no name, in $TMPDIR or /var/tmp. Empty, with errno set, if there can be none.
 Fd open_spill_file();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "rdcp/base/spill.hpp"
 #include "rdcp/cli/operand.hpp"
 #include "rdcp/wire/session.hpp"
 
@@ -25,6 +26,16 @@ struct Display {
   bool shows_changes() const { return json || listing || (!quiet && (names || itemize)); }
 };
 
+// The sources that --files-from names.
+struct FileList : Pinned {
+  static constexpr std::size_t kBytesBeforeSpilling = 4 * kMiB;
+
+  std::vector<Error> notices;
+  Spill spill{kBytesBeforeSpilling, -1,
+              [this](Error notice) { notices.push_back(std::move(notice)); }};
+  Strings paths{spill.memory()};
+};
+
 // One command line, understood.
 struct Command {
   enum class Task : std::uint8_t { copy, list_exports, serve, help, version };
@@ -36,6 +47,7 @@ struct Command {
   bool from_stdin = false;
   bool to_stdout = false;
   std::optional<Location> files_from;
+  std::shared_ptr<FileList> listed;  // once that has been read, in place of the paths
   bool from0 = false;
   std::string manifest;
 

@@ -8,6 +8,8 @@ namespace rdcp::fs {
 
 class Listing;
 struct Mention;
+struct Selection;
+struct Contents;
 
 // Lists the sources, a page at a time. Any number of threads may call it, also on one cursor.
 //
@@ -26,20 +28,45 @@ class Walker : Pinned {
   struct Start {
     wire::Begin begin;
     transfer::CursorPtr top;
-    std::vector<Error> problems;
+    std::optional<Error> problem;
+  };
+
+  // Makes the top directory of the transfer from the sources, taken in their order. One thread at
+  // a time may use it.
+  class Top : Pinned {
+   public:
+    explicit Top(Walker& walker);
+
+    // Returns what the user should hear of it.
+    std::optional<Error> add(const Source& source);
+    Start finish();
+
+   private:
+    void select(const transfer::Operand& operand);
+    void take_directory(const transfer::Operand& operand);
+    const transfer::PlacePtr& place_of(std::string_view path);
+
+    Walker& walker_;
+    // Operands in one directory share its Place, and so a descriptor.
+    std::pmr::map<std::pmr::string, transfer::PlacePtr> places_;
+    std::shared_ptr<Selection> selection_;
+    std::vector<std::shared_ptr<const Contents>> contents_;
+    wire::Begin begin_;
+    std::size_t sources_ = 0;
+    std::size_t skipped_directories_ = 0;
   };
 
   // With a `base`, as --files-from has, sources are relative to it.
   Walker(DirectoryCache& directories, Metadata& metadata, const transfer::Filter& filter,
-         std::optional<std::string> base, Progress progress)
+         std::optional<std::string> base, Progress progress, std::pmr::memory_resource* tables)
       : directories_(directories),
         metadata_(metadata),
         filter_(filter),
         base_(std::move(base)),
-        progress_(std::move(progress)) {}
+        progress_(std::move(progress)),
+        tables_(tables) {}
 
   Source look_for(std::string path);
-  Start start(const std::vector<Source>& sources);
   transfer::Page list(transfer::Cursor& cursor, const wire::Identity& destination);
 
  private:
@@ -61,6 +88,7 @@ class Walker : Pinned {
   const transfer::Filter& filter_;
   std::optional<std::string> base_;
   Progress progress_;
+  std::pmr::memory_resource* tables_;
 };
 
 }  // namespace rdcp::fs

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "rdcp/base/spill.hpp"
 #include "rdcp/transfer/filter.hpp"
 #include "rdcp/wire/options.hpp"
 
@@ -31,8 +32,8 @@ class Request : Pinned {
     std::vector<const Node*> nodes;
   };
 
-  Request(const std::vector<std::string>& sources, bool expanded_by_sender,
-          const wire::CopyOptions& options);
+  // It takes its memory from where the sources have theirs.
+  Request(const Strings& sources, bool expanded_by_sender, const wire::CopyOptions& options);
 
   Scope top() const { return {root_.whole, {&root_}}; }
   bool names_top() const { return names_top_; }
@@ -43,9 +44,11 @@ class Request : Pinned {
 
  private:
   struct Node {
+    explicit Node(std::pmr::memory_resource* memory) : names(memory), patterns(memory) {}
+
     bool whole = false;
-    std::map<std::string, Node> names;
-    std::vector<std::string> patterns;  // those of the names that the Sender may have expanded
+    std::pmr::map<std::pmr::string, Node, std::less<>> names;
+    std::pmr::vector<const char*> patterns;  // those of the names that the Sender may have expanded
   };
 
   bool recursive_;

@@ -17,7 +17,8 @@ constexpr std::uint32_t kReportWindow = 8;
 // Of what waits to be sent on one channel. The windows allow an honest end about half of this, with
 // the longest of names.
 constexpr std::size_t kMaxBacklogBytes = 160 * kMiB;
-// Of all sources and filter rules together, counting 16 bytes more for each.
+// Of all sources and filter rules together, each counted with a few bytes more.
+constexpr std::size_t kBytesPerOperand = 16;
 constexpr std::size_t kMaxOperandBytes = 128 * kMiB;
 
 struct Hello {

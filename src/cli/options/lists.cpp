@@ -14,51 +14,63 @@ Error bad_list(const std::string& path, std::string cause) {
   return Error(Status::usage, "cannot use the list").on(path).because(std::move(cause));
 }
 
-std::string read_whole(const std::string& path, Status if_unreadable) {
-  const Fd file(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string text;
+// Empty at the end of the file.
+std::string read_piece(const Fd& file, const std::string& path, Status if_unreadable) {
   std::array<char, 64 * kKiB> buffer{};
-  for (PollSet set; text.size() <= wire::kMaxOperandBytes;) {
+  for (PollSet set;;) {
     const ssize_t got = file ? ::read(file.get(), buffer.data(), buffer.size()) : -1;
-    if (got == 0) return text;
-    if (got > 0) {
-      text.append(buffer.data(), static_cast<std::size_t>(got));
-    } else if (errno == EAGAIN) {
+    if (got >= 0) return {buffer.data(), static_cast<std::size_t>(got)};
+    if (errno == EAGAIN) {
       set.add(file.get());
       set.wait();
     } else if (errno != EINTR) {
       throw system_error(if_unreadable, "cannot read the list").on(path);
     }
   }
-  throw bad_list(path, "it is longer than 128 MiB");
 }
 
-// Without blank lines and comments.
-std::vector<std::string> read_lines(const std::string& path, bool from0, Status if_unreadable) {
-  const std::string whole = read_whole(path, if_unreadable);
-  std::string_view text = whole;
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+void check_line(const std::string& path, std::string_view line, bool first) {
+  if (first && (line.starts_with("\xff\xfe") || line.starts_with("\xfe\xff"))) {
     throw bad_list(path, "it is in UTF-16").hint("save it as UTF-8");
   }
-  if (!from0 && text.find('\0') != std::string_view::npos) {
+  if (line.find('\0') != std::string_view::npos) {
     throw bad_list(path, "it has NUL bytes")
         .hint("add --from0; or, if it is in UTF-16, save it as UTF-8");
   }
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  if (line.size() > wire::kMaxPathBytes) throw bad_list(path, "a line is longer than 4096 bytes");
+}
 
-  std::vector<std::string> lines;
-  while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find_first_of(from0 ? "\0"sv : "\r\n"sv));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-    if (line.size() > wire::kMaxPathBytes) throw bad_list(path, "a line is longer than 4096 bytes");
-    if (line.empty()) continue;
-    // What find -print0 wrote is all names. A person's blank line may have spaces in it.
-    if (from0 || (line.front() != '#' && line.front() != ';' &&
-                  line.find_first_not_of(" \t") != std::string_view::npos)) {
-      lines.emplace_back(line);
+// What find -print0 wrote is all names. A person's blank line may have spaces in it.
+bool is_meant(std::string_view line, bool from0) {
+  return !line.empty() && (from0 || (line.front() != '#' && line.front() != ';' &&
+                                     line.find_first_not_of(" \t") != std::string_view::npos));
+}
+
+// Without blank lines and comments.
+void read_lines(const std::string& path, bool from0, Status if_unreadable,
+                const std::function<void(std::string_view)>& take) {
+  const Fd file(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string unfinished;
+  std::size_t bytes = 0;
+  for (bool first = true, ended = false; !ended;) {
+    const std::string piece = read_piece(file, path, if_unreadable);
+    ended = piece.empty();
+    bytes += piece.size();
+    if (bytes > wire::kMaxOperandBytes) throw bad_list(path, "it is longer than 128 MiB");
+    const std::string text = std::exchange(unfinished, {}) + piece;
+    for (std::string_view rest = text; !rest.empty(); first = false) {
+      const std::size_t end = rest.find_first_of(from0 ? "\0"sv : "\r\n"sv);
+      std::string_view line = rest.substr(0, end);
+      if (first && line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
+      check_line(path, line, first);
+      if (end == std::string_view::npos && !ended) {
+        unfinished = rest;
+        break;
+      }
+      rest = end == std::string_view::npos ? ""sv : rest.substr(end + 1);
+      if (is_meant(line, from0)) take(line);
     }
   }
-  return lines;
 }
 
 // A listed path cannot lead out of the source directory.
@@ -81,8 +93,8 @@ std::string confined(std::string_view path) {
   return joined.empty() ? "." : slash ? joined + '/' : joined;
 }
 
-void check_size(const Command& command) {
-  if (command.operands.bytes() <= wire::kMaxOperandBytes) return;
+void check_size(std::size_t bytes) {
+  if (bytes <= wire::kMaxOperandBytes) return;
   throw Error(Status::usage, "too many sources and patterns")
       .because("together they are over 128 MiB")
       .hint("split the list");
@@ -96,8 +108,8 @@ void read_patterns(Draft& draft) {
     if (!given.file && given.text.size() > wire::kMaxPathBytes) {
       throw Error(Status::usage, "a pattern is longer than 4096 bytes");
     }
-    for (const std::string& line : given.file ? read_lines(given.text, draft.from0, Status::storage)
-                                              : std::vector{given.text}) {
+    const auto take = [&](std::string_view text) {
+      const std::string line(text);
       if (given.file && line.ends_with(' ')) {
         draft.notices.push_back(
             Error(Status::ok, "the space at its end counts in the pattern").on(line));
@@ -108,22 +120,28 @@ void read_patterns(Draft& draft) {
         const bool signed_already = line.starts_with("+ ") || line.starts_with("- ");
         rules.push_back(signed_already ? line : given.sign + (' ' + line));
       }
-    }
+    };
+    given.file ? read_lines(given.text, draft.from0, Status::storage, take) : take(given.text);
   }
   // What rsync left there is neither copied nor deleted.
   if (!draft.partial_directory.empty() && !draft.partial_directory.starts_with('/')) {
     rules.push_back("- " + draft.partial_directory +
                     (draft.partial_directory.ends_with('/') ? "" : "/"));
   }
-  check_size(draft);
+  check_size(draft.operands.bytes());
 }
 
 void read_file_list(const std::string& path, Command& command) {
   command.operands.paths.clear();
-  for (const std::string& line : read_lines(path, command.from0, Status::usage)) {
-    command.operands.paths.push_back(confined(line));
-  }
-  check_size(command);
+  const auto list = std::make_shared<FileList>();
+  std::size_t bytes = command.operands.bytes();
+  read_lines(path, command.from0, Status::usage, [&](std::string_view line) {
+    bytes += list->paths.emplace_back(confined(line)).size() + wire::kBytesPerOperand;
+    check_size(bytes);
+  });
+  list->spill.trim();
+  command.notices.insert(command.notices.end(), list->notices.begin(), list->notices.end());
+  command.listed = list;
 }
 
 }  // namespace rdcp::cli

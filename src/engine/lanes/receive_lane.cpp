@@ -104,9 +104,8 @@ bool ReceiveLane::take_chunk() {
   std::optional<net::WindowAnswer> answer;
   switch (header_.holds) {
     case Holds::part:
-      take_part(*chunk, seal_);
-      count_chunk();
-      return true;
+      take_part(*chunk, seal_);  // its slot is free only when it is written
+      break;
     case Holds::pack:
       take_pack(*chunk, seal_);
       break;
@@ -123,7 +122,7 @@ bool ReceiveLane::take_chunk() {
       close_window(window);
       break;
   }
-  credits_.emplace_back(chunk->slot, answer);
+  if (header_.holds != Holds::part) credits_.emplace_back(chunk->slot, answer);
   count_chunk();
   return true;
 }

@@ -72,7 +72,7 @@ class PipeSendingRole final : public Role {
   // The rest runs in the file pool, one task at a time.
   wire::PipeOpen open() {
     if (!context_.job.from_stdin)
-      open_file(context_.sources.empty() ? "" : context_.sources.front());
+      open_file(context_.sources.empty() ? "" : context_.sources.front().c_str());
     (void)::fcntl(fd(), F_SETPIPE_SZ, kMiB);  // so that its writer is seldom stopped
     const fs::Stat status = fs::look_up(fd(), "").value_or(fs::Stat{});
     if (S_ISDIR(status.st_mode)) {

@@ -232,6 +232,7 @@ class ReceivingRole final : public Role, transfer::DestinationActions, Arrivals 
   }
 
   void secure(wire::Number page, transfer::PlacePtr directory, bool mark) override {
+    context_.counts_are_due = true;  // a retry cannot count the files whose sources have gone
     context_.in_pool(
         [this, page, directory = std::move(directory), mark] {
           std::string marker;

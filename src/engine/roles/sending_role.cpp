@@ -11,6 +11,17 @@ using transfer::Reading;
 using transfer::SourceFile;
 using Sources = std::vector<fs::Walker::Source>;
 
+// A list of files can be long, and on a slow file system. So it is looked for in parallel, a round
+// of batches at a time, and then taken in order.
+struct Round {
+  static constexpr std::size_t kMostBatches = wire::kMaxMetadataThreads;
+
+  std::shared_ptr<fs::Walker::Top> top;
+  std::vector<Sources> batches;
+  std::atomic<std::size_t> unfinished = 0;
+  std::size_t end = 0;  // in the list
+};
+
 std::optional<std::string> base_of(const wire::Job& job) {
   return job.base && job.remote_source ? fs::expand_home(*job.base) : job.base;
 }
@@ -20,7 +31,7 @@ class SendingRole final : public Role, transfer::Sender::Actions {
   explicit SendingRole(Context& context)
       : context_(context),
         walker_(context.directories, context.metadata, context.filter, base_of(context.job),
-                context.progress()),
+                context.progress(), context.tables.memory()),
         reader_(context.directories, context.metadata, context.direct),
         surveying_(context.job.copy.walks_twice()) {
     start_walk();
@@ -46,7 +57,6 @@ class SendingRole final : public Role, transfer::Sender::Actions {
   wire::FileTally tally() override { return {.copied = sender_->files_wanted()}; }
 
  private:
-  // A list of files can be long, and on a slow file system, so it is looked for in parallel.
   void start_walk() {
     const transfer::Sender::Limits limits{.listings = context_.budget.threads,
                                           .streams = context_.budget.large_files,
@@ -54,23 +64,35 @@ class SendingRole final : public Role, transfer::Sender::Actions {
                                           .pack_bytes = kSmallFileBytes};
     sender_.emplace(static_cast<Actions&>(*this), limits, context_.job.copy);
     sender_->lanes_ready(chunk_bytes_);
+    context_.pool.submit([this] {
+      context_.pool.working_on(transfer::make_place(nullptr, context_.job.base.value_or(".")), {});
+      start_round(std::make_shared<fs::Walker::Top>(walker_), 0);
+    });
+  }
 
-    const std::size_t count = context_.sources.size() / wire::kPageEntries + 1;
-    const auto batches = std::make_shared<std::vector<Sources>>(count);
-    const auto unfinished = std::make_shared<std::atomic<std::size_t>>(count);
-    for (std::size_t batch = 0; batch < count; ++batch) {
-      context_.pool.submit([this, batch, batches, unfinished] {
-        const auto rest = std::span(context_.sources).subspan(batch * wire::kPageEntries);
-        batches->at(batch) = look_for(rest.first(std::min(rest.size(), wire::kPageEntries)));
-        if (--*unfinished == 0) begin(std::move(*batches));
+  void start_round(std::shared_ptr<fs::Walker::Top> top, std::size_t first) {
+    const std::size_t left = context_.sources.size() - first;
+    if (left == 0) return begin(top->finish());
+    const std::size_t count = std::min(left, Round::kMostBatches * wire::kPageEntries);
+    const std::size_t batches = (count - 1) / wire::kPageEntries + 1;
+    const auto round = std::make_shared<Round>();
+    round->top = std::move(top);
+    round->batches.resize(batches);
+    round->unfinished = batches;
+    round->end = first + count;
+    for (std::size_t batch = 0; batch < batches; ++batch) {
+      context_.pool.submit([this, round, batch, from = first + batch * wire::kPageEntries] {
+        round->batches[batch] = look_for(from, std::min(from + wire::kPageEntries, round->end));
+        if (--round->unfinished == 0) end_round(*round);
       });
     }
   }
 
-  Sources look_for(std::span<const std::string> operands) {
+  Sources look_for(std::size_t first, std::size_t end) {
     Sources found;
     const bool expand = context_.job.remote_source && !context_.job.base;
-    for (const std::string& operand : operands) {
+    for (std::size_t index = first; index < end; ++index) {
+      const std::string operand(context_.sources[index]);
       context_.pool.working_on(transfer::make_place(nullptr, operand), {});
       for (std::string& path : expand ? fs::expand_pattern(operand) : std::vector{operand}) {
         found.push_back(walker_.look_for(std::move(path)));
@@ -79,14 +101,22 @@ class SendingRole final : public Role, transfer::Sender::Actions {
     return found;
   }
 
-  void begin(std::vector<Sources> batches) {
-    Sources all;
-    for (Sources& batch : batches) {
-      for (auto& source : std::exchange(batch, {})) all.push_back(std::move(source));
+  void end_round(Round& round) {
+    for (const Sources& batch : std::exchange(round.batches, {})) {
+      for (const fs::Walker::Source& source : batch) {
+        if (const std::optional<Error> problem = round.top->add(source)) {
+          context_.wait_for_reader();
+          context_.post([this, problem] { report(*problem); });
+        }
+      }
     }
-    context_.post([this, found = walker_.start(all)] {
-      for (const Error& problem : found.problems) report(problem);
-      sender_->start(found.begin, found.top);
+    start_round(std::move(round.top), round.end);
+  }
+
+  void begin(fs::Walker::Start start) {
+    context_.post([this, start = std::move(start)] {
+      if (start.problem) report(*start.problem);
+      sender_->start(start.begin, start.top);
     });
   }
 

@@ -9,12 +9,20 @@ Error vanished_if_missing(Error error, std::string path) {
   return std::move(error).on(std::move(path));
 }
 
+Name& Selection::operator[](std::string_view name) {
+  Name fresh{std::pmr::vector<Mention>(get_allocator()), nullptr};
+  return try_emplace(std::pmr::string(name), std::move(fresh)).first->second;
+}
+
+Listing::Listing(Recipe made_from, std::pmr::memory_resource* tables)
+    : recipe(std::move(made_from)), read_(streams() ? std::pmr::get_default_resource() : tables) {
+  if (recipe.selection) selected_ = recipe.selection->begin();
+}
+
 Selection Listing::take(DirectoryCache& directories, const Progress& progress,
                         transfer::Page& page) {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(started_, true) && recipe.selection) names_ = *recipe.selection;
-  const bool streaming = recipe.contents.size() == 1 && !recipe.selection;
-  while (next_ < recipe.contents.size() && (!streaming || names_.size() < wire::kPageEntries)) {
+  while (next_ < recipe.contents.size() && (!streams() || read_.size() < wire::kPageEntries)) {
     const transfer::PlacePtr& place = recipe.contents[next_]->place;
     progress(place, {});
     try {
@@ -27,12 +35,24 @@ Selection Listing::take(DirectoryCache& directories, const Progress& progress,
     }
   }
   Selection taken;
-  while (!names_.empty() && taken.size() < wire::kPageEntries) {
-    taken.insert(taken.end(), names_.extract(names_.begin()));
-  }
-  page.more = next_ < recipe.contents.size() || !names_.empty();
+  if (streams()) taken.swap(read_);
+  while ((has_selected() || !read_.empty()) && taken.size() < wire::kPageEntries) take_name(taken);
+  page.more = next_ < recipe.contents.size() || has_selected() || !read_.empty();
   page.whole = whole_ && !recipe.contents.empty();
   return taken;
+}
+
+// The first that is left, with what both the operands and the directories say of it.
+void Listing::take_name(Selection& taken) {
+  const bool selected =
+      has_selected() && (read_.empty() || selected_->first <= read_.begin()->first);
+  const bool read = !selected || (!read_.empty() && read_.begin()->first == selected_->first);
+  Name& name = taken[(selected ? selected_->first : read_.begin()->first)];
+  if (selected) name = (selected_++)->second;
+  if (!read) return;
+  const auto& found = read_.begin()->second.mentions;
+  name.mentions.insert(name.mentions.end(), found.begin(), found.end());
+  read_.erase(read_.begin());
 }
 
 void Listing::read_name(DirectoryCache& directories) {
@@ -43,7 +63,7 @@ void Listing::read_name(DirectoryCache& directories) {
     stream_.reset();
     ++next_;
   } else if (!transfer::is_partial_name(name)) {
-    names_[name].mentions.push_back(
+    read_[name].mentions.push_back(
         {Mention::Role::found, contents->place, contents->operand, contents});
   }
 }

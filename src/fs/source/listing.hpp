@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory_resource>
 
 #include "rdcp/fs/directory_cache.hpp"
 #include "rdcp/fs/metadata.hpp"
@@ -28,11 +29,16 @@ struct Mention {
 
 struct Selection;
 struct Name {
-  std::vector<Mention> mentions;
+  std::pmr::vector<Mention> mentions;
   std::shared_ptr<Selection> below;
 };
 // What the operands name in one directory. Under -R these form a tree.
-struct Selection : std::map<std::string, Name> {};
+struct Selection : std::pmr::map<std::pmr::string, Name> {
+  using map::map;
+
+  // Adds it, if it is not there.
+  Name& operator[](std::string_view name);
+};
 
 // One directory is read as it is needed. A union must be read whole, to find the names in common.
 class Listing final : public transfer::Cursor {
@@ -44,7 +50,7 @@ class Listing final : public transfer::Cursor {
     std::shared_ptr<const Selection> selection;
   };
 
-  explicit Listing(Recipe made_from) : recipe(std::move(made_from)) {}
+  Listing(Recipe made_from, std::pmr::memory_resource* tables);
 
   // The next page of names. Sets all but `found` in the page.
   Selection take(DirectoryCache& directories, const Progress& progress, transfer::Page& page);
@@ -52,14 +58,17 @@ class Listing final : public transfer::Cursor {
   const Recipe recipe;
 
  private:
+  bool streams() const { return recipe.contents.size() == 1 && !recipe.selection; }
+  bool has_selected() const { return recipe.selection && selected_ != recipe.selection->end(); }
   void read_name(DirectoryCache& directories);
+  void take_name(Selection& taken);
 
   std::mutex mutex_;
-  bool started_ = false;
   bool whole_ = true;
   std::size_t next_ = 0;
   std::optional<NameStream> stream_;
-  Selection names_;
+  Selection::const_iterator selected_;  // the next of the recipe's
+  Selection read_;
 };
 
 // A failure to look at something that a listing had shown.

@@ -15,42 +15,9 @@ using Shape = wire::Begin::Shape;
 
 constexpr std::size_t kMostSourceIdentities = 1024;
 
-// Operands in one directory share its Place, and so a descriptor.
-class Places {
- public:
-  const transfer::PlacePtr& operator[](const std::string& path) {
-    transfer::PlacePtr& place = places_[path];
-    if (!place) place = transfer::make_place(nullptr, path);
-    return place;
-  }
-
- private:
-  std::map<std::string, transfer::PlacePtr> places_;
-};
-
 bool is_excluded(const transfer::Operand& operand, bool directory, const transfer::Filter& filter) {
   if (filter.empty() || operand.names.empty()) return false;
   return filter.excludes(fmt::format("{}", fmt::join(operand.names, "/")), directory);
-}
-
-void select(const transfer::Operand& operand, std::size_t order, Places& places,
-            std::shared_ptr<Selection>& top) {
-  std::shared_ptr<Selection>* level = &top;
-  transfer::PlacePtr holder = places[operand.directory];
-  for (const std::string& text : operand.names) {
-    if (!*level) *level = std::make_shared<Selection>();
-    Name& name = (**level)[text];
-    const bool last = &text == &operand.names.back();
-    const Role role = !last              ? Role::implied
-                      : operand.contents ? Role::named_with_slash
-                                         : Role::named;
-    if (name.mentions.empty() || name.mentions.back().role != role ||
-        name.mentions.back().holder != holder) {
-      name.mentions.push_back({role, holder, order, nullptr});
-    }
-    if (!last) holder = places[full_path(*holder, text)];
-    level = &name.below;
-  }
 }
 
 }  // namespace
@@ -91,65 +58,98 @@ Walker::Source Walker::look_for(std::string path) {
   return source;
 }
 
-Walker::Start Walker::start(const std::vector<Source>& sources) {
-  Start start;
-  Places places;
-  Listing::Recipe top;
-  std::shared_ptr<Selection> selection;
-  if (base_ && !open_path(*base_ + "/.", O_PATH)) {
-    throw path_error(Status::selection, "cannot enter the source directory").on(*base_);
+Walker::Top::Top(Walker& walker) : walker_(walker), places_(walker.tables_) {
+  const std::optional<std::string>& base = walker.base_;
+  if (base && !open_path(*base + "/.", O_PATH)) {
+    throw path_error(Status::selection, "cannot enter the source directory").on(*base);
   }
+}
 
-  std::size_t order = 0;
-  for (const Source& source : sources) {
-    if (source.problem) start.problems.push_back(*source.problem);
-    if (!source.usable) continue;
-    transfer::Operand operand(source.path, options_.relative);
-    operand.directory = under_base(operand.directory);
-    if (is_excluded(operand, source.directory, filter_)) continue;  // and the way to it
-    select(operand, ++order, places, selection);
-    if (source.directory && options_.deletion != wire::Deletion::none &&
-        start.begin.sources.size() < kMostSourceIdentities) {
-      start.begin.sources.push_back(
-          identity_of(open_path(under_base(source.path) + "/.", O_PATH).get(), ""));
-    }
-    if (!operand.names.empty() && (!operand.names_top || start.begin.top)) continue;
-    const transfer::PlacePtr& place = places[operand.directory];
-    try {
-      const DirectoryFd directory = directories_.open(place);
-      const Stat status = look_up(directory->get(), "").value_or(Stat{});
-      if (!start.begin.top && options_.list_only)
-        start.begin.top_size = static_cast<std::uint64_t>(status.st_size);
-      if (!start.begin.top) start.begin.top = metadata_.describe(status, {directory->get(), "."});
-      if (!operand.names.empty()) continue;
-      top.contents.push_back(
-          std::make_shared<const Contents>(Contents{place, order, status.st_dev, status.st_ino}));
-    } catch (Error& error) {
-      start.problems.push_back(std::move(error).on(operand.directory));
-    }
-  }
+const transfer::PlacePtr& Walker::Top::place_of(std::string_view path) {
+  transfer::PlacePtr& place = places_[std::pmr::string(path)];
+  if (!place) place = transfer::make_place(nullptr, std::string(path));
+  return place;
+}
 
-  for (const Error& problem : start.problems) {
-    start.begin.faulty = start.begin.faulty || problem.status != Status::ok;
+std::optional<Error> Walker::Top::add(const Source& source) {
+  ++sources_;
+  if (!source.usable) {
+    if (source.directory) ++skipped_directories_;
+    if (source.problem && source.problem->status != Status::ok) begin_.faulty = true;
+    return source.problem;
   }
-  if (!sources.empty() && std::all_of(sources.begin(), sources.end(), [](const Source& source) {
-        return source.directory && !source.usable;
-      })) {
-    start.problems.push_back(Error(Status::partial, "nothing was copied")
-                                 .because("every source is a directory")
-                                 .hint("add -a, or -r, to copy directories"));
+  const wire::CopyOptions& options = walker_.options_;
+  transfer::Operand operand(source.path, options.relative);
+  operand.directory = walker_.under_base(operand.directory);
+  // The way to it is left out with it.
+  if (is_excluded(operand, source.directory, walker_.filter_)) return std::nullopt;
+  select(operand);
+  if (source.directory && options.deletion != wire::Deletion::none &&
+      begin_.sources.size() < kMostSourceIdentities) {
+    begin_.sources.push_back(
+        identity_of(open_path(walker_.under_base(source.path) + "/.", O_PATH).get(), ""));
   }
-  top.selection = std::move(selection);
-  const auto listing = std::make_shared<Listing>(std::move(top));
-  start.begin.shape = start.begin.top ? Shape::many : shape_of(*listing);
-  start.top = listing;
+  try {
+    if (operand.names.empty() || (operand.names_top && !begin_.top)) take_directory(operand);
+  } catch (Error& error) {
+    begin_.faulty = true;
+    return std::move(error).on(operand.directory);
+  }
+  return std::nullopt;
+}
+
+void Walker::Top::select(const transfer::Operand& operand) {
+  const std::pmr::polymorphic_allocator<Selection> tables(walker_.tables_);
+  std::shared_ptr<Selection>* level = &selection_;
+  transfer::PlacePtr holder = place_of(operand.directory);
+  for (const std::string& text : operand.names) {
+    if (!*level) *level = std::allocate_shared<Selection>(tables);
+    Name& name = (**level)[text];
+    const bool last = &text == &operand.names.back();
+    const Role role = !last              ? Role::implied
+                      : operand.contents ? Role::named_with_slash
+                                         : Role::named;
+    if (name.mentions.empty() || name.mentions.back().role != role ||
+        name.mentions.back().holder != holder) {
+      name.mentions.push_back({role, holder, sources_, nullptr});
+    }
+    if (!last) holder = place_of(full_path(*holder, text));
+    level = &name.below;
+  }
+}
+
+// The first gives the top its attributes. One with no name after it gives its contents.
+void Walker::Top::take_directory(const transfer::Operand& operand) {
+  const transfer::PlacePtr& place = place_of(operand.directory);
+  const DirectoryFd directory = walker_.directories_.open(place);
+  const Stat status = look_up(directory->get(), "").value_or(Stat{});
+  if (!begin_.top) {
+    if (walker_.options_.list_only) begin_.top_size = static_cast<std::uint64_t>(status.st_size);
+    begin_.top = walker_.metadata_.describe(status, {directory->get(), "."});
+  }
+  if (!operand.names.empty()) return;
+  contents_.push_back(
+      std::make_shared<const Contents>(Contents{place, sources_, status.st_dev, status.st_ino}));
+}
+
+Walker::Start Walker::Top::finish() {
+  const auto listing = std::make_shared<Listing>(
+      Listing::Recipe{.contents = std::move(contents_), .selection = std::move(selection_)},
+      walker_.tables_);
+  begin_.shape = begin_.top ? Shape::many : walker_.shape_of(*listing);
+  Start start{std::move(begin_), listing, std::nullopt};
+  if (sources_ > 0 && skipped_directories_ == sources_) {
+    start.problem = Error(Status::partial, "nothing was copied")
+                        .because("every source is a directory")
+                        .hint("add -a, or -r, to copy directories");
+  }
   return start;
 }
 
 // By rsync's rule, DEST can be the copy's own name only if there is one entry in all.
 Shape Walker::shape_of(const Listing& top) {
   const auto first_entries = [&](const transfer::Cursor& cursor, std::size_t enough) {
-    Listing fresh(static_cast<const Listing&>(cursor).recipe);
+    Listing fresh(static_cast<const Listing&>(cursor).recipe, tables_);
     std::vector<transfer::Found> found;
     for (bool more = true; more && found.size() < enough;) {
       transfer::Page page = list(fresh, {});  // the walk will meet its problems again
@@ -160,7 +160,8 @@ Shape Walker::shape_of(const Listing& top) {
   };
   const std::vector<transfer::Found> found = first_entries(top, 2);
   if (found.empty()) return Shape::nothing;
-  if (found.size() > 1 || top.recipe.selection->at(found[0].entry.name).mentions.size() > 1) {
+  if (found.size() > 1 ||
+      top.recipe.selection->at(std::pmr::string(found[0].entry.name)).mentions.size() > 1) {
     return Shape::many;
   }
   if (!found[0].contents) return Shape::one_file;

@@ -70,7 +70,7 @@ bool Walker::holds_files(const transfer::Found& directory, const wire::Identity&
                          std::vector<Error>& problems) {
   std::vector<Error> met;
   std::vector<transfer::CursorPtr> stack{
-      std::make_shared<Listing>(static_cast<Listing&>(*directory.contents).recipe)};
+      std::make_shared<Listing>(static_cast<Listing&>(*directory.contents).recipe, tables_)};
   while (!stack.empty()) {
     transfer::Page page = read(static_cast<Listing&>(*stack.back()), destination);
     if (!page.more) stack.pop_back();
@@ -87,7 +87,8 @@ bool Walker::holds_files(const transfer::Found& directory, const wire::Identity&
 transfer::Page Walker::read(Listing& listing, const wire::Identity& destination) {
   transfer::Page page;
   const Listing::Recipe& recipe = listing.recipe;
-  for (auto& [text, name] : listing.take(directories_, progress_, page)) {
+  for (auto& [key, name] : listing.take(directories_, progress_, page)) {
+    const std::string text(key);
     Sighting sighting{recipe, text};
     if (name.mentions.size() > 1) {
       std::stable_sort(name.mentions.begin(), name.mentions.end(),
@@ -104,7 +105,8 @@ transfer::Page Walker::read(Listing& listing, const wire::Identity& destination)
     if (sighting.found->entry.kind == Kind::directory) {
       sighting.found->contents = std::make_shared<Listing>(
           Listing::Recipe{filter_.empty() ? "" : recipe.prefix + text + '/', recipe.depth + 1,
-                          std::move(sighting.contents), name.below});
+                          std::move(sighting.contents), name.below},
+          tables_);
     }
     page.found.push_back(std::move(*sighting.found));
   }

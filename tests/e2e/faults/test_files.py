@@ -135,3 +135,15 @@ def test_tables_past_their_budget_give_the_same_result(rdcp, monkeypatch, scratc
     assert errors == "" if room else "for want of a temporary file" in errors
     assert sorted(os.listdir("copy")) == listed
     assert sorted(os.listdir()) == ["copy", "elsewhere", "source"]
+
+
+@pytest.mark.parametrize("room", [True, False], ids=["spilt", "no temporary directory"])
+def test_a_list_past_its_budget_gives_the_same_result(rdcp, monkeypatch, scratch, room):
+    """Most of it is missing, which is quick. What is there lies in every round of the search."""
+    listed = [f"{number:0250}" for number in range(70_000)]
+    plant("source", {name: 1 for name in listed[::1000]})
+    monkeypatch.setenv("TMPDIR", str(scratch / ("." if room else "missing")))
+    options = ["-a", "--ignore-missing-args", "--files-from=-"]
+    errors = rdcp(*options, "source", "localhost:copy", input="\n".join(listed).encode()).err
+    assert errors == "" if room else "for want of a temporary file" in errors
+    assert sorted(os.listdir("copy")) == listed[::1000]

@@ -30,6 +30,7 @@ def kill_far_end(copy, far, how=signal.SIGKILL):
 @each_way
 def test_a_far_end_that_is_killed_is_started_again_and_the_copy_resumed(under_way, far, way):
     copy = under_way("-a", "--transport=tcp", *far.route(way, "source/", "copy"))
+    copy.wait_for_bytes(MIB, files=2)
     kill_far_end(copy, far)
     result = copy.result()
     assert result.status == 0 and "reconnecting in 1 s, try 1 of 2" in result.err
@@ -94,7 +95,9 @@ def test_ctrl_c_does_not_advise_a_second_run_that_would_delete_what_was_moved(un
 
 @pytest.mark.parametrize("source_stays", [True, False])
 def test_a_move_is_resumed_unless_its_source_has_disappeared(under_way, far, source_stays):
-    os.renames("data/source/a", "data/source/first/a")
+    """A file is counted before its source goes, however soon after that the far end dies."""
+    for name in "ab":
+        os.renames(f"data/source/{name}", f"data/source/first/{name}")
     copy = under_way("-a", "--remove-source-files", "data/source", far.operand("copy"), rate="600K")
     eventually(lambda: names("data/source/first") == [])
     if not source_stays:
@@ -110,6 +113,7 @@ def test_a_move_is_resumed_unless_its_source_has_disappeared(under_way, far, sou
 
 def test_delayed_updates_are_resumed_and_counted_once(under_way, far):
     copy = under_way("-a", "--delay-updates", *far.route("pull", "source/", "copy"))
+    copy.wait_for_bytes(MIB)
     kill_far_end(copy, far)
     summary = copy.result().summary
     assert summary["files_copied"] == 3 and summary["bytes_resumed"] > 0

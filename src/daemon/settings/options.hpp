@@ -8,12 +8,19 @@ namespace rdcp::daemon {
 
 // rdcpd's command line.
 struct Options {
+  struct Export {
+    std::string name;
+    std::string path;
+
+    std::string option() const { return "--export=" + name + '=' + path; }
+  };
+
   enum class Task : std::uint8_t { serve, check, new_key, help, version };
   Task task = Task::serve;
 
   std::string config = "/etc/rdcp/rdcpd.toml";  // not read if there are `exports`
-  std::vector<std::string> exports;             // each NAME=DIR
-  std::string key_file;                         // to serve those with, or to create
+  std::vector<Export> exports;
+  std::string key_file;  // to serve those with, or to create
   bool writable = false;
   std::string user;
   std::vector<std::string> listen;

@@ -32,6 +32,15 @@ cxxopts::ParseResult cut(const std::vector<std::string>& arguments) {
   }
 }
 
+Options::Export cut_export(const std::string& value) {
+  const std::size_t equals = value.find('=');
+  if (equals == std::string::npos) {
+    throw Error(Status::usage, "cannot use --export=" + value)
+        .because("it must have the form NAME=DIR");
+  }
+  return {value.substr(0, equals), value.substr(equals + 1)};
+}
+
 void check_combination(const cxxopts::ParseResult& given) {
   const auto has = [&](const std::string& name) { return given.count(name) > 0; };
   for (const std::string name : {"config", "key-file", "user", "new-key"}) {
@@ -68,7 +77,7 @@ Options parse_options(const std::vector<std::string>& arguments) {
     const std::string& value = option.value();
     if (value.empty() || value.starts_with("--")) throw misuse("--" + name + " needs a value");
     if (name == "config") options.config = value;
-    if (name == "export") options.exports.push_back(value);
+    if (name == "export") options.exports.push_back(cut_export(value));
     if (name == "key-file" || name == "new-key") options.key_file = value;
     if (name == "user") options.user = value;
     if (name == "listen") options.listen.push_back(value);

@@ -49,8 +49,8 @@ struct Settings {
   const std::string& user_for(const Export& served, const Key& key) const;
 };
 
-// How far to look for mistakes. A running daemon must not wait for a name service or an export's
-// file system, so a reload leaves those to each transfer's process.
+// How far to look for mistakes. A running daemon must not wait for the user database or an
+// export's file system, so a reload leaves those to each transfer's process.
 enum class Scrutiny : std::uint8_t { text, host, as_each_user };
 
 // Reads the keys too. Throws a usage error.
