@@ -20,6 +20,8 @@ def connections_of(pid: int) -> Iterator[socket.socket]:
             if not os.readlink(f"/proc/{pid}/fd/{number}").startswith("socket:"):
                 continue
             lent = ctypes.CDLL(None).syscall(PIDFD_GETFD, process, number, 0)
+            if lent < 0:  # it has just been closed
+                continue
             with socket.socket(fileno=lent) as connection:
                 if connection.family == socket.AF_INET and connection.getpeername():
                     yield connection
