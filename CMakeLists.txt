@@ -28,6 +28,7 @@ find_package(tomlplusplus REQUIRED)
 pkg_check_modules(RDMA REQUIRED IMPORTED_TARGET libibverbs librdmacm)
 pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 
 add_compile_definitions(RDCP_VERSION="${PROJECT_VERSION}" _FILE_OFFSET_BITS=64 _GLIBCXX_ASSERTIONS)
 # Aggregates give their members defaults, so an initialiser may leave some out.

@@ -7,7 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 {
   build_packages=(g++ cmake ninja-build pkg-config libibverbs-dev librdmacm-dev liburing-dev
     libssl-dev libcxxopts-dev libfmt-dev libxxhash-dev nlohmann-json3-dev
-    libtomlplusplus-dev ibverbs-providers)
+    libtomlplusplus-dev libzstd-dev ibverbs-providers)
   lab_packages=(python3 openssh-client openssh-server qemu-system-x86 busybox-static cpio kmod
     iproute2 e2fsprogs make xz-utils libelf1)
   test_packages=(libgtest-dev python3-pytest python3-pytest-xdist python3-seccomp python3-jsonschema

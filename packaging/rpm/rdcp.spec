@@ -20,6 +20,7 @@ BuildRequires:  pkgconfig(libibverbs)
 BuildRequires:  pkgconfig(librdmacm)
 BuildRequires:  pkgconfig(liburing)
 BuildRequires:  pkgconfig(libxxhash)
+BuildRequires:  pkgconfig(libzstd)
 BuildRequires:  systemd-rpm-macros
 BuildRequires:  tomlplusplus-devel
 %if %{with check}

@@ -174,7 +174,8 @@ void Controller::serve(Party& party, PollSet& set) {
 void Controller::take(Party& party, wire::Frame frame) {
   if (frame.type == Type::failure) fail_with(wire::decode<wire::Failure>(frame));
   if (!party.greeted) {
-    wire::check_compatible(wire::decode<wire::Hello>(frame));
+    party.hello = wire::decode<wire::Hello>(frame);
+    wire::check_compatible(party.hello);
     party.greeted = true;
     ending_.began = other_than(party).greeted;
     return;
@@ -225,11 +226,28 @@ void Controller::brief_parties() {
   for (Party& party : parties_) fed &= party.operands.feed(command_, party.end->channel());
   jobs_assigned_ = fed;
   if (!fed) return;
-  for (Party& party : parties_) assign_job(party);
+  const wire::LaneOptions lanes = agree_on_features();
+  for (Party& party : parties_) assign_job(party, lanes);
   if (command_.listed) command_.listed->spill.trim();
 }
 
-void Controller::assign_job(Party& party) {
+wire::LaneOptions Controller::agree_on_features() {
+  wire::LaneOptions lanes = command_.lanes;
+  for (const Party& party : parties_) {
+    const std::string cause = fmt::format("rdcp {} does not have it", party.hello.release);
+    if (command_.display.speed_test && !party.hello.has(wire::kSpeedTest)) {
+      throw Fatal(party.location.host,
+                  Error(Status::incompatible, "cannot run --speed-test").because(cause).hint("upgrade it"));
+    }
+    if (lanes.compress && !party.hello.has(wire::kCompression)) {
+      lanes.compress = false;
+      view_.problem(party.location.host, Error(Status::ok, "ignoring -z").because(cause));
+    }
+  }
+  return lanes;
+}
+
+void Controller::assign_job(Party& party, const wire::LaneOptions& lanes) {
   // An end that this host could reach is the one more likely to be reachable, and a daemon's
   // firewall is the most likely to let lanes in.
   const auto reach = [](const Location& end) { return std::pair(end.by_daemon(), end.remote()); };
@@ -242,7 +260,7 @@ void Controller::assign_job(Party& party) {
                 .remote_destination = command_.destination.remote(),
                 .destination = party.sends ? "" : command_.destination.path,
                 .copy = command_.copy,
-                .lanes = command_.lanes,
+                .lanes = lanes,
                 .disk = command_.disk,
                 .meeting = {party.sends == sender_listens, ""},
                 .secret = secret_,
@@ -250,7 +268,8 @@ void Controller::assign_job(Party& party) {
                 .report_unchanged = command_.display.unchanged,
                 .timeout_seconds = command_.timeout_seconds,
                 .from_stdin = command_.from_stdin,
-                .to_stdout = command_.to_stdout};
+                .to_stdout = command_.to_stdout,
+.speed_test = command_.display.speed_test};
   if (command_.files_from) job.base = command_.source.path;
   // An address is as this host sees it, which is no guide for a third.
   if (dialable && command_.source.remote() != command_.destination.remote()) {

@@ -45,6 +45,7 @@ class Controller : Pinned {
     std::unique_ptr<launch::Launched> end;
     Patience silence;
     OperandFeed operands;
+    wire::Hello hello;
     bool greeted = false;
     bool done = false;
     std::uint32_t reports_owed = 0;
@@ -63,7 +64,8 @@ class Controller : Pinned {
   void take(Party& party, wire::Frame frame);
   [[noreturn]] void fail_with(wire::Failure failure);
   void brief_parties();
-  void assign_job(Party& party);
+  wire::LaneOptions agree_on_features();
+  void assign_job(Party& party, const wire::LaneOptions& lanes);
   void show(Party& party, const wire::Reports& reports);
   void note_lanes(const Party& party, const wire::LanesUp& lanes);
   void relay_shell_messages(Party& party);

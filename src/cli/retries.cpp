@@ -27,6 +27,7 @@ std::optional<Hazard> hazard_of_repeating(const Command& command, const Ending& 
     return {{"a stream cannot be had again",
              "a stream cannot be resumed, so start the whole pipeline again"}};
   }
+  if (command.display.speed_test) return {{"it is only a test", "run the test again"}};
   if (copy.dry_run) return {{"a dry run would repeat its list", kRunAgain}};
   if (moves && copy.deletion != wire::Deletion::none) {
     return {{"--delete would remove the copies of the sources that have gone",

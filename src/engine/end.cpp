@@ -66,6 +66,14 @@ std::vector<Error> hold_against_site(const wire::Job& job, const Terms& terms) {
   return notices;
 }
 
+std::unique_ptr<Role> make_role(Context& context, const NeedLanes& need_lanes) {
+  const wire::Job& job = context.job;
+  if (job.speed_test) return make_speed_test_role(context, need_lanes);
+  const bool pipe = job.from_stdin || job.to_stdout;
+  return job.sends ? (pipe ? make_pipe_sending_role : make_sending_role)(context)
+                   : (pipe ? make_pipe_receiving_role : make_receiving_role)(context, need_lanes);
+}
+
 // The parts of an end that exist once it has a job.
 struct Parts : Pinned {
   Parts(wire::Channel& channel, wire::Job job, Tables& tables, const Terms& terms)
@@ -76,6 +84,7 @@ struct Parts : Pinned {
     role.reset();
   }
 
+  const Time started = Clock::now();
   Context context;
   std::unique_ptr<Role> role;
   std::optional<LaneSet> lanes;
@@ -170,11 +179,7 @@ class End : Pinned {
     Context& context = parts->context;
     for (const Error& notice : notices) context.reporter.add(notice);
     parts->lanes.emplace(context);
-    const bool pipe = context.job.from_stdin || context.job.to_stdout;
-    const NeedLanes ask = [this](bool small) { need_lanes(small); };
-    parts->role = context.job.sends
-                      ? (pipe ? make_pipe_sending_role : make_sending_role)(context)
-                      : (pipe ? make_pipe_receiving_role : make_receiving_role)(context, ask);
+    parts->role = make_role(context, [this, &context](bool small) { need_lanes(context, small); });
     parts_ = std::move(parts);
     // A transport that the user insists on must work, whether or not there is anything to send.
     if (context.job.lanes.transport != wire::Transport::automatic) {
@@ -182,9 +187,9 @@ class End : Pinned {
     }
   }
 
-  void need_lanes(bool small) {
+  void need_lanes(Context& context, bool small) {
     channel_.send(wire::encode(wire::NeedLanes{small}));
-    parts_->context.post([this, small] { parts_->lanes->start(*parts_->role, small); });
+    context.post([this, small] { parts_->lanes->start(*parts_->role, small); });
   }
 
   void take(wire::Frame frame) {
@@ -233,8 +238,12 @@ class End : Pinned {
 
   void send_heartbeat() {
     wire::Heartbeat heartbeat{.activity = parts_->context.pool.operations() + idle_beats_,
-                              .files = parts_->role->tally()};
+                              .files = parts_->role->tally(),
+                              .timing = {wire::microseconds_in(Clock::now() - parts_->started)},
+                              .measurement = parts_->role->measurement()};
     parts_->lanes->add_counts(heartbeat);
+    parts_->lanes->add_timing(heartbeat.timing);
+    parts_->context.pool.add_timing(heartbeat.timing);
     if (std::exchange(activity_, heartbeat.activity) == heartbeat.activity) {
       heartbeat.busy_with = parts_->context.pool.busy_with();
     }

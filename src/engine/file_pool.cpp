@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "rdcp/base/host.hpp"
+#include "rdcp/fs/data_time.hpp"
 
 namespace rdcp::engine {
 namespace {
@@ -72,7 +73,8 @@ void FilePool::work(Worker& self) {
     if (stopped_) return;
     Task task = std::move(tasks_.front());
     tasks_.pop_front();
-    ++running_;
+    const Time started = Clock::now();
+    if (running_++ == 0) busy_since_ = started;
     lock.unlock();
     try {
       task();
@@ -82,7 +84,10 @@ void FilePool::work(Worker& self) {
     task = nullptr;
     working_on(nullptr, {});
     lock.lock();
-    --running_;
+    const Time ended = Clock::now();
+    in_tasks_ += ended - started;
+    on_data_ += fs::DataTime::take();
+    if (--running_ == 0) busy_ += ended - busy_since_;
   }
 }
 
@@ -93,6 +98,16 @@ void FilePool::working_on(const transfer::PlacePtr& directory, std::string_view 
   if (self.directory != directory) self.directory = directory;
   self.name = name;
   self.since = operations_.fetch_add(1, std::memory_order_relaxed);
+}
+
+void FilePool::add_timing(wire::Timing& timing) {
+  const std::lock_guard lock(mutex_);
+  if (in_tasks_ == Duration::zero()) return;
+  const Duration busy = busy_ + (running_ > 0 ? Clock::now() - busy_since_ : Duration::zero());
+  const double share = std::chrono::duration<double>(on_data_) / in_tasks_;
+  const auto data = std::chrono::duration_cast<Duration>(busy * std::min(share, 1.0));
+  timing.file_data = wire::microseconds_in(data);
+  timing.metadata = wire::microseconds_in(busy - std::min(data, busy));
 }
 
 std::string FilePool::busy_with() {

@@ -113,6 +113,7 @@ void LaneSet::run_locally() {
 
 void LaneSet::add_lane(LaneKit kit) {
   kit.must_map = context_.job.lanes.buffers == wire::Buffers::mapped;
+  kit.compresses = context_.job.lanes.compress;
   kit.notify = [this](Error notice) { context_.notify(std::move(notice)); };
   kit.recovers = recovers_;
   kit.throttle = &context_.throttle;
@@ -206,7 +207,24 @@ void LaneSet::add_counts(wire::Heartbeat& heartbeat) const {
     heartbeat.lane_bytes.push_back(lane.counters->bytes);
     heartbeat.bytes_in_holes += lane.counters->hole_bytes;
     heartbeat.bytes_mapped += lane.counters->mapped_bytes;
+    heartbeat.bytes_saved += lane.counters->saved_bytes;
   }
+}
+
+void LaneSet::add_timing(wire::Timing& timing) const {
+  if (!plan_) return;
+  const auto average = [&](Stage stage) {
+    Duration total{};
+    for (const Member& lane : lanes_) total += lane.counters->time.spent_on(stage);
+    return wire::microseconds_in(total / plan_->lanes);
+  };
+  timing.reading = average(Stage::reading);
+  timing.writing = average(Stage::writing);
+  timing.sealing = average(Stage::sealing);
+  timing.compressing = average(Stage::compressing);
+  timing.driving_link = average(Stage::driving_link);
+  timing.awaiting_link = average(Stage::awaiting_link);
+  timing.throttled = average(Stage::throttled);
 }
 
 }  // namespace rdcp::engine

@@ -35,6 +35,7 @@ class LaneSet : Pinned {
   // Call it at each heartbeat.
   void beat();
   void add_counts(wire::Heartbeat& heartbeat) const;
+  void add_timing(wire::Timing& timing) const;
 
  private:
   // Lanes are numbered by their place here, at both ends, and no number is used again.

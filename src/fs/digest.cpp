@@ -5,11 +5,13 @@
 
 #include "rdcp/crypto/sha256.hpp"
 #include "rdcp/fs/metadata.hpp"
+#include "rdcp/fs/data_time.hpp"
 
 namespace rdcp::fs {
 namespace {
 
 void drop_from_cache(int fd, Range range) {
+  const DataTime time;
   // Only clean pages can be dropped.
   if (::fsync(fd) != 0 && errno != EINVAL && errno != EROFS) {
     throw system_error(Status::partial, "cannot sync");
@@ -21,6 +23,7 @@ void drop_from_cache(int fd, Range range) {
 }  // namespace
 
 wire::Sha256 digest_of(int fd, Range range, const std::function<void()>& on_progress) {
+  const DataTime time;
   crypto::Sha256 hash;
   Bytes buffer(std::min(range.length, 256 * kKiB));
   on_progress();

@@ -12,11 +12,6 @@ using wire::Transport;
 // Attempts overlap, and each holds descriptors and a little locked memory.
 constexpr std::size_t kMaxPaths = 4;
 
-struct Candidate {
-  Path path;
-  std::uint32_t megabits = 0;
-};
-
 bool one_host(const Survey& a, const Survey& b) {
   return !a.network.empty() && a.network == b.network;
 }
@@ -28,16 +23,16 @@ bool has_address(const Survey& survey, const std::string& address) {
 
 // For each of the listener's addresses, the connector's best port to reach it from.
 std::vector<Path> pair_ports(Transport transport, const Survey& connector, const Survey& listener) {
-  const auto better = [](const Candidate& a, const Candidate& b) {
-    return std::pair(!a.path.gateway, a.megabits) > std::pair(!b.path.gateway, b.megabits);
+  const auto better = [](const Path& a, const Path& b) {
+    return std::pair(!a.gateway, a.megabits) > std::pair(!b.gateway, b.megabits);
   };
   const bool rdma = transport == Transport::rdma;
-  std::vector<Candidate> candidates;
+  std::vector<Path> paths;
   for (const Port& far : listener.ports) {
     const std::optional<Address> to = Address::parse(far.address);
     // An address that both hosts have, such as docker0's, leads nowhere.
     if (!to || (has_address(connector, far.address) && !one_host(connector, listener))) continue;
-    std::optional<Candidate> best;
+    std::optional<Path> best;
     for (const Port& near : connector.ports) {
       const std::optional<Address> from = Address::parse(near.address);
       if (!from || from->family() != to->family()) continue;
@@ -45,17 +40,14 @@ std::vector<Path> pair_ports(Transport transport, const Survey& connector, const
       const bool fabric =
           !near.rdma_device.empty() && !far.rdma_device.empty() && near.iwarp == far.iwarp;
       if (rdma ? !fabric : gateway) continue;
-      const Candidate candidate{{transport, *from, *to, *to, gateway, near.rdma_mtu, far.rdma_mtu},
+      const Path candidate{transport, *from, *to, *to, gateway, near.rdma_mtu, far.rdma_mtu,
                                 std::min(near.megabits, far.megabits)};
       if (!best || better(candidate, *best)) best = candidate;
     }
-    if (best) candidates.push_back(*best);
+    if (best) paths.push_back(*best);
   }
-  std::stable_sort(candidates.begin(), candidates.end(), better);
-  std::vector<Path> paths;
-  for (const Candidate& candidate : candidates) {
-    if (paths.size() < kMaxPaths) paths.push_back(candidate.path);
-  }
+  std::stable_sort(paths.begin(), paths.end(), better);
+  if (paths.size() > kMaxPaths) paths.resize(kMaxPaths);
   return paths;
 }
 

@@ -2,6 +2,7 @@
 
 #include "rdcp/net/link.hpp"
 #include "rdcp/net/paths.hpp"
+#include "rdcp/wire/timing.hpp"
 
 namespace rdcp::net {
 namespace {
@@ -52,6 +53,22 @@ void shrink_to_fit(LanePlan& plan, const wire::LaneOptions& options, std::uint64
   }
 }
 
+// A slot is away for a round trip, and then for as long as it takes to check, store and fill again.
+// So half as much again as the path holds is wanted. Depth is cheaper than lanes, and goes first.
+void grow_to_fill(LanePlan& plan, Latency latency, std::uint32_t most_lanes, std::uint64_t budget) {
+  const std::uint64_t wanted = plan.round_trip_microseconds * latency.megabits / 8 * 3 / 2;
+  while (!plan.cramped && plan.bytes_in_flight() < wanted) {
+    LanePlan larger = plan;
+    ++(plan.slots < wire::kMaxSlots ? larger.slots : larger.lanes);
+    if (larger.lanes > most_lanes) return;
+    if (locked_by(larger) <= budget) {
+      plan = larger;
+    } else {
+      plan.cramped = true;
+    }
+  }
+}
+
 // The largest window that one end has room for beside its pool.
 std::uint64_t window_room(const LanePlan& plan, std::uint64_t lockable) {
   // A mapping may start and end in the middle of a page, of up to 64 KiB.
@@ -78,7 +95,7 @@ void plan_windows(LanePlan& plan, bool forced, std::uint64_t sender, std::uint64
 }  // namespace
 
 LanePlan plan_lanes(Transport transport, bool gateway, const wire::LaneOptions& options,
-                    const wire::Survey& sender, const wire::Survey& receiver) {
+                    const wire::Survey& sender, const wire::Survey& receiver, Latency latency) {
   // Two lanes even on one core: one fills the link while the other waits for the disk.
   const std::uint32_t lanes =
       std::clamp(std::min(sender.cores, receiver.cores), 2U, kMaxDefaultLanes);
@@ -101,7 +118,10 @@ LanePlan plan_lanes(Transport transport, bool gateway, const wire::LaneOptions& 
   const bool may_map = options.buffers != wire::Buffers::pool && plan.seal != Seal::aes_gcm;
   const bool forced = may_map && options.buffers == wire::Buffers::mapped;
   const std::uint64_t lockable = std::min(sender.lockable_bytes, receiver.lockable_bytes);
-  shrink_to_fit(plan, options, forced ? lockable / 2 : lockable);
+  const std::uint64_t budget = forced ? lockable / 2 : lockable;
+  plan.round_trip_microseconds = wire::microseconds_in(latency.round_trip);
+  shrink_to_fit(plan, options, budget);
+  grow_to_fill(plan, latency, options.lanes != 0 ? plan.lanes : std::min(allowed, wire::kMaxLanes), budget);
   if (may_map) plan_windows(plan, forced, sender.lockable_bytes, receiver.lockable_bytes);
   return plan;
 }

@@ -4,6 +4,12 @@
 
 namespace rdcp::wire {
 
+std::uint64_t ChunkHeader::data_bytes() const {
+  std::uint64_t bytes = 0;
+  for (const Extent& extent : extents) bytes += extent.range.length;
+  return bytes;
+}
+
 void decode_header(ByteView body, std::size_t payload_bytes, ChunkHeader& header) {
   using Holds = ChunkHeader::Holds;
   header.extents.clear();
@@ -12,19 +18,18 @@ void decode_header(ByteView body, std::size_t payload_bytes, ChunkHeader& header
   decoder(header);
 
   const std::size_t most_extents = header.holds == Holds::pack ? kMaxExtents : 1;
-  if (header.holds > Holds::hole || header.window >= kWindowsPerLane || header.extents.empty() ||
+  if (header.holds > Holds::filler || header.window >= kWindowsPerLane || header.extents.empty() ||
       header.extents.size() > most_extents) {
     throw protocol_error("a chunk's header is malformed");
   }
-  std::uint64_t bytes = 0;
   for (const Extent& extent : header.extents) {
     if (!extent.range.fits_in(kMaxFileBytes) || extent.range.length > kMaxWindowBytes) {
       throw protocol_error("an extent is out of range");
     }
-    bytes += extent.range.length;
   }
-  const bool in_slot = header.holds == Holds::pack || header.holds == Holds::part;
-  if (payload_bytes != (in_slot ? bytes : 0)) {
+  const bool of_files = header.holds == Holds::pack || header.holds == Holds::part;
+  const std::uint64_t bytes = of_files || header.holds == Holds::filler ? header.data_bytes() : 0;
+  if (header.compressed ? !of_files || payload_bytes >= bytes : payload_bytes != bytes) {
     throw protocol_error("a chunk's length differs from its header's");
   }
 }

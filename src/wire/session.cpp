@@ -4,7 +4,11 @@
 
 namespace rdcp::wire {
 
-Hello own_hello() { return {RDCP_VERSION, kProtocolVersion, kProtocolVersion, {}}; }
+Hello own_hello() { return {RDCP_VERSION, kProtocolVersion, kProtocolVersion, {kCompression, kSpeedTest}}; }
+
+bool Hello::has(std::string_view feature) const {
+  return std::find(features.begin(), features.end(), feature) != features.end();
+}
 
 void check_compatible(const Hello& peer) {
   if (peer.oldest_protocol <= kProtocolVersion && kProtocolVersion <= peer.newest_protocol) return;

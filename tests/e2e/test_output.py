@@ -105,7 +105,7 @@ def test_the_help_starts_with_one_screen_of_examples_and_common_options(rdcp):
 @pytest.mark.parametrize(
     "arguments, notice",
     [
-        (["-z", *COPY], "ignoring -z"),
+        (["--key-file=key", *COPY], "ignoring --key-file"),
         (["--transport=rdma", "-a", "source/", "copy"], "ignoring --transport"),
     ],
 )

@@ -37,6 +37,13 @@ def pair(request, build, cannot_run):
         yield guests
 
 
+@pytest.fixture
+def guests(pair):
+    if pair.series != "6.12":
+        pytest.skip("faults are made only in guests, and one kernel is enough")
+    return pair
+
+
 @pytest.fixture(scope="session")
 def copiers(pair):
     made = {}

@@ -48,10 +48,11 @@ class Guest:
             ),
             f"user,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{self.port}-:22",
         ]
+        speed = "speed=1000,duplex=full"  # only what the card claims
         for index, card in enumerate(cards):
             mac = f"52:54:00:00:0{index}:0{self.number}"
             yield from ("-netdev", f"{card},id=eth{index}")
-            yield from ("-device", f"virtio-net-pci,netdev=eth{index},mac={mac},romfile=")
+            yield from ("-device", f"virtio-net-pci,netdev=eth{index},mac={mac},romfile=,{speed}")
         if capture:
             yield from ("-object", f"filter-dump,id=capture,netdev=eth0,maxlen=96,file={capture}")
 

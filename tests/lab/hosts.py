@@ -4,7 +4,8 @@ are the same to them."""
 import os
 import shlex
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -85,3 +86,12 @@ def real_pair(near: str, far: str, programs: list[Path]) -> Pair:
         memory="/dev/shm",
         options=[f"--rdcp-path={folder}/rdcp"],
     )
+
+
+@contextmanager
+def fault(shell: Shell, making: str, mending: str) -> Iterator[None]:
+    shell.output(making)
+    try:
+        yield
+    finally:
+        shell.output(mending)

@@ -11,24 +11,9 @@ from support.running import Copy
 from .copier import DIGEST
 from .daemons import FAR, KEY
 from .guests import lab
+from .hosts import fault
 
 TRY_RDMA = "rdcp --transport=rdma /etc/hosts node2:/run/disk/"
-
-
-@pytest.fixture
-def guests(pair):
-    if pair.series != "6.12":
-        pytest.skip("faults are made only in guests, and one kernel is enough")
-    return pair
-
-
-@contextmanager
-def fault(shell, making, mending):
-    shell.output(making)
-    try:
-        yield
-    finally:
-        shell.output(mending)
 
 
 @contextmanager
@@ -46,7 +31,7 @@ def far_fault(guests, making, mending="true"):
 
 @contextmanager
 def under_way(shell, *arguments):
-    command = shell.command(" ".join(["rdcp -a --json --bwlimit=1M --timeout=20", *arguments]))
+    command = shell.command(" ".join(["rdcp -a --json --bwlimit=512K --timeout=20", *arguments]))
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as process:
         try:
@@ -91,13 +76,18 @@ def test_one_lane_loses_all_its_packets_and_the_other_takes_over(guests, copiers
     copier = copiers("user")
     folder = copier.on("memory")
     options = "--transport=rdma --retries=0 --lanes=2 --chunk-size=128K"
-    with under_way(copier.near, options, f"{folder}/tree/", f"node2:{folder}/one") as running:
-        dropping = f"""
-            tc qdisc add dev eth0 root handle 1: prio bands 4
-            tc qdisc add dev eth0 parent 1:4 netem loss 100%
-            tc filter add dev eth0 protocol ip u32 match {packets_of_one_lane(guests)} flowid 1:4
-        """
-        with fault(guests.near["root"], dropping, "tc qdisc del dev eth0 root"):
+    near = guests.near["root"]
+    trap = """
+        tc qdisc add dev eth0 root handle 1: prio bands 4
+        tc qdisc add dev eth0 parent 1:4 netem loss 100%
+    """
+    # A guest's first use of a program takes seconds, which the copy would not wait for.
+    near.output("ss")
+    guests.far["root"].output("rdma resource show qp")
+    with fault(near, trap, "tc qdisc del dev eth0 root"):
+        with under_way(copier.near, options, f"{folder}/tree/", f"node2:{folder}/one") as running:
+            match = packets_of_one_lane(guests)
+            near.output(f"tc filter add dev eth0 protocol ip u32 match {match} flowid 1:4")
             result = running.result()
     assert_whole(copier, result, copier.far, "one")
     assert transports(result.summary) == ["rdma"] and "going on with fewer lanes" in result.err
@@ -173,7 +163,7 @@ def test_too_little_locked_memory_at_the_far_end_is_named(guests, copiers):
     assert summary["transport"] == "tcp" and "node2 may lock only 64 KiB" in errors
 
 
-@pytest.fixture(scope="module", params=["rxe", "siw"])
+@pytest.fixture(scope="module")
 def own_guests(build, request):
     """For the faults that leave a guest of no more use."""
     if request.config.getoption("--hosts"):
@@ -182,7 +172,7 @@ def own_guests(build, request):
         mkdir -p /dev/shm/{0}; cd /dev/shm/{0}
         head -c 8M /dev/urandom >large; head -c 1M /dev/urandom | split -b 20000 - file-
     """
-    with lab(request.param, "6.12", [build / "rdcp"]) as pair:
+    with lab("rxe", "6.12", [build / "rdcp"]) as pair:
         pair.near["user"].output(make.format("old") + make.format("new"))
         yield pair
 

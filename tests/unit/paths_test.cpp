@@ -64,13 +64,30 @@ TEST(Plans, FitAnyLockedMemoryFromTheLeastAllowed) {
         .buffers = static_cast<wire::Buffers>(random() % 3),
         .lanes = static_cast<std::uint32_t>(random() % 9),
         .chunk_bytes = static_cast<std::uint32_t>(random() % 5 * 3 * wire::kMinChunkBytes)};
+    const net::Latency latency{std::chrono::microseconds(random() % 50'000), 100'000};
     const auto plan =
-        net::plan_lanes(Transport::rdma, false, options, host("1", lockable), host("2"));
+        net::plan_lanes(Transport::rdma, false, options, host("1", lockable), host("2"), latency);
     ASSERT_NO_THROW(net::check_plan(plan, options)) << round;
     const std::uint64_t windows = plan.map_source ? wire::kWindowsPerLane * plan.window_bytes : 0;
     ASSERT_LE(plan.lanes * (net::SlotPool::size_of({plan.slots, plan.chunk_bytes}) + windows),
               lockable);
   }
+}
+
+TEST(Plans, GrowToWhatThePathHoldsAsFarAsTheyMay) {
+  using namespace std::chrono_literals;
+  const auto plan_for = [](Duration round_trip, wire::LaneOptions options, std::uint64_t lockable) {
+    return net::plan_lanes(Transport::rdma, false, options, host("1", lockable),
+                           host("2", lockable), {round_trip, 100'000});
+  };
+  const auto near = plan_for(10us, {}, 4096 * kMiB);
+  EXPECT_EQ(near.slots, 8U);
+  const auto far = plan_for(20ms, {}, 4096 * kMiB);
+  EXPECT_GE(far.bytes_in_flight(), 250'000'000U);
+  EXPECT_FALSE(far.cramped);
+  EXPECT_EQ(plan_for(1s, {}, 4096 * kMiB).lanes, wire::kMaxLanes);
+  EXPECT_EQ(plan_for(20ms, {.lanes = 3}, 4096 * kMiB).bytes_in_flight(), 48 * kMiB);
+  EXPECT_TRUE(plan_for(20ms, {}, 64 * kMiB).cramped);
 }
 
 TEST(Plans, MapUnaskedOnlyWhereLargeWindowsFit) {

@@ -22,6 +22,8 @@ struct Display {
   bool deletes = false;
   bool pushes = false;
   bool stdout_is_data = false;
+  bool stdin_is_data = false;
+  bool speed_test = false;
 
   bool shows_changes() const { return json || listing || (!quiet && (names || itemize)); }
 };

@@ -12,6 +12,7 @@
 #include "rdcp/base/basics.hpp"
 #include "rdcp/base/error.hpp"
 #include "rdcp/transfer/place.hpp"
+#include "rdcp/wire/timing.hpp"
 
 namespace rdcp::engine {
 
@@ -60,6 +61,7 @@ class FilePool : Pinned {
   // Adjusts the width. Returns how soon to call it again, if there is work waiting.
   std::optional<Duration> tune(Time now);
   std::uint64_t operations() const { return operations_; }
+  void add_timing(wire::Timing& timing);
   // The path of the operation that has been running longest.
   std::string busy_with();
   // Drops the tasks that have not started, now and from now on, and waits for the others.
@@ -96,6 +98,10 @@ class FilePool : Pinned {
   std::deque<Task> tasks_;
   std::list<Worker> workers_;
   std::size_t running_ = 0;
+  Time busy_since_;
+  Duration busy_{};  // with any task running
+  Duration in_tasks_{};  // these two are of all the threads together
+  Duration on_data_{};
   std::atomic<bool> stopped_ = false;
 };
 

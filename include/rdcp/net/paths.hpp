@@ -18,6 +18,7 @@ struct Path {
   bool gateway = false;
   std::uint32_t connector_mtu = 0;
   std::uint32_t listener_mtu = 0;
+  std::uint32_t megabits = 0;  // of the slower port; 0 if unknown
 };
 
 // Best first. Nothing else is ever dialled.
@@ -27,8 +28,14 @@ std::vector<Path> find_paths(wire::Transport transport, const wire::Survey& conn
 // Less locked memory than this does not hold one lane of the smallest chunks.
 constexpr std::uint64_t kMinLockableBytes = kMiB;
 
+// What a path holds at its full rate.
+struct Latency {
+  Duration round_trip{};
+  std::uint32_t megabits = 0;
+};
+
 wire::LanePlan plan_lanes(wire::Transport transport, bool gateway, const wire::LaneOptions& options,
-                          const wire::Survey& sender, const wire::Survey& receiver);
+                          const wire::Survey& sender, const wire::Survey& receiver, Latency latency = {});
 
 // Throws unless a plan from the peer is within limits and honours the user's options.
 void check_plan(const wire::LanePlan& plan, const wire::LaneOptions& options);

@@ -108,11 +108,13 @@ struct LanePlan {
   bool map_source = false;
   bool map_destination = false;
   bool cramped = false;  // locked memory made it smaller than it would have been
+  std::uint64_t round_trip_microseconds = 0;  // 0 if it was not measured
 
   void fields(auto& io) {
     io(transport, seal, lanes, chunk_bytes, slots, window_bytes, map_source, map_destination,
-       cramped);
+       cramped, round_trip_microseconds);
   }
+  std::uint64_t bytes_in_flight() const { return std::uint64_t{lanes} * slots * chunk_bytes; }
 };
 
 // The connector's pick of its authenticated connections. With no lanes in the plan it gives up.

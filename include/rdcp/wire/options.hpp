@@ -138,9 +138,10 @@ struct LaneOptions {
   std::uint32_t chunk_bytes = 0;
   std::uint64_t bytes_per_second = 0;  // of all lanes together; 0 is no limit
   std::uint32_t ip_version = 0;        // 4 or 6
+  bool compress = false;
 
   void fields(auto& io) {
-    io(transport, encrypt, clear_seal, buffers, lanes, chunk_bytes, bytes_per_second, ip_version);
+    io(transport, encrypt, clear_seal, buffers, lanes, chunk_bytes, bytes_per_second, ip_version, compress);
   }
 };
 

@@ -7,6 +7,7 @@
 
 #include "rdcp/wire/files.hpp"
 #include "rdcp/wire/lanes.hpp"
+#include "rdcp/wire/timing.hpp"
 
 namespace rdcp::wire {
 
@@ -21,6 +22,10 @@ constexpr std::size_t kMaxBacklogBytes = 160 * kMiB;
 constexpr std::size_t kBytesPerOperand = 16;
 constexpr std::size_t kMaxOperandBytes = 128 * kMiB;
 
+// Features: a Job may ask for one only if both ends have it.
+constexpr const char* kCompression = "zstd";
+constexpr const char* kSpeedTest = "speed-test";
+
 struct Hello {
   static constexpr Type kType = Type::hello;
   std::string release;
@@ -29,6 +34,7 @@ struct Hello {
   std::vector<std::string> features;  // optional abilities; an unknown one is ignored
 
   void fields(auto& io) { io(release, oldest_protocol, newest_protocol, features); }
+  bool has(std::string_view feature) const;
 };
 
 Hello own_hello();
@@ -65,10 +71,11 @@ struct Job {
   std::optional<std::string> base;  // with --files-from: where the sources are, all literal
   bool from_stdin = false;
   bool to_stdout = false;
+  bool speed_test = false;
 
   void fields(auto& io) {
     io(sends, remote_source, remote_destination, destination, copy, lanes, disk, meeting, secret,
-       report_changes, report_unchanged, timeout_seconds, base, from_stdin, to_stdout);
+       report_changes, report_unchanged, timeout_seconds, base, from_stdin, to_stdout, speed_test);
   }
 };
 
@@ -116,9 +123,12 @@ struct Heartbeat {
   FileTally files;
   std::string busy_with;  // the path of a file operation that is taking long
   std::uint64_t bytes_in_holes = 0;
+  std::uint64_t bytes_saved = 0;  // by compression
+  Timing timing;
+  std::optional<Measurement> measurement;
 
   void fields(auto& io) {
-    io(activity, lane_bytes, bytes_mapped, files, busy_with, bytes_in_holes);
+    io(activity, lane_bytes, bytes_mapped, files, busy_with, bytes_in_holes, bytes_saved, timing, measurement);
   }
 };
 

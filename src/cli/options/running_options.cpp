@@ -72,7 +72,7 @@ OptionGroup what_is_shown() {
       {{'q', "quiet", "", "print nothing but errors", show(&Display::quiet)},
        {'P', "", "", "the same as --partial --progress",
         [](Draft& draft, Value) { draft.display.progress = draft.copy.partial = true; }},
-       {0, "stats", "", "print counts at the end", show(&Display::stats)},
+       {0, "stats", "", "print counts, and what limited the copy", show(&Display::stats)},
        {0, "info", "FLAGS", "any of progress, stats and name, as in stats2,name0", set_info},
        {0, "json", "", "print JSON Lines in place of text", show(&Display::json)},
        {0, "list-only", "", "list the sources, as when there is no DEST", show(&Display::listing)},
@@ -159,8 +159,12 @@ OptionGroup moving_data() {
         [](Draft& draft, Value text) {
           draft.disk.metadata_threads = count(text, 1, kMaxMetadataThreads);
         }}}};
+  group.add_switch('z', "compress", "compress on lanes that are slower than zstd",
+                   [](Draft& draft, bool on) { draft.lanes.compress = on; });
+  group.options.push_back({0, "speed-test", "", "measure the lanes to a HOST, with no disks",
+                           show(&Display::speed_test)});
 
-  // rsync's, for what rdcp does anyway; and -z, of which settle() gives notice.
+  // rsync's, for what rdcp does anyway.
   const auto accept = [](Draft&, Value) {};
   group.options.insert(group.options.end(),
                        {{'W', "whole-file", "", "", accept},
@@ -169,10 +173,7 @@ OptionGroup moving_data() {
                         {0, "partial-dir", "DIR", "",
                          [](Draft& draft, Value text) { draft.partial_directory = text; }},
                         {0, "no-inc-recursive", "", "", accept},
-                        {0, "no-i-r", "", "", accept},
-                        {'z', "compress", "", "", accept},
-                        {0, "no-compress", "", "", accept},
-                        {0, "no-z", "", "", accept}});
+                        {0, "no-i-r", "", "", accept}});
   return group;
 }
 

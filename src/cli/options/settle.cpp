@@ -53,6 +53,27 @@ void take_operands(Draft& draft, const std::vector<std::string>& operands) {
   take_sources(draft, std::span(operands).first(std::max<std::size_t>(operands.size() - 1, 1)));
 }
 
+void settle_speed_test(Draft& draft, const std::vector<std::string>& operands) {
+  if (operands.size() != 1) {
+    throw Error(Status::usage, "--speed-test takes one host")
+        .hint("as in node2, user@node2 or rdcp://node2/export");
+  }
+  const std::string& host = operands.front();
+  const bool complete = host.empty() || host.ends_with(':') || host.starts_with("rdcp://");
+  draft.destination = parse_location(complete ? host : host + ':');
+  if (!draft.destination.remote() || draft.destination.path != ".") {
+    throw bad_operand(host, "a speed test takes a host, and no path");
+  }
+  const Names allowed{"speed-test", "rsh", "rdcp-path", "key-file", "ipv4", "ipv6", "timeout", "bwlimit",
+                      "transport", "encrypt", "wire-checksum", "lanes", "chunk-size", "json"};
+  for (const std::string& name : draft.given) {
+    if (std::find(allowed.begin(), allowed.end(), name) != allowed.end()) continue;
+    throw Error(Status::usage, fmt::format("cannot use {}{} with --speed-test", name.size() == 1 ? "-" : "--", name));
+  }
+  draft.retries = 0;
+  draft.lanes.buffers = wire::Buffers::pool;
+}
+
 void settle_file_list(Draft& draft) {
   if (draft.operands.paths.size() > 1) {
     throw Error(Status::usage,
@@ -181,15 +202,14 @@ void note_unused_options(Draft& draft) {
          "a local copy crosses no network, and the kernel moves its data");
     draft.lanes.transport = wire::Transport::automatic;
     draft.lanes.buffers = wire::Buffers::automatic;
-  } else if (draft.has("compress") && !draft.has("no-compress") && !draft.has("no-z")) {
-    note("-z", "this release does not compress");
+    draft.lanes.compress = false;  // silently, as -az is a habit and rsync says nothing
   }
 }
 
 }  // namespace
 
 void settle(Draft& draft, const std::vector<std::string>& operands) {
-  take_operands(draft, operands);
+  (draft.display.speed_test ? settle_speed_test : take_operands)(draft, operands);
   wire::CopyOptions& copy = draft.copy;
   Display& display = draft.display;
   if (draft.files_from) settle_file_list(draft);
@@ -213,6 +233,7 @@ void settle(Draft& draft, const std::vector<std::string>& operands) {
   display.dry_run = copy.dry_run;
   display.deletes = copy.deletion != wire::Deletion::none;
   display.pushes = draft.destination.remote();
+  display.stdin_is_data = draft.from_stdin;
   display.stdout_is_data = draft.to_stdout;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "limit.hpp"
 #include "rdcp/base/text.hpp"
 #include "rsync_format.hpp"
 
@@ -60,6 +61,14 @@ Json lanes_of(const State& state) {
   return lanes;
 }
 
+Json speed_of(const State& state) {
+  const std::optional<Speed> speed = find_speed(state);
+  if (!speed) return nullptr;
+  return {{"bytes_per_second", std::llround(speed->bytes_per_second)},
+          {"sender_cpu_seconds_per_gib", speed->sender.seconds_per_gibibyte},
+          {"receiver_cpu_seconds_per_gib", speed->receiver.seconds_per_gibibyte}};
+}
+
 // Problems also go to standard error as text, where a job's log will keep them.
 class JsonView final : public View {
  public:
@@ -104,7 +113,7 @@ class JsonView final : public View {
   void shell_message(const std::string& line) override { log_->shell_message(line); }
 
   void progress(const State& state) override {
-    if (state.seconds < shown_at_ + 1) return;
+    if (display_.speed_test || state.seconds < shown_at_ + 1) return;
     shown_at_ = state.seconds;
     const wire::FileTally& files = state.receiver.files;
     emit({{"event", "progress"},
@@ -119,6 +128,7 @@ class JsonView final : public View {
 
   void summary(const State& state, Status status) override {
     const wire::FileTally& files = state.receiver.files;
+    const std::optional<Limit> limit = find_limit(state);
     emit({{"event", "summary"},
           {"exit_code", static_cast<int>(status)},
           {"seconds", rounded_seconds(state)},
@@ -132,6 +142,7 @@ class JsonView final : public View {
           {"entries_deleted", files.deleted.total()},
           {"bytes_total", files.bytes_total},
           {"bytes_sent", State::bytes_of(state.sender)},
+          {"bytes_on_wire", state.bytes_on_wire()},
           {"bytes_resumed", files.bytes_resumed},
           {"bytes_mapped_source", state.sender.bytes_mapped},
           {"bytes_mapped_dest", state.receiver.bytes_mapped},
@@ -141,6 +152,9 @@ class JsonView final : public View {
           {"checksum", state.local ? Json() : Json(name_of(state.seal()))},
           {"io", state.lanes && !state.local ? Json(name_of(state.back_end)) : Json()},
           {"chunk_size", state.lanes ? Json(state.lanes->plan.chunk_bytes) : Json()},
+          {"window_size", state.lanes && state.lanes->plan.transport == wire::Transport::rdma ? Json(state.lanes->plan.bytes_in_flight()) : Json()},
+          {"limited_by", limit ? Json(name_of(limit->stage)) : Json()},
+          {"speed_test", speed_of(state)},
           {"lanes", lanes_of(state)}});
   }
 

@@ -141,8 +141,8 @@ std::vector<std::string> statistics(const State& state, const Display& display) 
       "Total transferred file size: " + bytes(files.bytes_needed) + " bytes",
       "Literal data: " + bytes(sent) + " bytes",
       "Matched data: " + bytes(files.bytes_resumed) + " bytes",
-      "Total bytes sent: " + bytes(outward ? sent : 0),
-      "Total bytes received: " + bytes(outward ? 0 : sent)};
+      "Total bytes sent: " + bytes(outward ? state.bytes_on_wire() : 0),
+      "Total bytes received: " + bytes(outward ? 0 : state.bytes_on_wire())};
 }
 
 }  // namespace rdcp::cli

@@ -13,6 +13,7 @@ void State::hear_sender(wire::Heartbeat heartbeat) {
   const std::vector<std::uint64_t>& before = earlier.sender.lane_bytes;
   sender.lane_bytes.insert(sender.lane_bytes.begin(), before.begin(), before.end());
   sender.bytes_mapped += earlier.sender.bytes_mapped;
+  sender.bytes_saved += earlier.sender.bytes_saved;
 }
 
 // To a later connection, what an earlier one copied is up to date, or has left the source.
@@ -51,6 +52,10 @@ void State::reconnect(const wire::CopyOptions& options) {
 
 std::uint64_t State::bytes_of(const wire::Heartbeat& end) {
   return std::accumulate(end.lane_bytes.begin(), end.lane_bytes.end(), std::uint64_t{0});
+}
+
+std::uint64_t State::bytes_on_wire() const {
+  return bytes_of(sender) - std::min(sender.bytes_saved, bytes_of(sender));
 }
 
 std::uint64_t State::bytes_on(std::size_t lane) const {

@@ -25,6 +25,7 @@ struct State {
   void reconnect(const wire::CopyOptions& options);
 
   static std::uint64_t bytes_of(const wire::Heartbeat& end);
+  std::uint64_t bytes_on_wire() const;  // of file data, after compression
   std::uint64_t bytes_on(std::size_t lane) const;
   // Of the bytes that are needed. In a local copy only the sending end has lanes.
   std::uint64_t bytes_done() const;

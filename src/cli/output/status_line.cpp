@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "limit.hpp"
 #include "rdcp/base/text.hpp"
 
 namespace rdcp::cli {
@@ -58,7 +59,48 @@ std::string bar(double share, std::size_t cells) {
   return '[' + std::string(filled, '#') + std::string(cells - filled, '-') + "] ";
 }
 
+std::string limit_text(const Limit& limit, const Display& display) {
+  switch (limit.stage) {
+    case Limit::Stage::source_disk:
+      return display.stdin_is_data ? "standard input" : "the source disk";
+    case Limit::Stage::destination_disk:
+      return display.stdout_is_data ? "standard output" : "the destination disk";
+    case Limit::Stage::metadata:
+      return limit.at_source ? "metadata at the source" : "metadata at the destination";
+    case Limit::Stage::seal:
+      return "the seal";
+    case Limit::Stage::compression:
+      return "compression";
+    case Limit::Stage::link:
+      return "the link";
+    case Limit::Stage::locked_memory:
+      return "locked memory";
+    case Limit::Stage::rate_limit:
+      return "the limit on its rate";
+    default:
+      return "starting up";
+  }
+}
+
 }  // namespace
+
+std::string limit_line(const State& state, const Display& display) {
+  const std::optional<Limit> limit = find_limit(state);
+  if (!limit) return "Limited by: unknown, as the other end's release does not say";
+  return fmt::format("Limited by: {} ({:.0f}% of the time)", limit_text(*limit, display), 100 * limit->share);
+}
+
+std::string speed_report(const State& state) {
+  const std::optional<Speed> speed = find_speed(state);
+  if (!speed) return "Too little arrived to be measured\n";
+  const auto cost_line = [](const char* end, Speed::Cost cost) {
+    return fmt::format("CPU at the {:9} {:.2f} s for each GiB, or {:.2f} cores\n", end,
+                       cost.seconds_per_gibibyte, cost.cores);
+  };
+  return fmt::format("{} ({:.3g} Gb/s) {}\n", rate_text(speed->bytes_per_second),
+                     speed->bytes_per_second * 8 / 1e9, route_text(state)) +
+         cost_line("sender:", speed->sender) + cost_line("receiver:", speed->receiver);
+}
 
 std::string progress_line(const State& state, double bytes_per_second, std::size_t width) {
   const wire::FileTally& files = state.receiver.files;
@@ -123,6 +165,7 @@ std::string closing_line(const State& state, const Display& display, Status stat
   add(state.sender.bytes_mapped + state.receiver.bytes_mapped > 0,
       fmt::format("file-backed: {} read, {} written", format_bytes(state.sender.bytes_mapped),
                   format_bytes(state.receiver.bytes_mapped)));
+  add(state.sender.bytes_saved > 0, "compressed to " + format_bytes(state.bytes_on_wire()));
   add(files.bytes_resumed > 0, format_bytes(files.bytes_resumed) + " resumed");
   add(files.linked > 0, fmt::format("{} linked", files.linked));
   add(files.skipped > 0, fmt::format("{} skipped", files.skipped));

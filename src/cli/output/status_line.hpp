@@ -13,4 +13,9 @@ std::string progress_line(const State& state, double bytes_per_second, std::size
 std::string closing_line(const State& state, const Display& display, Status status,
                          std::size_t width);
 
+// For --stats.
+std::string limit_line(const State& state, const Display& display);
+// Whole lines.
+std::string speed_report(const State& state);
+
 }  // namespace rdcp::cli

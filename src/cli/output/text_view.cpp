@@ -69,7 +69,7 @@ class TextView final : public View {
   }
 
   void progress(const State& state) override {
-    if (display_.quiet || display_.listing || !display_.progress.value_or(live_)) return;
+    if (display_.quiet || display_.listing || display_.speed_test || !display_.progress.value_or(live_)) return;
     // A log gets a line each second at first, and ever fewer as a long copy goes on.
     const double period = live_ ? 0.2 : std::clamp(state.seconds / 20, 1.0, 60.0);
     if (state.seconds < shown_at_ + period) return;
@@ -89,10 +89,12 @@ class TextView final : public View {
   void summary(const State& state, Status status) override {
     print_listing();
     std::string text;
-    if (ran_to_the_end(status) && !display_.quiet) {
+    if (ran_to_the_end(status) && display_.speed_test) {
+      text = speed_report(state) + limit_line(state, display_) + '\n';
+    } else if (ran_to_the_end(status) && !display_.quiet) {
       if (display_.stats) {
         for (const std::string& line : statistics(state, display_)) text += '\n' + line;
-        text += "\n\n";
+        text += '\n' + limit_line(state, display_) + "\n\n";
       }
       if (!display_.listing &&
           (terminal_ || display_.verbose || display_.stats || display_.progress.value_or(false))) {

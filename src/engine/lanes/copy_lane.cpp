@@ -37,6 +37,7 @@ CopyLane::CopyLane(const LaneKit& kit, WorkQueue& work)
       buffer_(Mapping::anonymous(piece_bytes_)) {}
 
 bool CopyLane::step() {
+  turn_to(Stage::idle);
   if (!current_) {
     current_ = work_.take(true, bell());
     method_ = Method::clone;
@@ -63,6 +64,7 @@ bool CopyLane::copy_next_piece() {
   const bool is_hole = stretch.hole;
   const Range piece{rest.offset, is_hole ? stretch.length : std::min(stretch.length, piece_bytes_)};
   if (!has_turn(throttle_, is_hole ? 0 : piece.length)) return false;
+  turn_to(Stage::writing);
   rest = {piece.end(), rest.length - piece.length};
 
   shortcut_.visit([&](Arrivals& arrivals) {
@@ -71,6 +73,7 @@ bool CopyLane::copy_next_piece() {
     if (is_hole) {
       target->write_hole(piece);
     } else if (copy(*target, piece)) {
+      turn_to(Stage::writing);
       write_back_.wrote({target, &target->data()}, piece);
     } else {
       return arrivals.settle(*target, piece, {});
@@ -90,6 +93,8 @@ bool CopyLane::copy(Target& target, Range range) {
   if (method_ == Method::clone) {
     method_ = target.sparse() || target.data().must_be_direct() ? Method::buffer : Method::kernel;
   }
+  // The kernel does both halves in one call, of which a read from the disk is the slow one.
+  if (!current_->stream->opened.data->in_memory(range)) turn_to(Stage::reading);
   if (method_ == Method::kernel && copy_in_kernel(from, to, range)) return true;
   method_ = Method::buffer;
   return copy_through_buffer(target, range);
@@ -99,6 +104,7 @@ bool CopyLane::copy_through_buffer(Target& target, Range range) {
   Stream& stream = *current_->stream;
   fs::DataFile& source = *stream.opened.data;
   const ByteSpan data = buffer_.bytes().first(range.length);
+  turn_to(Stage::reading);
   const bool cached = source.in_memory(range);
   for (std::size_t got = 0; got < data.size();) {
     const Range missing{range.offset + got, range.length - got};
@@ -113,6 +119,7 @@ bool CopyLane::copy_through_buffer(Target& target, Range range) {
       return false;
     }
   }
+  turn_to(Stage::writing);
   target.write(range.offset, data);
   return true;
 }

@@ -8,6 +8,7 @@
 #include "rdcp/engine/throttle.hpp"
 #include "rdcp/fs/disk_queue.hpp"
 #include "rdcp/net/negotiation.hpp"
+#include "stopwatch.hpp"
 
 namespace rdcp::engine {
 
@@ -17,6 +18,7 @@ struct LaneKit {
   std::unique_ptr<fs::DiskQueue> disk;
   wire::LanePlan plan;
   bool must_map = false;  // --buffers=mapped
+  bool compresses = false;
   // Says something to the user, once per transfer for each distinct operation. Any thread may call.
   std::function<void(Error)> notify;
   bool recovers = false;  // it may be retired, so what it sends must be logged
@@ -36,7 +38,9 @@ class Lane : Pinned {
     std::atomic<std::uint64_t> bytes = 0;
     std::atomic<std::uint64_t> mapped_bytes = 0;
     std::atomic<std::uint64_t> hole_bytes = 0;
+    std::atomic<std::uint64_t> saved_bytes = 0;
     std::atomic<std::uint64_t> steps = 0;
+    Stopwatch time;
 
     // In chunks, as wire::LaneCounts has them. A sending lane is told `taken`.
     std::atomic<std::uint64_t> offered = 0;
@@ -60,6 +64,7 @@ class Lane : Pinned {
   const Doorbell& bell() const { return bell_; }
 
  protected:
+  void turn_to(Stage stage) { counters_->time.turn_to(stage); }
   // True once the throttle lets these bytes go. Until then call it again for the same bytes, and
   // watch_turn() before sleeping.
   bool has_turn(Throttle& throttle, std::uint64_t bytes);

@@ -27,17 +27,23 @@ ReceiveLane::ReceiveLane(LaneKit kit, Arrivals& arrivals)
       disk_(std::move(kit.disk)),
       free_spares_(spare_count_) {
   std::iota(free_spares_.rbegin(), free_spares_.rend(), plan_.slots);
+  if (kit.compresses) decompressor_.emplace(plan_.chunk_bytes);
 }
 
 bool ReceiveLane::step() {
   counters().starving_nap = 0;
+  turn_to(Stage::writing);
   bool busy = collect_writes();
+  turn_to(Stage::driving_link);
   busy |= take_chunk();
+  turn_to(Stage::driving_link);
   return_credits();
   return busy;
 }
 
 void ReceiveLane::watch(PollSet& set) {
+  const bool backed_up = !can_take_chunk() || 2 * slots_held_ > plan_.slots;
+  turn_to(backed_up ? Stage::writing : Stage::awaiting_link);
   if (!watch_turn(set) && can_take_chunk()) link_->watch(set);
   disk_->watch(set);
   if (!chunk_ && !writing()) counters().starving_nap = ++naps_;
@@ -86,6 +92,9 @@ bool ReceiveLane::receive_chunk() {
   const std::optional<crypto::Opener::Header> opened = opener_.open_header(chunk_->header);
   if (!opened) throw net::corrupted_chunk("its header fails its checksum");
   wire::decode_header(opened->body, chunk_->payload.size(), header_);
+  if (header_.compressed && (!decompressor_ || header_.data_bytes() > plan_.chunk_bytes)) {
+    throw protocol_error("it sent a compressed chunk that it may not");
+  }
   seal_ = opened->payload;
   return true;
 }
@@ -100,6 +109,7 @@ bool ReceiveLane::take_chunk() {
   if (!has_turn(throttle_, bytes)) return false;
   const std::optional<Chunk> chunk = std::exchange(chunk_, std::nullopt);
 
+  turn_to(Stage::sealing);
   OpenWindow& window = windows_.at(header_.window);
   std::optional<net::WindowAnswer> answer;
   switch (header_.holds) {
@@ -111,6 +121,9 @@ bool ReceiveLane::take_chunk() {
       break;
     case Holds::hole:
       take_hole();
+      break;
+    case Holds::filler:
+      take_filler(*chunk, seal_);
       break;
     case Holds::window_open:
       answer = {header_.window, open_window(window)};
@@ -127,15 +140,43 @@ bool ReceiveLane::take_chunk() {
   return true;
 }
 
+// Puts a payload where it will be checked: in `data`, unless it has to be expanded into that.
+ByteSpan ReceiveLane::bring(ByteView payload, ByteSpan data) {
+  if (header_.compressed && decompressor_) return decompressor_->hold(payload);
+  if (data.data() != payload.data()) std::copy(payload.begin(), payload.end(), data.begin());
+  return data;
+}
+
+// If its seal holds, the chunk's data is then in `data`.
+bool ReceiveLane::check(const crypto::PayloadSeal& seal, ByteSpan brought, ByteSpan data) {
+  if (!opener_.open_payload(seal, brought, brought.data())) {
+    arrivals_.damaged(header_);
+    return false;
+  }
+  if (header_.compressed && decompressor_) {
+    turn_to(Stage::compressing);
+    decompressor_->expand(data);
+  }
+  return true;
+}
+
 // A pack's files are written by the file pool, from a copy, and the slot is free at once.
 void ReceiveLane::take_pack(const Chunk& chunk, const crypto::PayloadSeal& seal) {
-  const auto payload = std::make_shared<Bytes>(chunk.payload.begin(), chunk.payload.end());
-  if (!opener_.open_payload(seal, *payload, payload->data())) return arrivals_.damaged(header_);
+  const auto payload = std::make_shared<Bytes>(header_.data_bytes());
+  if (!check(seal, bring(chunk.payload, *payload), *payload)) return;
   counters().bytes += payload->size();
   arrivals_.pack_arrived({header_.extents, payload});
 }
 
+// It goes the way of a part, as far as the disk.
+void ReceiveLane::take_filler(const Chunk& chunk, const crypto::PayloadSeal& seal) {
+  const ByteSpan data =
+      buffer(should_copy_out(true) ? free_spares_.back() : chunk.slot).first(chunk.payload.size());
+  if (check(seal, bring(chunk.payload, data), data)) counters().bytes += data.size();
+}
+
 void ReceiveLane::take_hole() {
+  turn_to(Stage::writing);
   const Range range = header_.extents.front().range;
   const std::shared_ptr<Target> target = arrivals_.targets().find(header_.extents.front());
   if (!target || !target->claim(range)) return;
@@ -161,17 +202,18 @@ void ReceiveLane::take_part(const Chunk& chunk, const crypto::PayloadSeal& seal)
   if (should_copy_out(target->data().fd_for(extent.range, false) != target->data().buffered_fd())) {
     index = free_spares_.back();
     free_spares_.pop_back();
-    std::copy(chunk.payload.begin(), chunk.payload.end(), buffer(index).begin());
-    credits_.emplace_back(chunk.slot, std::nullopt);
-    return_credits();
   } else {
     ++slots_held_;
   }
+  const ByteSpan data = buffer(index).first(extent.range.length);
+  const ByteSpan brought = bring(chunk.payload, data);
+  if (index != chunk.slot) {
+    credits_.emplace_back(chunk.slot, std::nullopt);
+    return_credits();
+  }
 
-  const ByteSpan data = buffer(index).first(chunk.payload.size());
-  const bool intact = opener_.open_payload(seal, data, data.data());
-  if (!intact) arrivals_.damaged(header_);
-  if (!intact || !target->claim(extent.range)) return free_buffer(index);
+  if (!check(seal, brought, data) || !target->claim(extent.range)) return free_buffer(index);
+  turn_to(Stage::writing);
   if (target->sparse() && fs::has_zero_block(data)) {
     target->write(extent.range.offset, data);  // in pieces, which the disk queue does not do
     free_buffer(index);
@@ -226,6 +268,7 @@ bool ReceiveLane::collect_writes() {
 }
 
 std::optional<net::RemoteWindow> ReceiveLane::open_window(OpenWindow& window) {
+  turn_to(Stage::writing);
   const wire::Extent& extent = header_.extents.front();
   if (window.target || extent.range.length > plan_.window_bytes) {
     throw protocol_error("it asked for a window that it may not have");

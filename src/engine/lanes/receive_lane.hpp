@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compression.hpp"
 #include "lane.hpp"
 #include "rdcp/crypto/seal.hpp"
 #include "targets.hpp"
@@ -49,6 +50,9 @@ class ReceiveLane final : public Lane {
   void take_pack(const Chunk& chunk, const crypto::PayloadSeal& seal);
   void take_part(const Chunk& chunk, const crypto::PayloadSeal& seal);
   void take_hole();
+  void take_filler(const Chunk& chunk, const crypto::PayloadSeal& seal);
+  ByteSpan bring(ByteView payload, ByteSpan data);
+  bool check(const crypto::PayloadSeal& seal, ByteSpan brought, ByteSpan data);
   bool should_copy_out(bool direct) const;
   ByteSpan buffer(std::uint32_t index) const;
   void free_buffer(std::uint32_t index);
@@ -65,6 +69,7 @@ class ReceiveLane final : public Lane {
   std::function<void(Error)> notify_;
   Throttle& throttle_;
   crypto::Opener opener_;
+  std::optional<Decompressor> decompressor_;
 
   // The destructor closes the link first. Then writes are reaped, and windows are deregistered,
   // before their files and buffers go.

@@ -28,6 +28,7 @@ SendLane::SendLane(LaneKit kit, WorkQueue& work)
       slots_(plan_.slots),
       free_(plan_.slots) {
   std::iota(free_.rbegin(), free_.rend(), 0);
+  if (kit.compresses) compressor_.emplace(plan_.chunk_bytes);
 }
 
 SendLane::~SendLane() {
@@ -36,14 +37,26 @@ SendLane::~SendLane() {
 }
 
 bool SendLane::step() {
+  turn_to(Stage::reading);
   bool busy = start_chunk();
   busy |= collect_reads();
   busy |= seal_and_send();
+  turn_to(Stage::driving_link);
   busy |= collect_credits();
   return busy;
 }
 
+// Whichever has more of the slots.
+Stage SendLane::awaited() const {
+  std::size_t reads = 0;
+  for (const Run& run : runs_) reads += run.reads;
+  const std::size_t taken = slots_.size() - free_.size();
+  if (taken == 0) return Stage::idle;
+  return ready_.empty() && 2 * reads >= taken ? Stage::reading : Stage::awaiting_link;
+}
+
 void SendLane::watch(PollSet& set) {
+  turn_to(awaited());
   if (!watch_turn(set) && may_send()) set.stay_awake();
   counters().offered = log_.chunks() + (!ready_.empty() && !link_->has_credit() ? 1 : 0);
   link_->watch(set);
@@ -73,7 +86,7 @@ std::vector<wire::Extent> SendLane::wind_down() {
 // is closed.
 std::span<const wire::Extent> SendLane::data_of_header() const {
   const bool covered = header_.holds == Holds::window_part || header_.holds == Holds::window_close;
-  return recovers_ && !covered ? std::span(header_.extents) : std::span<const wire::Extent>();
+  return recovers_ && !covered && header_.holds != Holds::filler ? std::span(header_.extents) : std::span<const wire::Extent>();
 }
 
 bool SendLane::may_send() {
@@ -96,8 +109,13 @@ bool SendLane::start_chunk() {
   if (!work) return false;
   if (work->pack) {
     ready_.push_back(fill_slot({Holds::pack, std::move(work->pack)}));
-  } else {
+  } else if (work->stream) {
     begin_run(*vacant, std::move(*work));
+  } else {
+    // Untouched pages would all be one page of zeros, which is unfairly quick to read.
+    const ByteSpan payloads = link_->pool().memory().first(link_->pool().payload_offset(plan_.slots));
+    if (!std::exchange(pool_is_filled_, true)) std::fill(payloads.begin(), payloads.end(), 1);
+    ready_.push_back(fill_slot({Holds::filler, nullptr, 0, {0, plan_.chunk_bytes}}));
   }
   return true;
 }
@@ -109,7 +127,8 @@ void SendLane::begin_run(Run& run, Work work) {
   run.cached = run.stream->opened.data->in_memory(run.range);
 
   const wire::Want& want = run.stream->want;
-  if (want.resend || (!must_map_ && run.range.length < kMinMappedRunBytes)) return;
+  const bool compressing = compressor_ && compressor_->policy().keen();
+  if (want.resend || (!must_map_ && (compressing || run.range.length < kMinMappedRunBytes))) return;
   // To register a hole on tmpfs would fill it, for good.
   const bool dense = !run.stream->opened.data->has_holes();
   if (plan_.map_source && dense && (run.cached || must_map_)) map_source(run);
@@ -178,14 +197,14 @@ bool SendLane::continue_run(std::uint32_t index) {
 std::uint32_t SendLane::fill_slot(Slot content) {
   const std::uint32_t slot = free_.back();
   free_.pop_back();
-  if (!content.pack) ++runs_.at(content.run).slots;
+  if (content.of_run()) ++runs_.at(content.run).slots;
   slots_[slot] = std::move(content);
   return slot;
 }
 
 void SendLane::free_slot(std::uint32_t slot) {
   free_.push_back(slot);
-  if (slots_[slot].holds == Holds::pack) return;
+  if (!slots_[slot].of_run()) return;
   Run& run = runs_.at(slots_[slot].run);
   --run.slots;
   retire_if_done(run);
@@ -229,24 +248,47 @@ bool SendLane::collect_reads() {
 bool SendLane::seal_and_send() {
   if (!may_send()) return false;
   const std::uint32_t slot = ready_.front();
-  const Slot& next = slots_[slot];
-  const bool data = next.holds == Holds::part || next.holds == Holds::window_part;
-  if (!has_turn(throttle_, next.pack ? next.pack->payload.size() : data ? next.range.length : 0))
-    return false;
+  weigh_for_compression(slot);
+  if (!has_turn(throttle_, slots_[slot].compressed.value_or(data_of(slot)).size())) return false;
   ready_.erase(ready_.begin());
   send(slot);
   return true;
 }
 
+// Empty for a chunk that carries none.
+ByteView SendLane::data_of(std::uint32_t index) const {
+  const Slot& slot = slots_[index];
+  if (slot.holds == Holds::pack) return slot.pack->payload;
+  const ByteView buffer = link_->pool().payload(index);
+  if (slot.holds == Holds::filler) return buffer;
+  if (slot.holds != Holds::part && slot.holds != Holds::window_part) return {};
+  const Run& run = runs_.at(slot.run);
+  const std::uint64_t into_run = slot.range.offset - run.range.offset;
+  return (run.source ? run.mapping.bytes().subspan(into_run) : buffer).first(slot.range.length);
+}
+
+void SendLane::weigh_for_compression(std::uint32_t index) {
+  Slot& slot = slots_[index];
+  const bool own = slot.pack || (slot.holds == Holds::part && !runs_.at(slot.run).source);
+  if (!compressor_ || !own || std::exchange(slot.weighed, true)) return;
+  turn_to(Stage::compressing);
+  const Stopwatch& time = counters().time;
+  slot.compressed = compressor_->compress(
+      data_of(index), time.spent_on(Stage::awaiting_link) + time.spent_on(Stage::throttled));
+}
+
 void SendLane::describe(const Slot& slot) {
   header_.holds = slot.holds;
   header_.window = slot.run;
-  header_.from_mapping = !slot.pack && runs_.at(slot.run).source;
+  header_.from_mapping = slot.of_run() && runs_.at(slot.run).source;
+  header_.compressed = slot.compressed.has_value();
   if (slot.pack) {
     header_.extents = slot.pack->extents;
-  } else {
+  } else if (slot.of_run()) {
     const transfer::SourceFile& file = runs_.at(slot.run).stream->file;
     header_.extents.assign(1, {file.number, file.attempt, slot.range});
+  } else {
+    header_.extents.assign(1, {0, 0, slot.range});
   }
   body_.clear();
   wire::Encoder encoder(body_);
@@ -256,23 +298,22 @@ void SendLane::describe(const Slot& slot) {
 void SendLane::send(std::uint32_t index) {
   Slot& slot = slots_[index];
   const Run& run = runs_.at(slot.run);
+  turn_to(Stage::sealing);
   describe(slot);
 
   const ByteSpan buffer = link_->pool().payload(index);
-  net::SendLink::Chunk chunk{.slot = index};
-  ByteView plain;
-  if (slot.pack) {
-    plain = slot.pack->payload;
+  const std::size_t data_bytes = data_of(index).size();
+  const ByteView plain = slot.compressed.value_or(data_of(index));
+  net::SendLink::Chunk chunk{.slot = index, .payload = plain};
+  if (slot.pack || slot.compressed) {
     chunk.payload = buffer.first(plain.size());
     if (plan_.seal != wire::Seal::aes_gcm) std::copy(plain.begin(), plain.end(), buffer.begin());
   } else if (slot.holds == Holds::part || slot.holds == Holds::window_part) {
-    const std::uint64_t into_run = slot.range.offset - run.range.offset;
-    plain = (run.source ? run.mapping.bytes().subspan(into_run) : buffer).first(slot.range.length);
-    chunk.payload = plain;
     chunk.source = run.source.get();
-    if (slot.holds == Holds::window_part) {
-      chunk.target = net::RemoteWindow{run.window.address + into_run, run.window.key};
-    }
+  }
+  if (slot.holds == Holds::window_part) {
+    const std::uint64_t into_run = slot.range.offset - run.range.offset;
+    chunk.target = net::RemoteWindow{run.window.address + into_run, run.window.key};
   }
 
   const TruncationGuard guard(run.mapping);
@@ -283,9 +324,11 @@ void SendLane::send(std::uint32_t index) {
   log_.add(data_of_header());
 
   // Counted first, so that the count is complete when the receiver acknowledges.
-  counters().bytes += chunk.payload.size();
+  counters().bytes += data_bytes;
+  counters().saved_bytes += data_bytes - plain.size();
   if (slot.holds == Holds::hole) counters().hole_bytes += slot.range.length;
   if (chunk.source != nullptr) counters().mapped_bytes += chunk.payload.size();
+  turn_to(Stage::driving_link);
   link_->send(chunk);
 }
 

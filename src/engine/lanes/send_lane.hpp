@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compression.hpp"
 #include "lane.hpp"
 #include "rdcp/crypto/seal.hpp"
 #include "rdcp/transfer/lane_log.hpp"
@@ -46,8 +47,13 @@ class SendLane final : public Lane {
     Range range;
     int fd = -1;
     bool unsent = true;
+    bool weighed = false;     // for compression
+    std::optional<ByteView> compressed;  // in the Compressor, so only the next to be sent has it
+
+    bool of_run() const { return holds != Holds::pack && holds != Holds::filler; }
   };
 
+  Stage awaited() const;
   bool may_send();
   bool collect_credits();
   bool collect_reads();
@@ -60,6 +66,8 @@ class SendLane final : public Lane {
   void read(std::uint32_t slot);
   void free_slot(std::uint32_t slot);
   void retire_if_done(Run& run);
+  ByteView data_of(std::uint32_t index) const;
+  void weigh_for_compression(std::uint32_t index);
   void describe(const Slot& slot);
   std::span<const wire::Extent> data_of_header() const;
   void send(std::uint32_t index);
@@ -71,6 +79,7 @@ class SendLane final : public Lane {
   std::function<void(Error)> notify_;
   Throttle& throttle_;
   crypto::Sealer sealer_;
+  std::optional<Compressor> compressor_;
 
   // The destructor closes the link first. Then reads are reaped, and windows are deregistered,
   // before the link's memory goes.
@@ -84,6 +93,7 @@ class SendLane final : public Lane {
   transfer::LaneLog log_;
   wire::ChunkHeader header_;
   Bytes body_;
+  bool pool_is_filled_ = false;
 };
 
 // The kind of lane that the kit is for: this one, or one that copies locally.

@@ -17,6 +17,12 @@ void WorkQueue::add(std::shared_ptr<Stream> stream) {
   wake();
 }
 
+void WorkQueue::set_filling(bool on) {
+  const std::lock_guard lock(mutex_);
+  filling_ = on;
+  wake();
+}
+
 void WorkQueue::wake() {
   for (const Doorbell* bell : waiting_) bell->ring();
   waiting_.clear();
@@ -32,6 +38,7 @@ std::optional<Work> WorkQueue::take(bool runs_too, const Doorbell& bell) {
   constexpr std::uint64_t kRunBytes = 16 * kMiB;
 
   const std::lock_guard lock(mutex_);
+  if (filling_) return Work{};
   if (!packs_.empty()) {
     Work work{std::move(packs_.front())};
     packs_.pop_front();

@@ -18,7 +18,8 @@ struct Stream {
   std::atomic<int> read_error = 0;  // as Reader::check takes it
 };
 
-// Either a pack, or a run: consecutive chunks of a stream, for one lane.
+// A pack; or a run, which is consecutive chunks of a stream for one lane; or with neither, a chunk
+// of filler.
 struct Work {
   std::shared_ptr<fs::Reader::Pack> pack;
   std::shared_ptr<Stream> stream;
@@ -32,6 +33,8 @@ class WorkQueue : Pinned {
 
   void add(std::shared_ptr<fs::Reader::Pack> pack);
   void add(std::shared_ptr<Stream> stream);
+  // For a speed test: while it is on, there is always filler to take.
+  void set_filling(bool on);
   // If there is nothing, `bell` is rung when there is. Packs go first: they are few at any moment,
   // and they keep the receiver's file pool at work.
   std::optional<Work> take(bool runs_too, const Doorbell& bell);
@@ -44,6 +47,7 @@ class WorkQueue : Pinned {
   std::mutex mutex_;
   std::deque<std::shared_ptr<fs::Reader::Pack>> packs_;
   std::deque<Work> streams_;  // each with what is left of it
+  bool filling_ = false;
   std::vector<const Doorbell*> waiting_;
 };
 

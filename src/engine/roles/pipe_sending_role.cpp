@@ -9,6 +9,7 @@
 #include "rdcp/transfer/receiver.hpp"
 #include "rdcp/wire/pipe.hpp"
 #include "role.hpp"
+#include "rdcp/fs/data_time.hpp"
 
 namespace rdcp::engine {
 namespace {
@@ -108,6 +109,7 @@ class PipeSendingRole final : public Role {
   }
 
   Bytes read(std::size_t most) {
+  const fs::DataTime time;
     Bytes data(most);
     std::size_t got = 0;
     for (PollSet set; got < most && !at_end_;) {

@@ -8,6 +8,7 @@
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/chmod.hpp"
 #include "rdcp/transfer/request.hpp"
+#include "rdcp/fs/data_time.hpp"
 
 namespace rdcp::engine {
 namespace {
@@ -74,12 +75,16 @@ void PipeSink::describe(const std::string& path) {
 void PipeSink::write(ByteView data) {
   if (!partial_ || file_.prior.device) {
     context_.waiting_for_pipe = true;
-    on_file([&] { partial_ ? partial_->append(data) : fs::write_in_order(STDOUT_FILENO, data); });
+    on_file([&] {
+if (partial_) return partial_->append(data);
+  const fs::DataTime time;
+fs::write_in_order(STDOUT_FILENO, data); });
     context_.waiting_for_pipe = false;
     return;
   }
   on_file([&] { partial_->append(data); });
   const auto write_back = [&](std::uint64_t offset, unsigned flags) {
+  const fs::DataTime time;
     (void)::sync_file_range(partial_->fd(), static_cast<off_t>(offset), std::ssize(data), flags);
   };
   write_back(written_, SYNC_FILE_RANGE_WRITE);

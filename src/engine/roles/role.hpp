@@ -19,6 +19,7 @@ class Role : Pinned {
 
   virtual bool finished() const = 0;
   virtual wire::FileTally tally() = 0;
+  virtual std::optional<wire::Measurement> measurement() const { return std::nullopt; }
 };
 
 // It is told whether the job is small.
@@ -29,5 +30,6 @@ std::unique_ptr<Role> make_receiving_role(Context& context, NeedLanes need_lanes
 // For a copy from standard input or to standard output.
 std::unique_ptr<Role> make_pipe_sending_role(Context& context);
 std::unique_ptr<Role> make_pipe_receiving_role(Context& context, NeedLanes need_lanes);
+std::unique_ptr<Role> make_speed_test_role(Context& context, const NeedLanes& need_lanes);
 
 }  // namespace rdcp::engine

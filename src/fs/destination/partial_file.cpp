@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 #include "rdcp/fs/reach.hpp"
+#include "rdcp/fs/data_time.hpp"
 
 namespace rdcp::fs {
 namespace {
@@ -118,6 +119,7 @@ Zeros PartialFile::zeros() const {
 }
 
 void PartialFile::append(ByteView data) {
+  const DataTime time;
   const std::uint64_t offset = std::exchange(*appended_, *appended_ + data.size());
   file_.prior.device ? write_in_order(fd(), data) : write_at(fd(), offset, data, zeros());
 }
@@ -186,7 +188,7 @@ void PartialFile::commit(bool sync) {
     attribute_problem = unless_fatal(std::move(error), path());
   }
   // EINVAL: this file system, or device, has no such thing as a sync.
-  if (sync && ::fsync(fd()) != 0 && errno != EINVAL) {
+  if (const DataTime time; sync && ::fsync(fd()) != 0 && errno != EINVAL) {
     kept_ = false;  // the cache may now hold data that the disk never will
     throw system_error(Status::storage, "cannot sync");
   }

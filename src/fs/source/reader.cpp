@@ -5,6 +5,7 @@
 
 #include "rdcp/fs/digest.hpp"
 #include "rdcp/fs/reach.hpp"
+#include "rdcp/fs/data_time.hpp"
 
 namespace rdcp::fs {
 namespace {
@@ -24,6 +25,7 @@ Reading failure(const SourceFile& file, Error error) {
 // Reads from the start of the file until it ends or `into` is full. With `expected` bytes in hand a
 // short read is taken as the end, which saves a call for each file.
 std::size_t read_from_start(int fd, ByteSpan into, std::size_t expected) {
+  const DataTime time;
   std::size_t got = 0;
   while (got < into.size()) {
     const ssize_t more = ::pread(fd, &into[got], into.size() - got, static_cast<off_t>(got));

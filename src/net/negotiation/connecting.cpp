@@ -54,7 +54,15 @@ class Dialler {
     Duration allowed{};
     std::unique_ptr<Connection> connection;  // null once it has failed
     Obstacle failure;
+    // The handshake's second half is one round trip, with no connection to be made.
+    std::optional<Time> answered;
+    Duration round_trip{};
 
+    void advance() {
+      connection->advance();
+      if (!answered && connection->handshake().heard_peer()) answered = Clock::now();
+      if (answered) round_trip = Clock::now() - *answered;
+    }
     bool connected() const { return connection && connection->handshake().done(); }
     bool pending() const { return connection && !connected(); }
     Time deadline() const {
@@ -64,9 +72,9 @@ class Dialler {
 
   const Path& path_of(const Attempt& attempt) const { return conversation_.paths()[attempt.path]; }
 
-  wire::LanePlan plan_for(Transport transport, bool gateway) const {
+  wire::LanePlan plan_for(Transport transport, bool gateway, Latency latency = {}) const {
     return plan_lanes(transport, gateway, conversation_.given().options, conversation_.sender(),
-                      conversation_.receiver());
+                      conversation_.receiver(), latency);
   }
 
   void dial(std::size_t index, Duration allowed) {
@@ -121,7 +129,7 @@ class Dialler {
       if (const auto frame = conversation_.heard()) throw wire::unexpected(*frame);
       for (Attempt& attempt : attempts_) {
         try {
-          if (attempt.pending()) attempt.connection->advance();
+          if (attempt.pending()) attempt.advance();
           if (attempt.pending() && Clock::now() > attempt.deadline()) {
             throw Error(Status::network, "cannot connect").because("no answer");
           }
@@ -181,7 +189,8 @@ class Dialler {
     const std::size_t path = first->path;
     drop(transport, first);
 
-    Negotiated lanes{plan_for(transport, conversation_.paths()[path].gateway), {}, obstacles_};
+    const Path& way = path_of(*first);
+    Negotiated lanes{plan_for(transport, way.gateway, {first->round_trip, way.megabits}), {}, obstacles_};
     for (std::uint32_t lane = 1; lane < lanes.plan.lanes; ++lane) dial(path, kPatience);
     wait_until([&] {
       return std::none_of(attempts_.begin(), attempts_.end(), [&](const Attempt& attempt) {

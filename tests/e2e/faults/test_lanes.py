@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.processes import connections_of, deafen
-from support.trees import MIB, plant, snapshot
+from support.trees import MIB, noise, plant, snapshot
 
 FAULTS = {
     "closed": lambda lane: lane.shutdown(socket.SHUT_RDWR),
@@ -61,6 +61,15 @@ def test_the_tunnel_takes_over_from_the_last(under_way, far, way):
         summary["transport"] == max(summary["lanes"], key=lambda lane: lane["bytes"])["transport"]
     )
     assert summary["bytes_total"] <= summary["bytes_sent"] < summary["bytes_total"] * 1.5
+
+
+def test_compressed_chunks_survive_their_lanes(under_way, far, give_away):
+    give_away(plant("data/source", {"large": noise(6 * MIB, 0).hex()}))
+    copy = under_way("-az", "--lanes=2", "--retries=0", *far.route("push", "source/", "copy"))
+    break_lanes(copy, far, "closed", 2)
+    summary = copy.result().summary
+    assert summary["exit_code"] == 0 and summary["bytes_on_wire"] < summary["bytes_sent"]
+    assert snapshot("data/copy") == snapshot("data/source")
 
 
 def test_a_stream_survives_its_lanes_too(under_way, far):

@@ -1,0 +1,43 @@
+// Where an end's time went, in microseconds. It travels in heartbeats.
+#pragma once
+
+#include "rdcp/base/basics.hpp"
+
+namespace rdcp::wire {
+
+inline std::uint64_t microseconds_in(Duration time) {
+  return static_cast<std::uint64_t>(std::chrono::ceil<std::chrono::microseconds>(time).count());
+}
+
+struct Timing {
+  std::uint64_t elapsed = 0;  // 0 from a release that does not keep these
+
+  // Of an average lane. For the rest of the time it had nothing to do.
+  std::uint64_t reading = 0;
+  std::uint64_t writing = 0;
+  std::uint64_t sealing = 0;
+  std::uint64_t compressing = 0;
+  std::uint64_t driving_link = 0;
+  std::uint64_t awaiting_link = 0;
+  std::uint64_t throttled = 0;
+
+  // While the file pool was at work, shared out by what its threads did.
+  std::uint64_t file_data = 0;
+  std::uint64_t metadata = 0;
+
+  void fields(auto& io) {
+    io(elapsed, reading, writing, sealing, compressing, driving_link, awaiting_link, throttled,
+       file_data, metadata);
+  }
+};
+
+// One end's part of a speed test, from its first chunk on.
+struct Measurement {
+  std::uint64_t bytes = 0;
+  std::uint64_t elapsed = 0;
+  std::uint64_t cpu = 0;  // of its whole process
+
+  void fields(auto& io) { io(bytes, elapsed, cpu); }
+};
+
+}  // namespace rdcp::wire

@@ -1,0 +1,45 @@
+"""The instruments, -z and the window, over RDMA."""
+
+import pytest
+from support.running import Result
+
+from .copier import TREE_BYTES
+from .hosts import fault
+from .wire import Observer
+
+
+def speed_test(pair, shell, *options, before=""):
+    command = pair.rdcp("--speed-test", "--json", "--transport=rdma", *options, pair.far_name)
+    return Result(0, shell.output(before + command), "").summary
+
+
+def delay(pair, milliseconds):
+    adding = f"tc qdisc add dev eth0 root netem delay {milliseconds}ms limit 10000"
+    return fault(pair.near["root"], adding, "tc qdisc del dev eth0 root")
+
+
+@pytest.mark.parametrize("encrypt", ["auto", "always"])
+def test_a_speed_test_crosses_the_fabric(guests, encrypt):
+    observer = Observer(guests)
+    summary = speed_test(guests, guests.near["user"], f"--encrypt={encrypt}", "--bwlimit=4M")
+    assert 0 < summary["speed_test"]["bytes_per_second"] * 5 <= observer.traffic().rdma_bytes
+
+
+@pytest.mark.parametrize("encrypt", ["auto", "always"])
+def test_compressed_chunks_cross_it(guests, copiers, encrypt):
+    summary, _, traffic = copiers("root").copy("push", "-z", "--bwlimit=1M", f"--encrypt={encrypt}")
+    assert summary["transport"] == "rdma"
+    assert summary["bytes_on_wire"] <= traffic.rdma_bytes < TREE_BYTES * 0.8
+
+
+def test_the_window_grows_to_what_a_long_path_holds(guests, copiers):
+    """Two lanes of eight such chunks are 2 MiB, and 20 ms at the card's 1 Gb/s are 2.5 MB."""
+    with delay(guests, 20):
+        summary, _, _ = copiers("root").copy("push", "--transport=rdma", "--chunk-size=128K")
+    assert summary["window_size"] >= 2_500_000
+
+
+def test_locked_memory_is_named_when_the_window_cannot_grow(guests):
+    with delay(guests, 200):
+        summary = speed_test(guests, guests.near["user"], before="ulimit -l 1024; ")
+    assert (summary["limited_by"], summary["window_size"]) == ("locked_memory", 512 * 1024)
