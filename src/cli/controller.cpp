@@ -65,7 +65,7 @@ Ending Controller::run() {
     }
     route_until_done();
     // One that lacked the files which failed would later pass for proof that all is well.
-    if (manifest_ && ending_.of_files != Status::partial) {
+    if (manifest_ && state_.of_files != Status::partial) {
       manifest_->commit();
     } else if (manifest_) {
       view_.problem("", Error(Status::ok, "not writing the manifest").because("files have failed"));
@@ -80,6 +80,7 @@ Ending Controller::run() {
     fatal.emplace("", Error(Status::interrupted, "interrupted").hint(kRunAgain));
   }
   if (fatal) ending_.fatal = {fatal->host, *fatal};
+  ending_.of_files = state_.of_files;
 
   const Status status = ending_.status();
   const bool hurry = status == Status::interrupted || status == Status::timeout;
@@ -186,9 +187,11 @@ void Controller::take(Party& party, wire::Frame frame) {
     if (onward.backlog_bytes() > wire::kMaxBacklogBytes)
       throw protocol_error("it ignores its windows");
     if (frame.type == Type::begin) {
-      ending_.one_empty_directory =
-          wire::decode<wire::Begin>(frame).shape == wire::Begin::Shape::one_empty_directory;
+      const auto begin = wire::decode<wire::Begin>(frame);
+      ending_.one_empty_directory = begin.shape == wire::Begin::Shape::one_empty_directory;
+      state_.landmarks.see(begin);
     }
+    if (frame.type == Type::ready) state_.landmarks.see(wire::decode<wire::Ready>(frame));
     return onward.send(std::move(frame));
   }
   switch (frame.type) {
@@ -223,7 +226,14 @@ void Controller::fail_with(wire::Failure failure) {
 // the other's.
 void Controller::brief_parties() {
   bool fed = true;
-  for (Party& party : parties_) fed &= party.operands.feed(command_, party.end->channel());
+  for (Party& party : parties_) {
+    // An end says nothing before its job, and has only to keep reading.
+    const std::size_t before = party.operands.count();
+    const bool has_all = party.operands.feed(command_, party.end->channel());
+    if (has_all || party.operands.count() > before) party.silence.renew();
+    fed = fed && has_all;
+  }
+  progress_.renew();
   jobs_assigned_ = fed;
   if (!fed) return;
   const wire::LaneOptions lanes = agree_on_features();
@@ -236,8 +246,9 @@ wire::LaneOptions Controller::agree_on_features() {
   for (const Party& party : parties_) {
     const std::string cause = fmt::format("rdcp {} does not have it", party.hello.release);
     if (command_.display.speed_test && !party.hello.has(wire::kSpeedTest)) {
-      throw Fatal(party.location.host,
-                  Error(Status::incompatible, "cannot run --speed-test").because(cause).hint("upgrade it"));
+      throw Fatal(
+          party.location.host,
+          Error(Status::incompatible, "cannot run --speed-test").because(cause).hint("upgrade it"));
     }
     if (lanes.compress && !party.hello.has(wire::kCompression)) {
       lanes.compress = false;
@@ -269,7 +280,7 @@ void Controller::assign_job(Party& party, const wire::LaneOptions& lanes) {
                 .timeout_seconds = command_.timeout_seconds,
                 .from_stdin = command_.from_stdin,
                 .to_stdout = command_.to_stdout,
-.speed_test = command_.display.speed_test};
+                .speed_test = command_.display.speed_test};
   if (command_.files_from) job.base = command_.source.path;
   // An address is as this host sees it, which is no guide for a third.
   if (dialable && command_.source.remote() != command_.destination.remote()) {
@@ -285,7 +296,7 @@ void Controller::show(Party& party, const wire::Reports& reports) {
   if (manifest_ && !party.sends) manifest_->add(reports.sums);
   for (Error problem : reports.problems) {
     if (!ran_to_the_end(problem.status)) problem.status = Status::partial;
-    ending_.of_files = graver(ending_.of_files, problem.status);
+    state_.of_files = graver(state_.of_files, problem.status);
     view_.problem(party.location.host, problem);
   }
 }

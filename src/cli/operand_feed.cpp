@@ -3,13 +3,16 @@
 namespace rdcp::cli {
 namespace {
 
+// Little, so that even on a slow link an end soon has all that is queued.
+constexpr std::size_t kBatchBytes = 128 * kKiB;
+
 bool feed_list(const auto& list, std::size_t& next, std::vector<std::string> wire::Operands::*field,
                wire::Channel& channel) {
-  while (next < list.size() && channel.backlog_bytes() < kMiB) {
+  while (next < list.size() && channel.backlog_bytes() < kBatchBytes) {
     wire::Operands batch;
     std::vector<std::string>& items = batch.*field;
     for (std::size_t bytes = 0;
-         next < list.size() && items.size() < wire::kMaxListItems && bytes < kMiB; ++next) {
+         next < list.size() && items.size() < wire::kMaxListItems && bytes < kBatchBytes; ++next) {
       bytes += items.emplace_back(list[next]).size();
     }
     channel.send(wire::encode(batch));

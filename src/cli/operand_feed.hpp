@@ -10,6 +10,7 @@ class OperandFeed {
  public:
   // True once all are queued. Until then call it again whenever the channel has been flushed.
   bool feed(const Command& command, wire::Channel& channel);
+  std::size_t count() const { return paths_ + listed_ + rules_; }
 
  private:
   std::size_t paths_ = 0;

@@ -33,7 +33,7 @@ std::optional<Hazard> hazard_of_repeating(const Command& command, const Ending& 
     return {{"--delete would remove the copies of the sources that have gone",
              "finish it WITHOUT --delete, which would remove what has been moved"}};
   }
-  if (copy.inplace && (keeps_what_is_there || copy.size_only || copy.modify_window > 0)) {
+  if (copy.inplace && (keeps_what_is_there || copy.size_only || copy.modify_window >= 0)) {
     return {
         {"a file that --inplace has half written would be skipped",
          "a file may be half written, so finish it with -c, and without -u or --ignore-existing"}};
@@ -106,13 +106,14 @@ Ending copy_with_retries(Command command, View& view, Printer& printer, int sign
 
   Ending ending = attempt();
   Status of_the_loss = ending.status();
-  const std::optional<Hazard> hazard = hazard_of_repeating(command, ending);
-  if (hazard && ending.lost && command.retries > 0) {
-    view.problem("", Error(Status::ok, "not reconnecting").because(hazard->cause));
-  }
-  if (hazard && ending.fatal && ending.began) correct_advice(ending.fatal->error, *hazard);
+  for (std::uint32_t retry = 1; ending.fatal; ++retry) {
+    const bool due = ending.lost && retry <= command.retries;
+    const std::optional<Hazard> hazard = hazard_of_repeating(command, ending);
+    if (hazard && due)
+      view.problem("", Error(Status::ok, "not reconnecting").because(hazard->cause));
+    if (hazard && ending.began) correct_advice(ending.fatal->error, *hazard);
+    if (hazard || !due) break;
 
-  for (std::uint32_t retry = 1; ending.lost && !hazard && retry <= command.retries; ++retry) {
     Error notice = ending.fatal->error;
     notice.status = Status::ok;
     notice.remedy = fmt::format("reconnecting in {} s, try {} of {}", pause_before(retry).count(),

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "rdcp/crypto/sha256.hpp"
-#include "rdcp/fs/metadata.hpp"
 #include "rdcp/fs/data_time.hpp"
+#include "rdcp/fs/metadata.hpp"
 
 namespace rdcp::fs {
 namespace {

@@ -40,8 +40,9 @@ std::vector<Path> pair_ports(Transport transport, const Survey& connector, const
       const bool fabric =
           !near.rdma_device.empty() && !far.rdma_device.empty() && near.iwarp == far.iwarp;
       if (rdma ? !fabric : gateway) continue;
-      const Path candidate{transport, *from, *to, *to, gateway, near.rdma_mtu, far.rdma_mtu,
-                                std::min(near.megabits, far.megabits)};
+      const Path candidate{
+          transport, *from,         *to,          *to,
+          gateway,   near.rdma_mtu, far.rdma_mtu, std::min(near.megabits, far.megabits)};
       if (!best || better(candidate, *best)) best = candidate;
     }
     if (best) paths.push_back(*best);

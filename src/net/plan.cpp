@@ -121,7 +121,8 @@ LanePlan plan_lanes(Transport transport, bool gateway, const wire::LaneOptions& 
   const std::uint64_t budget = forced ? lockable / 2 : lockable;
   plan.round_trip_microseconds = wire::microseconds_in(latency.round_trip);
   shrink_to_fit(plan, options, budget);
-  grow_to_fill(plan, latency, options.lanes != 0 ? plan.lanes : std::min(allowed, wire::kMaxLanes), budget);
+  grow_to_fill(plan, latency, options.lanes != 0 ? plan.lanes : std::min(allowed, wire::kMaxLanes),
+               budget);
   if (may_map) plan_windows(plan, forced, sender.lockable_bytes, receiver.lockable_bytes);
   return plan;
 }

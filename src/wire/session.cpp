@@ -4,7 +4,9 @@
 
 namespace rdcp::wire {
 
-Hello own_hello() { return {RDCP_VERSION, kProtocolVersion, kProtocolVersion, {kCompression, kSpeedTest}}; }
+Hello own_hello() {
+  return {RDCP_VERSION, kProtocolVersion, kProtocolVersion, {kCompression, kSpeedTest}};
+}
 
 bool Hello::has(std::string_view feature) const {
   return std::find(features.begin(), features.end(), feature) != features.end();

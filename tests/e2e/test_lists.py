@@ -93,6 +93,17 @@ def test_a_named_file_and_merged_directories_are_one_listing_of_many_pages(rdcp)
     assert {path.name: path.read_text() for path in Path("copy").iterdir()} == expected
 
 
+def test_a_list_that_is_slow_to_send_is_no_silence(rdcp):
+    """It takes twice the timeout to get through this shell."""
+    slowly = "while dd bs=20000 count=1 status=none of=bit; test -s bit; do cat bit; sleep .1; done"
+    plant(".", {"slow": f'#!/bin/sh\n{slowly} | shell "$@"'})
+    Path("slow").chmod(0o755)
+    listed = "".join(f"{n:0200}\n" for n in range(16_000)) + "keep"
+    options = ["-a", "-e", "./slow", "--timeout=8", "--ignore-missing-args", "--files-from=-"]
+    assert rdcp(*options, "source", "localhost:copy/", input=listed.encode()).err == ""
+    assert names("copy") == ["keep"]
+
+
 def test_an_endless_list_is_refused(rdcp):
     assert "128 MiB" in rdcp("-a0", "--files-from=/dev/zero", "source", "copy", status=1).err
 

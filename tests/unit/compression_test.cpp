@@ -1,7 +1,7 @@
 #include "engine/lanes/compression.hpp"
 
-#include "support/testing.hpp"
 #include "rdcp/wire/options.hpp"
+#include "support/testing.hpp"
 
 namespace rdcp::testing {
 namespace {

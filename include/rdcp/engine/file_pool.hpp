@@ -99,7 +99,7 @@ class FilePool : Pinned {
   std::list<Worker> workers_;
   std::size_t running_ = 0;
   Time busy_since_;
-  Duration busy_{};  // with any task running
+  Duration busy_{};      // with any task running
   Duration in_tasks_{};  // these two are of all the threads together
   Duration on_data_{};
   std::atomic<bool> stopped_ = false;

@@ -35,7 +35,8 @@ struct Latency {
 };
 
 wire::LanePlan plan_lanes(wire::Transport transport, bool gateway, const wire::LaneOptions& options,
-                          const wire::Survey& sender, const wire::Survey& receiver, Latency latency = {});
+                          const wire::Survey& sender, const wire::Survey& receiver,
+                          Latency latency = {});
 
 // Throws unless a plan from the peer is within limits and honours the user's options.
 void check_plan(const wire::LanePlan& plan, const wire::LaneOptions& options);

@@ -22,13 +22,14 @@ struct ChunkHeader {
   std::vector<Extent> extents;
   std::uint32_t window = 0;   // which of the lane's windows
   bool from_mapping = false;  // the source may have changed between the seal and the NIC's read
-  bool compressed = false;  // the payload of a pack or a part is a zstd frame of its data
+  bool compressed = false;    // the payload of a pack or a part is a zstd frame of its data
 
   void fields(auto& io) { io(holds, extents, window, from_mapping, compressed); }
   std::uint64_t data_bytes() const;
 };
 
-// Reuses the header's storage. Throws unless its extents account for `payload_bytes`: exactly, or with more if it is compressed.
+// Reuses the header's storage. Throws unless its extents account for `payload_bytes`: exactly, or
+// with more if it is compressed.
 void decode_header(ByteView body, std::size_t payload_bytes, ChunkHeader& header);
 
 }  // namespace rdcp::wire

@@ -141,7 +141,8 @@ struct LaneOptions {
   bool compress = false;
 
   void fields(auto& io) {
-    io(transport, encrypt, clear_seal, buffers, lanes, chunk_bytes, bytes_per_second, ip_version, compress);
+    io(transport, encrypt, clear_seal, buffers, lanes, chunk_bytes, bytes_per_second, ip_version,
+       compress);
   }
 };
 

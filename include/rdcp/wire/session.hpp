@@ -128,7 +128,8 @@ struct Heartbeat {
   std::optional<Measurement> measurement;
 
   void fields(auto& io) {
-    io(activity, lane_bytes, bytes_mapped, files, busy_with, bytes_in_holes, bytes_saved, timing, measurement);
+    io(activity, lane_bytes, bytes_mapped, files, busy_with, bytes_in_holes, bytes_saved, timing,
+       measurement);
   }
 };
 

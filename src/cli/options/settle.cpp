@@ -64,11 +64,13 @@ void settle_speed_test(Draft& draft, const std::vector<std::string>& operands) {
   if (!draft.destination.remote() || draft.destination.path != ".") {
     throw bad_operand(host, "a speed test takes a host, and no path");
   }
-  const Names allowed{"speed-test", "rsh", "rdcp-path", "key-file", "ipv4", "ipv6", "timeout", "bwlimit",
-                      "transport", "encrypt", "wire-checksum", "lanes", "chunk-size", "json"};
+  const Names allowed{"speed-test",    "rsh",     "rdcp-path",  "key-file",  "ipv4",
+                      "ipv6",          "timeout", "bwlimit",    "transport", "encrypt",
+                      "wire-checksum", "lanes",   "chunk-size", "json"};
   for (const std::string& name : draft.given) {
     if (std::find(allowed.begin(), allowed.end(), name) != allowed.end()) continue;
-    throw Error(Status::usage, fmt::format("cannot use {}{} with --speed-test", name.size() == 1 ? "-" : "--", name));
+    throw Error(Status::usage, fmt::format("cannot use {}{} with --speed-test",
+                                           name.size() == 1 ? "-" : "--", name));
   }
   draft.retries = 0;
   draft.lanes.buffers = wire::Buffers::pool;

@@ -152,7 +152,9 @@ class JsonView final : public View {
           {"checksum", state.local ? Json() : Json(name_of(state.seal()))},
           {"io", state.lanes && !state.local ? Json(name_of(state.back_end)) : Json()},
           {"chunk_size", state.lanes ? Json(state.lanes->plan.chunk_bytes) : Json()},
-          {"window_size", state.lanes && state.lanes->plan.transport == wire::Transport::rdma ? Json(state.lanes->plan.bytes_in_flight()) : Json()},
+          {"window_size", state.lanes && state.lanes->plan.transport == wire::Transport::rdma
+                              ? Json(state.lanes->plan.bytes_in_flight())
+                              : Json()},
           {"limited_by", limit ? Json(name_of(limit->stage)) : Json()},
           {"speed_test", speed_of(state)},
           {"lanes", lanes_of(state)}});

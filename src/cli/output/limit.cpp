@@ -19,18 +19,22 @@ bool short_of_slots(const State& state, double microseconds) {
 // neither was, the time went on messages.
 Limit why_idle(const wire::Timing& sender, const wire::Timing& receiver, double idle) {
   constexpr std::uint64_t kShortCopyMicroseconds = 1'000'000;
-  const auto busy = [](const wire::Timing& end) { return real(end.file_data) + real(end.metadata); };
+  const auto busy = [](const wire::Timing& end) {
+    return real(end.file_data) + real(end.metadata);
+  };
   const bool at_source = busy(sender) > busy(receiver);
   const wire::Timing& end = at_source ? sender : receiver;
   if (busy(end) < idle / 2) {
     return {sender.elapsed < kShortCopyMicroseconds ? Stage::start_up : Stage::link, idle};
   }
   const Stage disk = at_source ? Stage::source_disk : Stage::destination_disk;
-  return {end.file_data > end.metadata ? disk : Stage::metadata, std::min(idle, busy(end)), at_source};
+  return {end.file_data > end.metadata ? disk : Stage::metadata, std::min(idle, busy(end)),
+          at_source};
 }
 
 Speed::Cost cost_of(const wire::Measurement& end) {
-  return {real(end.cpu) / real(end.elapsed), real(end.cpu) / 1e6 / (real(end.bytes) / real(1024 * kMiB))};
+  return {real(end.cpu) / real(end.elapsed),
+          real(end.cpu) / 1e6 / (real(end.bytes) / real(1024 * kMiB))};
 }
 
 }  // namespace
@@ -50,31 +54,39 @@ std::optional<Limit> find_limit(const State& state) {
   const double elapsed = std::max(real(sender.elapsed), occupied);
   const double on_link = longer(&wire::Timing::driving_link) +
                          real(std::min(sender.awaiting_link, receiver.awaiting_link));
+  // A sender may be idle only because buffers on the way hold all that it had.
+  const double at_receiver = real(receiver.writing) + real(receiver.sealing) +
+                             real(receiver.compressing) + real(receiver.throttled);
+  const double idle = elapsed - std::max(occupied, at_receiver);
 
   Limit limit = std::max<Limit>(
-      {why_idle(sender, receiver, elapsed - occupied),
+      {why_idle(sender, receiver, idle),
        {Stage::source_disk, real(sender.reading)},
        {Stage::destination_disk, longer(&wire::Timing::writing)},
        {Stage::seal, longer(&wire::Timing::sealing)},
        {Stage::compression, longer(&wire::Timing::compressing)},
        {Stage::rate_limit, longer(&wire::Timing::throttled)},
-       {on_link > 0 && short_of_slots(state, occupied) ? Stage::locked_memory : Stage::link, on_link}},
+       {on_link > 0 && short_of_slots(state, occupied) ? Stage::locked_memory : Stage::link,
+        on_link}},
       [](const Limit& a, const Limit& b) { return a.share < b.share; });
   limit.share = std::min(limit.share / elapsed, 1.0);
   return limit;
 }
 
 std::string_view name_of(Stage stage) {
-  constexpr std::array kNames{"source_disk", "seal", "compression", "link", "locked_memory",
-                              "rate_limit", "destination_disk", "metadata", "start_up"};
+  constexpr std::array kNames{"source_disk",   "seal",       "compression",      "link",
+                              "locked_memory", "rate_limit", "destination_disk", "metadata",
+                              "start_up"};
   return kNames.at(static_cast<std::size_t>(stage));
 }
 
 std::optional<Speed> find_speed(const State& state) {
   const wire::Measurement sent = state.sender.measurement.value_or(wire::Measurement{});
   const wire::Measurement received = state.receiver.measurement.value_or(wire::Measurement{});
-  if (std::min({sent.bytes, sent.elapsed, received.bytes, received.elapsed}) == 0) return std::nullopt;
-  return Speed{real(received.bytes) / real(received.elapsed) * 1e6, cost_of(sent), cost_of(received)};
+  if (std::min({sent.bytes, sent.elapsed, received.bytes, received.elapsed}) == 0)
+    return std::nullopt;
+  return Speed{real(received.bytes) / real(received.elapsed) * 1e6, cost_of(sent),
+               cost_of(received)};
 }
 
 }  // namespace rdcp::cli

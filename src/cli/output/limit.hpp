@@ -19,7 +19,7 @@ struct Limit {
   };
 
   Stage stage{};
-  double share = 0;  // of the copy's time
+  double share = 0;        // of the copy's time
   bool at_source = false;  // for metadata
 };
 

@@ -42,6 +42,7 @@ void State::hear_lanes(const wire::LanesUp& started) {
 }
 
 void State::reconnect(const wire::CopyOptions& options) {
+  landmarks.reconnect();
   sender.lane_bytes.resize(all_lanes.size());
   earlier = {sender, receiver, options.removes_sources()};
   if (!options.stages()) return;

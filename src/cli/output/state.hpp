@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../landmarks.hpp"
 #include "rdcp/wire/session.hpp"
 
 namespace rdcp::cli {
@@ -49,6 +50,8 @@ struct State {
   wire::Io back_end = wire::Io::automatic;
   std::string fallback_reason;
   Earlier earlier;
+  Landmarks landmarks;
+  Status of_files = Status::ok;  // the gravest problem, which a retry may never meet again
 };
 
 }  // namespace rdcp::cli

@@ -87,7 +87,8 @@ std::string limit_text(const Limit& limit, const Display& display) {
 std::string limit_line(const State& state, const Display& display) {
   const std::optional<Limit> limit = find_limit(state);
   if (!limit) return "Limited by: unknown, as the other end's release does not say";
-  return fmt::format("Limited by: {} ({:.0f}% of the time)", limit_text(*limit, display), 100 * limit->share);
+  return fmt::format("Limited by: {} ({:.0f}% of the time)", limit_text(*limit, display),
+                     100 * limit->share);
 }
 
 std::string speed_report(const State& state) {

@@ -69,7 +69,9 @@ class TextView final : public View {
   }
 
   void progress(const State& state) override {
-    if (display_.quiet || display_.listing || display_.speed_test || !display_.progress.value_or(live_)) return;
+    if (display_.quiet || display_.listing || display_.speed_test ||
+        !display_.progress.value_or(live_))
+      return;
     // A log gets a line each second at first, and ever fewer as a long copy goes on.
     const double period = live_ ? 0.2 : std::clamp(state.seconds / 20, 1.0, 60.0);
     if (state.seconds < shown_at_ + period) return;

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "rdcp/base/error.hpp"
 #include <utility>
+#include "rdcp/base/error.hpp"
 
 namespace rdcp::engine {
 

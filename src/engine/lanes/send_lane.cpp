@@ -86,7 +86,8 @@ std::vector<wire::Extent> SendLane::wind_down() {
 // is closed.
 std::span<const wire::Extent> SendLane::data_of_header() const {
   const bool covered = header_.holds == Holds::window_part || header_.holds == Holds::window_close;
-  return recovers_ && !covered && header_.holds != Holds::filler ? std::span(header_.extents) : std::span<const wire::Extent>();
+  return recovers_ && !covered && header_.holds != Holds::filler ? std::span(header_.extents)
+                                                                 : std::span<const wire::Extent>();
 }
 
 bool SendLane::may_send() {
@@ -113,7 +114,8 @@ bool SendLane::start_chunk() {
     begin_run(*vacant, std::move(*work));
   } else {
     // Untouched pages would all be one page of zeros, which is unfairly quick to read.
-    const ByteSpan payloads = link_->pool().memory().first(link_->pool().payload_offset(plan_.slots));
+    const ByteSpan payloads =
+        link_->pool().memory().first(link_->pool().payload_offset(plan_.slots));
     if (!std::exchange(pool_is_filled_, true)) std::fill(payloads.begin(), payloads.end(), 1);
     ready_.push_back(fill_slot({Holds::filler, nullptr, 0, {0, plan_.chunk_bytes}}));
   }

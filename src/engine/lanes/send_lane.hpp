@@ -47,7 +47,7 @@ class SendLane final : public Lane {
     Range range;
     int fd = -1;
     bool unsent = true;
-    bool weighed = false;     // for compression
+    bool weighed = false;                // for compression
     std::optional<ByteView> compressed;  // in the Compressor, so only the next to be sent has it
 
     bool of_run() const { return holds != Holds::pack && holds != Holds::filler; }

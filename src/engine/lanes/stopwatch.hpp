@@ -26,7 +26,8 @@ class Stopwatch : Pinned {
   void turn_to(Stage stage) {
     if (stage == stage_) return;
     const Time now = Clock::now();
-    spent_.at(static_cast<std::size_t>(stage_)).store(spent_on(stage_) + (now - since_), std::memory_order_relaxed);
+    spent_.at(static_cast<std::size_t>(stage_))
+        .store(spent_on(stage_) + (now - since_), std::memory_order_relaxed);
     since_ = now;
     stage_ = stage;
   }

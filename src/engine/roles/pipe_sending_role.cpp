@@ -4,12 +4,12 @@
 
 #include "../lanes/send_lane.hpp"
 #include "rdcp/crypto/sha256.hpp"
+#include "rdcp/fs/data_time.hpp"
 #include "rdcp/fs/expand.hpp"
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/receiver.hpp"
 #include "rdcp/wire/pipe.hpp"
 #include "role.hpp"
-#include "rdcp/fs/data_time.hpp"
 
 namespace rdcp::engine {
 namespace {
@@ -109,7 +109,7 @@ class PipeSendingRole final : public Role {
   }
 
   Bytes read(std::size_t most) {
-  const fs::DataTime time;
+    const fs::DataTime time;
     Bytes data(most);
     std::size_t got = 0;
     for (PollSet set; got < most && !at_end_;) {

@@ -3,12 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "rdcp/fs/data_time.hpp"
 #include "rdcp/fs/digest.hpp"
 #include "rdcp/fs/expand.hpp"
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/chmod.hpp"
 #include "rdcp/transfer/request.hpp"
-#include "rdcp/fs/data_time.hpp"
 
 namespace rdcp::engine {
 namespace {
@@ -76,15 +76,16 @@ void PipeSink::write(ByteView data) {
   if (!partial_ || file_.prior.device) {
     context_.waiting_for_pipe = true;
     on_file([&] {
-if (partial_) return partial_->append(data);
-  const fs::DataTime time;
-fs::write_in_order(STDOUT_FILENO, data); });
+      if (partial_) return partial_->append(data);
+      const fs::DataTime time;
+      fs::write_in_order(STDOUT_FILENO, data);
+    });
     context_.waiting_for_pipe = false;
     return;
   }
   on_file([&] { partial_->append(data); });
   const auto write_back = [&](std::uint64_t offset, unsigned flags) {
-  const fs::DataTime time;
+    const fs::DataTime time;
     (void)::sync_file_range(partial_->fd(), static_cast<off_t>(offset), std::ssize(data), flags);
   };
   write_back(written_, SYNC_FILE_RANGE_WRITE);

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
-#include "rdcp/fs/reach.hpp"
 #include "rdcp/fs/data_time.hpp"
+#include "rdcp/fs/reach.hpp"
 
 namespace rdcp::fs {
 namespace {

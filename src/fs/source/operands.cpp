@@ -84,8 +84,7 @@ std::optional<Error> Walker::Top::add(const Source& source) {
   // The way to it is left out with it.
   if (is_excluded(operand, source.directory, walker_.filter_)) return std::nullopt;
   select(operand);
-  if (source.directory && options.deletion != wire::Deletion::none &&
-      begin_.sources.size() < kMostSourceIdentities) {
+  if (source.directory && begin_.sources.size() < kMostSourceIdentities) {
     begin_.sources.push_back(
         identity_of(open_path(walker_.under_base(source.path) + "/.", O_PATH).get(), ""));
   }

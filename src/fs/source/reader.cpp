@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "rdcp/fs/data_time.hpp"
 #include "rdcp/fs/digest.hpp"
 #include "rdcp/fs/reach.hpp"
-#include "rdcp/fs/data_time.hpp"
 
 namespace rdcp::fs {
 namespace {

@@ -190,7 +190,8 @@ class Dialler {
     drop(transport, first);
 
     const Path& way = path_of(*first);
-    Negotiated lanes{plan_for(transport, way.gateway, {first->round_trip, way.megabits}), {}, obstacles_};
+    Negotiated lanes{
+        plan_for(transport, way.gateway, {first->round_trip, way.megabits}), {}, obstacles_};
     for (std::uint32_t lane = 1; lane < lanes.plan.lanes; ++lane) dial(path, kPatience);
     wait_until([&] {
       return std::none_of(attempts_.begin(), attempts_.end(), [&](const Attempt& attempt) {

@@ -5,13 +5,15 @@ import random
 import signal
 import socket
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 from support.daemon import eventually
 from support.processes import connections_of, deafen, living
 from support.trees import MIB, names, noise, plant, snapshot, visible
+
+from .conftest import Far
 
 each_way = pytest.mark.parametrize("way", ["push", "pull"])
 
@@ -25,6 +27,15 @@ def kill_far_end(copy, far, how=signal.SIGKILL):
     (pid,) = far.processes(copy.process)
     os.kill(pid, how)
     return pid
+
+
+@contextmanager
+def stopped(process):
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
 
 
 @each_way
@@ -79,6 +90,7 @@ def test_when_no_try_succeeds_the_status_is_that_of_the_loss(rdcp):
         ("--remove-source-files --ignore-existing", "take no account"),
         ("--inplace -u", "half written"),
         ("--inplace --modify-window=5", "half written"),
+        ("--inplace --modify-window=0", "half written"),
     ],
 )
 def test_a_copy_that_would_mean_something_else_is_not_tried_again(rdcp, options, advice):
@@ -111,6 +123,43 @@ def test_a_move_is_resumed_unless_its_source_has_disappeared(under_way, far, sou
         assert summary["exit_code"] == 23 and Path("unmounted/large").exists()
 
 
+@each_way
+@pytest.mark.parametrize("swapped", ["source", "copy"])
+def test_a_retry_leaves_a_bare_mount_point_alone(under_way, far, give_away, way, swapped):
+    give_away(plant("data/copy", {"a": 1}), plant("bare", {}))
+    copy = under_way("-a", "--delete", *far.route(way, "source/", "copy"), rate="600K")
+    with stopped(copy.process):
+        kill_far_end(copy, far)
+        os.rename(f"data/{swapped}", "unmounted")
+        os.rename("bare", f"data/{swapped}")
+    result = copy.result()
+    assert result.status == 23 and "no longer the directory that it was" in result.err
+    assert names(f"data/{swapped}") == [] and Path("data/copy/a").exists() == (swapped == "source")
+
+
+def test_a_retry_does_not_forget_a_file_that_failed(under_way):
+    plant("data/copy", {"a/in the way": 1})
+    copy = under_way("-a", "data/source/", "localhost:data/copy")
+    assert b"cannot replace directory" in copy.process.stderr.readline()
+    os.remove("data/source/a")
+    kill_far_end(copy, Far(None))
+    result = copy.result()
+    assert result.status == 23 and "reconnecting" in result.err
+    assert Path("data/copy/large").read_bytes() == Path("data/source/large").read_bytes()
+
+
+def test_one_empty_directory_is_not_tried_again_once_it_has_been_seen(rdcp):
+    """It would become the destination the first time, and go inside it the second. The first
+    connection ends with the greeting, and the second once the source is announced."""
+    shell = (
+        '#!/bin/sh\nshift; test -e tried && exec cut.py 32 "$@"; touch tried; exec cut.py 1 "$@"'
+    )
+    plant(".", {"empty/": "", "shell": shell})
+    os.chmod("shell", 0o755)
+    errors = rdcp("-a", "-e", "./shell", "localhost:empty", "copy", status=12).err
+    assert "try 1 of 2" in errors and "not reconnecting" in errors and "try 2" not in errors
+
+
 def test_delayed_updates_are_resumed_and_counted_once(under_way, far):
     copy = under_way("-a", "--delay-updates", *far.route("pull", "source/", "copy"))
     copy.wait_for_bytes(MIB)
@@ -132,25 +181,25 @@ def test_max_delete_holds_over_all_tries(under_way, far, give_away):
 def test_a_stopped_peer_is_given_up_and_leaves_no_process(under_way, far, way):
     options = ["-a", "--timeout=6", "--retries=0"]
     copy = under_way(*options, *far.route(way, "source/", "copy"), rate="1M")
-    stopped = kill_far_end(copy, far, signal.SIGSTOP)
+    frozen = kill_far_end(copy, far, signal.SIGSTOP)
     try:
         assert copy.result().status == 30
     finally:
         with suppress(ProcessLookupError):
-            os.kill(stopped, signal.SIGCONT)
+            os.kill(frozen, signal.SIGCONT)
     eventually(lambda: far.processes(copy.process) == [])
 
 
 @pytest.mark.parametrize("peer", [signal.SIGCONT, signal.SIGSTOP], ids=["working", "stopped"])
 def test_ctrl_c_waits_for_nobody_and_says_how_to_resume(under_way, far, peer):
     copy = under_way("-a", "--timeout=0", *far.route("push", "source/", "copy"), rate="128K")
-    stopped = kill_far_end(copy, far, peer)
+    frozen = kill_far_end(copy, far, peer)
     copy.process.send_signal(signal.SIGINT)
     try:
         result = copy.result()
     finally:
         with suppress(ProcessLookupError):
-            os.kill(stopped, signal.SIGCONT)
+            os.kill(frozen, signal.SIGCONT)
     assert result.status == 20 and "the same command will finish the job" in result.err
     eventually(lambda: far.processes(copy.process) == [])
 

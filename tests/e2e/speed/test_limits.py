@@ -77,5 +77,7 @@ def test_the_users_own_limit(rdcp, way):
 
 def test_a_slow_pipe_is_not_called_a_disk(rdcp):
     dawdling = ["sh", "-c", '(sleep 5; echo end) | "$@"', "sh"]
-    assert "Limited by: standard input" in rdcp("--stats", "-", "localhost:copy", under=dawdling).out
+    assert (
+        "Limited by: standard input" in rdcp("--stats", "-", "localhost:copy", under=dawdling).out
+    )
     assert Path("copy").read_text() == "end\n"
