@@ -13,7 +13,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
   test_packages=(libgtest-dev python3-pytest python3-pytest-xdist python3-seccomp python3-jsonschema
     python3-cryptography python3-xxhash rsync nftables
     mandoc acl xfsprogs jq strace openssl procps zsh bash-completion systemd debootstrap git)
-  bench_packages=(rsync fio perftest time linux-source-6.12)
+  bench_packages=(rsync fio perftest rdmacm-utils time linux-source-6.12 libgtest-dev libfuse3-dev
+    fuse3 fpart rclone globus-gass-copy-progs globus-gridftp-server-progs gnuplot-nox procps)
 }
 
 # Debian's own, which is the one that its python3-* packages serve.

@@ -15,6 +15,16 @@ add_suite(rdcp_tests unit sim fuzz)
 target_compile_definitions(rdcp_tests PRIVATE RDCP_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
 add_suite(rdcp_contracts contract)
 
+# For scripts/bench.
+add_executable(rdcp_lane_cost EXCLUDE_FROM_ALL bench/lane_cost.cpp)
+target_include_directories(rdcp_lane_cost PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(rdcp_lane_cost PRIVATE rdcp_engine)
+pkg_check_modules(FUSE QUIET IMPORTED_TARGET fuse3>=3.12)
+if(FUSE_FOUND)
+  add_executable(rdcp_slow_fs EXCLUDE_FROM_ALL bench/slow_fs.cpp)
+  target_link_libraries(rdcp_slow_fs PRIVATE PkgConfig::FUSE)
+endif()
+
 if(RDCP_SANITIZE MATCHES fuzzer)
   add_executable(rdcp_fuzz fuzz/libfuzzer/entry.cpp fuzz/targets.cpp)
   target_include_directories(rdcp_fuzz PRIVATE .)

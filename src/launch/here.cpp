@@ -1,3 +1,5 @@
+#include <pthread.h>
+
 #include <future>
 #include <thread>
 
@@ -14,6 +16,7 @@ class Here final : public Launched {
     channel_.emplace(std::move(sockets.first));
     std::packaged_task<void()> serve(
         [socket = std::move(sockets.second), terms = std::move(terms)]() mutable {
+          ::pthread_setname_np(::pthread_self(), "rdcp-end");
           wire::StreamChannel channel(std::move(socket));
           engine::serve(channel, terms);
         });

@@ -1,5 +1,7 @@
 #include "rdcp/transfer/lane_log.hpp"
 
+#include <algorithm>
+
 namespace rdcp::transfer {
 
 void LaneLog::add(std::span<const wire::Extent> extents) {
@@ -9,7 +11,9 @@ void LaneLog::add(std::span<const wire::Extent> extents) {
 
 void LaneLog::taken(std::uint64_t chunks) {
   if (chunks > chunks_) throw protocol_error("it took chunks that were never sent");
-  while (!entries_.empty() && entries_.front().chunk < chunks) entries_.pop_front();
+  const auto is_taken = [&](const Entry& entry) { return entry.chunk < chunks; };
+  entries_.erase(entries_.begin(),
+                 std::partition_point(entries_.begin(), entries_.end(), is_taken));
 }
 
 std::vector<wire::Extent> LaneLog::untaken() const {

@@ -1,176 +1,208 @@
 """Work on this machine: local copies, and copies through a real sshd on loopback."""
 
 import os
-import subprocess
-from collections.abc import Callable, Sequence
-from itertools import count
+import shlex
 from pathlib import Path
 
-from support.sshd import loopback_sshd
-
+from .contest import Contest, Copier, Peer, compare
 from .race import Bench, Measure, race, timed, verdict
+from .servers import gridftp_server, rclone_remote, rsync_daemon, slow_view
+from .sources import linux_tree, random_file, small_files
 
-LINUX_SOURCE = Path("/usr/src/linux-source-6.12.tar.xz")
-# Given where the copy is to go, a command that makes it.
-Copier = Callable[[Path], Sequence[str | Path]]
-numbers = count()
-
-
-def large_file(bench: Bench) -> Path:
-    path = bench.scratch / "large"
-    if not path.exists():
-        with path.open("wb") as file:
-            for _ in range(2048):
-                file.write(os.urandom(1 << 20))
-    return path
+TCP = "--transport=tcp"
+CLEAR = [TCP, "--encrypt=never", "--wire-checksum=xxh128"]
 
 
-def linux_tree(bench: Bench) -> Path:
-    path = bench.scratch / "linux-source-6.12"
-    if not path.exists():
-        subprocess.run(["tar", "-xf", LINUX_SOURCE, "-C", bench.scratch], check=True, timeout=900)
-    return path
+def operand(source: Path) -> str:
+    return f"{source}/" if source.is_dir() else str(source)
 
 
-def check_and_put_away(source: Path, copy: Path) -> None:
-    subprocess.run(["diff", "-rq", "--no-dereference", source, copy], check=True, timeout=900)
-    if copy.is_file():
-        return copy.unlink()
-    # A tree's inodes stay until the end: ext4 is slow to reuse those that were just freed, which
-    # would charge each run for the one before it.
-    for folder, _, names in os.walk(copy):
-        for name in names:
-            if not os.path.islink(path := os.path.join(folder, name)):
-                os.truncate(path, 0)
+def pushing(bench: Bench, source: Path, *program: str | Path) -> Copier:
+    """For rdcp or rsync, with any options."""
+    return lambda copy: [*program, "-aq", "-e", bench.ssh, operand(source), f"localhost:{copy}"]
 
 
-def contest(
-    bench: Bench,
-    title: str,
-    source: Path,
-    rdcp: Copier,
-    peers: dict[str, tuple[Copier, float | None]],
-    **yardsticks: Measure,
-) -> None:
-    """Each peer comes with how many times as fast rdcp is meant to be. Yardsticks make no copy."""
-
-    def measure_of(copier: Copier) -> Measure:
-        def measure() -> float:
-            copy = bench.scratch / f"copy{next(numbers)}"
-            os.sync()
-            seconds = timed(*copier(copy))
-            check_and_put_away(source, copy)
-            return seconds
-
-        return measure
-
-    contestants = {"rdcp": rdcp} | {name: copier for name, (copier, _) in peers.items()}
-    measures = {name: measure_of(each) for name, each in contestants.items()}
-    medians = race(title, bench.runs, "s", measures | yardsticks)
-    for name, (_, target) in peers.items():
-        ratio = medians[name] / medians["rdcp"]
-        if target:
-            verdict(f"{ratio:.2f} x {name}", f"{target} x", ratio >= target)
-        else:
-            print(f"  => {ratio:.2f} x {name}")
+def scp(bench: Bench, source: Path) -> Copier:
+    return lambda copy: ["scp", *shlex.split(bench.ssh)[1:], "-q", source, f"localhost:{copy}"]
 
 
-def disk_alone(bench: Bench) -> float:
-    """What the disk takes for the large file's writes, with no login, network or checksum."""
+def fio(bench: Bench, size: str, reading: Path | None = None) -> Measure:
+    """What the disk takes for the same writes, and reads, with no login, network or checksum."""
     path = bench.scratch / "written"
-    writes = "--rw=write --size=2G --bs=1M --ioengine=io_uring --iodepth=16 --direct=1".split()
-    os.sync()
-    seconds = timed("fio", "--name=disk", f"--filename={path}", f"--output={path}.log", *writes)
-    path.unlink()
-    return seconds
+    jobs = f"--size={size} --bs=1M --ioengine=io_uring --iodepth=16 --direct=1".split()
+    jobs += [f"--output={path}.log", "--name=write", "--rw=write", f"--filename={path}"]
+    jobs += ["--name=read", "--rw=read", f"--filename={reading}"] if reading else []
 
+    def measure() -> float:
+        os.sync()
+        seconds = timed("fio", *jobs)
+        path.unlink()
+        return seconds
 
-def over_ssh(bench: Bench, what: str, source: Path, target: float, **yardsticks: Measure) -> None:
-    with loopback_sshd(bench.rdcp.parent) as shell:
-        push = ["-aq", "-e", shell, f"{source}/" if source.is_dir() else str(source)]
-        contest(
-            bench,
-            f"{what} to disk, TCP, encrypted",
-            source,
-            lambda copy: [bench.rdcp, "--transport=tcp", *push, f"localhost:{copy}"],
-            {"rsync over ssh": (lambda copy: ["rsync", *push, f"localhost:{copy}"], target)},
-            **yardsticks,
-        )
+    return measure
 
 
 def file(bench: Bench) -> None:
-    over_ssh(bench, "2 GiB cached file", large_file(bench), 3, fio=lambda: disk_alone(bench))
+    source = random_file(bench)
+    rclone = ["rclone", "-q", "--config=", "copyto", str(source)]
+    remote = rclone_remote(bench)
+    peers = {
+        "rsync over ssh": Peer(pushing(bench, source, "rsync"), 4, 1 / 3),
+        "scp": Peer(scp(bench, source)),
+        "rclone over sftp": Peer(lambda copy: [*rclone, f"{remote}{copy}"]),
+    }
+    rdcp = pushing(bench, source, bench.rdcp, TCP)
+    Contest("2 GiB file, encrypted", source, rdcp, peers, {"fio": (fio(bench, "2G"), None)}).run(
+        bench
+    )
+
+
+def clear_file(bench: Bench) -> None:
+    source = random_file(bench)
+    globus = ["globus-url-copy", "-p", "2", "-bs", "4194304", f"file://{source}"]
+    with gridftp_server(bench) as gridftp, rsync_daemon(bench) as rsyncd:
+        peers = {
+            "GridFTP": Peer(lambda copy: [*globus, f"{gridftp}{copy}"], 1.5),
+            "rsync daemon": Peer(lambda copy: ["rsync", "-t", source, f"{rsyncd}/{copy.name}"], 3),
+        }
+        rdcp = pushing(bench, source, bench.rdcp, *CLEAR)
+        Contest("2 GiB file, in clear", source, rdcp, peers).run(bench)
+
+
+def cold_file(bench: Bench) -> None:
+    source = random_file(bench, 8192)
+
+    def forget() -> None:
+        os.sync()
+        with source.open("rb") as cached:
+            os.posix_fadvise(cached.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    rdcp = pushing(bench, source, bench.rdcp, *CLEAR)
+    both = fio(bench, "8G", source)
+    Contest("8 GiB cold file, in clear", source, rdcp, {}, {"fio": (both, 0.8)}, forget).run(bench)
+    source.unlink()
 
 
 def tree(bench: Bench) -> None:
-    over_ssh(bench, "Linux's source tree", linux_tree(bench), 1.4)
+    source = linux_tree(bench)
+    peers = {"rsync over ssh": Peer(pushing(bench, source, "rsync"), 1.8)}
+    Contest("Linux's source tree", source, pushing(bench, source, bench.rdcp, TCP), peers).run(
+        bench
+    )
+
+
+def unchanged_tree(bench: Bench) -> None:
+    source, there = linux_tree(bench), bench.scratch / "unchanged"
+    timed("cp", "-a", source, there)
+
+    def again(program: str | Path) -> Copier:
+        return lambda _: pushing(bench, source, program)(there)
+
+    peers = {"rsync over ssh": Peer(again("rsync"), 1.5)}
+    title = "The tree again, with nothing to do"
+    Contest(title, source, again(bench.rdcp), peers, check=lambda *_: compare(source, there)).run(
+        bench
+    )
+
+
+def slow_file_system(bench: Bench) -> None:
+    source = small_files(bench)
+    with slow_view(bench, "from") as near, slow_view(bench, "to") as far:
+        seen = near / source.name
+
+        def locally(*program: str | Path) -> Copier:
+            return lambda copy: [*program, f"{seen}/", f"{far}/copies/{copy.name}/"]
+
+        def remotely(program: str | Path) -> Copier:
+            return lambda copy: pushing(bench, seen, program)(far / "copies" / copy.name)
+
+        # Its default of 2,000 files to a job would keep only three of the sixteen busy.
+        fpsync = locally("fpsync", "-n", "16", "-f", "313", "-t", bench.scratch / "fpsync")
+        peers = {"rsync": Peer(locally("rsync", "-a"), 10), "fpsync -n 16": Peer(fpsync, 1)}
+        title = "5,000 files at 1 ms an operation"
+        Contest(f"{title}, local", source, locally(bench.rdcp, "-aq"), peers).run(bench)
+        peers = {"rsync over ssh": Peer(remotely("rsync"), 10)}
+        Contest(f"{title}, remote", source, remotely(bench.rdcp), peers).run(bench)
+
+
+def tiny_file(bench: Bench) -> None:
+    source = bench.scratch / "tiny"
+    source.write_bytes(os.urandom(100))
+    peers = {
+        "rsync over ssh": Peer(pushing(bench, source, "rsync"), 1),
+        "scp": Peer(scp(bench, source), 1),
+    }
+    Contest("One tiny file", source, pushing(bench, source, bench.rdcp), peers).run(bench)
+
+
+def compression(bench: Bench) -> None:
+    """The shaped link is loopback in a network of its own, which ssh cannot reach. So the far end
+    is started by a shell, for both contestants."""
+    text = linux_tree(bench) / "fs"
+    shaping = "tc qdisc add dev lo root tbf rate 100mbit burst 128k latency 50ms"
+    shaped = ["unshare", "-rn", "sh", "-ec", f'ip link set lo up; {shaping}; exec "$@"', "sh"]
+    direct = [
+        "-e",
+        str(Path(__file__).parents[1] / "e2e/helpers/shell"),
+        f"--rdcp-path={bench.rdcp}",
+    ]
+
+    def slowly(option: str) -> Copier:
+        rdcp = [*shaped, str(bench.rdcp), "-rltq", TCP, option, *direct]
+        return lambda copy: [*rdcp, f"{text}/", f"localhost:{copy}"]
+
+    peers = {"without -z": Peer(slowly("--no-z"), 3)}
+    Contest("-z, source text at 100 Mbit/s", text, slowly("-z"), peers).run(bench)
+    noise = random_file(bench)
+    peers = {"without -z": Peer(pushing(bench, noise, bench.rdcp, TCP), 0.95)}
+    Contest("-z, random data", noise, pushing(bench, noise, bench.rdcp, TCP, "-z"), peers).run(
+        bench
+    )
 
 
 def local_file(bench: Bench) -> None:
-    source = large_file(bench)
-    contest(
-        bench,
-        "2 GiB cached file, local",
-        source,
-        lambda copy: [bench.rdcp, "-q", source, copy],
-        {"cp": (lambda copy: ["cp", source, copy], 1)},
-    )
+    source = random_file(bench)
+    peers = {"cp": Peer(lambda copy: ["cp", source, copy], 1)}
+    Contest("2 GiB file, local", source, lambda copy: [bench.rdcp, source, copy], peers).run(bench)
 
 
 def local_tree(bench: Bench) -> None:
     source = linux_tree(bench)
-    contest(
-        bench,
-        "Linux's source tree, local",
-        source,
-        lambda copy: [bench.rdcp, "-aq", f"{source}/", copy],
-        {
-            "cp -a": (lambda copy: ["cp", "-a", source, copy], 1),
-            "rsync": (lambda copy: ["rsync", "-a", f"{source}/", copy], 1.6),
-        },
-    )
+
+    def by(program: str | Path) -> Copier:
+        return lambda copy: [program, "-a", f"{source}/.", copy]
+
+    peers = {"cp -a": Peer(by("cp"), 1), "rsync": Peer(by("rsync"), 1.6)}
+    Contest("Linux's source tree, local", source, by(bench.rdcp), peers).run(bench)
 
 
 def pipe(bench: Bench) -> None:
-    source = large_file(bench)
+    source = random_file(bench)
     piped = ["sh", "-c", 'cat "$0" | "$@"', str(source)]
-    with loopback_sshd(bench.rdcp.parent) as shell:
-        rdcp = [str(bench.rdcp), "-q", "--transport=tcp", "-e", shell]
-        contest(
-            bench,
-            "2 GiB from a pipe to disk, TCP, encrypted",
-            source,
-            lambda copy: [*piped, *rdcp, "-", f"localhost:{copy}"],
-            {
-                "rdcp of the file itself": (
-                    lambda copy: [*rdcp, source, f"localhost:{copy}"],
-                    None,
-                ),
-                "ssh with cat": (
-                    lambda copy: [*piped, *shell.split(), "localhost", f"cat >{copy}"],
-                    None,
-                ),
-            },
-        )
+    rdcp = [*piped, str(bench.rdcp), "-q", TCP, "-e", bench.ssh, "-"]
+    ssh = [*piped, *shlex.split(bench.ssh), "localhost"]
+    peers = {"ssh with cat": Peer(lambda copy: [*ssh, f"cat >{shlex.quote(str(copy))}"])}
+    Contest("2 GiB from a pipe", source, lambda copy: [*rdcp, f"localhost:{copy}"], peers).run(
+        bench
+    )
 
 
 def memory(bench: Bench) -> None:
-    source, copy, peak = large_file(bench), bench.scratch / "copy", bench.scratch / "peak"
+    source, copy, peak = random_file(bench), bench.scratch / "copy", bench.scratch / "peak"
     metered = ["/usr/bin/time", "-f", "%M", "-o", str(peak), str(bench.rdcp)]
 
     def peak_of(*command: str) -> Measure:
         def measure() -> float:
-            timed(*command, "-q", "--transport=tcp", "-e", shell, source, f"localhost:{copy}")
+            timed(*pushing(bench, source, *command, TCP)(copy))
             copy.unlink()
             return int(peak.read_text()) / 1024
 
         return measure
 
-    with loopback_sshd(bench.rdcp.parent) as shell:
-        contestants = {
-            "sender, with the Controller": peak_of(*metered),
-            "receiver": peak_of(str(bench.rdcp), "--rdcp-path=" + " ".join(metered)),
-        }
-        title = "Peak resident memory, an upper bound on anonymous memory, for the 2 GiB file"
-        most = max(race(title, bench.runs, "MiB", contestants).values())
+    contestants = {
+        "sender, with the Controller": peak_of(*metered),
+        "receiver": peak_of(str(bench.rdcp), "--rdcp-path=" + shlex.join(metered)),
+    }
+    title = "Peak resident memory, an upper bound on anonymous memory, for the 2 GiB file"
+    most = max(race(title, bench.runs, "MiB", contestants).values())
     verdict(f"{most:.0f} MiB", "64 MiB", most <= 64)

@@ -1,10 +1,11 @@
 """Alternating runs, and how their results are printed."""
 
+import os
 import statistics
 import subprocess
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 Measure = Callable[[], float]
@@ -12,32 +13,50 @@ Measure = Callable[[], float]
 
 @dataclass(frozen=True)
 class Bench:
-    rdcp: Path
+    build: Path
     scratch: Path
     runs: int
+    ssh: str  # the value for -e that reaches this machine
+    # For each piece of work and peer that has a target, how many times as fast rdcp was.
+    ratios: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def rdcp(self) -> Path:
+        return self.build / "rdcp"
 
 
 def timed(*command: str | Path) -> float:
     """Seconds for a whole command and the sync after it."""
     start = time.monotonic()
-    subprocess.run(command, check=True, timeout=900)
-    subprocess.run(["sync"], check=True, timeout=900)
+    subprocess.run(["timeout", "900", *command], check=True, stdin=subprocess.DEVNULL)
+    os.sync()
     return time.monotonic() - start
 
 
+def cpu_seconds() -> float:
+    """Of the whole machine, so that servers and the kernel's threads count."""
+    ticks = Path("/proc/stat").read_text().split()[1:8]
+    user, nice, system, _idle, _waiting, interrupts, soft = map(int, ticks)
+    return (user + nice + system + interrupts + soft) / os.sysconf("SC_CLK_TCK")
+
+
+def report(title: str, unit: str, results: dict[str, list[float]]) -> dict[str, float]:
+    """Prints and returns the medians. The first of each warmed the caches, and is not counted."""
+    print(f"\n{title}")
+    medians = {}
+    for name, (_, *values) in results.items():
+        medians[name] = statistics.median(values)
+        spread = f"{min(values):.3g} to {max(values):.3g}, {len(values)} runs"
+        print(f"  {name:34} {medians[name]:7.3g} {unit}  ({spread})", flush=True)
+    return medians
+
+
 def race(title: str, runs: int, unit: str, contestants: dict[str, Measure]) -> dict[str, float]:
-    """Prints and returns the medians. A first round warms the caches, and is not counted."""
-    print(f"\n{title}", flush=True)
     results: dict[str, list[float]] = {name: [] for name in contestants}
     for _ in range(1 + runs):
         for name, measure in contestants.items():
             results[name].append(measure())
-    medians = {}
-    for name, (_, *values) in results.items():
-        medians[name] = statistics.median(values)
-        spread = f"{min(values):.2f} to {max(values):.2f}"
-        print(f"  {name:34} {medians[name]:7.2f} {unit}  ({spread}, {runs} runs)")
-    return medians
+    return report(title, unit, results)
 
 
 def verdict(result: str, target: str, met: bool) -> None:

@@ -3,15 +3,12 @@
 import os
 import re
 import shlex
-import subprocess
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from support.sshd import loopback_sshd
-
-from .host import numbers
+from .contest import compare, numbers
 from .race import Bench, Measure, race, timed, verdict
 
 MOST_MIB = 128
@@ -68,7 +65,7 @@ def compare_sizes(
     def measure_of(source: Path) -> Measure:
         def measure() -> float:
             copy = bench.scratch / f"copy{next(numbers)}"
-            far = ["-e", shell, "--rdcp-path=" + shlex.join(receiver.command)]
+            far = ["-e", bench.ssh, "--rdcp-path=" + shlex.join(receiver.command)]
             os.sync()
             with sender.watching(), receiver.watching():
                 seconds = timed(
@@ -79,9 +76,8 @@ def compare_sizes(
 
         return measure
 
-    with loopback_sshd(bench.rdcp.parent) as shell:
-        measures = {name: measure_of(source) for name, source in sources.items()}
-        tenth, whole = race(title, bench.runs, "s", measures).values()
+    measures = {name: measure_of(source) for name, source in sources.items()}
+    tenth, whole = race(title, bench.runs, "s", measures).values()
     verdict(f"{whole / tenth:.1f} x the time", f"{MOST_GROWTH} x", whole / tenth <= MOST_GROWTH)
     for end, meter in {"sender": sender, "receiver": receiver}.items():
         peaks = f"{meter.anonymous:.0f} MiB at the {end} ({meter.resident:.0f} resident)"
@@ -106,11 +102,8 @@ def crowded_directories(bench: Bench) -> dict[str, Path]:
 
 
 def compare_crowds(bench: Bench, how: str, arguments: Callable[[Path], list[str]]) -> None:
-    def check(source: Path, copy: Path) -> None:
-        subprocess.run(["diff", "-rq", source, copy], check=True, timeout=900)
-
     title = f"Files in one directory, {how}"
-    compare_sizes(bench, title, crowded_directories(bench), arguments, check)
+    compare_sizes(bench, title, crowded_directories(bench), arguments, compare)
 
 
 def many_files(bench: Bench) -> None:

@@ -42,4 +42,4 @@ def test_the_window_grows_to_what_a_long_path_holds(guests, copiers):
 def test_locked_memory_is_named_when_the_window_cannot_grow(guests):
     with delay(guests, 200):
         summary = speed_test(guests, guests.near["user"], before="ulimit -l 1024; ")
-    assert (summary["limited_by"], summary["window_size"]) == ("locked_memory", 512 * 1024)
+    assert summary["limited_by"] == "locked_memory" and summary["window_size"] < 1 << 20

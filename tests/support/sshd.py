@@ -28,6 +28,7 @@ AuthenticationMethods publickey
 PermitRootLogin yes
 StrictModes no
 PidFile none
+Subsystem sftp internal-sftp
 SetEnv PATH={path}:/usr/bin:/bin HOME={folder}
 """
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <deque>
 #include <span>
+#include <vector>
 
 #include "rdcp/wire/files.hpp"
 
@@ -28,7 +28,7 @@ class LaneLog {
     wire::Extent extent;
   };
 
-  std::deque<Entry> entries_;
+  std::vector<Entry> entries_;  // which, unlike a deque, soon stops allocating
   std::uint64_t chunks_ = 0;
 };
 
