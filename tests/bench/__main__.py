@@ -1,5 +1,6 @@
 """Runs rdcp and its peers in turn, and prints medians and ratios."""
 import argparse
+import signal
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -51,6 +52,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its servers are stopped
     build = arguments.build.resolve()
     with (
         tempfile.TemporaryDirectory(prefix="rdcp-bench-", dir=arguments.scratch) as name,

@@ -116,8 +116,11 @@ def slow_file_system(bench: Bench) -> None:
         def remotely(program: str | Path) -> Copier:
             return lambda copy: pushing(bench, seen, program)(far / "copies" / copy.name)
 
-        # Its default of 2,000 files to a job would keep only three of the sixteen busy.
-        fpsync = locally("fpsync", "-n", "16", "-f", "313", "-t", bench.scratch / "fpsync")
+        # Its default of 2,000 files to a job would keep only three of the sixteen busy. Under
+        # dash it needs a terminal.
+        fpsync = locally(
+            "bash", "/usr/bin/fpsync", "-n", "16", "-f", "313", "-t", bench.scratch / "fpsync"
+        )
         peers = {"rsync": Peer(locally("rsync", "-a"), 10), "fpsync -n 16": Peer(fpsync, 1)}
         title = "5,000 files at 1 ms an operation"
         Contest(f"{title}, local", source, locally(bench.rdcp, "-aq"), peers).run(bench)

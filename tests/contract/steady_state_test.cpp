@@ -7,7 +7,7 @@
 namespace rdcp::testing {
 namespace {
 
-constexpr net::LinkLaneShape kLaneShape{8, wire::kMinChunkBytes};
+constexpr net::LinkShape kLaneShape{8, wire::kMinChunkBytes};
 constexpr std::uint64_t kChunks = 160;
 constexpr std::uint64_t kFileBytes = kChunks * kLaneShape.chunk_bytes;
 
@@ -89,7 +89,9 @@ TEST_P(SteadyState, AllocatesRegistersAndCopiesNothingAndPostsTwoRequestsForAChu
   std::uint64_t senders_requests = 0;
   std::uint64_t allocations = 0;
   const auto run_to = [&](std::uint64_t chunks) {
-    const auto reached = [&] { return receiver.counters().bytes >= chunks * kLaneShape.chunk_bytes; };
+    const auto reached = [&] {
+      return receiver.counters().bytes >= chunks * kLaneShape.chunk_bytes;
+    };
     const auto step = [&] {
       for (bool busy = true; busy && !reached();) {
         const Tally before = tally();
