@@ -4,7 +4,7 @@ import os
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,7 +51,7 @@ def report(title: str, unit: str, results: dict[str, list[float]]) -> dict[str, 
     return medians
 
 
-def race(title: str, runs: int, unit: str, contestants: dict[str, Measure]) -> dict[str, float]:
+def race(title: str, runs: int, unit: str, contestants: Mapping[str, Measure]) -> dict[str, float]:
     results: dict[str, list[float]] = {name: [] for name in contestants}
     for _ in range(1 + runs):
         for name, measure in contestants.items():
