@@ -67,7 +67,7 @@ class SteadyState : public ::testing::TestWithParam<std::string>, public engine:
   const Bytes content = random_bytes(kFileBytes, 1);
   const wire::LanePlan plan{wire::Transport::rdma, wire::Seal::gmac, 1, kLaneShape.chunk_bytes,
                             kLaneShape.slots};
-  const wire::CopyOptions options;
+  const wire::CopyOptions options{};
   const ScratchDirectory scratch;
   const transfer::PlacePtr place = transfer::make_place(nullptr, scratch.path());
   fs::DirectoryCache directories{1};
