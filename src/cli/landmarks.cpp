@@ -12,14 +12,21 @@ Error replaced(const std::string& end) {
 }  // namespace
 
 void Landmarks::see(const wire::Begin& begin) {
-  std::vector<std::uint64_t>& sources = latest_.sources.emplace();
-  for (const wire::Identity& source : begin.sources) sources.push_back(source.inode);
-  if (earlier_.sources && earlier_.sources != sources) throw replaced("a source");
+  for (const wire::Landmark& now : begin.landmarks) {
+    if (latest_.sources.size() < wire::kMaxListItems) latest_.sources.emplace(now.name, now);
+    const auto found = earlier_.sources.find(now.name);
+    if (found == earlier_.sources.end()) continue;
+    // A directory that is made anew often gets the number of the one that was removed.
+    if (found->second.inode != now.inode || found->second.birth != now.birth) {
+      throw replaced("a source");
+    }
+  }
 }
 
 void Landmarks::see(const wire::Ready& ready) {
-  if (ready.destination.inode != 0) latest_.destination = ready.destination.inode;
-  if (earlier_.destination && earlier_.destination != ready.destination.inode) {
+  if (ready.landmark == 0) return;
+  latest_.destination = ready.landmark;
+  if (earlier_.destination != 0 && earlier_.destination != ready.landmark) {
     throw replaced("the destination");
   }
 }

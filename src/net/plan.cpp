@@ -121,6 +121,10 @@ LanePlan plan_lanes(Transport transport, bool gateway, const wire::LaneOptions& 
   const std::uint64_t budget = forced ? lockable / 2 : lockable;
   plan.round_trip_microseconds = wire::microseconds_in(latency.round_trip);
   shrink_to_fit(plan, options, budget);
+  if (options.bytes_per_second != 0) {
+    latency.megabits = static_cast<std::uint32_t>(
+        std::min<std::uint64_t>(latency.megabits, options.bytes_per_second / 125'000));
+  }
   grow_to_fill(plan, latency, options.lanes != 0 ? plan.lanes : std::min(allowed, wire::kMaxLanes),
                budget);
   if (may_map) plan_windows(plan, forced, sender.lockable_bytes, receiver.lockable_bytes);

@@ -82,7 +82,7 @@ void Receiver::prepared(const Prepared& destination) {
     count(top, destination.finding.outcome);
     note_change(top, destination.finding.outcome);
   }
-  actions_.send(wire::encode(wire::Ready{destination.identity}));
+  actions_.send(wire::encode(wire::Ready{destination.identity, destination.landmark}));
 }
 
 void Receiver::take_entries(wire::Entries message) {

@@ -34,6 +34,14 @@ TEST(CompressionPolicy, SeldomTriesWhatDoesNotShrink) {
   EXPECT_GT(tries(policy, 80ms, true), 960);
 }
 
+TEST(Compressor, GrowsKeenAgainWhileItsChunksAreMapped) {
+  engine::Compressor compressor(wire::kMinChunkBytes);
+  EXPECT_FALSE(compressor.compress(random_bytes(5000, 1), {}));
+  EXPECT_FALSE(compressor.policy().keen());
+  compressor.pass(1h);
+  EXPECT_TRUE(compressor.policy().keen());
+}
+
 TEST(Decompressor, TakesOnlyAFrameOfTheStatedLength) {
   const Bytes data(5000, 7);
   engine::Compressor compressor(wire::kMinChunkBytes);

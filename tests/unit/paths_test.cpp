@@ -87,6 +87,7 @@ TEST(Plans, GrowToWhatThePathHoldsAsFarAsTheyMay) {
   EXPECT_FALSE(far.cramped);
   EXPECT_EQ(plan_for(1s, {}, 4096 * kMiB).lanes, wire::kMaxLanes);
   EXPECT_EQ(plan_for(20ms, {.lanes = 3}, 4096 * kMiB).bytes_in_flight(), 48 * kMiB);
+  EXPECT_EQ(plan_for(20ms, {.bytes_per_second = 20 * kMiB}, 4096 * kMiB).slots, 8U);
   EXPECT_TRUE(plan_for(20ms, {}, 64 * kMiB).cramped);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "rdcp/fs/directory_cache.hpp"
 #include "rdcp/fs/metadata.hpp"
 #include "rdcp/transfer/request.hpp"
@@ -42,6 +44,7 @@ class Walker : Pinned {
     Start finish();
 
    private:
+    void note_landmark(const std::string& directory);
     void select(const transfer::Operand& operand);
     void take_directory(const transfer::Operand& operand);
     const transfer::PlacePtr& place_of(std::string_view path);
@@ -52,6 +55,7 @@ class Walker : Pinned {
     std::shared_ptr<Selection> selection_;
     std::vector<std::shared_ptr<const Contents>> contents_;
     wire::Begin begin_;
+    std::set<std::uint64_t> landmarks_;
     std::size_t sources_ = 0;
     std::size_t skipped_directories_ = 0;
   };

@@ -77,6 +77,7 @@ struct Prepared {
   std::string rename;  // if not empty, the one entry takes this name
   wire::Identity identity;
   std::vector<Error> notices;
+  std::uint64_t landmark = 0;  // as wire::Ready has it
 };
 
 // Some entries of one directory.

@@ -103,6 +103,15 @@ struct Identity {
   void fields(auto& io) { io(kernel, device, inode, birth); }
 };
 
+// A directory that is a source or holds one, by which a retry can tell that it has the same tree.
+struct Landmark {
+  std::uint64_t name = 0;  // a hash of its path
+  std::uint64_t inode = 0;
+  Timestamp birth;
+
+  void fields(auto& io) { io(name, inode, birth); }
+};
+
 // What the sources amount to, which decides whether DEST names a directory or the copy itself.
 struct Begin {
   static constexpr Type kType = Type::begin;
@@ -112,15 +121,18 @@ struct Begin {
   bool faulty = false;            // a source failed, so nothing may be deleted
   std::vector<Identity> sources;  // directories that must survive, should they lie in DEST
   std::uint64_t top_size = 0;     // for a listing
+  std::vector<Landmark> landmarks;
 
-  void fields(auto& io) { io(shape, top, faulty, sources, top_size); }
+  void fields(auto& io) { io(shape, top, faulty, sources, top_size, landmarks); }
 };
 
 struct Ready {
   static constexpr Type kType = Type::ready;
   Identity destination;  // the walk leaves it out, or it would copy its own copies for ever
+  std::uint64_t landmark =
+      0;  // the inode of the directory that the copy goes into, if there is one
 
-  void fields(auto& io) { io(destination); }
+  void fields(auto& io) { io(destination, landmark); }
 };
 
 // One page of a directory. Every directory entry is followed by pages, the last of them marked.

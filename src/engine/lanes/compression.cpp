@@ -32,9 +32,7 @@ Compressor::Compressor(std::uint32_t chunk_bytes)
 }
 
 std::optional<ByteView> Compressor::compress(ByteView data, Duration waited) {
-  if (data.empty() || !policy_.should_try(waited - std::exchange(waited_, waited))) {
-    return std::nullopt;
-  }
+  if (data.empty() || !should_try(waited)) return std::nullopt;
   // With less room than the data has, zstd fails where it would gain too little.
   const ByteSpan room = frame_.bytes().first(data.size() - 1 - (data.size() - 1) / 16);
   const Time started = Clock::now();

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "rdcp/base/mapping.hpp"
 
@@ -39,11 +40,17 @@ class Compressor {
   explicit Compressor(std::uint32_t chunk_bytes);
 
   const CompressionPolicy& policy() const { return policy_; }
+  // For a chunk that cannot be compressed, so that the policy still follows the link.
+  void pass(Duration waited) { (void)should_try(waited); }
   // Empty if the data should go as it is. Otherwise valid until the next call. `waited` is all that
   // the lane has ever waited for its link, or for a limit on its rate.
   std::optional<ByteView> compress(ByteView data, Duration waited);
 
  private:
+  bool should_try(Duration waited) {
+    return policy_.should_try(waited - std::exchange(waited_, waited));
+  }
+
   std::shared_ptr<ZSTD_CCtx_s> context_;
   Mapping frame_;
   CompressionPolicy policy_;

@@ -271,12 +271,15 @@ ByteView SendLane::data_of(std::uint32_t index) const {
 
 void SendLane::weigh_for_compression(std::uint32_t index) {
   Slot& slot = slots_[index];
-  const bool own = slot.pack || (slot.holds == Holds::part && !runs_.at(slot.run).source);
-  if (!compressor_ || !own || std::exchange(slot.weighed, true)) return;
+  if (!compressor_ || std::exchange(slot.weighed, true)) return;
   turn_to(Stage::compressing);
   const Stopwatch& time = counters().time;
-  slot.compressed = compressor_->compress(
-      data_of(index), time.spent_on(Stage::awaiting_link) + time.spent_on(Stage::throttled));
+  const Duration waited = time.spent_on(Stage::awaiting_link) + time.spent_on(Stage::throttled);
+  if (slot.pack || (slot.holds == Holds::part && !runs_.at(slot.run).source)) {
+    slot.compressed = compressor_->compress(data_of(index), waited);
+  } else if (!data_of(index).empty()) {
+    compressor_->pass(waited);
+  }
 }
 
 void SendLane::describe(const Slot& slot) {

@@ -35,7 +35,10 @@ class SpeedTestRole final : public Role, Arrivals {
   }
 
   void advance() override {
-    latest_ = sample();
+    // From one arrival to another, or a slow link would seem slower.
+    const Sample now = sample();
+    if (now.bytes == latest_.bytes) return;
+    latest_ = now;
     if (first_.bytes == 0) first_ = latest_;
     if (work_ || finished_ || latest_.time - first_.time < kLengthOfTest) return;
     finished_ = true;

@@ -37,6 +37,7 @@ transfer::Prepared Examiner::survey(const std::string& path, const wire::Begin& 
   remover_.spare(begin.sources);
   transfer::Prepared prepared{transfer::make_place(nullptr, path)};
   prepared.identity = identity_of(open_path(path + "/.", O_PATH).get(), "");
+  prepared.landmark = prepared.identity.inode;
   if (!leads_to_directory(path)) prepared.finding.outcome = Outcome::left;
   return prepared;
 }
@@ -80,7 +81,9 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
     }
     if (!options_.dry_run || prepared.finding.outcome != Outcome::created) {
       const DirectoryFd top = directories_.open(prepared.top);
-      if (prepared.rename.empty()) prepared.identity = identity_of(top->get(), "");
+      const wire::Identity identity = identity_of(top->get(), "");
+      prepared.landmark = identity.inode;
+      if (prepared.rename.empty()) prepared.identity = identity;
     }
   } catch (Error& error) {
     // The statuses are rsync's: 11 if the directory cannot be made, 3 if it cannot be entered.

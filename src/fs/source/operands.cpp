@@ -6,6 +6,7 @@
 #include "listing.hpp"
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/fs/walker.hpp"
+#include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::fs {
 namespace {
@@ -73,18 +74,21 @@ const transfer::PlacePtr& Walker::Top::place_of(std::string_view path) {
 
 std::optional<Error> Walker::Top::add(const Source& source) {
   ++sources_;
+  const wire::CopyOptions& options = walker_.options_;
+  transfer::Operand operand(source.path, options.relative);
+  operand.directory = walker_.under_base(operand.directory);
+  note_landmark(operand.directory);
+  if (source.directory) note_landmark(walker_.under_base(source.path));
   if (!source.usable) {
     if (source.directory) ++skipped_directories_;
     if (source.problem && source.problem->status != Status::ok) begin_.faulty = true;
     return source.problem;
   }
-  const wire::CopyOptions& options = walker_.options_;
-  transfer::Operand operand(source.path, options.relative);
-  operand.directory = walker_.under_base(operand.directory);
   // The way to it is left out with it.
   if (is_excluded(operand, source.directory, walker_.filter_)) return std::nullopt;
   select(operand);
-  if (source.directory && begin_.sources.size() < kMostSourceIdentities) {
+  if (source.directory && options.deletion != wire::Deletion::none &&
+      begin_.sources.size() < kMostSourceIdentities) {
     begin_.sources.push_back(
         identity_of(open_path(walker_.under_base(source.path) + "/.", O_PATH).get(), ""));
   }
@@ -95,6 +99,13 @@ std::optional<Error> Walker::Top::add(const Source& source) {
     return std::move(error).on(operand.directory);
   }
   return std::nullopt;
+}
+
+void Walker::Top::note_landmark(const std::string& directory) {
+  const std::uint64_t name = transfer::hash_of_name(directory);
+  if (landmarks_.size() == kMostSourceIdentities || !landmarks_.insert(name).second) return;
+  const wire::Identity identity = identity_of(open_path(directory + "/.", O_PATH).get(), "");
+  if (identity.inode != 0) begin_.landmarks.push_back({name, identity.inode, identity.birth});
 }
 
 void Walker::Top::select(const transfer::Operand& operand) {

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from support.daemon import eventually
 from support.processes import connections_of, deafen, living
+from support.running import run
 from support.trees import MIB, names, noise, plant, snapshot, visible
 
 from .conftest import Far
@@ -135,6 +136,30 @@ def test_a_retry_leaves_a_bare_mount_point_alone(under_way, far, give_away, way,
     result = copy.result()
     assert result.status == 23 and "no longer the directory that it was" in result.err
     assert names(f"data/{swapped}") == [] and Path("data/copy/a").exists() == (swapped == "source")
+
+
+@pytest.mark.parametrize(
+    "arguments, meanwhile, status",
+    [
+        ("--remove-source-files source/large :copy/large", "mv copy away; mkdir copy", 23),
+        ("--files-from=list :source copy", "mv source away; mkdir source; touch source/large", 23),
+        ("--delete :source/ copy", "mv source/* .; rmdir source; mkdir source", 23),
+        (":source/* copy", "mkdir source/new", 0),
+        ("--ignore-missing-args :source/large copy/", "rm source/large", 0),
+    ],
+)
+def test_a_retry_tells_another_tree_from_a_changed_one(
+    under_way, monkeypatch, arguments, meanwhile, status
+):
+    monkeypatch.chdir("data")
+    plant(".", {"copy/": "", "list": "large"})
+    os.truncate("source/large", 6 * MIB)
+    copy = under_way("-a", *arguments.replace(":", "localhost:").split(), rate="600K")
+    with stopped(copy.process):
+        kill_far_end(copy, Far(None))
+        run(["sh", "-ec", meanwhile])
+    result = copy.result()
+    assert (result.status, "not resuming" in result.err) == (status, status == 23), result.err
 
 
 def test_a_retry_does_not_forget_a_file_that_failed(under_way):
