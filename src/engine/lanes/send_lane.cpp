@@ -96,10 +96,24 @@ bool SendLane::may_send() {
   return !log_.full();
 }
 
+// Between the chunks of a run, or on a slow link small files would wait long for its end. Not while
+// it has a window, as the log of all that follows one is kept until it closes.
+bool SendLane::let_pack_in() {
+  const auto has_window = [](const Run& run) { return run.remote != Run::Remote::none; };
+  if (!packs_turn_ || std::any_of(runs_.begin(), runs_.end(), has_window)) return false;
+  packs_turn_ = false;
+  std::optional<Work> work = work_.take(false, bell());
+  if (work) ready_.push_back(fill_slot({Holds::pack, std::move(work->pack)}));
+  return work.has_value();
+}
+
 bool SendLane::start_chunk() {
   if (free_.empty()) return false;
+  if (let_pack_in()) return true;
   for (std::uint32_t index = 0; index < runs_.size(); ++index) {
-    if (continue_run(index)) return true;
+    if (!continue_run(index)) continue;
+    packs_turn_ = true;
+    return true;
   }
   if (ready_.size() > kCachedChunksAhead) return false;
 

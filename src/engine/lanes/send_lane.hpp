@@ -58,6 +58,7 @@ class SendLane final : public Lane {
   bool collect_credits();
   bool collect_reads();
   bool seal_and_send();
+  bool let_pack_in();
   bool start_chunk();
   bool continue_run(std::uint32_t index);
   void begin_run(Run& run, Work work);
@@ -93,6 +94,7 @@ class SendLane final : public Lane {
   transfer::LaneLog log_;
   wire::ChunkHeader header_;
   Bytes body_;
+  bool packs_turn_ = false;
   bool pool_is_filled_ = false;
 };
 

@@ -38,7 +38,7 @@ std::optional<Work> WorkQueue::take(bool runs_too, const Doorbell& bell) {
   constexpr std::uint64_t kRunBytes = 16 * kMiB;
 
   const std::lock_guard lock(mutex_);
-  if (filling_) return Work{};
+  if (filling_ && runs_too) return Work{};
   if (!packs_.empty()) {
     Work work{std::move(packs_.front())};
     packs_.pop_front();

@@ -63,6 +63,13 @@ def test_a_control_channel_that_breaks_or_falls_silent_is_made_again(under_way, 
     assert snapshot("data/copy") == snapshot("data/source")
 
 
+def test_small_files_do_not_wait_for_a_large_one_on_a_slow_link(under_way):
+    plant("data/source", {f"below/{n}/file": 1 for n in range(30)})
+    copy = under_way("-a", "--lanes=1", "data/source/", "localhost:data/copy", rate="256K")
+    copy.wait_for_bytes(files=32)
+    assert not Path("data/copy/large").exists()
+
+
 def test_a_copy_outlasts_a_restart_of_the_daemon(under_way, serve, site):
     daemon = serve()
     copy = under_way("-a", "--retries=3", "data/source/", daemon.url("data/copy"))
