@@ -23,7 +23,14 @@ class Sealer:
         self.encrypt = encrypt
         self.position = 0
 
-    def seal(self, holds: int, extents: list[Extent], payload: bytes, slot: int = 0) -> bytes:
+    def seal(
+        self,
+        holds: int,
+        extents: list[Extent],
+        payload: bytes,
+        slot: int = 0,
+        compressed: bool = False,
+    ) -> bytes:
         header_nonce, payload_nonce = (struct.pack(">B3xQ", part, self.position) for part in (0, 1))
         self.position += 1
         if self.encrypt:
@@ -32,7 +39,7 @@ class Sealer:
         else:
             tag = xxhash.xxh3_128_digest(payload)
         listed: list[Value] = [(file, 0, (offset, length)) for file, offset, length in extents]
-        header = encode((holds, listed, 0, 0, 0)) + tag
+        header = encode((holds, listed, 0, 0, int(compressed))) + tag
         header += self.cipher.encrypt(header_nonce, b"", header)
         return struct.pack("<III", slot, len(header), len(payload)) + header + payload
 

@@ -17,6 +17,9 @@ MANY = 3
 CHUNK = 128 << 10
 TUNNEL = (3, 0, 1, 0, 0, CHUNK)
 TCP = (2, 0, 1, 0, 0, CHUNK)
+COMPRESSING = (*TUNNEL, 0, 0, 1)
+# A zstd frame of one block, which repeats x 200 times.
+FRAME = b"\x28\xb5\x2f\xfd\x20\xc8" + (200 << 3 | 3).to_bytes(3, "little") + b"x"
 BROKE = b"broke the protocol"
 
 
@@ -46,8 +49,8 @@ def end(far, give_away):
 
 @pytest.fixture
 def receiver(end):
-    def start(*entries, sources=["./"], rules=(), **copy):
-        peer = end(sources, job(sends=False, lanes=TUNNEL, **copy), rules)
+    def start(*entries, sources=["./"], rules=(), lanes=TUNNEL, **copy):
+        peer = end(sources, job(sends=False, lanes=lanes, **copy), rules)
         peer.send(Type.BEGIN, (MANY,))
         peer.await_frame(Type.READY)
         peer.send(Type.ENTRIES, (0, list(entries), 1, 1))
@@ -150,6 +153,31 @@ class TestTheReceiver:
         peer = receiver(entry("file", size=MIB))
         peer.await_frame(Type.WANTS)
         tunnel(peer, Sealer().seal(*chunk))
+        assert message in peer.await_frame(Type.FAILURE)
+        assert "file" not in names("data")
+
+    def test_expands_a_frame_that_is_as_it_says(self, receiver):
+        peer = receiver(entry("file", size=200), lanes=COMPRESSING)
+        peer.await_frame(Type.WANTS)
+        tunnel(peer, Sealer().seal(PACK, [(1, 0, 200)], FRAME, compressed=True))
+        peer.await_frame(Type.FINISHED)
+        assert Path("data/file").read_bytes() == b"x" * 200
+
+    @pytest.mark.parametrize(
+        "lanes, holds, length, message",
+        [
+            (TUNNEL, PART, 200, b"may not"),
+            (COMPRESSING, PART, CHUNK + 1, b"may not"),
+            (COMPRESSING, PART, 199, b"does not hold"),
+            (COMPRESSING, PART, 201, b"does not hold"),
+            (COMPRESSING, HOLE, 200, b"length differs"),
+        ],
+        ids=range(5),
+    )
+    def test_expands_no_other(self, receiver, lanes, holds, length, message):
+        peer = receiver(entry("file", size=MIB), lanes=lanes)
+        peer.await_frame(Type.WANTS)
+        tunnel(peer, Sealer().seal(holds, [(1, 0, length)], FRAME, compressed=True))
         assert message in peer.await_frame(Type.FAILURE)
         assert "file" not in names("data")
 
