@@ -27,7 +27,8 @@ class Far:
         """The client must lead a session of its own."""
         if self.daemon:
             return living("--parent", str(self.daemon.process.pid))
-        return [pid for pid in living("-x", "rdcp", "-s", str(client.pid)) if pid != client.pid]
+        # Not by name alone: LeakSanitizer's helper has the client's, which waits for it for ever.
+        return living("--full", "^rdcp --server", "--session", str(client.pid))
 
 
 @pytest.fixture(params=["ssh", "rdcpd"])
