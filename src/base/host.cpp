@@ -1,6 +1,7 @@
 #include "rdcp/base/host.hpp"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -46,6 +47,9 @@ void prepare_process() {
   (void)std::signal(SIGXFSZ, SIG_IGN);
   (void)std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, a child's status is lost
   raise_limits();
+  // Or each pack's megabyte would go back to the kernel, and be faulted in again for the next.
+  (void)::mallopt(M_MMAP_THRESHOLD, 2 * kMiB);
+  (void)::mallopt(M_TRIM_THRESHOLD, 8 * kMiB);
 }
 
 Fd catch_signals(const std::vector<int>& signals) {

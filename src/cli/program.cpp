@@ -8,6 +8,7 @@
 
 #include "daemon_call.hpp"
 #include "rdcp/base/host.hpp"
+#include "rdcp/crypto/seal.hpp"
 #include "rdcp/engine/end.hpp"
 #include "retries.hpp"
 
@@ -30,6 +31,7 @@ Status serve(int signal_fd) {
     throw Error(Status::usage, "--server is for rdcp's own use, and needs a pipe")
         .hint("if ssh gives it a terminal, add -T to the remote shell");
   }
+  const std::future<void> seals = crypto::prepare_seals();
   engine::Terms terms{
       .reached_at = launch::address_reached_by_ssh(),
       .stop_fd = signal_fd,
@@ -91,6 +93,7 @@ void read_remote_file_list(Command& command, Printer& printer, int signal_fd) {
 }
 
 Status copy(Command& command, Printer& printer, int signal_fd) {
+  const std::future<void> seals = command.local() ? std::future<void>() : crypto::prepare_seals();
   if (command.files_from && command.files_from->remote())
     read_remote_file_list(command, printer, signal_fd);
   return run(command, *make_view(command.display, printer), printer, signal_fd);
@@ -133,7 +136,10 @@ Status perform(Command& command, Printer& printer, int signal_fd) {
 int run_program(const std::vector<std::string>& arguments) {
   prepare_process();
   try {
-    Command command = parse_command(arguments);
+    // Each login waits for this start, and the parser takes a millisecond to build.
+    Command command = arguments == std::vector<std::string>{"--server"}
+                          ? Command{.task = Command::Task::serve}
+                          : parse_command(arguments);
     if (command.task == Command::Task::copy && command.files_from &&
         !command.files_from->remote()) {
       read_file_list(command.files_from->path, command);

@@ -1,6 +1,7 @@
 #include "rdcp/crypto/seal.hpp"
 
 #include <endian.h>
+#include <openssl/crypto.h>
 #include <openssl/evp.h>
 
 #include <algorithm>
@@ -64,6 +65,11 @@ class Gcm {
   Handle<EVP_CIPHER_CTX, EVP_CIPHER_CTX_free> context_;
   std::optional<std::uint64_t> epoch_;
 };
+
+std::future<void> prepare_seals() {
+  require(OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr) == 1);  // nor is it unloaded
+  return std::async([] { Gcm({}, true).seal(0, Gcm::Part::header, {}, nullptr); });
+}
 
 Sealer::Sealer(const Key& lane_key, wire::Seal seal)
     : seal_(seal), gcm_(std::make_unique<Gcm>(lane_key, true)) {}

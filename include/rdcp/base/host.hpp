@@ -8,7 +8,7 @@
 namespace rdcp {
 
 // What a program does first. It makes up for closed standard streams and inherited signal settings,
-// and raises the soft limits on descriptors and locked memory to the hard ones.
+// raises the soft limits on descriptors and locked memory to the hard ones, and tunes malloc.
 void prepare_process();
 
 // Blocks the signals, and returns a descriptor that is readable while one is pending. Call it

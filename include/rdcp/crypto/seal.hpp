@@ -9,6 +9,7 @@
 // Nonces are the chunk's position on its lane, which both ends count and neither sends.
 #pragma once
 
+#include <future>
 #include <memory>
 #include <optional>
 
@@ -20,6 +21,10 @@ namespace rdcp::crypto {
 constexpr std::size_t kSealBytes = 2 * sizeof(Tag);
 // At most 32 GiB under one key, a tenth of what TLS 1.3 allows AES-GCM.
 constexpr std::uint64_t kChunksPerKey = 4096;
+
+// OpenSSL takes milliseconds to load its algorithms. This does that on a thread of its own, for as
+// long as the result is kept. A failure is left for the first real use to report.
+[[nodiscard]] std::future<void> prepare_seals();
 
 class Gcm;
 

@@ -4,6 +4,13 @@
 #include <unistd.h>
 
 namespace rdcp::fs {
+namespace {
+
+// The disk is given such a file at once, so that it works during the copy and not after it. Smaller
+// ones are cheaper to leave to the kernel, which merges their writes.
+constexpr std::size_t kEarlyWriteBackBytes = 32 * kKiB;
+
+}  // namespace
 
 Destination::Destination(DirectoryCache& directories, Metadata& metadata,
                          const transfer::Filter& filter, Witness witness, std::size_t sync_batch,
@@ -48,6 +55,7 @@ std::vector<transfer::Stored> Destination::store(const std::vector<transfer::Pac
       // A sparse file has its length before it has its data, so a rerun would not notice a loss.
       const bool holes = options.sparse && has_zero_block(packed.data);
       if (!packed.file.prior.exists && !options.syncs() && !options.verify && !holes) {
+        if (packed.data.size() >= kEarlyWriteBackBytes) partial->start_sync();
         return partial->commit(false), true;
       }
       partial->start_sync();

@@ -124,7 +124,10 @@ void PartialFile::append(ByteView data) {
   file_.prior.device ? write_in_order(fd(), data) : write_at(fd(), offset, data, zeros());
 }
 
-void PartialFile::start_sync() { (void)::sync_file_range(fd(), 0, 0, SYNC_FILE_RANGE_WRITE); }
+void PartialFile::start_sync() {
+  const DataTime time;
+  (void)::sync_file_range(fd(), 0, 0, SYNC_FILE_RANGE_WRITE);
+}
 
 std::vector<Range> PartialFile::adopt() {
   if (hidden_name_.empty()) return {};
