@@ -3,31 +3,38 @@ import argparse
 import signal
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from lab.kernel import Unavailable
 from support.sshd import loopback_sshd
 
-from . import chart, cores, emulated, host, scale
+from . import chart, cores, fabric, hosts, local, remote, scale
 from .race import Bench
 
-WORK: dict[str, Callable[[Bench], None]] = {
-    "file": host.file,
-    "clear-file": host.clear_file,
-    "cold-file": host.cold_file,
-    "local-file": host.local_file,
-    "pipe": host.pipe,
-    "memory": host.memory,
-    "tiny-file": host.tiny_file,
-    "tree": host.tree,
-    "unchanged-tree": host.unchanged_tree,
-    "local-tree": host.local_tree,
-    "slow-fs": host.slow_file_system,
-    "compression": host.compression,
+Work = dict[str, Callable[[Bench], None]]
+BETWEEN_HOSTS: Work = {
+    "file": remote.file,
+    "clear-file": remote.clear_file,
+    "cold-file": remote.cold_file,
+    "pipe": remote.pipe,
+    "tiny-file": remote.tiny_file,
+    "tree": remote.tree,
+    "unchanged-tree": remote.unchanged_tree,
+    "slow-fs": remote.slow_file_system,
+}
+ON_REAL_HOSTS: Work = BETWEEN_HOSTS | {"rdma": fabric.on_hardware}
+ON_THIS_MACHINE: Work = BETWEEN_HOSTS | {
+    "local-file": local.file,
+    "local-tree": local.tree,
+    "local-slow-fs": local.slow_file_system,
+    "compression": local.compression,
+    "memory": local.memory,
     "lane": cores.lane,
     "control": cores.control,
-    "rxe": lambda bench: emulated.on_device(bench, "rxe"),
-    "siw": lambda bench: emulated.on_device(bench, "siw"),
+    "rxe": lambda bench: fabric.in_the_lab(bench, "rxe"),
+    "siw": lambda bench: fabric.in_the_lab(bench, "siw"),
+    "long-path": fabric.long_path,
     "many-files": scale.many_files,
     "listed-files": scale.listed_files,
     "merged-files": scale.merged_files,
@@ -35,41 +42,66 @@ WORK: dict[str, Callable[[Bench], None]] = {
 }
 
 
-def parse_arguments() -> argparse.Namespace:
+def parse_arguments() -> tuple[argparse.Namespace, Work]:
     parser = argparse.ArgumentParser(
-        prog="scripts/bench", description="Times rdcp beside its peers."
+        prog="scripts/bench",
+        description="Times rdcp beside its peers.",
+        epilog=f"The work is any of {', '.join(ON_THIS_MACHINE)}. "
+        f"With --hosts it is any of {', '.join(ON_REAL_HOSTS)}.",
     )
-    parser.add_argument("work", nargs="*", help=f"any of {', '.join(WORK)} (default: all)")
+    parser.add_argument("work", nargs="*", help="what to measure (default: all)")
     parser.add_argument("--runs", type=int, default=5, help="of each program (default: 5)")
     parser.add_argument("--scratch", default="/var/tmp", help="a directory on the disk to measure")
+    parser.add_argument("--hosts", nargs=2, metavar=("A", "B"), help="copy from A to B")
     parser.add_argument("--chart", type=Path, help="draw the ratios to rsync in this SVG file")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--far", help=argparse.SUPPRESS)  # B, when this runs on A
     arguments = parser.parse_args()
-    if not set(arguments.work) <= set(WORK) or arguments.runs < 1:
-        parser.error(f"the work is any of {', '.join(WORK)}, run at least once")
-    return arguments
+    known = ON_REAL_HOSTS if arguments.hosts or arguments.far else ON_THIS_MACHINE
+    if not set(arguments.work) <= set(known) or arguments.runs < 1:
+        parser.error(f"the work is any of {', '.join(known)}, run at least once")
+    return arguments, {name: known[name] for name in arguments.work or known}
 
 
-def main() -> None:
-    arguments = parse_arguments()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its servers are stopped
+def measure(arguments: argparse.Namespace, work: Work) -> Bench:
     build = arguments.build.resolve()
-    with (
-        tempfile.TemporaryDirectory(prefix="rdcp-bench-", dir=arguments.scratch) as name,
-        loopback_sshd(build) as ssh,
-    ):
-        bench = Bench(build, Path(name).resolve(), arguments.runs, ssh)
+    with ExitStack() as stack:
+        name = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="rdcp-bench-", dir=arguments.scratch)
+        )
+        scratch = Path(name).resolve()
+        far = stack.enter_context(
+            hosts.other_host(arguments.far, build, scratch)
+            if arguments.far
+            else hosts.this_host(stack.enter_context(loopback_sshd(build)), build, scratch)
+        )
         # Daemons that root starts write as nobody.
-        bench.scratch.chmod(0o711)
-        (bench.scratch / "copies").mkdir()
-        (bench.scratch / "copies").chmod(0o1777)
-        for work in arguments.work or WORK:
+        far.run("chmod", "711", far.scratch)
+        far.run("mkdir", "-m1777", far.scratch / "copies")
+        bench = Bench(build, scratch, arguments.runs, far)
+        for name, run in work.items():
             try:
-                WORK[work](bench)
+                run(bench)
             except Unavailable as reason:
-                print(f"\n{work}: not measured, as the lab cannot start: {reason}")
+                print(f"\n{name}: not measured: {reason}")
+    return bench
+
+
+def main() -> int:
+    arguments, work = parse_arguments()
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)  # so that its servers are stopped
+    if arguments.hosts:
+        near, far = arguments.hosts
+        passed = [f"--far={far}", f"--runs={arguments.runs}", f"--scratch={arguments.scratch}"]
+        return hosts.run_on(
+            near, arguments.build, arguments.scratch, [*passed, *work], arguments.chart
+        )
+    bench = measure(arguments, work)
     if arguments.chart:
-        chart.draw(bench.ratios, arguments.chart)
+        where = f"to {bench.far.name}" if arguments.far else "on one machine, with no RDMA"
+        chart.draw(bench.ratios, where, arguments.chart)
+    return 0
 
 
-main()
+raise SystemExit(main())

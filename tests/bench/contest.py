@@ -1,13 +1,14 @@
 """rdcp and its peers making the same copy in turn."""
 
-import os
+import shlex
+import shutil
 import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from .race import Bench, Measure, cpu_seconds, race, report, timed, verdict
+from .race import Bench, Measure, race, report, verdict
 
 # Given where the copy is to go, a command that makes it.
 Copier = Callable[[Path], Sequence[str | Path]]
@@ -21,20 +22,31 @@ class Peer:
     cpu_target: float | None = None  # for what share of the peer's CPU time
 
 
-def compare(source: Path, copy: Path) -> None:
-    subprocess.run(["diff", "-rq", "--no-dereference", source, copy], check=True, timeout=900)
+def installed(bench: Bench, near: str, far: str = "sh") -> bool:
+    """Whether a peer's programs are on both hosts. If not, it says so."""
+    found = shutil.which(near) and bench.far.shell.run(f"command -v {far}").returncode == 0
+    if not found:
+        print(f"\n{near} takes no part, as it is not installed at both ends")
+    return bool(found)
 
 
-def check_and_put_away(source: Path, copy: Path) -> None:
-    compare(source, copy)
-    if copy.is_file():
-        return copy.unlink()
+def operand(source: Path) -> str:
+    return f"{source}/" if source.is_dir() else str(source)
+
+
+def compare(bench: Bench, source: Path, copy: Path) -> None:
+    """By rsync's checksums of the contents."""
+    listing = ["rsync", "-rlnci", "--delete", "-e", shlex.join(bench.far.shell.ssh[:-1])]
+    operands = [operand(source), f"{bench.far.name}:{copy}"]
+    if differences := subprocess.check_output([*listing, *operands], timeout=900):
+        raise RuntimeError(f"the copy differs from its source: {differences[:500]!r}")
+
+
+def check_and_put_away(bench: Bench, source: Path, copy: Path) -> None:
+    compare(bench, source, copy)
     # A tree's inodes stay until the end: ext4 is slow to reuse those that were just freed, which
     # would charge each run for the one before it.
-    for folder, _, names in os.walk(copy):
-        for name in names:
-            if not os.path.islink(path := os.path.join(folder, name)):
-                os.truncate(path, 0)
+    bench.far.run("find", copy, "-type", "f", "-exec", "truncate", "-s0", "{}", "+")
 
 
 @dataclass
@@ -45,8 +57,8 @@ class Contest:
     peers: dict[str, Peer]
     # These make no copy. Each comes with its target.
     yardsticks: dict[str, tuple[Measure, float | None]] = field(default_factory=dict)
-    prepare: Callable[[], None] = os.sync
-    check: Callable[[Path, Path], None] = check_and_put_away
+    prepare: Callable[[], None] = lambda: None
+    check: Callable[[Bench, Path, Path], None] = check_and_put_away
 
     def run(self, bench: Bench) -> None:
         copiers = {"rdcp": self.rdcp} | {name: peer.copier for name, peer in self.peers.items()}
@@ -54,12 +66,13 @@ class Contest:
 
         def measure_of(name: str) -> Measure:
             def measure() -> float:
-                copy = bench.scratch / "copies" / f"{next(numbers)}"
+                copy = bench.far.scratch / "copies" / f"{next(numbers)}"
+                bench.sync()
                 self.prepare()
-                before = cpu_seconds()
-                seconds = timed(*copiers[name](copy))
-                cpu[name].append(cpu_seconds() - before)
-                self.check(self.source, copy)
+                before = bench.cpu_seconds()
+                seconds = bench.timed(*copiers[name](copy))
+                cpu[name].append(bench.cpu_seconds() - before)
+                self.check(bench, self.source, copy)
                 return seconds
 
             return measure

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from .contest import check_and_put_away, numbers
-from .host import TCP, pushing
 from .race import Bench, race, report, verdict
+from .remote import rdcp_pushing
 from .sources import linux_tree, random_file
 
 
@@ -36,7 +36,7 @@ def control_threads(bench: Bench, source: Path) -> dict[str, float]:
     noted.write_text("")
     far = f"--rdcp-path=echo $$ >{noted}; exec {bench.rdcp}"
     seen: dict[str, float] = {}
-    with subprocess.Popen(pushing(bench, source, bench.rdcp, TCP, far)(copy)) as client:
+    with subprocess.Popen(rdcp_pushing(bench, source, far)(copy)) as client:
         deadline = time.monotonic() + 900
         while client.poll() is None:
             pid = noted.read_text().strip()
@@ -51,7 +51,7 @@ def control_threads(bench: Bench, source: Path) -> dict[str, float]:
             if time.monotonic() > deadline:
                 client.kill()
             time.sleep(0.02)
-    check_and_put_away(source, copy)
+    check_and_put_away(bench, source, copy)
     return seen
 
 

@@ -1,12 +1,15 @@
 """Alternating runs, and how their results are printed."""
 
 import os
+import shlex
 import statistics
 import subprocess
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from .hosts import Far
 
 Measure = Callable[[], float]
 
@@ -16,7 +19,7 @@ class Bench:
     build: Path
     scratch: Path
     runs: int
-    ssh: str  # the value for -e that reaches this machine
+    far: Far
     # For each piece of work and peer that has a target, how many times as fast rdcp was.
     ratios: dict[str, float] = field(default_factory=dict)
 
@@ -24,20 +27,31 @@ class Bench:
     def rdcp(self) -> Path:
         return self.build / "rdcp"
 
+    @property
+    def ssh(self) -> str:
+        """The value for -e."""
+        return shlex.join(["ssh", "-F", str(self.far.ssh_config)])
 
-def timed(*command: str | Path) -> float:
-    """Seconds for a whole command and the sync after it."""
-    start = time.monotonic()
-    subprocess.run(["timeout", "900", *command], check=True, stdin=subprocess.DEVNULL)
-    os.sync()
-    return time.monotonic() - start
+    def sync(self) -> None:
+        os.sync()
+        if not self.far.is_here:
+            self.far.run("sync")
 
+    def timed(self, *command: str | Path) -> float:
+        """Seconds for a whole command and the sync after it."""
+        start = time.monotonic()
+        subprocess.run(["timeout", "900", *command], check=True, stdin=subprocess.DEVNULL)
+        self.sync()
+        return time.monotonic() - start
 
-def cpu_seconds() -> float:
-    """Of the whole machine, so that servers and the kernel's threads count."""
-    ticks = Path("/proc/stat").read_text().split()[1:8]
-    user, nice, system, _idle, _waiting, interrupts, soft = map(int, ticks)
-    return (user + nice + system + interrupts + soft) / os.sysconf("SC_CLK_TCK")
+    def cpu_seconds(self) -> float:
+        """Of whole machines, so that servers and the kernel's threads count."""
+        tables = [] if self.far.is_here else [self.far.run("cat", "/proc/stat")]
+        ticks = 0
+        for table in [*tables, Path("/proc/stat").read_text()]:
+            user, nice, system, _idle, _waiting, interrupts, soft = map(int, table.split()[1:8])
+            ticks += user + nice + system + interrupts + soft
+        return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def report(title: str, unit: str, results: dict[str, list[float]]) -> dict[str, float]:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .contest import compare, numbers
-from .race import Bench, Measure, race, timed, verdict
+from .race import Bench, Measure, race, verdict
 
 MOST_MIB = 128
 # Linear would be 10. The rest allows for a machine whose speed varies.
@@ -56,7 +56,7 @@ def compare_sizes(
     title: str,
     sources: dict[str, Path],
     arguments: Callable[[Path], list[str]],
-    check: Callable[[Path, Path], None],
+    check: Callable[[Bench, Path, Path], None],
 ) -> None:
     """`sources` are the tenth and the whole. Each copy is checked, and none is removed, as ext4 is
     slow to reuse inodes."""
@@ -68,10 +68,10 @@ def compare_sizes(
             far = ["-e", bench.ssh, "--rdcp-path=" + shlex.join(receiver.command)]
             os.sync()
             with sender.watching(), receiver.watching():
-                seconds = timed(
+                seconds = bench.timed(
                     *sender.command, "-q", *far, *arguments(source), f"localhost:{copy}"
                 )
-            check(source, copy)
+            check(bench, source, copy)
             return seconds
 
         return measure
@@ -147,7 +147,7 @@ def sparse(bench: Bench) -> None:
             for number in range(1, int(source.name.removeprefix("sparse")) + 1):
                 os.pwrite(file.fileno(), os.urandom(4096), number * stride - 4096)
 
-    def check(source: Path, copy: Path) -> None:
+    def check(_: Bench, source: Path, copy: Path) -> None:
         if extents_of(source / "file") != extents_of(copy / "file"):
             raise RuntimeError("the sparse copy differs")
 

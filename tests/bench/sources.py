@@ -4,6 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
+from lab.kernel import Unavailable
+
 from .race import Bench
 
 LINUX_SOURCE = Path("/usr/src/linux-source-6.12.tar.xz")
@@ -20,6 +22,8 @@ def random_file(bench: Bench, mebibytes: int = 2048) -> Path:
 
 def linux_tree(bench: Bench) -> Path:
     path = bench.scratch / "linux-source-6.12"
+    if not LINUX_SOURCE.exists():
+        raise Unavailable(f"there is no {LINUX_SOURCE}")
     if not path.exists():
         subprocess.run(["tar", "-xf", LINUX_SOURCE, "-C", bench.scratch], check=True, timeout=900)
     return path

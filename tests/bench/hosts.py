@@ -1,0 +1,100 @@
+"""Where copies go: to this machine through an sshd of its own, or from one real host to another."""
+
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab.hosts import Shell
+
+TESTS = Path(__file__).parents[1]
+# The first value of a setting is the one that holds.
+SSH_CONFIG = """\
+Ciphers aes128-gcm@openssh.com
+BatchMode yes
+ControlPath none
+Include ~/.ssh/config
+Include /etc/ssh/ssh_config
+"""
+PROGRAMS = ("rdcp", "rdcp_slow_fs")
+
+
+@dataclass(frozen=True)
+class Far:
+    """The host that receives."""
+
+    name: str
+    ssh_config: Path  # for the contestants, each of which pays for its own login
+    shell: Shell  # for setting up and checking, on one shared login
+    build: Path
+    scratch: Path
+    is_here: bool
+
+    def run(self, *command: str | Path) -> str:
+        return self.shell.output(shlex.join(map(str, command)), timeout=900)
+
+    def addresses(self) -> tuple[str, str]:
+        """This machine's and its own, as ssh found them."""
+        client, _, server, _ = self.shell.output("echo $SSH_CONNECTION").split()
+        return client, server
+
+
+@contextmanager
+def shared_login(host: str, *options: str) -> Iterator[Shell]:
+    with tempfile.TemporaryDirectory(prefix="rdcp-login-", dir="/tmp") as folder:
+        sharing = ["-oControlMaster=auto", f"-oControlPath={folder}/ssh", "-oControlPersist=1h"]
+        ssh = ["ssh", "-oBatchMode=yes", *options, *sharing]
+        try:
+            yield Shell([*ssh, host])
+        finally:
+            subprocess.run([*ssh, "-Oexit", host], capture_output=True, timeout=30)
+
+
+@contextmanager
+def scratch_on(shell: Shell, parent: str) -> Iterator[Path]:
+    path = shell.output(f"mktemp -dp {shlex.quote(parent)} rdcp-bench-XXXXXX").strip()
+    try:
+        yield Path(path)
+    finally:
+        shell.output(f"rm -rf {shlex.quote(path)}", timeout=900)
+
+
+def upload(shell: Shell, folder: Path, names: tuple[str, ...], to: Path) -> None:
+    archive = subprocess.check_output(["tar", "-chC", folder, *names], timeout=300)
+    command = shell.command(f"tar -xoC {shlex.quote(str(to))}")
+    subprocess.run(command, input=archive, check=True, timeout=300)
+
+
+@contextmanager
+def this_host(ssh: str, build: Path, scratch: Path) -> Iterator[Far]:
+    config = shlex.split(ssh)[-1]
+    with shared_login("localhost", "-F", config) as shell:
+        yield Far("localhost", Path(config), shell, build, scratch, is_here=True)
+
+
+@contextmanager
+def other_host(name: str, build: Path, scratch: Path) -> Iterator[Far]:
+    config = scratch / "ssh_config"
+    config.write_text(SSH_CONFIG)
+    with shared_login(name) as shell, scratch_on(shell, str(scratch.parent)) as there:
+        upload(shell, build, PROGRAMS, there)
+        yield Far(name, config, shell, there, there, is_here=False)
+
+
+def run_on(near: str, build: Path, parent: str, arguments: list[str], chart: Path | None) -> int:
+    """Takes the benchmark itself to the host that sends. Returns its exit status."""
+    with shared_login(near) as shell, scratch_on(shell, parent) as there:
+        upload(shell, build, PROGRAMS, there)
+        upload(shell, TESTS, ("bench", "lab", "support"), there)
+        command = ["python3", "-m", "bench", "--build=.", *arguments]
+        command += ["--chart=chart.svg"] if chart else []
+        inside = f"cd {shlex.quote(str(there))} && "
+        # With a terminal there, it ends when this does.
+        script = shell.command(inside + "exec " + shlex.join(command), terminal=True)
+        status = subprocess.run(script, timeout=6 * 3600).returncode
+        if chart and status == 0:
+            chart.write_text(shell.output(inside + "cat chart.svg"))
+        return status
