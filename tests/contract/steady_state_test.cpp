@@ -10,28 +10,66 @@ namespace {
 constexpr net::LinkShape kLaneShape{8, wire::kMinChunkBytes};
 constexpr std::uint64_t kChunks = 160;
 constexpr std::uint64_t kFileBytes = kChunks * kLaneShape.chunk_bytes;
+constexpr std::uint32_t kChunksPerWindow = 16;
 
-// Counts the requests whose buffer is not the link's own, which would take a copy.
+struct Case {
+  std::string transport;
+  wire::Seal seal;
+  bool mapped = false;
+};
+
+std::vector<Case> cases() {
+  std::vector<Case> all;
+  for (const std::string& transport : dialled_transports()) {
+    for (const wire::Seal seal : {wire::Seal::gmac, wire::Seal::xxh128, wire::Seal::aes_gcm}) {
+      all.push_back({transport, seal});
+    }
+    if (transport == "rdma") all.push_back({transport, wire::Seal::gmac, true});
+  }
+  return all;
+}
+
+struct DiskTraffic {
+  std::uint64_t bytes = 0;
+  std::uint64_t copied_bytes = 0;  // not with O_DIRECT, or not in the link's own buffers
+};
+
 class WatchedQueue final : public fs::DiskQueue {
  public:
-  WatchedQueue(ByteView pool, std::uint64_t& copies) : pool_(pool), copies_(copies) {}
+  WatchedQueue(ByteView pool, DiskTraffic& traffic) : pool_(pool), traffic_(traffic) {}
 
   void pin(ByteSpan memory) override { queue_->pin(memory); }
   void submit(const Request& request) override {
-    const std::uint8_t* buffer = request.buffer.data();
-    if (buffer < pool_.data() || buffer >= pool_.data() + pool_.size()) ++copies_;
+    tally().note_io();
+    const ByteView buffer = request.buffer;
+    const bool in_pool = buffer.data() >= pool_.data() && buffer.data() < &pool_.back();
+    traffic_.bytes += buffer.size();
+    if (!in_pool || (::fcntl(request.fd, F_GETFL) & O_DIRECT) == 0) {
+      traffic_.copied_bytes += buffer.size();
+    }
     queue_->submit(request);
   }
-  std::optional<Completion> reap() override { return queue_->reap(); }
+  std::optional<Completion> reap() override {
+    tally().note_io();
+    return queue_->reap();
+  }
   void watch(PollSet& set) override { queue_->watch(set); }
 
  private:
   ByteView pool_;
-  std::uint64_t& copies_;
+  DiskTraffic& traffic_;
   std::unique_ptr<DiskQueue> queue_ = fs::make_uring_queue(engine::kDiskQueueDepth);
 };
 
-class SteadyState : public ::testing::TestWithParam<std::string>, public engine::Arrivals {
+wire::LanePlan plan_for(const Case& given) {
+  wire::LanePlan plan{wire::Transport::rdma, given.seal, 1, kLaneShape.chunk_bytes,
+                      kLaneShape.slots};
+  plan.map_source = plan.map_destination = given.mapped;
+  if (given.mapped) plan.window_bytes = kChunksPerWindow * kLaneShape.chunk_bytes;
+  return plan;
+}
+
+class SteadyState : public ::testing::TestWithParam<Case>, public engine::Arrivals {
  protected:
   void SetUp() override {
     if (error_of([] { fs::make_uring_queue(1); }).status != Status::ok)
@@ -39,6 +77,7 @@ class SteadyState : public ::testing::TestWithParam<std::string>, public engine:
     const auto stream = std::make_shared<engine::Stream>();
     stream->file.number = 1;
     stream->want.range = {0, kFileBytes};
+    stream->want.may_map = GetParam().mapped;
     stream->opened.fd = scratch.create("source", content);
     stream->opened.data.emplace(stream->opened.fd.get(), kFileBytes, directory->get(), "source",
                                 O_RDONLY, "source", direct);
@@ -54,8 +93,10 @@ class SteadyState : public ::testing::TestWithParam<std::string>, public engine:
   engine::LaneKit kit_for(net::OpenLink link) {
     const net::SlotPool& pool = link.sender ? link.sender->pool() : link.receiver->pool();
     return {.link = std::move(link),
-            .disk = std::make_unique<WatchedQueue>(pool.memory(), copies),
+            .disk = std::make_unique<WatchedQueue>(pool.memory(), traffic),
             .plan = plan,
+            .must_map = GetParam().mapped,
+            .notify = [this](const Error& error) { refusal = error.message(); },
             .recovers = true,
             .throttle = &throttle};
   }
@@ -65,25 +106,26 @@ class SteadyState : public ::testing::TestWithParam<std::string>, public engine:
   void filled(wire::Number /*file*/, std::uint32_t /*attempt*/) override { full = true; }
 
   const Bytes content = random_bytes(kFileBytes, 1);
-  const wire::LanePlan plan{wire::Transport::rdma, wire::Seal::gmac, 1, kLaneShape.chunk_bytes,
-                            kLaneShape.slots};
+  const wire::LanePlan plan = plan_for(GetParam());
   const wire::CopyOptions options{};
-  const ScratchDirectory scratch;
+  const ScratchDirectory scratch{GetParam().mapped ? "/dev/shm"
+                                                   : std::filesystem::temp_directory_path()};
   const transfer::PlacePtr place = transfer::make_place(nullptr, scratch.path());
   fs::DirectoryCache directories{1};
   const fs::DirectoryFd directory = directories.open(place);
   fs::Metadata metadata{options};
   fs::HiddenNames hidden{directories, options};
-  bool direct_works = true;
-  fs::DirectPolicy direct{wire::When::always, [this](const Error&) { direct_works = false; }};
+  std::string refusal;
+  fs::DirectPolicy direct{GetParam().mapped ? wire::When::never : wire::When::always,
+                          [this](const Error& error) { refusal = error.message(); }};
   engine::Throttle throttle{0, nullptr};
   engine::WorkQueue work{plan};
-  std::uint64_t copies = 0;
+  DiskTraffic traffic;
   bool full = false;
 };
 
-TEST_P(SteadyState, AllocatesRegistersAndCopiesNothingAndPostsTwoRequestsForAChunk) {
-  Linked link(GetParam(), kLaneShape);
+TEST_P(SteadyState, CostsAChunkOnlyTwoRequests) {
+  Linked link(GetParam().transport, kLaneShape);
   engine::SendLane sender(kit_for({.sender = std::move(link.sender)}), work);
   engine::ReceiveLane receiver(kit_for({.receiver = std::move(link.receiver)}), *this);
   std::uint64_t senders_requests = 0;
@@ -109,25 +151,42 @@ TEST_P(SteadyState, AllocatesRegistersAndCopiesNothingAndPostsTwoRequestsForAChu
     });
   };
 
+  const Tally start = tally();
   run_to(kChunks / 4);
-  const std::uint64_t registrations = tally().registrations;
   allocations = 0;
   run_to(kChunks);
+  run_until([&] { return sender.step(), receiver.step(), full; },
+            [&](PollSet& set) { receiver.watch(set); });
+  if (!refusal.empty()) GTEST_SKIP() << refusal;
 
+  // A window is registered at each end, and takes a request to open it and one to close it.
+  const std::uint64_t windows = GetParam().mapped ? kChunks / kChunksPerWindow : 0;
+  EXPECT_EQ(tally().registrations - start.registrations, 2 * windows);
+  EXPECT_LE(senders_requests, 2 * kChunks + 2 * windows);
+  EXPECT_GE(senders_requests, GetParam().transport == "rdma" ? 2 * kChunks : 0);
   // A vector may still double, when more chunks are under way than ever before.
-  EXPECT_LE(allocations, 3U);
-  EXPECT_EQ(tally().registrations, registrations);
-  EXPECT_EQ(senders_requests, GetParam() == "rdma" ? 2 * kChunks : 0);
-  EXPECT_EQ(direct_works ? copies : 0, 0U);
-  ASSERT_TRUE(full);
+  EXPECT_LE(allocations, 3 + 6 * windows);
+  EXPECT_TRUE(RDCP_SANITIZED || tally().locks > start.locks + kChunks);
+  EXPECT_EQ(tally().io_under_lock, start.io_under_lock);
+
+  const std::uint64_t mapped = sender.counters().mapped_bytes + receiver.counters().mapped_bytes;
+  EXPECT_EQ(GetParam().mapped ? mapped : traffic.bytes, 2 * kFileBytes);
+  if (GetParam().seal != wire::Seal::aes_gcm) {
+    EXPECT_EQ(traffic.copied_bytes, 0U);
+  }
   targets().remove(1)->commit();
   Bytes copy(kFileBytes);
   ASSERT_EQ(::read(scratch.open("copy", O_RDONLY).get(), copy.data(), kFileBytes), kFileBytes);
   EXPECT_TRUE(same_bytes(copy, content));
 }
 
-INSTANTIATE_TEST_SUITE_P(, SteadyState, ::testing::ValuesIn(dialled_transports()),
-                         [](const auto& each) { return each.param; });
+std::string name_of_case(const ::testing::TestParamInfo<Case>& each) {
+  std::string name(each.param.mapped ? "mapped" : name_of(each.param.seal));
+  std::erase(name, '-');
+  return name + '_' + each.param.transport;
+}
+
+INSTANTIATE_TEST_SUITE_P(, SteadyState, ::testing::ValuesIn(cases()), name_of_case);
 
 }  // namespace
 }  // namespace rdcp::testing

@@ -4,7 +4,6 @@
 #include <infiniband/verbs.h>
 
 #include <cstdlib>
-#include <new>
 
 namespace rdcp::testing {
 
@@ -19,6 +18,7 @@ int (*real_post_send)(ibv_qp*, ibv_send_wr*, ibv_send_wr**) = nullptr;
 
 int counting_post_send(ibv_qp* pair, ibv_send_wr* first, ibv_send_wr** refused) {
   for (const ibv_send_wr* each = first; each != nullptr; each = each->next) ++tally().work_requests;
+  tally().note_io();
   return real_post_send(pair, first, refused);
 }
 
@@ -33,17 +33,32 @@ extern "C" ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint6
   if (post_send != counting_post_send) real_post_send = post_send;
   post_send = counting_post_send;
   ++tally().registrations;
+  tally().note_io();
   const auto real = reinterpret_cast<decltype(&ibv_reg_mr_iova2)>(::dlsym(RTLD_NEXT, __func__));
   return real(pd, addr, length, iova, access);
 }
 
-// A sanitizer has an allocator of its own.
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-void* operator new(std::size_t bytes) {
+#if !RDCP_SANITIZED
+// NOLINTBEGIN: these are the C library's names
+extern "C" void* __libc_malloc(std::size_t bytes);
+
+extern "C" void* malloc(std::size_t bytes) {
   ++rdcp::testing::tally().allocations;
-  if (void* memory = std::malloc(bytes)) return memory;
-  throw std::bad_alloc();
+  return __libc_malloc(bytes);
 }
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+
+extern "C" int pthread_mutex_lock(pthread_mutex_t* mutex) {
+  static const auto real =
+      reinterpret_cast<int (*)(pthread_mutex_t*)>(::dlsym(RTLD_NEXT, __func__));
+  ++rdcp::testing::tally().locks;
+  return real(mutex);
+}
+
+extern "C" int pthread_mutex_unlock(pthread_mutex_t* mutex) {
+  static const auto real =
+      reinterpret_cast<int (*)(pthread_mutex_t*)>(::dlsym(RTLD_NEXT, __func__));
+  ++rdcp::testing::tally().unlocks;
+  return real(mutex);
+}
+// NOLINTEND
 #endif

@@ -43,3 +43,9 @@ def test_locked_memory_is_named_when_the_window_cannot_grow(guests):
     with delay(guests, 200):
         summary = speed_test(guests, guests.near["user"], before="ulimit -l 1024; ")
     assert summary["limited_by"] == "locked_memory" and summary["window_size"] < 1 << 20
+
+
+def test_a_chunk_costs_only_two_work_requests(guests):
+    script = "RDCP_TEST_RDMA_ADDRESS=192.0.2.1 rdcp_contracts --gtest_filter='SteadyState*_rdma'"
+    printed = guests.near["root"].output(f"TMPDIR={guests.disk} {script}")
+    assert "[  PASSED  ] 4 tests." in printed

@@ -51,7 +51,9 @@ void run_until(const auto& step, const auto& watch) {
 
 class ScratchDirectory : Pinned {
  public:
-  ScratchDirectory() : path_(std::filesystem::temp_directory_path() / "rdcp-test-XXXXXX") {
+  explicit ScratchDirectory(
+      const std::filesystem::path& parent = std::filesystem::temp_directory_path())
+      : path_(parent / "rdcp-test-XXXXXX") {
     RDCP_ASSERT(::mkdtemp(path_.data()) != nullptr);
   }
   ~ScratchDirectory() {

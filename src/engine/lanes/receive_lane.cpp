@@ -316,6 +316,7 @@ void ReceiveLane::close_window(OpenWindow& window) {
   const transfer::Incoming& file = target->file();
 
   std::vector<Range> intact;
+  intact.reserve(window.parts.size());
   std::vector<wire::ChunkHeader> damaged;
   {
     const TruncationGuard guard(window.mapping);
