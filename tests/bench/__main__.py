@@ -1,5 +1,6 @@
 """Runs rdcp and its peers in turn, and prints medians and ratios."""
 import argparse
+import json
 import signal
 import tempfile
 from collections.abc import Callable
@@ -63,7 +64,7 @@ def parse_arguments() -> tuple[argparse.Namespace, Work]:
     return arguments, {name: known[name] for name in arguments.work or known}
 
 
-def measure(arguments: argparse.Namespace, work: Work) -> Bench:
+def measure(arguments: argparse.Namespace, work: Work) -> dict[str, float]:
     build = arguments.build.resolve()
     with ExitStack() as stack:
         name = stack.enter_context(
@@ -71,7 +72,7 @@ def measure(arguments: argparse.Namespace, work: Work) -> Bench:
         )
         scratch = Path(name).resolve()
         far = stack.enter_context(
-            hosts.other_host(arguments.far, build, scratch)
+            hosts.other_host(arguments.far, build, scratch, arguments.scratch)
             if arguments.far
             else hosts.this_host(stack.enter_context(loopback_sshd(build)), build, scratch)
         )
@@ -84,24 +85,24 @@ def measure(arguments: argparse.Namespace, work: Work) -> Bench:
                 run(bench)
             except Unavailable as reason:
                 print(f"\n{name}: not measured: {reason}")
-    return bench
+    return bench.ratios
 
 
-def main() -> int:
+def main() -> None:
     arguments, work = parse_arguments()
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)  # so that its servers are stopped
     if arguments.hosts:
         near, far = arguments.hosts
         passed = [f"--far={far}", f"--runs={arguments.runs}", f"--scratch={arguments.scratch}"]
-        return hosts.run_on(
-            near, arguments.build, arguments.scratch, [*passed, *work], arguments.chart
-        )
-    bench = measure(arguments, work)
+        ratios = hosts.run_on(near, arguments.build, arguments.scratch, [*passed, *work])
+    else:
+        ratios = measure(arguments, work)
+    if arguments.far:
+        (arguments.build / hosts.RATIOS).write_text(json.dumps(ratios))
     if arguments.chart:
-        where = f"to {bench.far.name}" if arguments.far else "on one machine, with no RDMA"
-        chart.draw(bench.ratios, where, arguments.chart)
-    return 0
+        where = " to ".join(arguments.hosts or ["on one machine, with no RDMA"])
+        chart.draw(ratios, where, arguments.chart)
 
 
-raise SystemExit(main())
+main()

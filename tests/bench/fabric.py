@@ -54,7 +54,7 @@ def race_lanes(bench: Bench, fabric: Fabric) -> None:
         return mebibytes_per_second(fabric.speed_test("--lanes=2 --chunk-size=1M"))
 
     def perftest() -> float:
-        program = "ib_write_bw -R -F -s 1048576 -q 2 -t 8 -D 6 -f 1"
+        program = "ib_write_bw -R -F -s 1048576 -q 2 -D 6 -f 1"
         with fabric.serving(program) as port:
             printed = fabric.near.output(f"timeout 150 {program} -p {port} {fabric.far_address}")
         row = re.search(r"^ *1048576 +\d+ +\S+ +(\S+)", printed, re.MULTILINE)

@@ -1,5 +1,6 @@
 """Where copies go: to this machine through an sshd of its own, or from one real host to another."""
 
+import json
 import shlex
 import subprocess
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 from lab.hosts import Shell
 
 TESTS = Path(__file__).parents[1]
+RATIOS = "ratios.json"  # the sending host leaves them beside its programs
 # The first value of a setting is the one that holds.
 SSH_CONFIG = """\
 Ciphers aes128-gcm@openssh.com
@@ -19,7 +21,6 @@ ControlPath none
 Include ~/.ssh/config
 Include /etc/ssh/ssh_config
 """
-PROGRAMS = ("rdcp", "rdcp_slow_fs")
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ def shared_login(host: str, *options: str) -> Iterator[Shell]:
 
 @contextmanager
 def scratch_on(shell: Shell, parent: str) -> Iterator[Path]:
-    path = shell.output(f"mktemp -dp {shlex.quote(parent)} rdcp-bench-XXXXXX").strip()
+    making = f'cd {shlex.quote(parent)}; mktemp -dp "$PWD" rdcp-bench-XXXXXX'
+    path = shell.output(making).splitlines()[-1]
     try:
         yield Path(path)
     finally:
@@ -68,6 +70,13 @@ def upload(shell: Shell, folder: Path, names: tuple[str, ...], to: Path) -> None
     subprocess.run(command, input=archive, check=True, timeout=300)
 
 
+def upload_programs(shell: Shell, build: Path, to: Path) -> None:
+    upload(shell, build, ("rdcp", "rdcp_slow_fs"), to)
+    tried = shell.run(f"{shlex.quote(str(to))}/rdcp --version && rsync --version")
+    if tried.returncode != 0:
+        raise SystemExit(f"{shell.ssh[-1]} needs rsync and rdcp's libraries: {tried.stderr}")
+
+
 @contextmanager
 def this_host(ssh: str, build: Path, scratch: Path) -> Iterator[Far]:
     config = shlex.split(ssh)[-1]
@@ -76,25 +85,22 @@ def this_host(ssh: str, build: Path, scratch: Path) -> Iterator[Far]:
 
 
 @contextmanager
-def other_host(name: str, build: Path, scratch: Path) -> Iterator[Far]:
+def other_host(name: str, build: Path, scratch: Path, parent: str) -> Iterator[Far]:
     config = scratch / "ssh_config"
     config.write_text(SSH_CONFIG)
-    with shared_login(name) as shell, scratch_on(shell, str(scratch.parent)) as there:
-        upload(shell, build, PROGRAMS, there)
+    with shared_login(name) as shell, scratch_on(shell, parent) as there:
+        upload_programs(shell, build, there)
         yield Far(name, config, shell, there, there, is_here=False)
 
 
-def run_on(near: str, build: Path, parent: str, arguments: list[str], chart: Path | None) -> int:
-    """Takes the benchmark itself to the host that sends. Returns its exit status."""
+def run_on(near: str, build: Path, parent: str, arguments: list[str]) -> dict[str, float]:
+    """Takes the benchmark itself to the host that sends. Returns its ratios."""
     with shared_login(near) as shell, scratch_on(shell, parent) as there:
-        upload(shell, build, PROGRAMS, there)
+        upload_programs(shell, build, there)
         upload(shell, TESTS, ("bench", "lab", "support"), there)
-        command = ["python3", "-m", "bench", "--build=.", *arguments]
-        command += ["--chart=chart.svg"] if chart else []
-        inside = f"cd {shlex.quote(str(there))} && "
+        command = ["env", f"PYTHONPATH={there}", "python3", "-m", "bench", f"--build={there}"]
         # With a terminal there, it ends when this does.
-        script = shell.command(inside + "exec " + shlex.join(command), terminal=True)
-        status = subprocess.run(script, timeout=6 * 3600).returncode
-        if chart and status == 0:
-            chart.write_text(shell.output(inside + "cat chart.svg"))
-        return status
+        script = shell.command(shlex.join(["exec", *command, *arguments]), terminal=True)
+        if status := subprocess.run(script, timeout=6 * 3600).returncode:
+            raise SystemExit(status)
+        return dict(json.loads(shell.output(shlex.join(["cat", str(there / RATIOS)]))))

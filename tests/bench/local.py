@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from .contest import Contest, Copier, Peer
+from .contest import Contest, Copier, Peer, check_and_put_away
 from .race import Bench, Measure, race, verdict
 from .remote import SLOW_TITLE, pushing, rdcp_pushing
 from .servers import slow_views
@@ -71,7 +71,7 @@ def memory(bench: Bench) -> None:
     def peak_of(*command: str) -> Measure:
         def measure() -> float:
             bench.timed(*pushing(bench, source, *command, TCP)(copy))
-            copy.unlink()
+            check_and_put_away(bench, source, copy)
             return int(peak.read_text()) / 1024
 
         return measure

@@ -40,7 +40,13 @@ class Bench:
     def timed(self, *command: str | Path) -> float:
         """Seconds for a whole command and the sync after it."""
         start = time.monotonic()
-        subprocess.run(["timeout", "900", *command], check=True, stdin=subprocess.DEVNULL)
+        with subprocess.Popen(["timeout", "900", *command], stdin=subprocess.DEVNULL) as process:
+            try:
+                if status := process.wait():
+                    raise subprocess.CalledProcessError(status, command)
+            finally:
+                process.terminate()  # timeout passes it on, which it could not do with a kill
+                process.wait()
         self.sync()
         return time.monotonic() - start
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lab.hosts import Shell
+from lab.kernel import Unavailable
 from support.daemon import eventually
 
 from .race import Bench
@@ -81,8 +82,12 @@ def rclone_remote(bench: Bench) -> str:
 @contextmanager
 def slow_view(shell: Shell, build: Path, folder: Path, view: Path) -> Iterator[None]:
     """Mounts a directory again, with 1 ms for each operation."""
+    program = build / "rdcp_slow_fs"
+    script = f"test -w /dev/fuse && command -v fusermount3 && ! ldd {shlex.quote(str(program))}"
+    if shell.run(script + " | grep 'not found'").returncode != 0:
+        raise Unavailable("it needs /dev/fuse, fusermount3 and libfuse3 at both ends")
     shell.output(shlex.join(["mkdir", "-p", str(view)]))
-    with running(shell, build / "rdcp_slow_fs", folder, view):
+    with running(shell, program, folder, view):
         eventually(lambda: shell.run(shlex.join(["mountpoint", str(view)])).returncode == 0)
         yield
 
