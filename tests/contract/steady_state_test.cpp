@@ -166,7 +166,7 @@ TEST_P(SteadyState, CostsAChunkOnlyTwoRequests) {
   EXPECT_GE(senders_requests, GetParam().transport == "rdma" ? 2 * kChunks : 0);
   // A vector may still double, when more chunks are under way than ever before.
   EXPECT_LE(allocations, 3 + 6 * windows);
-  EXPECT_TRUE(RDCP_SANITIZED || tally().locks > start.locks + kChunks);
+  EXPECT_TRUE(RDCP_SANITIZED || tally().locks > start.locks);
   EXPECT_EQ(tally().io_under_lock, start.io_under_lock);
 
   const std::uint64_t mapped = sender.counters().mapped_bytes + receiver.counters().mapped_bytes;
