@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <malloc.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -66,13 +65,6 @@ int take_signal(int fd) {
   return ::read(fd, &taken, sizeof taken) > 0 ? static_cast<int>(taken.ssi_signo) : 0;
 }
 
-unsigned usable_cores() {
-  cpu_set_t set;
-  // The call fails only on a machine with more cores than a cpu_set_t holds.
-  if (::sched_getaffinity(0, sizeof set, &set) != 0) return CPU_SETSIZE;
-  return static_cast<unsigned>(CPU_COUNT(&set));
-}
-
 std::uint64_t unused_descriptors() {
   std::error_code no_proc;
   const std::filesystem::directory_iterator open("/proc/self/fd", no_proc);
@@ -81,13 +73,12 @@ std::uint64_t unused_descriptors() {
 }
 
 std::uint64_t lockable_bytes() {
-  constexpr std::uint64_t kPlenty = 1024 * kMiB;
   const std::uint64_t limit = soft_limit(RLIMIT_MEMLOCK);
-  if (limit >= kPlenty) return kPlenty;
+  if (limit >= kPlentyLockable) return kPlentyLockable;
   // CAP_IPC_LOCK lifts the limit, but not from inside a user namespace. Locking untouched pages
   // past the limit puts to the kernel the question that verbs will, and costs no memory.
   const Mapping probe = Mapping::anonymous(limit + kMiB);
-  return ::mlock2(probe.bytes().data(), probe.bytes().size(), MLOCK_ONFAULT) == 0 ? kPlenty : limit;
+  return ::mlock2(probe.bytes().data(), probe.bytes().size(), MLOCK_ONFAULT) == 0 ? kPlentyLockable : limit;
 }
 
 std::string kernel_identity() {

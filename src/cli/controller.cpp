@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include "briefing.hpp"
 #include "daemon_call.hpp"
 #include "explain.hpp"
 #include "rdcp/crypto/keys.hpp"
-#include "rdcp/net/address.hpp"
 
 namespace rdcp::cli {
 namespace {
@@ -205,6 +205,10 @@ void Controller::take(Party& party, wire::Frame frame) {
       return show(party, wire::decode<wire::Reports>(frame));
     case Type::lanes_up:
       return note_lanes(party, wire::decode<wire::LanesUp>(frame));
+    case Type::inventory:
+      if (!command_.display.doctor) throw wire::unexpected(frame);
+      checkup_of(party) = {party.hello.release, wire::decode<wire::Inventory>(frame)};
+      return;
     case Type::done:
       party.done = true;
       return;
@@ -236,58 +240,33 @@ void Controller::brief_parties() {
   progress_.renew();
   jobs_assigned_ = fed;
   if (!fed) return;
-  const wire::LaneOptions lanes = agree_on_features();
-  for (Party& party : parties_) assign_job(party, lanes);
+  const bool compress = agree_on_features();
+  for (Party& party : parties_) {
+    wire::Job job = job_for(command_, party.sends);
+    job.secret = secret_;
+    job.lanes.compress = compress;
+    party.end->channel().send(wire::encode(job));
+    party.end->channel().flush();
+  }
   if (command_.listed) command_.listed->spill.trim();
 }
 
-wire::LaneOptions Controller::agree_on_features() {
-  wire::LaneOptions lanes = command_.lanes;
+bool Controller::agree_on_features() {
+  bool compress = command_.lanes.compress;
   for (const Party& party : parties_) {
-    const std::string cause = fmt::format("rdcp {} does not have it", party.hello.release);
-    if (command_.display.speed_test && !party.hello.has(wire::kSpeedTest)) {
-      throw Fatal(
-          party.location.host,
-          Error(Status::incompatible, "cannot run --speed-test").because(cause).hint("upgrade it"));
+    try {
+      require_features(command_, party.hello);
+    } catch (Error& error) {
+      throw Fatal(party.location.host, std::move(error));
     }
-    if (lanes.compress && !party.hello.has(wire::kCompression)) {
-      lanes.compress = false;
-      view_.problem(party.location.host, Error(Status::ok, "ignoring -z").because(cause));
+    if (compress && !party.hello.has(wire::kCompression)) {
+      compress = false;
+      view_.problem(party.location.host,
+                    Error(Status::ok, "ignoring -z")
+                        .because(fmt::format("rdcp {} does not have it", party.hello.release)));
     }
   }
-  return lanes;
-}
-
-void Controller::assign_job(Party& party, const wire::LaneOptions& lanes) {
-  // An end that this host could reach is the one more likely to be reachable, and a daemon's
-  // firewall is the most likely to let lanes in.
-  const auto reach = [](const Location& end) { return std::pair(end.by_daemon(), end.remote()); };
-  const bool sender_listens = reach(command_.source) > reach(command_.destination);
-  const std::string& listener = (sender_listens ? command_.source : command_.destination).host;
-  const bool dialable = listener == "localhost" || net::Address::parse(listener);
-
-  wire::Job job{.sends = party.sends,
-                .remote_source = command_.source.remote(),
-                .remote_destination = command_.destination.remote(),
-                .destination = party.sends ? "" : command_.destination.path,
-                .copy = command_.copy,
-                .lanes = lanes,
-                .disk = command_.disk,
-                .meeting = {party.sends == sender_listens, ""},
-                .secret = secret_,
-                .report_changes = command_.display.shows_changes(),
-                .report_unchanged = command_.display.unchanged,
-                .timeout_seconds = command_.timeout_seconds,
-                .from_stdin = command_.from_stdin,
-                .to_stdout = command_.to_stdout,
-                .speed_test = command_.display.speed_test};
-  if (command_.files_from) job.base = command_.source.path;
-  // An address is as this host sees it, which is no guide for a third.
-  if (dialable && command_.source.remote() != command_.destination.remote()) {
-    job.meeting.listener_address = listener;
-  }
-  party.end->channel().send(wire::encode(job));
-  party.end->channel().flush();
+  return compress;
 }
 
 void Controller::show(Party& party, const wire::Reports& reports) {
@@ -302,6 +281,12 @@ void Controller::show(Party& party, const wire::Reports& reports) {
 }
 
 void Controller::note_lanes(const Party& party, const wire::LanesUp& lanes) {
+  if (command_.display.doctor) checkup_of(party).lanes = lanes;
+  for (const wire::Obstacle& port : lanes.left_out) {
+    if (command_.display.doctor || state_.ports_left_out.size() == wire::kMaxPorts) break;
+    if (!state_.ports_left_out.insert(port.cause).second) continue;
+    view_.problem("", explain_obstacles(Error(Status::ok, "leaving out a rail"), {port}, command_));
+  }
   if (state_.back_end != wire::Io::threads) state_.back_end = lanes.back_end;
   if (!party.sends) return;
   if (++sets_of_lanes_ > 3 || lanes.links.size() > wire::kMaxLanes) {
@@ -315,7 +300,7 @@ void Controller::note_lanes(const Party& party, const wire::LanesUp& lanes) {
         Error(Status::ok,
               tcp ? "using TCP" : fmt::format("using the {} tunnel", state_.tunnel_name())),
         lanes.obstacles, command_);
-    if (std::exchange(state_.fallback_reason, notice.cause) != notice.cause)
+    if (std::exchange(state_.fallback_reason, notice.cause) != notice.cause && !command_.display.doctor)
       view_.problem("", notice);
   }
   if (!first) return;
@@ -374,6 +359,15 @@ void Controller::shut_down(Duration grace) {
     if (!party.end->await_exit(deadline)) ending_.stuck = true;
     relay_shell_messages(party);
   }
+}
+
+Ending run_controller(const Command& command, const config::Site& site, State& state, Time started,
+                      View& view, Printer& printer, int signal_fd) {
+  auto controller =
+      std::make_unique<Controller>(command, site, state, started, view, printer, signal_fd);
+  Ending ending = controller->run();
+  if (ending.stuck) (void)controller.release();  // NOLINT: the process exits before it is missed
+  return ending;
 }
 
 }  // namespace rdcp::cli

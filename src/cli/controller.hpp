@@ -64,10 +64,11 @@ class Controller : Pinned {
   void take(Party& party, wire::Frame frame);
   [[noreturn]] void fail_with(wire::Failure failure);
   void brief_parties();
-  wire::LaneOptions agree_on_features();
-  void assign_job(Party& party, const wire::LaneOptions& lanes);
+  // Returns whether to compress.
+  bool agree_on_features();
   void show(Party& party, const wire::Reports& reports);
   void note_lanes(const Party& party, const wire::LanesUp& lanes);
+  State::Checkup& checkup_of(const Party& party) { return state_.checkups.at(party.sends ? 0 : 1); }
   void relay_shell_messages(Party& party);
   void tick(Time now);
   void check_patience(Time now);
@@ -97,5 +98,9 @@ class Controller : Pinned {
   std::size_t sets_of_lanes_ = 0;
   Ending ending_;
 };
+
+// Makes a Controller and runs it. One that is stuck is never destroyed.
+Ending run_controller(const Command& command, const config::Site& site, State& state, Time started,
+                      View& view, Printer& printer, int signal_fd);
 
 }  // namespace rdcp::cli

@@ -26,16 +26,22 @@ std::string why_not_mapped(const wire::LanePlan& plan) {
 
 }  // namespace
 
+std::string sentence_of(const wire::Obstacle& obstacle, const Command& command) {
+  using Side = wire::Obstacle::Side;
+  if (obstacle.side == Side::between) return obstacle.cause;
+  const Location& end = obstacle.side == Side::sender ? command.source : command.destination;
+  return (end.remote() ? end.host : "this host") + ' ' + obstacle.cause;
+}
+
 Error explain_obstacles(Error error, const std::vector<wire::Obstacle>& obstacles,
                         const Command& command) {
-  using Side = wire::Obstacle::Side;
+  bool of_rdma = false;
   for (const wire::Obstacle& obstacle : obstacles) {
-    const Location& end = obstacle.side == Side::sender ? command.source : command.destination;
-    const std::string host = end.remote() ? end.host : "this host";
-    append(error.cause,
-           obstacle.side == Side::between ? obstacle.cause : host + ' ' + obstacle.cause);
+    append(error.cause, sentence_of(obstacle, command));
     append(error.remedy, obstacle.remedy);
+    of_rdma = of_rdma || (obstacle.transport == Transport::rdma && !obstacle.remedy.empty());
   }
+  if (of_rdma) append(error.remedy, "rdcp --doctor HOST shows more");
   return error;
 }
 

@@ -6,7 +6,9 @@
 
 namespace rdcp::cli {
 
-// "node7 may lock only 64 KiB of memory, and RDMA needs 1 MiB" as the cause, with its remedy.
+// "node7 may lock only 64 KiB of memory, and RDMA needs 1 MiB".
+std::string sentence_of(const wire::Obstacle& obstacle, const Command& command);
+// Those as the cause, with their remedies.
 Error explain_obstacles(Error error, const std::vector<wire::Obstacle>& obstacles,
                         const Command& command);
 

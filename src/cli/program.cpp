@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "daemon_call.hpp"
+#include "doctor/doctor.hpp"
 #include "rdcp/base/host.hpp"
 #include "rdcp/crypto/seal.hpp"
 #include "rdcp/engine/end.hpp"
@@ -62,7 +63,7 @@ std::unique_ptr<View> make_view(Display display, Printer& printer) {
 }
 
 Status run(const Command& command, View& view, Printer& printer, int signal_fd) {
-  const Ending ending = copy_with_retries(command, view, printer, signal_fd);
+  const Ending ending = (command.display.doctor ? run_doctor(command, view, printer, signal_fd) : copy_with_retries(command, view, printer, signal_fd));
   if (!drain(printer, signal_fd) || ending.stuck) std::_Exit(static_cast<int>(ending.status()));
   return ending.status();
 }

@@ -97,11 +97,7 @@ Ending copy_with_retries(Command command, View& view, Printer& printer, int sign
   State state{.local = command.local(),
               .by_daemon = command.source.by_daemon() || command.destination.by_daemon()};
   const auto attempt = [&] {
-    auto controller =
-        std::make_unique<Controller>(command, site, state, started, view, printer, signal_fd);
-    Ending ending = controller->run();
-    if (ending.stuck) (void)controller.release();  // NOLINT: the process exits before it is missed
-    return ending;
+    return run_controller(command, site, state, started, view, printer, signal_fd);
   };
 
   Ending ending = attempt();

@@ -8,22 +8,17 @@
 #include "rdcp/config/table.hpp"
 
 namespace rdcp::config {
-namespace {
 
-PortRange parse_port_range(const std::string& text) {
-  // No end runs with the right to use the ports below.
-  constexpr std::int64_t kFirstOrdinaryPort = 1024;
+wire::PortRange parse_port_range(const std::string& text) {
   const std::size_t dash = text.find('-');
   try {
-    const std::int64_t low = parse_number(text.substr(0, dash), kFirstOrdinaryPort, UINT16_MAX);
+    const std::int64_t low = parse_number(text.substr(0, dash), wire::PortRange::kLeast, UINT16_MAX);
     const std::int64_t high = parse_number(text.substr(dash + 1), low, UINT16_MAX);
     return {static_cast<std::uint16_t>(low), static_cast<std::uint16_t>(high)};
   } catch (const Error&) {
     throw bad_value("it must be \"LOW-HIGH\", within 1024 to 65535");
   }
 }
-
-}  // namespace
 
 std::vector<std::string_view> site_setting_names() {
   return {"port_range", "max_lanes", "max_metadata_threads", "require_encryption"};

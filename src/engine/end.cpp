@@ -21,6 +21,13 @@ constexpr auto kDefaultPatience = std::chrono::seconds(120);
 // A busy stream of frames must not keep the loop from its other duties.
 constexpr int kFramesPerTurn = 256;
 
+bool is_sound(const wire::Selection& selection) {
+  const wire::PortRange ports = selection.ports;
+  return std::max(selection.devices.size(), selection.addresses.size()) <= wire::Selection::kMaxItems &&
+         std::all_of(selection.addresses.begin(), selection.addresses.end(), [](const std::string& text) { return net::Subnet::parse(text).has_value(); }) &&
+         (ports.high == 0 || ports.low >= wire::PortRange::kLeast) && ports.low <= ports.high;
+}
+
 void check_job(const wire::Job& job) {
   const wire::LaneOptions& lanes = job.lanes;
   const bool chunk_fits = lanes.chunk_bytes >= wire::kMinChunkBytes &&
@@ -30,7 +37,7 @@ void check_job(const wire::Job& job) {
       lanes.lanes > wire::kMaxLanes || (lanes.chunk_bytes != 0 && !chunk_fits) ||
       job.copy.deletion > wire::Deletion::after ||
       job.copy.link_dest.size() > wire::kMaxLinkDestinations || job.disk.metadata_threads == 0 ||
-      job.disk.metadata_threads > wire::kMaxMetadataThreads) {
+      job.disk.metadata_threads > wire::kMaxMetadataThreads || !is_sound(lanes.selection)) {
     throw protocol_error("the job's options are out of range");
   }
 }
@@ -68,6 +75,7 @@ std::vector<Error> hold_against_site(const wire::Job& job, const Terms& terms) {
 
 std::unique_ptr<Role> make_role(Context& context, const NeedLanes& need_lanes) {
   const wire::Job& job = context.job;
+  if (job.doctor) return make_doctor_role(context, need_lanes);
   if (job.speed_test) return make_speed_test_role(context, need_lanes);
   const bool pipe = job.from_stdin || job.to_stdout;
   return job.sends ? (pipe ? make_pipe_sending_role : make_sending_role)(context)

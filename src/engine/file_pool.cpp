@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "rdcp/base/host.hpp"
+#include "rdcp/base/placement.hpp"
 #include "rdcp/fs/data_time.hpp"
 
 namespace rdcp::engine {

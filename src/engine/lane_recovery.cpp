@@ -116,10 +116,19 @@ void LaneSet::retired(std::uint32_t lane, const std::vector<wire::Extent>& lost)
   } else {
     context_.channel.send(
         wire::encode(wire::LaneRetired{lane, retiree.counters->taken, retiree.cause}));
-    if (!last)
-      context_.notify(Error(Status::ok, "going on with fewer lanes").because(retiree.cause));
+    if (!last) tell_of_loss(retiree);
   }
   if (last && may_fall_back()) fall_back(retiree.cause);
+}
+
+void LaneSet::tell_of_loss(const Member& lost) {
+  const bool rail_lives = std::any_of(lanes_.begin(), lanes_.end(), [&](const Member& lane) {
+    return lane.thread && lane.link.shares_rail_with(lost.link);
+  });
+  const std::string what = rail_lives ? "going on with fewer lanes"
+                                      : fmt::format("going on without the rail from {} to {}",
+                                                    lost.link.peer_address, lost.link.address);
+  context_.notify(Error(Status::ok, what).because(lost.cause));
 }
 
 bool LaneSet::may_fall_back() const {

@@ -1,6 +1,7 @@
 #include "lane_set.hpp"
 
 #include "rdcp/base/host.hpp"
+#include "rdcp/base/placement.hpp"
 #include "rdcp/net/paths.hpp"
 #include "rdcp/wire/chunk.hpp"
 
@@ -55,7 +56,7 @@ void LaneSet::negotiate(bool without_rdma) {
     };
     try {
       const auto lanes = std::make_shared<net::Negotiated>(
-          net::negotiate({job.sends, job.meeting, options, without_rdma, context_.terms.site,
+          net::negotiate({job.sends, job.meeting, options, without_rdma, job.doctor, context_.terms.site,
                           reached_at(context_), job.secret, send, inbox_}));
       context_.post([this, lanes] {
         negotiator_.join();
@@ -80,7 +81,7 @@ void LaneSet::run(net::Negotiated lanes) {
   }
   if (plan.transport == Transport::tunnel) lanes.links.push_back(open_tunnel(plan));
   // Memory that is registered twice is charged twice. The tunnel is too slow to gain by it.
-  const bool pin = plan.transport != Transport::tunnel && lockable_bytes() >= 1024 * kMiB;
+  const bool pin = plan.transport != Transport::tunnel && lockable_bytes() >= kPlentyLockable;
 
   if (!plan_) role_->lanes_planned(plan);
   plan_ = plan;
@@ -96,6 +97,7 @@ void LaneSet::run(net::Negotiated lanes) {
   }
   report.back_end = back_end_;
   report.small_job = small_job_;
+  report.left_out = std::move(lanes.left_out);
   context_.channel.send(wire::encode(report));
 }
 
@@ -131,11 +133,24 @@ void LaneSet::add_lane(LaneKit kit) {
   const Duration most_starving =
       timeout == Duration::zero() ? kMostStarving : std::min(kMostStarving, timeout / 2);
 
+  const wire::LinkInfo link = kit.link.info;
   std::unique_ptr<Lane> lane = role_->make_lane(std::move(kit));
   std::shared_ptr<Lane::Counters> counters = lane->shared_counters();
-  lanes_.push_back({.thread = std::make_unique<LaneThread>(std::move(lane), std::move(events)),
+  lanes_.push_back({.thread = std::make_unique<LaneThread>(std::move(lane), std::move(events), cores_beside(link)),
                     .counters = std::move(counters),
+                    .link = link,
                     .starving = {most_starving, Clock::now()}});
+}
+
+// Once the NIC's node has a lane for each of its cores, the next is better off on any other.
+std::vector<unsigned> LaneSet::cores_beside(const wire::LinkInfo& link) const {
+  if (!link.numa_node) return {};
+  std::vector<unsigned> cores = cores_of_node(*link.numa_node);
+  const auto there = std::count_if(lanes_.begin(), lanes_.end(), [&](const Member& lane) {
+    return lane.thread && lane.link.numa_node == link.numa_node;
+  });
+  if (there >= std::ssize(cores)) cores.clear();
+  return cores;
 }
 
 net::OpenLink LaneSet::open_tunnel(const wire::LanePlan& plan) {

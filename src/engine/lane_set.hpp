@@ -42,6 +42,7 @@ class LaneSet : Pinned {
   struct Member {
     std::unique_ptr<LaneThread> thread;  // null once it is retired
     std::shared_ptr<Lane::Counters> counters;
+    wire::LinkInfo link;
     bool retiring = false;
     std::string cause;
     Patience starving;
@@ -54,6 +55,7 @@ class LaneSet : Pinned {
   void run(net::Negotiated lanes);
   void run_locally();
   void add_lane(LaneKit kit);
+  std::vector<unsigned> cores_beside(const wire::LinkInfo& link) const;
   net::OpenLink open_tunnel(const wire::LanePlan& plan);
   std::unique_ptr<fs::DiskQueue> make_disk_queue();
 
@@ -64,6 +66,7 @@ class LaneSet : Pinned {
   void failed(std::uint32_t lane, Error error);
   void retire(std::uint32_t lane, std::string cause);
   void retired(std::uint32_t lane, const std::vector<wire::Extent>& lost);
+  void tell_of_loss(const Member& lost);
   bool may_fall_back() const;
   void fall_back(const std::string& cause);
   std::uint64_t chunks_taken() const;

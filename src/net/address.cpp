@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bit>
+#include <charconv>
 #include <cstring>
 
 namespace rdcp::net {
@@ -71,6 +72,19 @@ bool Address::shares_prefix(const Address& other, std::uint32_t bits) const {
     same += static_cast<std::uint32_t>(std::countl_zero(differing));
   }
   return same >= bits;
+}
+
+std::optional<Subnet> Subnet::parse(const std::string& text) {
+  const std::size_t slash = text.find('/');
+  const std::optional<Address> base = Address::parse(text.substr(0, slash));
+  if (!base) return std::nullopt;
+  const std::uint32_t most = base->family() == AF_INET ? 32 : 128;
+  Subnet subnet{*base, most};
+  if (slash == std::string::npos) return subnet;
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data() + slash + 1, last, subnet.bits);
+  if (error != std::errc() || end != last || subnet.bits > most) return std::nullopt;
+  return subnet;
 }
 
 }  // namespace rdcp::net

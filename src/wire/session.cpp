@@ -5,7 +5,7 @@
 namespace rdcp::wire {
 
 Hello own_hello() {
-  return {RDCP_VERSION, kProtocolVersion, kProtocolVersion, {kCompression, kSpeedTest}};
+  return {RDCP_VERSION, kProtocolVersion, kProtocolVersion, {kCompression, kSpeedTest, kFabric}};
 }
 
 bool Hello::has(std::string_view feature) const {

@@ -36,6 +36,7 @@ ON_THIS_MACHINE: Work = BETWEEN_HOSTS | {
     "rxe": lambda bench: fabric.in_the_lab(bench, "rxe"),
     "siw": lambda bench: fabric.in_the_lab(bench, "siw"),
     "long-path": fabric.long_path,
+    "rails": fabric.two_rails,
     "many-files": scale.many_files,
     "listed-files": scale.listed_files,
     "merged-files": scale.merged_files,

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from lab.guests import lab
@@ -95,8 +96,8 @@ def race_copies(bench: Bench, fabric: Fabric) -> None:
 
 
 @contextmanager
-def emulated(bench: Bench, driver: str) -> Iterator[Fabric]:
-    with lab(driver, "6.12", [bench.rdcp]) as pair:
+def emulated(bench: Bench, driver: str, rails: int = 1) -> Iterator[Fabric]:
+    with lab(driver, "6.12", [bench.rdcp], rails=rails) as pair:
         near, far = pair.near["root"], pair.far["root"]
         near.output(" || ".join([f"rdcp {OPTIONS} /etc/hosts node2:/dev/shm/"] * 3))
         yield Fabric(f"{driver} between emulated guests", near, far, "rdcp", "node2", "192.0.2.2")
@@ -127,6 +128,25 @@ def long_path(bench: Bench) -> None:
         title = f"A window for 20 ms of delay, {fabric.title}"
         grown, held = race(title, bench.runs, "MiB/s", contestants).values()
         print(f"  => {grown / held:.1f} x, with windows of {' and '.join(windows.values())}")
+
+
+def two_rails(bench: Bench) -> None:
+    """The links are shaped to well under what the guests' processors could fill."""
+    for driver in ("rxe", "siw"):
+        with emulated(bench, driver, rails=2) as fabric:
+            for card in ("eth0", "eth3"):
+                fabric.near.output(f"tc qdisc add dev {card} root netem rate 40mbit limit 10000")
+            contestants = {
+                name: partial(shaped_rate, fabric, options)
+                for name, options in {"two rails": "", "one": "--rdma-device=rdma0"}.items()
+            }
+            title = f"Links of 40 Mbit/s, {fabric.title}"
+            two, one = race(title, bench.runs, "MiB/s", contestants).values()
+        verdict(f"{two / one:.2f} x one rail", "1.7 x", two / one >= 1.7)
+
+
+def shaped_rate(fabric: Fabric, options: str) -> float:
+    return mebibytes_per_second(fabric.speed_test(f"--chunk-size=128K {options}"))
 
 
 def on_hardware(bench: Bench) -> None:

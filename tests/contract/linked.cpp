@@ -17,15 +17,15 @@ std::vector<std::string> dialled_transports() {
 }
 
 std::unique_ptr<net::Listener> listen_on(const std::string& transport, const crypto::Key& secret) {
-  return (transport == "rdma" ? net::listen_rdma : net::listen_tcp)(address_for(transport), secret);
+  return (transport == "rdma" ? net::listen_rdma : net::listen_tcp)(address_for(transport), secret, {});
 }
 
 std::unique_ptr<net::Connection> dial(const std::string& transport, std::uint16_t port,
                                       const crypto::Key& secret) {
   const net::Address here = address_for(transport);
   const auto handshake = net::Handshake::connector(secret, 1);
-  return transport == "rdma" ? net::connect_rdma(here, here.with_port(port), handshake)
-                             : net::connect_tcp(here.with_port(port), handshake);
+  return transport == "rdma" ? net::connect_rdma(here, here.with_port(port), handshake, {})
+                             : net::connect_tcp({}, here.with_port(port), handshake, {});
 }
 
 Connected shake_hands(net::Listener& listener, std::unique_ptr<net::Connection> near) {

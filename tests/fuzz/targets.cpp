@@ -6,6 +6,7 @@
 #include "rdcp/base/values.hpp"
 #include "rdcp/cli/operand.hpp"
 #include "rdcp/net/link.hpp"
+#include "rdcp/net/inventory.hpp"
 #include "rdcp/net/paths.hpp"
 #include "rdcp/transfer/chmod.hpp"
 #include "rdcp/transfer/claims.hpp"
@@ -47,10 +48,16 @@ void use(const Entries& page) {
 }
 void use(const Choice& choice) { net::check_plan(choice.plan, {}); }
 void use(const Failure& failure) { RDCP_ASSERT(is_utf8(printable(failure.error.message()))); }
+void use(const Inventory& inventory) {
+  const net::Diagnosis diagnosis = net::diagnose(inventory, {.selection = {.pkey = 1}});
+  RDCP_ASSERT(diagnosis.usable.empty() || inventory.lockable_bytes >= net::kMinLockableBytes);
+}
 void use(const Survey& peer) {
   const Survey own{.ports = {{"192.0.2.1", 24, 1000, "rdma0"}}, .lockable_bytes = 8 * kMiB};
   for (const Transport transport : {Transport::rdma, Transport::tcp}) {
-    RDCP_ASSERT(net::find_paths(transport, own, peer, {}).size() <= 5);
+    const net::Ends ends(own, peer, {});
+    const std::vector<net::Path> doors = net::find_paths(transport, ends, {});
+    RDCP_ASSERT(doors.size() <= 5 && net::find_rails(transport, ends, doors).size() <= 5);
     net::check_plan(net::plan_lanes(transport, false, {}, own, peer), {});
   }
 }
@@ -73,7 +80,7 @@ void decode_any(const Frame& frame) {
 void decoder(ByteView input) {
   StreamChannel channel(std::make_unique<Replay>(input));
   while (const std::optional<Frame> frame = channel.receive()) {
-    decode_any<Hello, Operands, Job, Heartbeat, Reports, ReportsTaken, LanesUp, Failure, Open,
+    decode_any<Hello, Operands, Job, Heartbeat, Reports, ReportsTaken, LanesUp, Failure, Inventory, Open,
                Exports, Begin, Ready, Entries, Wants, Word, Settled, Probes, Digests, Release,
                Released, Lost, PipeOpen, PipeTaken, PipeEnd, NeedLanes, Survey, Offer, Choice,
                Verdict, TunnelCredit, LaneCounts, LaneFailed, LaneRetired>(*frame);

@@ -33,21 +33,18 @@ LIFE_SECONDS = 3600
 
 
 class Guest:
-    def __init__(self, run: Path, number: int) -> None:
+    def __init__(self, run: Path, number: int, rails: int) -> None:
         self.run = run
         self.number = number
+        self.rails = rails
         self.port = unused_port()
         self.log = run / f"node{number}.log"
 
     def network(self, capture: Path | None) -> Iterator[str]:
         server = "on" if self.number == 1 else "off"
-        cards = [
-            *(
-                f"stream,server={server},addr.type=unix,addr.path={self.run}/wire{n}"
-                for n in (0, 1)
-            ),
-            f"user,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{self.port}-:22",
-        ]
+        wire = f"stream,server={server},addr.type=unix,addr.path={self.run}/wire"
+        login = f"user,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{self.port}-:22"
+        cards = [f"{wire}0", f"{wire}1", login, f"{wire}2"][: 2 + self.rails]
         speed = "speed=1000,duplex=full"  # only what the card claims
         for index, card in enumerate(cards):
             mac = f"52:54:00:00:0{index}:0{self.number}"
@@ -55,6 +52,15 @@ class Guest:
             yield from ("-device", f"virtio-net-pci,netdev=eth{index},mac={mac},romfile=,{speed}")
         if capture:
             yield from ("-object", f"filter-dump,id=capture,netdev=eth0,maxlen=96,file={capture}")
+
+    def processors(self) -> Iterator[str]:
+        """A guest with two rails has a core and a NUMA node for each."""
+        if self.rails == 1:
+            return
+        yield from ("-smp", "2,sockets=2")
+        for node in range(2):
+            yield from ("-object", f"memory-backend-ram,id=memory{node},size=768M")
+            yield from ("-numa", f"node,cpus={node},memdev=memory{node}")
 
     @contextmanager
     def running(self, boot: kernel.Kernel, driver: str, capture: Path | None) -> Iterator[None]:
@@ -72,6 +78,7 @@ class Guest:
             *("-virtfs", f"{share},path=/,mount_tag=host"),
             *("-virtfs", f"{share},path={self.run}/share,mount_tag=lab"),
             *("-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"),
+            *self.processors(),
             *self.network(capture),
         ]
         with self.log.open("wb") as log:
@@ -113,7 +120,7 @@ def lay_out(run: Path, programs: list[Path]) -> None:
 
 
 @contextmanager
-def lab(driver: str, series: str, programs: list[Path], capture: bool = False) -> Iterator[Pair]:
+def lab(driver: str, series: str, programs: list[Path], capture: bool = False, rails: int = 1) -> Iterator[Pair]:
     """With `capture`, QEMU records the start of every packet on the fabric."""
     boot = kernel.prepare(series, driver)
     with ExitStack() as stack:
@@ -121,9 +128,9 @@ def lab(driver: str, series: str, programs: list[Path], capture: bool = False) -
         run = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rdcp-lab-", dir="/tmp")))
         lay_out(run, programs)
         packets = run / "fabric.pcap" if capture else None
-        near, far = Guest(run, 1), Guest(run, 2)
+        near, far = Guest(run, 1, rails), Guest(run, 2, rails)
         stack.enter_context(near.running(boot, driver, packets))
-        near.wait_for((run / "wire1").exists)
+        near.wait_for((run / f"wire{rails}").exists)
         stack.enter_context(far.running(boot, driver, None))
         for guest in (near, far):
             guest.wait_for(guest.listening)

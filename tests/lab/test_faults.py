@@ -1,56 +1,15 @@
-"""Real faults on the fabric and of a host, in mid-copy and before it."""
+"""Real faults on the fabric and of a host, in mid-copy."""
 
 import re
-import subprocess
-from contextlib import contextmanager
 
 import pytest
 from support.daemon import eventually
-from support.running import Copy
 
 from .copier import DIGEST
 from .daemons import FAR, KEY
+from .faults import TRAP, TRY_RDMA, assert_whole, far_fault, transports, under_way
 from .guests import lab
 from .hosts import fault
-
-TRY_RDMA = "rdcp --transport=rdma /etc/hosts node2:/run/disk/"
-
-
-@contextmanager
-def far_fault(guests, making, mending="true"):
-    """The device is then made anew: once its link has been down, Soft-RoCE takes no connection,
-    from rping either."""
-    renewing = f"""
-        ip link set eth0 up; rdma link delete rdma0
-        rdma link add rdma0 type {guests.driver} netdev eth0; chmod a+rw /dev/infiniband/*
-    """
-    with fault(guests.far["root"], making, mending + renewing):
-        yield
-    eventually(lambda: guests.near["user"].run(TRY_RDMA).returncode == 0, seconds=120)
-
-
-@contextmanager
-def under_way(shell, *arguments):
-    command = shell.command(" ".join(["rdcp -a --json --bwlimit=512K --timeout=20", *arguments]))
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as process:
-        try:
-            copy = Copy(process)
-            copy.wait_for_bytes(2 << 20)
-            yield copy
-        finally:
-            process.kill()
-
-
-def transports(summary):
-    return list(dict.fromkeys(lane["transport"] for lane in summary["lanes"]))
-
-
-def assert_whole(copier, result, shell, name):
-    assert result.status == 0, result.err
-    sender = copier.near if shell is copier.far else copier.far
-    copy = f"{copier.on('memory')}/{name}"
-    assert shell.output(f"{DIGEST.format(copy)}; rm -r {copy}") == copier.digests[id(sender)]
 
 
 def test_one_packet_in_a_hundred_is_lost(guests, copiers):
@@ -77,14 +36,10 @@ def test_one_lane_loses_all_its_packets_and_the_other_takes_over(guests, copiers
     folder = copier.on("memory")
     options = "--transport=rdma --retries=0 --lanes=2 --chunk-size=128K"
     near = guests.near["root"]
-    trap = """
-        tc qdisc add dev eth0 root handle 1: prio bands 4
-        tc qdisc add dev eth0 parent 1:4 netem loss 100%
-    """
     # A guest's first use of a program takes seconds, which the copy would not wait for.
     near.output("ss")
     guests.far["root"].output("rdma resource show qp")
-    with fault(near, trap, "tc qdisc del dev eth0 root"):
+    with fault(near, *TRAP):
         with under_way(copier.near, options, f"{folder}/tree/", f"node2:{folder}/one") as running:
             match = packets_of_one_lane(guests)
             near.output(f"tc filter add dev eth0 protocol ip u32 match {match} flowid 1:4")
@@ -121,41 +76,6 @@ def test_the_peer_is_killed_and_the_copy_is_resumed_by_rdma(guests, copiers):
     assert_whole(copier, result, copier.far, "again")
     assert "reconnecting" in result.err and result.summary["bytes_resumed"] > 0
     assert result.summary["lanes"][-1]["transport"] == "rdma"
-
-
-@pytest.mark.parametrize(
-    "making, mending, cause",
-    [
-        (
-            "chmod 600 /dev/infiniband/*",
-            "chmod a+rw /dev/infiniband/*",
-            "cannot open the RDMA device",
-        ),
-        (
-            "mount -t tmpfs none /etc/libibverbs.d",
-            "umount /etc/libibverbs.d",
-            "install its provider",
-        ),
-        (
-            "ip address flush dev eth0",
-            "ip address add 192.0.2.2/24 dev eth0",
-            "no IP address on it",
-        ),
-        ("ip link set eth0 down", "true", "its port is down"),
-        (
-            "ip link set eth0 mtu 1500",
-            "ip link set eth0 mtu 9000",
-            "MTU is 4096 at 192.0.2.1 and 1024",
-        ),
-    ],
-    ids=["cannot be opened", "no provider", "no address", "port down", "large packets lost"],
-)
-def test_a_fabric_that_does_not_work_is_named(guests, copiers, making, mending, cause):
-    if guests.driver != "rxe":
-        pytest.skip("one kind of device is enough")
-    with far_fault(guests, making, mending):
-        summary, errors, _ = copiers("user").copy("push")
-    assert summary["transport"] == "tcp" and cause in errors
 
 
 def test_too_little_locked_memory_at_the_far_end_is_named(guests, copiers):

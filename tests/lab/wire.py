@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .hosts import Pair
 
@@ -21,6 +21,7 @@ class Traffic:
     immediates: int = 0
     receiver_not_ready: int = 0
     sample: bytes = b""  # the first bytes of many RDMA packets, end to end
+    classes: set[int] = field(default_factory=set)  # their types of service, without ECN
 
 
 def packets(capture: bytes) -> Iterator[tuple[int, bytes]]:
@@ -54,6 +55,7 @@ def tally(capture: bytes) -> Traffic:
         if rdma:
             traffic.rdma_bytes += length
             sample.append(segment)
+            traffic.classes.add(packet[1] & ~3)
         else:
             traffic.other_bytes += length
     traffic.sample = b"".join(sample)

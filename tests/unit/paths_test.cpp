@@ -1,6 +1,7 @@
 // No address here is dialled: these functions only compute.
 #include "rdcp/net/paths.hpp"
 
+#include "rdcp/net/inventory.hpp"
 #include "rdcp/net/link.hpp"
 #include "support/testing.hpp"
 
@@ -22,7 +23,7 @@ Survey host(const std::string& number, std::uint64_t lockable = 1024 * kMiB) {
 
 Names dialled(Transport transport, const Survey& listener, const std::string& operand = "") {
   Names names;
-  for (const auto& path : net::find_paths(transport, host("1"), listener, {false, operand})) {
+  for (const auto& path : net::find_paths(transport, {host("1"), listener, {}}, {false, operand})) {
     names.push_back(path.dial.text());
   }
   return names;
@@ -64,7 +65,7 @@ TEST(Plans, FitAnyLockedMemoryFromTheLeastAllowed) {
         .buffers = static_cast<wire::Buffers>(random() % 3),
         .lanes = static_cast<std::uint32_t>(random() % 9),
         .chunk_bytes = static_cast<std::uint32_t>(random() % 5 * 3 * wire::kMinChunkBytes)};
-    const net::Latency latency{std::chrono::microseconds(random() % 50'000), 100'000};
+    const net::Capacity latency{std::chrono::microseconds(random() % 50'000), 100'000};
     const auto plan =
         net::plan_lanes(Transport::rdma, false, options, host("1", lockable), host("2"), latency);
     ASSERT_NO_THROW(net::check_plan(plan, options)) << round;

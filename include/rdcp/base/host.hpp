@@ -17,9 +17,10 @@ Fd catch_signals(const std::vector<int>& signals);
 // The next from that descriptor, or 0.
 int take_signal(int fd);
 
-unsigned usable_cores();
 std::uint64_t unused_descriptors();
-// How much memory may be pinned. Past a gibibyte it makes no difference, so that is the most.
+// More makes no difference.
+constexpr std::uint64_t kPlentyLockable = 1024 * kMiB;
+// How much memory may be pinned, up to that.
 std::uint64_t lockable_bytes();
 
 // Equal in two processes exactly when they run under one kernel. Empty if it is not known.

@@ -24,6 +24,7 @@ struct Display {
   bool stdout_is_data = false;
   bool stdin_is_data = false;
   bool speed_test = false;
+  bool doctor = false;
 
   bool shows_changes() const { return json || listing || (!quiet && (names || itemize)); }
 };

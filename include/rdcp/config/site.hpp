@@ -13,15 +13,12 @@ class Table;
 // Whatever the prefix of the installation, so that a user's own build heeds it too.
 inline constexpr const char* kSiteFile = "/etc/rdcp/rdcp.toml";
 
-// Both ends included. With 0 the kernel chooses.
-struct PortRange {
-  std::uint16_t low = 0;
-  std::uint16_t high = 0;
-};
+// "LOW-HIGH", or one port. Throws a bad_value().
+wire::PortRange parse_port_range(const std::string& text);
 
 // What an administrator asks of every end that runs on a host.
 struct Site {
-  PortRange ports;
+  wire::PortRange ports;
   std::uint32_t max_lanes = wire::kMaxLanes;
   std::uint32_t max_metadata_threads = wire::kMaxMetadataThreads;
   bool require_encryption = false;

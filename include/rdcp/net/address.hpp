@@ -44,4 +44,20 @@ class Address {
   } storage_{};
 };
 
+// For an address in its numeric form, under -4, -6 or with 0 neither.
+inline bool allows(std::uint32_t ip_version, const std::string& address) {
+  return ip_version == 0 || (address.find(':') != std::string::npos) == (ip_version == 6);
+}
+
+// "192.0.2.0/24", or one address.
+struct Subnet {
+  static std::optional<Subnet> parse(const std::string& text);
+
+  bool is_one_address() const { return bits == (base.family() == AF_INET ? 32 : 128); }
+  bool holds(const Address& address) const { return base.shares_prefix(address, bits); }
+
+  Address base;
+  std::uint32_t bits = 0;
+};
+
 }  // namespace rdcp::net

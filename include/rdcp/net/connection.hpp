@@ -42,12 +42,22 @@ class Listener : Pinned {
   virtual void watch(PollSet& set) const = 0;
 };
 
-std::unique_ptr<Listener> listen_tcp(const Address& address, const crypto::Key& secret);
-std::unique_ptr<Connection> connect_tcp(const Address& to, const Handshake& handshake);
+// What a connection asks of the network.
+struct Service {
+  std::optional<std::uint8_t> tos;
+  std::uint16_t pkey = 0;  // the partition that an RDMA path must lie in; 0 for any
+};
 
-std::unique_ptr<Listener> listen_rdma(const Address& address, const crypto::Key& secret);
+std::unique_ptr<Listener> listen_tcp(const Address& address, const crypto::Key& secret,
+                                     Service service);
+// Without `from`, the kernel's routes choose.
+std::unique_ptr<Connection> connect_tcp(const std::optional<Address>& from, const Address& to,
+                                        const Handshake& handshake, Service service);
+
+std::unique_ptr<Listener> listen_rdma(const Address& address, const crypto::Key& secret,
+                                      Service service);
 // `from` fixes the device, the RoCE GID and the InfiniBand partition.
 std::unique_ptr<Connection> connect_rdma(const Address& from, const Address& to,
-                                         const Handshake& handshake);
+                                         const Handshake& handshake, Service service);
 
 }  // namespace rdcp::net

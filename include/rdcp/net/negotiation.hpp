@@ -21,6 +21,7 @@ struct Negotiated {
   wire::LanePlan plan;          // with no lanes if the transport that the user insisted on failed
   std::vector<OpenLink> links;  // none for the tunnel
   std::vector<wire::Obstacle> obstacles;
+  std::vector<wire::Obstacle> left_out;
   bool peer_recovers = false;
 };
 
@@ -29,6 +30,7 @@ struct Negotiation {
   wire::Meeting meeting;
   wire::LaneOptions options;
   bool without_rdma = false;  // as it has failed already
+  bool times_each_rail = false;  // which takes longer
   config::Site site;
   std::string reached_at;  // the address on which the control channel came in, if known
   crypto::Key secret{};

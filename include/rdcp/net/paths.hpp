@@ -1,5 +1,5 @@
-// Which ways lead from the connecting end to the listening one, and what lanes to run on them.
-// Apart from survey(), these are pure functions, and both ends get the same answers.
+// Which ways lead from the connecting end to the listening one, and what lanes to run on them. These
+// are pure functions.
 #pragma once
 
 #include "rdcp/net/address.hpp"
@@ -7,36 +7,65 @@
 
 namespace rdcp::net {
 
-// Describes this host. It leaves RDMA devices untouched unless `with_rdma`.
-wire::Survey survey(bool with_rdma);
+constexpr std::size_t kMaxRails = 16;
+// Of one transport. A port may have an address of each version.
+constexpr std::size_t kMaxDoors = 2 * kMaxRails;
 
 struct Path {
   wire::Transport transport{};
-  Address from;    // for RDMA
-  Address listen;  // differs from `dial` behind NAT
+  std::optional<Address> from;  // always for RDMA
+  Address listen;               // differs from `dial` behind NAT
   Address dial;
   bool gateway = false;
-  std::uint32_t connector_mtu = 0;
-  std::uint32_t listener_mtu = 0;
-  std::uint32_t megabits = 0;  // of the slower port; 0 if unknown
+  wire::Port near;  // these two are empty where the surveys do not have the address
+  wire::Port far;
+  bool chosen = false;   // by --lane-address, which spreads TCP's lanes too
+  std::size_t door = 0;  // its place in the Offer
+
+  // Of the slower port; 0 if unknown.
+  std::uint32_t megabits() const { return std::min(near.megabits, far.megabits); }
 };
 
-// Best first. Nothing else is ever dialled.
-std::vector<Path> find_paths(wire::Transport transport, const wire::Survey& connector,
-                             const wire::Survey& listener, const wire::Meeting& meeting);
+// The two hosts' ports, less those that --lane-address rules out.
+struct Ends {
+  Ends(wire::Survey connecting, wire::Survey listening, const std::vector<std::string>& addresses);
 
-// Less locked memory than this does not hold one lane of the smallest chunks.
-constexpr std::uint64_t kMinLockableBytes = kMiB;
+  wire::Survey connector;
+  wire::Survey listener;
+  bool connector_chosen = false;
+  bool listener_chosen = false;
+  std::vector<Address> foreign;  // that neither host has, and so the listener's, from outside NAT
+};
 
-// What a path holds at its full rate.
-struct Latency {
+// One for each address to listen on, best first. Both ends get the same answer, and no other
+// address is ever dialled.
+std::vector<Path> find_paths(wire::Transport transport, const Ends& ends,
+                             const wire::Meeting& meeting);
+// For the connector alone: each way from a port of its own to one of those doors, best first.
+std::vector<Path> find_rails(wire::Transport transport, const Ends& ends,
+                             const std::vector<Path>& doors);
+
+// These point into one result of find_rails().
+using Rails = std::vector<const Path*>;
+
+// The fewest that use every port that they reach, and load those evenly. One through a gateway makes
+// every lane encrypt, so beside direct ones it is taken only if `gateways_join`.
+Rails cover(Rails rails, bool gateways_join);
+// With `more`, the cover would use another port, or do without a gateway.
+bool would_gain(const Rails& rails, const Path& more, bool gateways_join);
+// The rail of each lane: one each as far as they go, and the rest by speed.
+Rails share_out(const Rails& rails, std::uint32_t lanes);
+
+// What the rails hold at their full rate.
+struct Capacity {
   Duration round_trip{};
   std::uint32_t megabits = 0;
+  std::uint32_t rails = 1;
 };
 
 wire::LanePlan plan_lanes(wire::Transport transport, bool gateway, const wire::LaneOptions& options,
                           const wire::Survey& sender, const wire::Survey& receiver,
-                          Latency latency = {});
+                          Capacity capacity = {});
 
 // Throws unless a plan from the peer is within limits and honours the user's options.
 void check_plan(const wire::LanePlan& plan, const wire::LaneOptions& options);

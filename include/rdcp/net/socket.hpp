@@ -6,11 +6,12 @@
 
 namespace rdcp::net {
 
-Fd listening_socket(const Address& address);
+Fd listening_socket(const Address& address, std::optional<std::uint8_t> tos = {});
 // Empty, with errno set, if nobody is waiting.
 Fd accept_socket(int listening);
 // It becomes writable once the attempt is over, for better or worse.
-Fd connecting_socket(const Address& to);
+Fd connecting_socket(const Address& to, const std::optional<Address>& from = {},
+ std::optional<std::uint8_t> tos = {});
 
 Address local_address(int socket);
 // Empty if it is not connected.

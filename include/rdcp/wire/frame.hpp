@@ -18,6 +18,7 @@ enum class Type : std::uint8_t {
   lanes_up = 7,
   failure = 8,
   done = 9,
+  inventory = 10,
 
   // daemon.hpp.
   open = 16,

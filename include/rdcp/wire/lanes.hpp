@@ -41,19 +41,25 @@ struct Port {
   std::string rdma_device;     // empty unless an active RDMA port has this address
   bool iwarp = false;
   std::uint32_t rdma_mtu = 0;
+  std::string interface;        // empty, like those below, from a release that does not say
+  std::uint32_t rdma_port = 0;
+  std::uint16_t pkey = 0;  // on InfiniBand, the interface's; without its top bit for a limited member
 
-  void fields(auto& io) { io(address, prefix_bits, megabits, rdma_device, iwarp, rdma_mtu); }
+  void fields(auto& io) {
+    io(address, prefix_bits, megabits, rdma_device, iwarp, rdma_mtu, interface, rdma_port, pkey);
+  }
 };
 
-// Why a transport cannot be used.
+// Why a transport, or a port, cannot be used.
 struct Obstacle {
   enum class Side : std::uint8_t { between, sender, receiver };
   Transport transport{};
   Side side{};
   std::string cause;  // reads on from the side's host name: "has no RDMA device"
   std::string remedy;
+  std::string code;  // its kind, as --doctor names it to a script
 
-  void fields(auto& io) { io(transport, side, cause, remedy); }
+  void fields(auto& io) { io(transport, side, cause, remedy, code); }
 };
 
 constexpr std::size_t kMaxPorts = 256;
@@ -70,10 +76,11 @@ struct Survey {
   std::uint32_t max_lanes = kMaxLanes;
   bool requires_encryption = false;
   bool recovers = false;  // from the loss of a lane
+  bool many_doors = false;  // it knows of an Offer with over four for RDMA
 
   void fields(auto& io) {
     io(ports, no_rdma, cores, lockable_bytes, network, reached_at, max_lanes, requires_encryption,
-       recovers);
+       recovers, many_doors);
   }
 };
 
@@ -134,11 +141,42 @@ struct Verdict {
   void fields(auto& io) { io(refusal); }
 };
 
+// The way through an InfiniBand or RoCE fabric, as rdma_cm resolved it.
+struct PathRecord {
+  std::string gid;
+  std::string peer_gid;
+  std::uint16_t lid = 0;  // 0 on RoCE
+  std::uint16_t peer_lid = 0;
+  std::uint8_t service_level = 0;
+  std::uint8_t traffic_class = 0;
+  std::uint16_t pkey = 0;
+  std::uint32_t mtu = 0;
+  std::uint32_t megabits = 0;
+
+  void fields(auto& io) {
+    io(gid, peer_gid, lid, peer_lid, service_level, traffic_class, pkey, mtu, megabits);
+  }
+};
+
+// One end of a lane.
 struct LinkInfo {
   std::string device;  // the RDMA device, or empty
   std::string signal;  // how an RDMA chunk is announced: "write_imm" or "send"
+  std::string address;
+  std::string peer_address;
+  Port port;  // as the Survey has it, if it does
+  std::uint32_t queue_pair = 0;
+  std::optional<PathRecord> path;
+  std::optional<std::uint32_t> numa_node;
+  std::uint64_t round_trip_microseconds = 0;  // only the connecting end measures it
 
-  void fields(auto& io) { io(device, signal); }
+  void fields(auto& io) {
+    io(device, signal, address, peer_address, port, queue_pair, path, numa_node,
+       round_trip_microseconds);
+  }
+  bool shares_rail_with(const LinkInfo& other) const {
+    return address == other.address && peer_address == other.peer_address;
+  }
 };
 
 // For each lane that there has been. From the sender: the chunks that it has sent, and one more if

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "rdcp/base/basics.hpp"
 
@@ -128,6 +129,36 @@ struct CopyOptions {
   bool walks_twice() const { return deletion == Deletion::before && !dry_run; }
 };
 
+// Both ends included. With 0 the kernel chooses.
+struct PortRange {
+  // No end runs with the right to use the ports below.
+  static constexpr std::uint16_t kLeast = 1024;
+  std::uint16_t low = 0;
+  std::uint16_t high = 0;
+
+  void fields(auto& io) { io(low, high); }
+};
+
+// An RDMA device, or one of its ports.
+struct DeviceName {
+  std::string device;
+  std::uint32_t port = 0;  // 0 for all
+
+  void fields(auto& io) { io(device, port); }
+};
+
+// Where on the fabric lanes may go. What is empty or 0 leaves the choice to the ends.
+struct Selection {
+  static constexpr std::size_t kMaxItems = 64;
+  std::vector<DeviceName> devices;     // of the end that is told so
+  std::vector<std::string> addresses;  // of either end: "192.0.2.2", or "192.0.2.0/24"
+  PortRange ports;
+  std::optional<std::uint8_t> tos;
+  std::uint16_t pkey = 0;
+
+  void fields(auto& io) { io(devices, addresses, ports, tos, pkey); }
+};
+
 // How the data travels. A count of 0 leaves the choice to the ends.
 struct LaneOptions {
   Transport transport = Transport::automatic;
@@ -139,10 +170,11 @@ struct LaneOptions {
   std::uint64_t bytes_per_second = 0;  // of all lanes together; 0 is no limit
   std::uint32_t ip_version = 0;        // 4 or 6
   bool compress = false;
+  Selection selection;
 
   void fields(auto& io) {
     io(transport, encrypt, clear_seal, buffers, lanes, chunk_bytes, bytes_per_second, ip_version,
-       compress);
+       compress, selection);
   }
 };
 

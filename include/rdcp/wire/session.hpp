@@ -2,7 +2,7 @@
 //
 //   both:        Hello
 //   Controller:  Operands..., Job, then Heartbeat and ReportsTaken; it closes the channel last
-//   end:         Heartbeat, Reports and LanesUp, then Done or Failure
+//   end:         Heartbeat, Reports, Inventory and LanesUp, then Done or Failure
 #pragma once
 
 #include "rdcp/wire/files.hpp"
@@ -25,6 +25,7 @@ constexpr std::size_t kMaxOperandBytes = 128 * kMiB;
 // Features: a Job may ask for one only if both ends have it.
 constexpr const char* kCompression = "zstd";
 constexpr const char* kSpeedTest = "speed-test";
+constexpr const char* kFabric = "fabric";  // the doctor, and a Selection
 
 struct Hello {
   static constexpr Type kType = Type::hello;
@@ -72,10 +73,11 @@ struct Job {
   bool from_stdin = false;
   bool to_stdout = false;
   bool speed_test = false;
+  bool doctor = false;
 
   void fields(auto& io) {
     io(sends, remote_source, remote_destination, destination, copy, lanes, disk, meeting, secret,
-       report_changes, report_unchanged, timeout_seconds, base, from_stdin, to_stdout, speed_test);
+       report_changes, report_unchanged, timeout_seconds, base, from_stdin, to_stdout, speed_test, doctor);
   }
 };
 
@@ -198,8 +200,9 @@ struct LanesUp {
   std::vector<Obstacle> obstacles;  // why no better transport is in use
   Io back_end = Io::automatic;
   bool small_job = false;
+  std::vector<Obstacle> left_out;  // why ports of this transport are idle, as far as this end knows
 
-  void fields(auto& io) { io(plan, links, obstacles, back_end, small_job); }
+  void fields(auto& io) { io(plan, links, obstacles, back_end, small_job, left_out); }
 };
 
 struct Failure {

@@ -1,6 +1,8 @@
 // Where an end's time went, in microseconds. It travels in heartbeats.
 #pragma once
 
+#include <vector>
+
 #include "rdcp/base/basics.hpp"
 
 namespace rdcp::wire {
@@ -36,8 +38,9 @@ struct Measurement {
   std::uint64_t bytes = 0;
   std::uint64_t elapsed = 0;
   std::uint64_t cpu = 0;  // of its whole process
+  std::vector<std::uint64_t> lane_bytes;
 
-  void fields(auto& io) { io(bytes, elapsed, cpu); }
+  void fields(auto& io) { io(bytes, elapsed, cpu, lane_bytes); }
 };
 
 }  // namespace rdcp::wire

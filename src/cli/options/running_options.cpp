@@ -161,8 +161,6 @@ OptionGroup moving_data() {
         }}}};
   group.add_switch('z', "compress", "compress on lanes that are slower than zstd",
                    [](Draft& draft, bool on) { draft.lanes.compress = on; });
-  group.options.push_back({0, "speed-test", "", "measure the lanes to a HOST, with no disks",
-                           show(&Display::speed_test)});
 
   // rsync's, for what rdcp does anyway.
   const auto accept = [](Draft&, Value) {};
@@ -180,7 +178,7 @@ OptionGroup moving_data() {
 }  // namespace
 
 std::vector<OptionGroup> running_options() {
-  return {what_is_shown(), connecting(), moving_data()};
+  return {what_is_shown(), connecting(), moving_data(), fabric_options()};
 }
 
 }  // namespace rdcp::cli

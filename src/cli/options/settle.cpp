@@ -1,6 +1,7 @@
 // From options and operands, each valid alone, to one consistent command.
 #include <fmt/core.h>
 
+#include "rdcp/net/address.hpp"
 #include "rdcp/transfer/request.hpp"
 #include "table.hpp"
 
@@ -17,7 +18,7 @@ std::string first_given(const Draft& draft, Names names) {
   return {};
 }
 
-Error bad_operand(const std::string& operand, const char* cause) {
+Error bad_operand(const std::string& operand, const std::string& cause) {
   return Error(Status::usage, "cannot use the operand").on(operand).because(cause);
 }
 
@@ -53,27 +54,52 @@ void take_operands(Draft& draft, const std::vector<std::string>& operands) {
   take_sources(draft, std::span(operands).first(std::max<std::size_t>(operands.size() - 1, 1)));
 }
 
+Location host_operand(const std::string& host, const char* option) {
+  const bool complete = host.empty() || host.ends_with(':') || host.starts_with("rdcp://");
+  // With no path to follow, a bare IPv6 address needs no brackets.
+  const bool ipv6 = host.find(':') != std::string::npos && net::Address::parse(host);
+  Location location = parse_location(ipv6 ? '[' + host + "]:" : complete ? host : host + ':');
+  if (!location.remote() || location.path != ".") {
+    throw bad_operand(host, fmt::format("{} takes a host, and no path", option));
+  }
+  return location;
+}
+
+void allow_only(const Draft& draft, const char* task, std::initializer_list<Names> allowed) {
+  for (const std::string& name : draft.given) {
+    const auto has_it = [&](Names names) { return std::count(names.begin(), names.end(), name) > 0; };
+    if (std::any_of(allowed.begin(), allowed.end(), has_it)) continue;
+    throw Error(Status::usage,
+                fmt::format("cannot use {}{} with {}", name.size() == 1 ? "-" : "--", name, task));
+  }
+}
+
+const Names kOfThisHost{"ipv4", "ipv6", "rdma-device", "pkey", "json"};
+const Names kOfLanes{"rsh",     "rdcp-path",  "key-file",     "timeout",    "encrypt",
+                     "lanes",   "chunk-size", "lane-address", "port-range", "tos"};
+constexpr const char* kHostForms = "as in node2, user@node2 or rdcp://node2/export";
+
 void settle_speed_test(Draft& draft, const std::vector<std::string>& operands) {
   if (operands.size() != 1) {
-    throw Error(Status::usage, "--speed-test takes one host")
-        .hint("as in node2, user@node2 or rdcp://node2/export");
+    throw Error(Status::usage, "--speed-test takes one host").hint(kHostForms);
   }
-  const std::string& host = operands.front();
-  const bool complete = host.empty() || host.ends_with(':') || host.starts_with("rdcp://");
-  draft.destination = parse_location(complete ? host : host + ':');
-  if (!draft.destination.remote() || draft.destination.path != ".") {
-    throw bad_operand(host, "a speed test takes a host, and no path");
-  }
-  const Names allowed{"speed-test",    "rsh",     "rdcp-path",  "key-file",  "ipv4",
-                      "ipv6",          "timeout", "bwlimit",    "transport", "encrypt",
-                      "wire-checksum", "lanes",   "chunk-size", "json"};
-  for (const std::string& name : draft.given) {
-    if (std::find(allowed.begin(), allowed.end(), name) != allowed.end()) continue;
-    throw Error(Status::usage, fmt::format("cannot use {}{} with --speed-test",
-                                           name.size() == 1 ? "-" : "--", name));
-  }
+  draft.destination = host_operand(operands.front(), "--speed-test");
+  allow_only(draft, "--speed-test",
+             {kOfThisHost, kOfLanes, {"speed-test", "bwlimit", "transport", "wire-checksum"}});
   draft.retries = 0;
   draft.lanes.buffers = wire::Buffers::pool;
+}
+
+// The host is the source, so that a key which may only read will do.
+void settle_doctor(Draft& draft, const std::vector<std::string>& operands) {
+  if (operands.size() > 1) {
+    throw Error(Status::usage, "--doctor takes one host, or none").hint(kHostForms);
+  }
+  draft.lanes.transport = wire::Transport::automatic;
+  draft.disk.back_end = wire::Io::threads;  // io_uring has a report of its own
+  if (operands.empty()) return allow_only(draft, "--doctor and no host", {kOfThisHost, {"doctor"}});
+  draft.source = host_operand(operands.front(), "--doctor");
+  allow_only(draft, "--doctor", {kOfThisHost, kOfLanes, {"doctor"}});
 }
 
 void settle_file_list(Draft& draft) {
@@ -124,6 +150,11 @@ void check_copy(const Draft& draft) {
   if (draft.lanes.buffers == wire::Buffers::mapped && draft.lanes.encrypt == wire::When::always) {
     exclude_each_other("--buffers=mapped and --encrypt=always",
                        "a file's own pages are not ciphertext");
+  }
+  for (const std::string& address : draft.lanes.selection.addresses) {
+    if (net::allows(draft.lanes.ip_version, address)) continue;
+    throw Error(Status::usage, fmt::format("-{} and --lane-address={} exclude each other",
+                                           draft.lanes.ip_version, address));
   }
   if (copy.inplace && copy.delay_updates) {
     exclude_each_other("--inplace and --delay-updates", "a file written in place changes at once");
@@ -199,8 +230,18 @@ void note_unused_options(Draft& draft) {
       (draft.from_stdin || draft.to_stdout || draft.copy.dry_run)) {
     note(first_given(draft, {"retries"}), "neither a stream nor a dry run is resumed");
   }
+  if (draft.display.doctor) return;
+  const wire::Transport transport = draft.lanes.transport;
+  if (!draft.local() && (transport == wire::Transport::tcp || transport == wire::Transport::tunnel)) {
+    note(first_given(draft, {"rdma-device", "pkey"}), "the transport is not RDMA");
+  }
+  if (!draft.local() && transport == wire::Transport::tunnel) {
+    note(first_given(draft, {"lane-address", "port-range", "tos"}),
+         "the tunnel makes no connection of its own");
+  }
   if (draft.local()) {
-    note(first_given(draft, {"transport", "encrypt", "wire-checksum", "buffers", "io", "retries"}),
+    draft.lanes.selection = {};
+    note(first_given(draft, {"transport", "encrypt", "wire-checksum", "buffers", "io", "retries", "rdma-device", "lane-address", "port-range", "tos", "pkey"}),
          "a local copy crosses no network, and the kernel moves its data");
     draft.lanes.transport = wire::Transport::automatic;
     draft.lanes.buffers = wire::Buffers::automatic;
@@ -211,7 +252,7 @@ void note_unused_options(Draft& draft) {
 }  // namespace
 
 void settle(Draft& draft, const std::vector<std::string>& operands) {
-  (draft.display.speed_test ? settle_speed_test : take_operands)(draft, operands);
+  (draft.display.doctor ? settle_doctor : draft.display.speed_test ? settle_speed_test : take_operands)(draft, operands);
   wire::CopyOptions& copy = draft.copy;
   Display& display = draft.display;
   if (draft.files_from) settle_file_list(draft);

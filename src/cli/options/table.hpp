@@ -56,6 +56,7 @@ const std::vector<OptionGroup>& option_groups();
 // rsync's options about the meaning of a copy, and the rest.
 std::vector<OptionGroup> copy_options();
 std::vector<OptionGroup> running_options();
+OptionGroup fabric_options();
 
 // Checks that the options go together, and works out what follows from them.
 void settle(Draft& draft, const std::vector<std::string>& operands);

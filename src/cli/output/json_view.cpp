@@ -2,16 +2,14 @@
 #include <unistd.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
+#include "json.hpp"
 #include "limit.hpp"
 #include "rdcp/base/text.hpp"
 #include "rsync_format.hpp"
 
 namespace rdcp::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 std::string base64(const std::string& bytes) {
   Bytes encoded(round_up(bytes.size(), 3) / 3 * 4 + 1);
@@ -24,8 +22,6 @@ void set_name(Json& object, const std::string& key, const std::string& name) {
   object[key] = name;
   if (!is_utf8(name)) object[key + "_base64"] = base64(name);
 }
-
-Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
 double rounded_seconds(const State& state) { return std::round(state.seconds * 1000) / 1000; }
 
@@ -56,6 +52,8 @@ Json lanes_of(const State& state) {
     lanes.push_back({{"transport", name_of(lane.transport)},
                      {"device", text_or_null(lane.link.device)},
                      {"signal", text_or_null(lane.link.signal)},
+                     {"address", text_or_null(lane.link.address)},
+                     {"peer_address", text_or_null(lane.link.peer_address)},
                      {"bytes", state.bytes_on(lanes.size())}});
   }
   return lanes;
@@ -64,9 +62,20 @@ Json lanes_of(const State& state) {
 Json speed_of(const State& state) {
   const std::optional<Speed> speed = find_speed(state);
   if (!speed) return nullptr;
+  Json rails = Json::array();
+  for (const Speed::Rail& rail : speed->rails) {
+    const wire::LinkInfo& link = rail.first.link;
+    rails.push_back({{"transport", name_of(rail.first.transport)},
+                     {"device", text_or_null(link.device)},
+                     {"address", text_or_null(link.address)},
+                     {"peer_address", text_or_null(link.peer_address)},
+                     {"lanes", rail.lanes},
+                     {"bytes_per_second", std::llround(rail.bytes_per_second)}});
+  }
   return {{"bytes_per_second", std::llround(speed->bytes_per_second)},
           {"sender_cpu_seconds_per_gib", speed->sender.seconds_per_gibibyte},
-          {"receiver_cpu_seconds_per_gib", speed->receiver.seconds_per_gibibyte}};
+          {"receiver_cpu_seconds_per_gib", speed->receiver.seconds_per_gibibyte},
+{"rails", rails}};
 }
 
 // Problems also go to standard error as text, where a job's log will keep them.
@@ -113,7 +122,7 @@ class JsonView final : public View {
   void shell_message(const std::string& line) override { log_->shell_message(line); }
 
   void progress(const State& state) override {
-    if (display_.speed_test || state.seconds < shown_at_ + 1) return;
+    if (display_.speed_test || display_.doctor || state.seconds < shown_at_ + 1) return;
     shown_at_ = state.seconds;
     const wire::FileTally& files = state.receiver.files;
     emit({{"event", "progress"},
@@ -161,9 +170,8 @@ class JsonView final : public View {
   }
 
  private:
-  // In ASCII, so that no control character in a name reaches a terminal.
   void emit(const Json& event) {
-    printer_.print(STDOUT_FILENO, event.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n');
+    printer_.print(STDOUT_FILENO, line_of(event));
   }
 
   Display display_;

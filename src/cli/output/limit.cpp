@@ -85,8 +85,16 @@ std::optional<Speed> find_speed(const State& state) {
   const wire::Measurement received = state.receiver.measurement.value_or(wire::Measurement{});
   if (std::min({sent.bytes, sent.elapsed, received.bytes, received.elapsed}) == 0)
     return std::nullopt;
-  return Speed{real(received.bytes) / real(received.elapsed) * 1e6, cost_of(sent),
-               cost_of(received)};
+  const auto rate_of = [&](std::uint64_t bytes) { return real(bytes) / real(received.elapsed) * 1e6; };
+  Speed speed{rate_of(received.bytes), cost_of(sent), cost_of(received)};
+  for (const State::Rail& rail : state.rails()) {
+    std::uint64_t bytes = 0;
+    for (const std::size_t lane : rail) {
+      if (lane < received.lane_bytes.size()) bytes += received.lane_bytes[lane];
+    }
+    speed.rails.push_back({state.all_lanes[rail.front()], rail.size(), rate_of(bytes)});
+  }
+  return speed;
 }
 
 }  // namespace rdcp::cli

@@ -34,9 +34,16 @@ struct Speed {
     double seconds_per_gibibyte = 0;
   };
 
+  struct Rail {
+    State::Lane first;
+    std::size_t lanes = 0;
+    double bytes_per_second = 0;
+  };
+
   double bytes_per_second = 0;  // as they were received and checked
   Cost sender;
   Cost receiver;
+  std::vector<Rail> rails;
 };
 
 // Empty unless a speed test has moved something.

@@ -63,6 +63,19 @@ std::uint64_t State::bytes_on(std::size_t lane) const {
   return lane < sender.lane_bytes.size() ? sender.lane_bytes[lane] : 0;
 }
 
+std::vector<State::Rail> State::rails() const {
+  std::vector<Rail> found;
+  for (std::size_t index = 0; index < all_lanes.size(); ++index) {
+    const Lane& lane = all_lanes[index];
+    const auto same = std::find_if(found.begin(), found.end(), [&](const Rail& rail) {
+      const Lane& first = all_lanes[rail.front()];
+      return first.transport == lane.transport && first.link.shares_rail_with(lane.link);
+    });
+    (same != found.end() ? *same : found.emplace_back()).push_back(index);
+  }
+  return found;
+}
+
 std::uint64_t State::bytes_done() const {
   const wire::Heartbeat& end = local ? sender : receiver;
   return std::min(bytes_of(end) + end.bytes_in_holes + receiver.files.bytes_resumed,

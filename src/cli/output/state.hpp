@@ -1,6 +1,9 @@
 #pragma once
 
+#include <set>
+
 #include "../landmarks.hpp"
+#include "rdcp/wire/inventory.hpp"
 #include "rdcp/wire/session.hpp"
 
 namespace rdcp::cli {
@@ -11,6 +14,16 @@ struct State {
     wire::Transport transport{};
     wire::Seal seal{};
     wire::LinkInfo link;
+  };
+
+  // The lanes between one pair of addresses, by their places in `all_lanes`.
+  using Rail = std::vector<std::size_t>;
+
+  // What an end tells the doctor.
+  struct Checkup {
+    std::string release;
+    std::optional<wire::Inventory> inventory;
+    std::optional<wire::LanesUp> lanes;
   };
 
   // What earlier connections did, which the ends of this one know nothing of.
@@ -28,6 +41,7 @@ struct State {
   static std::uint64_t bytes_of(const wire::Heartbeat& end);
   std::uint64_t bytes_on_wire() const;  // of file data, after compression
   std::uint64_t bytes_on(std::size_t lane) const;
+  std::vector<Rail> rails() const;
   // Of the bytes that are needed. In a local copy only the sending end has lanes.
   std::uint64_t bytes_done() const;
   // The one that carried most, or else the latest.
@@ -49,6 +63,8 @@ struct State {
   std::vector<Lane> all_lanes;         // in the order of the sender's counts
   wire::Io back_end = wire::Io::automatic;
   std::string fallback_reason;
+  std::set<std::string> ports_left_out;  // the causes that have been shown
+  std::array<Checkup, 2> checkups;  // the sender's, then the receiver's
   Earlier earlier;
   Landmarks landmarks;
   Status of_files = Status::ok;  // the gravest problem, which a retry may never meet again

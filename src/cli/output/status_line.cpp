@@ -1,6 +1,6 @@
 #include "status_line.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 
@@ -39,7 +39,9 @@ std::string route_text(const State& state) {
   std::vector<State::Lane> lanes = state.all_lanes;
   const bool others =
       std::erase_if(lanes, [&](const State::Lane& lane) { return lane.transport != most; }) > 0;
-  const std::string device = lanes.empty() ? "" : printable(lanes.front().link.device);
+  std::set<std::string> devices;
+  for (const State::Lane& lane : lanes) devices.insert(printable(lane.link.device));
+  const std::string device = fmt::format("{}", fmt::join(devices, ", "));
   const bool small = state.lanes && state.lanes->small_job;
   const std::string route =
       most == Transport::tunnel
@@ -98,9 +100,18 @@ std::string speed_report(const State& state) {
     return fmt::format("CPU at the {:9} {:.2f} s for each GiB, or {:.2f} cores\n", end,
                        cost.seconds_per_gibibyte, cost.cores);
   };
-  return fmt::format("{} ({:.3g} Gb/s) {}\n", rate_text(speed->bytes_per_second),
-                     speed->bytes_per_second * 8 / 1e9, route_text(state)) +
-         cost_line("sender:", speed->sender) + cost_line("receiver:", speed->receiver);
+  const auto both_units = [](double rate) {
+    return fmt::format("{} ({:.3g} Gb/s)", rate_text(rate), rate * 8 / 1e9);
+  };
+  std::string text = fmt::format("{} {}\n", both_units(speed->bytes_per_second), route_text(state));
+  for (const Speed::Rail& rail : speed->rails) {
+    const wire::LinkInfo& link = rail.first.link;
+    if (link.address.empty()) continue;  // the tunnel
+    text += printable(fmt::format("Rail {}{} to {}: {}, {}", link.device.empty() ? "" : link.device + ", ",
+                                  link.address, link.peer_address,
+                                  both_units(rail.bytes_per_second), counted(rail.lanes, "lane"))) + '\n';
+  }
+  return text + cost_line("sender:", speed->sender) + cost_line("receiver:", speed->receiver);
 }
 
 std::string progress_line(const State& state, double bytes_per_second, std::size_t width) {

@@ -69,7 +69,7 @@ class TextView final : public View {
   }
 
   void progress(const State& state) override {
-    if (display_.quiet || display_.listing || display_.speed_test ||
+    if (display_.quiet || display_.listing || display_.speed_test || display_.doctor ||
         !display_.progress.value_or(live_))
       return;
     // A log gets a line each second at first, and ever fewer as a long copy goes on.

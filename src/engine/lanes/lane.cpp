@@ -1,5 +1,6 @@
 #include "lane.hpp"
 
+#include "rdcp/base/placement.hpp"
 #include "rdcp/wire/session.hpp"
 
 namespace rdcp::engine {
@@ -26,8 +27,10 @@ bool Lane::watch_turn(PollSet& set) {
   return true;
 }
 
-LaneThread::LaneThread(std::unique_ptr<Lane> lane, Events events)
-    : lane_(std::move(lane)), events_(std::move(events)), thread_([this] { live(); }) {}
+LaneThread::LaneThread(std::unique_ptr<Lane> lane, Events events, std::vector<unsigned> cores)
+    : lane_(std::move(lane)), events_(std::move(events)), thread_([this, near = std::move(cores)] {
+ keep_thread_on(near);
+ live(); }) {}
 
 LaneThread::~LaneThread() {
   stopping_ = true;

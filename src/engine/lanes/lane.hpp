@@ -89,7 +89,8 @@ class LaneThread : Pinned {
     std::function<void(std::vector<wire::Extent> lost)> retired;
   };
 
-  LaneThread(std::unique_ptr<Lane> lane, Events events);
+  // It keeps to those cores, if there are any.
+  LaneThread(std::unique_ptr<Lane> lane, Events events, std::vector<unsigned> cores = {});
   ~LaneThread();
 
   void wake() { lane_->bell().ring(); }

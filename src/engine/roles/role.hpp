@@ -31,5 +31,6 @@ std::unique_ptr<Role> make_receiving_role(Context& context, NeedLanes need_lanes
 std::unique_ptr<Role> make_pipe_sending_role(Context& context);
 std::unique_ptr<Role> make_pipe_receiving_role(Context& context, NeedLanes need_lanes);
 std::unique_ptr<Role> make_speed_test_role(Context& context, const NeedLanes& need_lanes);
+std::unique_ptr<Role> make_doctor_role(Context& context, const NeedLanes& need_lanes);
 
 }  // namespace rdcp::engine

@@ -48,8 +48,13 @@ class SpeedTestRole final : public Role, Arrivals {
   bool finished() const override { return finished_; }
   wire::FileTally tally() override { return {}; }
   std::optional<wire::Measurement> measurement() const override {
-    return {{latest_.bytes - first_.bytes, wire::microseconds_in(latest_.time - first_.time),
-             wire::microseconds_in(latest_.cpu - first_.cpu)}};
+    wire::Measurement result{latest_.bytes - first_.bytes,
+                             wire::microseconds_in(latest_.time - first_.time),
+                             wire::microseconds_in(latest_.cpu - first_.cpu), latest_.lane_bytes};
+    for (std::size_t lane = 0; lane < first_.lane_bytes.size(); ++lane) {
+      result.lane_bytes[lane] -= first_.lane_bytes[lane];
+    }
+    return result;
   }
 
  private:
@@ -57,6 +62,7 @@ class SpeedTestRole final : public Role, Arrivals {
     std::uint64_t bytes = 0;
     Time time;
     Duration cpu{};
+    std::vector<std::uint64_t> lane_bytes;
   };
 
   Sample sample() const {
@@ -64,7 +70,7 @@ class SpeedTestRole final : public Role, Arrivals {
     (void)::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
     Sample now{0, Clock::now(),
                std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec)};
-    for (const auto& lane : lanes_) now.bytes += lane->bytes;
+    for (const auto& lane : lanes_) now.bytes += now.lane_bytes.emplace_back(lane->bytes);
     return now;
   }
 

@@ -1,32 +1,45 @@
 #include "conversation.hpp"
 
+#include "rdcp/base/placement.hpp"
+
 namespace rdcp::net {
 
 using wire::Transport;
 
 Conversation::Conversation(const Negotiation& given)
-    : given_(given), own_(survey(allows(Transport::rdma))) {
-  if (given.meeting.listens) own_.reached_at = given.reached_at;
-  own_.requires_encryption = given.site.require_encryption;
-  own_.recovers = true;
-  own_.max_lanes = given.site.max_lanes;
-  own_.cores = std::min(own_.cores, own_.max_lanes);  // for a peer that knows nothing of the cap
-  if (const std::uint32_t version = given.options.ip_version; version != 0) {
-    const auto is_other = [&](const std::string& address) {
-      return (address.find(':') != std::string::npos) != (version == 6);
-    };
-    std::erase_if(own_.ports, [&](const wire::Port& port) { return is_other(port.address); });
-    if (is_other(own_.reached_at)) own_.reached_at.clear();
-  }
-  say(own_);
-  peer_ = await<wire::Survey>();
-  if (peer_.ports.size() > wire::kMaxPorts) throw protocol_error("it has over 256 addresses");
+    : given_(given),
+      own_(survey(allows(Transport::rdma), given.options)),
+      peer_(exchange_surveys()),
+      ends_(given.meeting.listens ? peer_ : own_.survey, given.meeting.listens ? own_.survey : peer_,
+            given.options.selection.addresses) {
   for (const Transport transport : {Transport::rdma, Transport::tcp}) {
     if (!allows(transport)) continue;
-    const auto found = given.meeting.listens ? find_paths(transport, peer_, own_, given.meeting)
-                                             : find_paths(transport, own_, peer_, given.meeting);
+    const std::vector<Path> found = find_paths(transport, ends_, given.meeting);
     paths_.insert(paths_.end(), found.begin(), found.end());
   }
+}
+
+wire::Survey Conversation::exchange_surveys() {
+  wire::Survey& own = own_.survey;
+  if (given_.meeting.listens && net::allows(given_.options.ip_version, given_.reached_at)) {
+    own.reached_at = given_.reached_at;
+  }
+  own.requires_encryption = given_.site.require_encryption;
+  own.recovers = own.many_doors = true;
+  own.max_lanes = given_.site.max_lanes;
+  own.cores = std::min(own.cores, own.max_lanes);  // for a peer that knows nothing of the cap
+  say(own);
+  auto peer = await<wire::Survey>();
+  if (peer.ports.size() > wire::kMaxPorts) throw protocol_error("it has over 256 addresses");
+  return peer;
+}
+
+std::vector<wire::Obstacle> Conversation::left_out() const {
+  const wire::Selection& selection = given_.options.selection;
+  if (!selection.addresses.empty() && selection.devices.empty()) return {};  // as the user wished
+  std::vector<wire::Obstacle> ports = own_.left_out;
+  for (wire::Obstacle& port : ports) port.side = own_side();
+  return ports;
 }
 
 bool Conversation::allows(Transport transport) const {
@@ -48,6 +61,15 @@ void Conversation::sleep(PollSet& set, std::optional<Duration> at_most) const {
 
 OpenLink Conversation::open(Connection& connection, const wire::LanePlan& plan) const {
   OpenLink link{nullptr, nullptr, connection.handshake().lane_key(), connection.info()};
+  wire::LinkInfo& info = link.info;
+  for (const wire::Port& port : own_.survey.ports) {
+    if (port.address == info.address) info.port = port;
+  }
+  if (!info.device.empty()) info.numa_node = numa_node_of("/sys/class/infiniband/" + info.device);
+  if (!info.numa_node && !info.port.interface.empty()) {
+    info.numa_node = numa_node_of("/sys/class/net/" + info.port.interface);
+  }
+  const NodePreference beside_the_nic(info.numa_node);  // registering touches every page
   const LinkShape shape{plan.slots, plan.chunk_bytes};
   if (given_.sends) {
     link.sender = connection.into_send_link(shape);
@@ -60,13 +82,18 @@ OpenLink Conversation::open(Connection& connection, const wire::LanePlan& plan) 
 wire::Obstacle Conversation::own_obstacle(Transport transport, const Error& error) const {
   const bool memory = transport == Transport::rdma && error.number == ENOMEM;
   return {transport, own_side(), error.message(),
-          memory ? "raise memlock in /etc/security/limits.conf" : ""};
+          memory ? "raise memlock in /etc/security/limits.conf" : error.remedy,
+          memory ? "locked_memory" : "refused"};
 }
 
 Negotiated negotiate(const Negotiation& negotiation) {
   Conversation conversation(negotiation);
   Negotiated lanes =
       negotiation.meeting.listens ? accept_lanes(conversation) : connect_lanes(conversation);
+  if (lanes.plan.transport == Transport::rdma) {
+    const std::vector<wire::Obstacle> own = conversation.left_out();
+    lanes.left_out.insert(lanes.left_out.begin(), own.begin(), own.end());
+  }
   lanes.peer_recovers = conversation.peer().recovers;
   return lanes;
 }

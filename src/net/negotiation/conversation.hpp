@@ -1,5 +1,6 @@
 #pragma once
 
+#include "rdcp/net/inventory.hpp"
 #include "rdcp/net/negotiation.hpp"
 #include "rdcp/net/paths.hpp"
 
@@ -13,9 +14,13 @@ class Conversation : Pinned {
   explicit Conversation(const Negotiation& given);
 
   const Negotiation& given() const { return given_; }
-  const wire::Survey& sender() const { return given_.sends ? own_ : peer_; }
-  const wire::Survey& receiver() const { return given_.sends ? peer_ : own_; }
+  const wire::Survey& sender() const { return given_.sends ? own_.survey : peer_; }
+  const wire::Survey& receiver() const { return given_.sends ? peer_ : own_.survey; }
   const wire::Survey& peer() const { return peer_; }
+  const Ends& ends() const { return ends_; }
+  // This host's RDMA ports that cannot be used, while others can.
+  std::vector<wire::Obstacle> left_out() const;
+  Service service() const { return {given_.options.selection.tos, given_.options.selection.pkey}; }
   Side own_side() const { return given_.sends ? Side::sender : Side::receiver; }
   // RDMA's, then TCP's, as far as the user allows them.
   const std::vector<Path>& paths() const { return paths_; }
@@ -37,9 +42,12 @@ class Conversation : Pinned {
   wire::Obstacle own_obstacle(wire::Transport transport, const Error& error) const;
 
  private:
+  wire::Survey exchange_surveys();
+
   const Negotiation& given_;
-  wire::Survey own_;
+  Surveyed own_;
   wire::Survey peer_;
+  Ends ends_;
   std::vector<Path> paths_;
 };
 

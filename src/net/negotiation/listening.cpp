@@ -64,14 +64,14 @@ class Doorman {
   std::unique_ptr<Listener> listen(const Path& path) const {
     using namespace std::chrono_literals;
     const auto listen_on = path.transport == Transport::rdma ? listen_rdma : listen_tcp;
-    const config::PortRange range = conversation_.given().site.ports;
+    const wire::PortRange range = allowed_ports();
     const unsigned count = range.high - range.low + 1U;
     const auto first = static_cast<unsigned>(::getpid());
     const Time deadline = Clock::now() + (range.low == 0 ? 0s : 3s);
     for (unsigned tried = 0;;) {
       try {
         const auto port = static_cast<std::uint16_t>(range.low + (first + tried) % count);
-        return listen_on(path.listen.with_port(port), conversation_.given().secret);
+        return listen_on(path.listen.with_port(port), conversation_.given().secret, conversation_.service());
       } catch (const Error& error) {
         if (error.number != EADDRINUSE || range.low == 0) throw;
       }
@@ -79,8 +79,21 @@ class Doorman {
       if (Clock::now() > deadline) break;
       std::this_thread::sleep_for(20ms);
     }
-    throw Error(Status::network, fmt::format("has no free port from {} to {}, its port_range",
-                                             range.low, range.high));
+    const bool asked = conversation_.given().options.selection.ports.low != 0;
+    throw Error(Status::network, fmt::format("has no free port from {} to {}, {}", range.low,
+                                             range.high, asked ? "the --port-range" : "its port_range"));
+  }
+
+  // The user may narrow the site's range.
+  wire::PortRange allowed_ports() const {
+    const wire::PortRange site = conversation_.given().site.ports;
+    const wire::PortRange asked = conversation_.given().options.selection.ports;
+    if (site.low == 0 || asked.low == 0) return site.low == 0 ? asked : site;
+    const wire::PortRange both{std::max(site.low, asked.low), std::min(site.high, asked.high)};
+    if (both.low <= both.high) return both;
+    throw Error(Status::network,
+                fmt::format("allows only the ports from {} to {}, and none of the --port-range",
+                            site.low, site.high));
   }
 
   void admit() {

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "links.hpp"
+#include "rdcp/net/partition.hpp"
 
 namespace rdcp::net {
 namespace rdma {
@@ -28,10 +29,30 @@ rdma_conn_param parameters_with(const Handshake::Message& message) {
   return parameters;
 }
 
+// On InfiniBand it is a hint, from which the subnet manager picks the service level. It must be set
+// before the route is resolved, and a listener's passes to the connections that it accepts.
+void set_type_of_service(rdma_cm_id* id, std::optional<std::uint8_t> tos) {
+  if (tos && rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &*tos, sizeof *tos) != 0) {
+    throw system_error(Status::network, "cannot set the type of service");
+  }
+}
+
+// iWARP has none.
+std::optional<wire::PathRecord> path_of(const rdma_cm_id* id) {
+  if (is_iwarp(id) || id->route.num_paths == 0) return std::nullopt;
+  return describe(*id->route.path_rec);
+}
+
 class RdmaConnection final : public Connection {
  public:
-  RdmaConnection(Address from, Address to, const Handshake& handshake)
-      : Connection(handshake), channel_(open_event_channel()), id_(create_id(channel_.get())) {
+  RdmaConnection(Address from, Address to, const Handshake& handshake, Service service)
+      : Connection(handshake), channel_(open_event_channel()), id_(create_id(channel_.get())), pkey_(service.pkey) {
+    set_type_of_service(id_.get(), service.tos);
+    // For IPv6 on InfiniBand the kernel takes it from here instead.
+    if (from.family() == AF_INET6) {
+      reinterpret_cast<sockaddr_in6*>(from.get())->sin6_flowinfo =
+          htonl(std::uint32_t{service.tos.value_or(0)} << 20U);
+    }
     if (rdma_resolve_addr(id_.get(), from.get(), to.get(), kResolveMilliseconds) != 0) {
       throw system_error(Status::network, "cannot resolve the address");
     }
@@ -83,7 +104,12 @@ class RdmaConnection final : public Connection {
 
   wire::LinkInfo info() const override {
     const rdma_cm_id* id = queue_pair_->id();
-    return {ibv_get_device_name(id->verbs->device), is_iwarp(id) ? "send" : "write_imm"};
+    return {.device = ibv_get_device_name(id->verbs->device),
+            .signal = is_iwarp(id) ? "send" : "write_imm",
+            .address = Address(&id->route.addr.src_addr).text(),
+            .peer_address = Address(&id->route.addr.dst_addr).text(),
+            .queue_pair = id->qp->qp_num,
+            .path = path_of(id)};
   }
   std::unique_ptr<SendLink> into_send_link(LinkShape shape) override {
     return make_send_link(std::move(queue_pair_), shape);
@@ -109,6 +135,7 @@ class RdmaConnection final : public Connection {
         if (rdma_resolve_route(id_.get(), kResolveMilliseconds) == 0) return;
         throw system_error(Status::network, "cannot resolve the route");
       case RDMA_CM_EVENT_ROUTE_RESOLVED:
+        check_partition(path_of(id_.get()), pkey_);
         queue_pair_ = std::make_shared<QueuePair>(std::move(channel_), std::move(id_));
         return connect();
       case RDMA_CM_EVENT_ESTABLISHED:
@@ -136,12 +163,14 @@ class RdmaConnection final : public Connection {
   CmId id_;
   std::shared_ptr<QueuePair> queue_pair_;
   std::shared_ptr<Call> connecting_;
+  std::uint16_t pkey_ = 0;
 };
 
 class RdmaListener final : public Listener {
  public:
-  RdmaListener(Address address, const crypto::Key& secret)
+  RdmaListener(Address address, const crypto::Key& secret, Service service)
       : channel_(open_event_channel()), id_(create_id(channel_.get())), secret_(secret) {
+    set_type_of_service(id_.get(), service.tos);
     if (rdma_bind_addr(id_.get(), address.get()) != 0 ||
         rdma_listen(id_.get(), 2 * wire::kMaxLanes) != 0) {
       throw system_error(Status::network, "cannot listen");
@@ -177,11 +206,11 @@ class RdmaListener final : public Listener {
 }  // namespace
 }  // namespace rdma
 
-std::unique_ptr<Listener> listen_rdma(const Address& address, const crypto::Key& secret) {
+std::unique_ptr<Listener> listen_rdma(const Address& address, const crypto::Key& secret, Service service) {
   // On iWARP the port must be free for TCP as well, which rdma_cm does not know when it picks one.
   for (int tries_left = address.port() == 0 ? 8 : 0;; --tries_left) {
     try {
-      return std::make_unique<rdma::RdmaListener>(address, secret);
+      return std::make_unique<rdma::RdmaListener>(address, secret, service);
     } catch (const Error& error) {
       if (error.number != EADDRINUSE || tries_left == 0) throw;
     }
@@ -189,8 +218,8 @@ std::unique_ptr<Listener> listen_rdma(const Address& address, const crypto::Key&
 }
 
 std::unique_ptr<Connection> connect_rdma(const Address& from, const Address& to,
-                                         const Handshake& handshake) {
-  return std::make_unique<rdma::RdmaConnection>(from, to, handshake);
+                                         const Handshake& handshake, Service service) {
+  return std::make_unique<rdma::RdmaConnection>(from, to, handshake, service);
 }
 
 }  // namespace rdcp::net

@@ -1,25 +1,20 @@
 #include "devices.hpp"
 
-#include <fmt/core.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-#include <filesystem>
+#include <algorithm>
 
+#include "rdcp/base/mapping.hpp"
 #include "rdcp/net/address.hpp"
 #include "verbs.hpp"
 
 namespace rdcp::net::rdma {
 namespace {
 
-wire::Obstacle obstacle(std::string cause, std::string remedy) {
-  return {wire::Transport::rdma, {}, std::move(cause), std::move(remedy)};
-}
-
-// The kernel's first device, whether or not libibverbs can use it.
-std::string kernel_device() {
-  std::error_code none;
-  const std::filesystem::directory_iterator devices("/sys/class/infiniband", none);
-  return devices == end(devices) ? "" : devices->path().filename().string();
-}
+using Context = Handle<ibv_context, ibv_close_device>;
+using Kind = wire::Registration::Kind;
 
 // Binding makes rdma_cm say which device and port, if any, an address belongs to.
 bool identify(rdma_event_channel* channel, wire::Port& port) {
@@ -32,66 +27,70 @@ bool identify(rdma_event_channel* channel, wire::Port& port) {
     return false;
   }
   port.rdma_device = ibv_get_device_name(id->verbs->device);
+  port.rdma_port = id->port_num;
   port.iwarp = is_iwarp(id.get());
-  port.rdma_mtu = 128U << attributes.active_mtu;
+  port.rdma_mtu = mtu_bytes(attributes.active_mtu);
   return true;
 }
 
-bool has_active_port(ibv_context* context) {
-  ibv_device_attr device{};
-  if (ibv_query_device(context, &device) != 0) return false;
-  for (unsigned port = 1; port <= device.phys_port_cnt; ++port) {
-    ibv_port_attr attributes{};
-    if (ibv_query_port(context, static_cast<std::uint8_t>(port), &attributes) == 0 &&
-        attributes.state == IBV_PORT_ACTIVE) {
-      return true;
+// With the mappings and the access that a link uses. A disk file is never tried for writing: where
+// the kernel allows that, the NIC's writes escape dirty tracking.
+std::vector<wire::Registration> try_file_pages(ibv_context* context) {
+  const ProtectionDomain domain(ibv_alloc_pd(context));
+  const Fd program(::open("/proc/self/exe", O_RDONLY | O_CLOEXEC));
+  const Fd on_tmpfs(::memfd_create("rdcp", MFD_CLOEXEC));
+  std::vector<wire::Registration> trials;
+  const auto attempt = [&](Kind kind, const Fd& file) {
+    const bool writes = kind == Kind::tmpfs_destination;
+    const Mapping mapping = Mapping::of_file(
+        file.get(), {0, kBlockBytes}, writes ? Mapping::Access::write : Mapping::Access::read);
+    wire::Registration& trial = trials.emplace_back(wire::Registration{kind});
+    try {
+      (void)register_memory(domain.get(), mapping.bytes(), writes ? kPeerWrites : kNicReads);
+    } catch (const Error& error) {
+      trial.refusal = error.cause;
     }
+  };
+  if (domain && program) attempt(Kind::file_source, program);
+  if (domain && on_tmpfs && ::ftruncate(on_tmpfs.get(), kBlockBytes) == 0) {
+    attempt(Kind::tmpfs_source, on_tmpfs);
+    attempt(Kind::tmpfs_destination, on_tmpfs);
   }
-  return false;
-}
-
-// Names the fault of the device that comes nearest to working.
-wire::Obstacle diagnose(const std::string& listed, const std::optional<Error>& cm_failure) {
-  int count = 0;
-  const Handle<ibv_device*, ibv_free_device_list> devices(ibv_get_device_list(&count));
-  std::optional<wire::Obstacle> down;
-  wire::Obstacle unusable =
-      obstacle(fmt::format("has the RDMA device {}, but libibverbs cannot use it", listed),
-               "install its provider (ibverbs-providers), and check that /dev/infiniband is there");
-  for (ibv_device* device : std::span(devices.get(), devices ? static_cast<size_t>(count) : 0)) {
-    const std::string name = ibv_get_device_name(device);
-    const Handle<ibv_context, ibv_close_device> context(ibv_open_device(device));
-    if (!context) {
-      const Error error = system_error(Status::network, "");
-      unusable = obstacle(fmt::format("cannot open the RDMA device {}: {}", name, error.cause),
-                          "check the permissions in /dev/infiniband");
-    } else if (!has_active_port(context.get())) {
-      down = obstacle(fmt::format("has the RDMA device {}, but its port is down", name),
-                      "check the cable, the interface and, on InfiniBand, the subnet manager");
-    } else if (cm_failure) {
-      return obstacle(cm_failure->message(),
-                      "load the rdma_ucm module, and check the permissions in /dev/infiniband");
-    } else {
-      return obstacle(fmt::format("has the RDMA device {}, but no IP address on it", name),
-                      "give its network interface one; InfiniBand needs IPoIB");
-    }
-  }
-  return down.value_or(unusable);
+  return trials;
 }
 
 }  // namespace
 
-std::optional<wire::Obstacle> identify_ports(std::vector<wire::Port>& ports) {
-  const std::string listed = kernel_device();
-  if (listed.empty()) return obstacle("has no RDMA device", "");
+std::string identify_ports(std::vector<wire::Port>& addresses) {
   try {
     const EventChannel channel = open_event_channel();
     bool any = false;
-    for (wire::Port& port : ports) any = identify(channel.get(), port) || any;
-    return any ? std::nullopt : std::optional(diagnose(listed, std::nullopt));
+    for (wire::Port& port : addresses) any = identify(channel.get(), port) || any;
+    return any ? "" : "has no address that rdma_cm will bind to an RDMA port";
   } catch (const Error& error) {
-    return diagnose(listed, error);
+    return error.message();
   }
+}
+
+void examine(wire::Device& device, bool try_registrations) {
+  int count = 0;
+  const Handle<ibv_device*, ibv_free_device_list> list(ibv_get_device_list(&count));
+  const std::span known(list.get(), list ? static_cast<std::size_t>(count) : 0);
+  const auto found = std::find_if(known.begin(), known.end(), [&](ibv_device* one) {
+    return ibv_get_device_name(one) == device.name;
+  });
+  device.has_provider = found != known.end();
+  if (!device.has_provider) return;
+  const Context context(ibv_open_device(*found));
+  if (!context) return void(device.open_failure = system_error(Status::network, "").cause);
+
+  for (wire::DevicePort& port : device.ports) {
+    ibv_port_attr attributes{};
+    if (ibv_query_port(context.get(), static_cast<std::uint8_t>(port.number), &attributes) == 0) {
+      port.mtu = mtu_bytes(attributes.active_mtu);
+    }
+  }
+  if (try_registrations) device.registrations = try_file_pages(context.get());
 }
 
 }  // namespace rdcp::net::rdma

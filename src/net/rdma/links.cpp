@@ -18,12 +18,6 @@ namespace {
 
 using Completion = QueuePair::Completion;
 
-// Only completions announce data, so the order in which it reaches memory does not matter.
-constexpr unsigned kPeerWrites =
-    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING;
-// Asking for more would fail on a read-only mapping.
-constexpr unsigned kNicReads = 0;
-
 struct CreditMessage {
   std::uint32_t slots = 0;
   std::optional<RemoteWindow> pool;  // in the first message

@@ -51,10 +51,7 @@ QueuePair::QueuePair(EventChannel channel, CmId id)
 }
 
 MemoryRegion QueuePair::register_memory(ByteSpan memory, unsigned access) {
-  const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
-  return own<MemoryRegion>(
-      ibv_reg_mr_iova2(domain_.get(), memory.data(), memory.size(), address, access),
-      "cannot register memory");
+  return rdma::register_memory(domain_.get(), memory, access);
 }
 
 std::uint64_t QueuePair::work_id(Work work, std::uint32_t index, std::uint32_t requests) {

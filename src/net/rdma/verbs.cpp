@@ -1,8 +1,33 @@
 #include "verbs.hpp"
 
+#include <arpa/inet.h>
+
 #include <system_error>
 
 namespace rdcp::net::rdma {
+
+MemoryRegion register_memory(ibv_pd* domain, ByteSpan memory, unsigned access) {
+  const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
+  return own<MemoryRegion>(ibv_reg_mr_iova2(domain, memory.data(), memory.size(), address, access),
+                           "cannot register memory");
+}
+
+wire::PathRecord describe(const ibv_sa_path_rec& path) {
+  const auto text_of = [](const ibv_gid& gid) {
+    std::array<char, INET6_ADDRSTRLEN> text{};
+    return std::string(::inet_ntop(AF_INET6, gid.raw, text.data(), text.size()));
+  };
+  const int megabits = ibv_rate_to_mbps(static_cast<ibv_rate>(path.rate));  // -1 if it is unknown
+  return {.gid = text_of(path.sgid),
+          .peer_gid = text_of(path.dgid),
+          .lid = be16toh(path.slid),
+          .peer_lid = be16toh(path.dlid),
+          .service_level = path.sl,
+          .traffic_class = path.traffic_class,
+          .pkey = be16toh(path.pkey),
+          .mtu = mtu_bytes(path.mtu),
+          .megabits = static_cast<std::uint32_t>(std::max(megabits, 0))};
+}
 
 EventChannel open_event_channel() {
   auto channel = own<EventChannel>(rdma_create_event_channel(), "cannot open rdma_cm");

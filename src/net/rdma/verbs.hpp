@@ -8,6 +8,7 @@
 
 #include "rdcp/base/error.hpp"
 #include "rdcp/base/fd.hpp"
+#include "rdcp/wire/lanes.hpp"
 
 namespace rdcp::net::rdma {
 
@@ -26,6 +27,18 @@ Owner own(typename Owner::pointer handle, const char* operation) {
   if (handle == nullptr) throw system_error(Status::network, operation);
   return Owner(handle);
 }
+
+// Only completions announce data, so the order in which it reaches memory does not matter.
+constexpr unsigned kPeerWrites =
+    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING;
+// Asking for more would fail on a read-only mapping.
+constexpr unsigned kNicReads = 0;
+
+MemoryRegion register_memory(ibv_pd* domain, ByteSpan memory, unsigned access);
+
+// From the code that verbs has for it.
+constexpr std::uint32_t mtu_bytes(unsigned code) { return 128U << code; }
+wire::PathRecord describe(const ibv_sa_path_rec& path);
 
 EventChannel open_event_channel();
 CmId create_id(rdma_event_channel* channel);

@@ -14,19 +14,25 @@ void turn_on(const Fd& socket, int level, int option) {
 }
 
 // An accepted socket inherits these options from the listening one.
-Fd open_socket(const Address& address) {
+Fd open_socket(const Address& address, std::optional<std::uint8_t> tos) {
   Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!socket) throw system_error(Status::network, "cannot create a socket");
   // Chunks and messages are written whole, so a tail has nothing to wait for.
   turn_on(socket, IPPROTO_TCP, TCP_NODELAY);
   turn_on(socket, SOL_SOCKET, SO_KEEPALIVE);
+  const int value = tos.value_or(0);
+  const bool ipv6 = address.family() == AF_INET6;
+  if (tos && ::setsockopt(socket.get(), ipv6 ? int{IPPROTO_IPV6} : int{IPPROTO_IP},
+                          ipv6 ? IPV6_TCLASS : IP_TOS, &value, sizeof value) != 0) {
+    throw system_error(Status::network, "cannot set the type of service");
+  }
   return socket;
 }
 
 }  // namespace
 
-Fd listening_socket(const Address& address) {
-  Fd socket = open_socket(address);
+Fd listening_socket(const Address& address, std::optional<std::uint8_t> tos) {
+  Fd socket = open_socket(address, tos);
   // The connections of the last listener on this port may still be there.
   if (address.port() != 0) turn_on(socket, SOL_SOCKET, SO_REUSEADDR);
   if (address.family() == AF_INET6) turn_on(socket, IPPROTO_IPV6, IPV6_V6ONLY);
@@ -41,8 +47,12 @@ Fd accept_socket(int listening) {
   return Fd(::accept4(listening, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
-Fd connecting_socket(const Address& to) {
-  Fd socket = open_socket(to);
+Fd connecting_socket(const Address& to, const std::optional<Address>& from,
+                     std::optional<std::uint8_t> tos) {
+  Fd socket = open_socket(to, tos);
+  if (from && ::bind(socket.get(), from->get(), from->size()) != 0) {
+    throw system_error(Status::network, "cannot use its own address");
+  }
   if (::connect(socket.get(), to.get(), to.size()) != 0 && errno != EINPROGRESS) {
     throw system_error(Status::network, "cannot connect");
   }

@@ -36,7 +36,11 @@ class TcpConnection final : public Connection {
     if (speaking_ || !handshake_.done()) set.add(socket_.get(), speaking_ ? POLLOUT : POLLIN);
   }
 
-  wire::LinkInfo info() const override { return {}; }
+  wire::LinkInfo info() const override {
+    const std::optional<Address> peer = peer_address(socket_.get());
+    return {.address = local_address(socket_.get()).text(),
+            .peer_address = peer ? peer->text() : ""};
+  }
   std::unique_ptr<SendLink> into_send_link(LinkShape shape) override {
     return make_stream_send_link(std::move(socket_), shape);
   }
@@ -53,8 +57,8 @@ class TcpConnection final : public Connection {
 
 class TcpListener final : public Listener {
  public:
-  TcpListener(const Address& address, const crypto::Key& secret)
-      : socket_(listening_socket(address)), secret_(secret) {}
+  TcpListener(const Address& address, const crypto::Key& secret, Service service)
+      : socket_(listening_socket(address, service.tos)), secret_(secret) {}
 
   std::uint16_t port() const override { return local_address(socket_.get()).port(); }
 
@@ -73,12 +77,12 @@ class TcpListener final : public Listener {
 
 }  // namespace
 
-std::unique_ptr<Listener> listen_tcp(const Address& address, const crypto::Key& secret) {
-  return std::make_unique<TcpListener>(address, secret);
+std::unique_ptr<Listener> listen_tcp(const Address& address, const crypto::Key& secret, Service service) {
+  return std::make_unique<TcpListener>(address, secret, service);
 }
 
-std::unique_ptr<Connection> connect_tcp(const Address& to, const Handshake& handshake) {
-  return std::make_unique<TcpConnection>(connecting_socket(to), handshake);
+std::unique_ptr<Connection> connect_tcp(const std::optional<Address>& from, const Address& to, const Handshake& handshake, Service service) {
+  return std::make_unique<TcpConnection>(connecting_socket(to, from, service.tos), handshake);
 }
 
 }  // namespace rdcp::net

@@ -32,6 +32,7 @@ def test_it_prints_the_rate_and_its_cost_through_a_daemon(rdcp, serve):
     lines = rdcp("--speed-test", "--bwlimit=4M", daemon.url("data")).out.splitlines()
     assert re.fullmatch(r"[\d.]+ .iB/s \([\d.]+ Gb/s\) over TCP \(\d lanes\), encrypted", lines[0])
     assert [line.split(":")[0] for line in lines[1:]] == [
+        "Rail 127.0.0.1 to 127.0.0.1",
         "CPU at the sender",
         "CPU at the receiver",
         "Limited by",

@@ -13,8 +13,8 @@ using wire::Transport;
 
 constexpr std::uint32_t kDefaultChunkBytes = kMiB;
 constexpr std::uint32_t kDefaultSlots = 8;
-// Four lanes of eight slots keep an end within 64 MiB.
-constexpr std::uint32_t kMaxDefaultLanes = 4;
+// Four lanes of eight slots keep an end with one rail within 64 MiB.
+constexpr std::uint32_t kMaxLanesPerRail = 4;
 // A lane's message buffers, and its queues, which mlx5 charges as locked memory too.
 constexpr std::uint64_t kLaneOverheadBytes = 192 * kKiB;
 // The device's own pages.
@@ -55,8 +55,8 @@ void shrink_to_fit(LanePlan& plan, const wire::LaneOptions& options, std::uint64
 
 // A slot is away for a round trip, and then for as long as it takes to check, store and fill again.
 // So half as much again as the path holds is wanted. Depth is cheaper than lanes, and goes first.
-void grow_to_fill(LanePlan& plan, Latency latency, std::uint32_t most_lanes, std::uint64_t budget) {
-  const std::uint64_t wanted = plan.round_trip_microseconds * latency.megabits / 8 * 3 / 2;
+void grow_to_fill(LanePlan& plan, Capacity capacity, std::uint32_t most_lanes, std::uint64_t budget) {
+  const std::uint64_t wanted = plan.round_trip_microseconds * capacity.megabits / 8 * 3 / 2;
   while (!plan.cramped && plan.bytes_in_flight() < wanted) {
     LanePlan larger = plan;
     ++(plan.slots < wire::kMaxSlots ? larger.slots : larger.lanes);
@@ -95,12 +95,12 @@ void plan_windows(LanePlan& plan, bool forced, std::uint64_t sender, std::uint64
 }  // namespace
 
 LanePlan plan_lanes(Transport transport, bool gateway, const wire::LaneOptions& options,
-                    const wire::Survey& sender, const wire::Survey& receiver, Latency latency) {
+                    const wire::Survey& sender, const wire::Survey& receiver, Capacity capacity) {
   // Two lanes even on one core: one fills the link while the other waits for the disk.
   const std::uint32_t lanes =
-      std::clamp(std::min(sender.cores, receiver.cores), 2U, kMaxDefaultLanes);
+      std::clamp(std::min(sender.cores, receiver.cores), std::max(2U, capacity.rails), kMaxLanesPerRail * capacity.rails);
   const bool exposed = gateway || sender.requires_encryption || receiver.requires_encryption;
-  const std::uint32_t allowed = std::max(std::min(sender.max_lanes, receiver.max_lanes), 1U);
+  const std::uint32_t allowed = std::clamp(std::min(sender.max_lanes, receiver.max_lanes), 1U, wire::kMaxLanes);
   LanePlan plan{transport, choose_seal(transport, exposed, options),
                 std::min(options.lanes != 0 ? options.lanes : lanes, allowed),
                 options.chunk_bytes != 0 ? options.chunk_bytes : kDefaultChunkBytes, kDefaultSlots};
@@ -119,13 +119,13 @@ LanePlan plan_lanes(Transport transport, bool gateway, const wire::LaneOptions& 
   const bool forced = may_map && options.buffers == wire::Buffers::mapped;
   const std::uint64_t lockable = std::min(sender.lockable_bytes, receiver.lockable_bytes);
   const std::uint64_t budget = forced ? lockable / 2 : lockable;
-  plan.round_trip_microseconds = wire::microseconds_in(latency.round_trip);
+  plan.round_trip_microseconds = wire::microseconds_in(capacity.round_trip);
   shrink_to_fit(plan, options, budget);
   if (options.bytes_per_second != 0) {
-    latency.megabits = static_cast<std::uint32_t>(
-        std::min<std::uint64_t>(latency.megabits, options.bytes_per_second / 125'000));
+    capacity.megabits = static_cast<std::uint32_t>(
+        std::min<std::uint64_t>(capacity.megabits, options.bytes_per_second / 125'000));
   }
-  grow_to_fill(plan, latency, options.lanes != 0 ? plan.lanes : std::min(allowed, wire::kMaxLanes),
+  grow_to_fill(plan, capacity, options.lanes != 0 ? plan.lanes : allowed,
                budget);
   if (may_map) plan_windows(plan, forced, sender.lockable_bytes, receiver.lockable_bytes);
   return plan;

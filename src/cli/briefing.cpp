@@ -1,0 +1,74 @@
+#include "briefing.hpp"
+
+#include <fmt/core.h>
+
+#include "rdcp/net/address.hpp"
+
+namespace rdcp::cli {
+namespace {
+
+// --rdma-device is for this host's end. If it has none, it is for both.
+bool devices_are_for(const Command& command, const Location& end) {
+  return !end.remote() || (command.source.remote() && command.destination.remote());
+}
+
+// Null if there is none.
+const char* option_that_needs_fabric(const Command& command) {
+  const wire::Selection& selection = command.lanes.selection;
+  if (command.display.doctor) return "--doctor";
+  if (!selection.addresses.empty()) return "--lane-address";
+  if (selection.ports.low != 0) return "--port-range";
+  if (selection.tos) return "--tos";
+  if (selection.pkey != 0) return "--pkey";
+  const bool both = command.source.remote() && command.destination.remote();
+  return both && !selection.devices.empty() ? "--rdma-device" : nullptr;
+}
+
+}  // namespace
+
+void require_features(const Command& command, const wire::Hello& hello) {
+  const auto refuse = [&](const std::string& what) {
+    throw Error(Status::incompatible, what)
+        .because(fmt::format("rdcp {} does not have it", hello.release))
+        .hint("upgrade it");
+  };
+  if (command.display.speed_test && !hello.has(wire::kSpeedTest)) refuse("cannot run --speed-test");
+  const char* option = option_that_needs_fabric(command);
+  if (option != nullptr && !hello.has(wire::kFabric)) refuse(fmt::format("cannot use {}", option));
+}
+
+wire::Job job_for(const Command& command, bool sends) {
+  // An end that this host could reach is the one more likely to be reachable, and a daemon's
+  // firewall is the most likely to let lanes in.
+  const auto reach = [](const Location& end) { return std::pair(end.by_daemon(), end.remote()); };
+  const bool sender_listens = reach(command.source) > reach(command.destination);
+  const std::string& listener = (sender_listens ? command.source : command.destination).host;
+  const bool dialable = listener == "localhost" || net::Address::parse(listener);
+
+  wire::Job job{.sends = sends,
+                .remote_source = command.source.remote(),
+                .remote_destination = command.destination.remote(),
+                .destination = sends ? "" : command.destination.path,
+                .copy = command.copy,
+                .lanes = command.lanes,
+                .disk = command.disk,
+                .meeting = {sends == sender_listens, ""},
+                .report_changes = command.display.shows_changes(),
+                .report_unchanged = command.display.unchanged,
+                .timeout_seconds = command.timeout_seconds,
+                .from_stdin = command.from_stdin,
+                .to_stdout = command.to_stdout,
+                .speed_test = command.display.speed_test,
+                .doctor = command.display.doctor};
+  if (command.files_from) job.base = command.source.path;
+  // An address is as this host sees it, which is no guide for a third.
+  if (dialable && command.source.remote() != command.destination.remote()) {
+    job.meeting.listener_address = listener;
+  }
+  if (!devices_are_for(command, sends ? command.source : command.destination)) {
+    job.lanes.selection.devices.clear();
+  }
+  return job;
+}
+
+}  // namespace rdcp::cli

@@ -1,0 +1,49 @@
+// All that the doctor has found, and the two ways to show it. Its text is raw, and may be a peer's.
+#pragma once
+
+#include "../output/state.hpp"
+#include "rdcp/cli/command.hpp"
+
+namespace rdcp::cli {
+
+struct Report {
+  struct Host {
+    std::string name;  // empty for this one
+    std::string release;
+    wire::Inventory inventory;
+  };
+
+  // A rail, as both its ends see it.
+  struct Path {
+    wire::LanePlan plan;
+    std::uint32_t lanes = 0;
+    wire::LinkInfo here;  // of its first lane
+    wire::LinkInfo there;
+
+    std::uint64_t round_trip_microseconds() const;
+    std::uint32_t mtu() const;
+    std::uint32_t megabits() const;  // 0 if unknown
+  };
+
+  struct Finding {
+    bool problem = false;  // it costs a port, or RDMA altogether
+    std::string code;
+    std::string host;  // empty for this one, or the way between
+    std::string message;
+    std::string remedy;
+  };
+
+  std::vector<Host> hosts;
+  std::string peer;  // empty if only this host was asked about
+  std::vector<Path> paths;
+  std::vector<Finding> findings;
+  bool usable = false;
+};
+
+// From what the ends have said. This host is the receiver.
+Report make_report(const State& state, const Command& command);
+
+std::string report_as_text(const Report& report);
+std::string report_as_json(const Report& report);
+
+}  // namespace rdcp::cli

@@ -1,0 +1,343 @@
+// Every cause here reads on from the name of its host.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "rdcp/base/text.hpp"
+#include "rdcp/net/address.hpp"
+#include "rdcp/net/inventory.hpp"
+#include "rdcp/net/partition.hpp"
+
+namespace rdcp::net {
+namespace {
+
+using wire::Device;
+using wire::DevicePort;
+using wire::Interface;
+using wire::Obstacle;
+
+// Four lanes with their windows onto files.
+constexpr std::uint64_t kAmpleLockableBytes = 256 * kMiB;
+constexpr const char* kRaiseMemlock =
+    "raise memlock in /etc/security/limits.conf, or LimitMEMLOCK for the service that starts rdcp";
+
+Obstacle finding(const char* code, std::string cause, std::string remedy) {
+  return {wire::Transport::rdma, {}, std::move(cause), std::move(remedy), code};
+}
+
+// From the fault that leaves least to mend.
+std::size_t distance_from_working(const Obstacle& problem) {
+  constexpr std::array<std::string_view, 11> kOrder{
+      "locked_memory", "no_rdma_cm", "no_address", "interface_down", "no_ipoib",   "no_partition",
+      "no_subnet_manager", "port_down", "no_access", "no_provider", "no_such_device"};
+  return static_cast<std::size_t>(std::find(kOrder.begin(), kOrder.end(), problem.code) -
+                                  kOrder.begin());
+}
+
+bool names(const wire::DeviceName& name, const Device& device, const DevicePort& port) {
+  return name.device == device.name && (name.port == 0 || name.port == port.number);
+}
+
+std::string name_of(const Device& device, const DevicePort& port) {
+  return device.ports.size() == 1 ? device.name : fmt::format("{}:{}", device.name, port.number);
+}
+
+// The entry of the port's table for that partition, or 0. Full membership outranks limited.
+std::uint16_t membership(const DevicePort& port, std::uint16_t pkey) {
+  std::uint16_t found = 0;
+  for (const std::uint16_t entry : port.pkeys) {
+    if (partition_of(entry) == partition_of(pkey)) found = std::max(found, entry);
+  }
+  return found;
+}
+
+Obstacle why_down(const std::string& name, const DevicePort& port) {
+  if (port.infiniband() && port.physical_state == "LinkUp") {
+    return finding("no_subnet_manager",
+                   fmt::format("has the RDMA device {}, but no subnet manager has brought its port "
+                               "up; its state is {}",
+                               name, port.state),
+                   "start opensm on one host of the fabric, or the manager in a switch");
+  }
+  const std::string cause = fmt::format("has the RDMA device {}, but its port is down", name);
+  if (port.infiniband() || port.interfaces.empty()) {
+    return finding("port_down", cause, "check the cable, and the switch's port");
+  }
+  return finding("port_down", cause,
+                 fmt::format("check the cable, and run \"ip link set {} up\"",
+                             port.interfaces.front().name));
+}
+
+class Examination {
+ public:
+  Examination(const wire::Inventory& inventory, const wire::LaneOptions& options)
+      : inventory_(inventory), selection_(options.selection), ip_version_(options.ip_version) {}
+
+  Diagnosis run() {
+    check_selection();
+    for (const Device& device : inventory_.devices) {
+      for (const DevicePort& port : device.ports) examine(device, port);
+    }
+    check_arp();
+    check_host();
+    auto& unset = result_.usable.empty() ? result_.problems : result_.notes;
+    unset.insert(unset.end(), never_set_up_.begin(), never_set_up_.end());
+    if (!inventory_.cm_failure.empty() && !result_.usable.empty()) {
+      fail_all(finding("no_rdma_cm", inventory_.cm_failure,
+                       "load the rdma_ucm module, and check the permissions in /dev/infiniband; "
+                       "in a container, use the host's network"));
+    }
+    check_locked_memory();
+    std::stable_sort(result_.problems.begin(), result_.problems.end(),
+                     [](const Obstacle& a, const Obstacle& b) {
+                       return distance_from_working(a) < distance_from_working(b);
+                     });
+    return result_;
+  }
+
+ private:
+  void fail_all(Obstacle problem) {
+    result_.usable.clear();
+    result_.problems.push_back(std::move(problem));
+  }
+
+  bool any_port(const auto& test) const {
+    return std::any_of(inventory_.devices.begin(), inventory_.devices.end(), [&](const Device& d) {
+      return std::any_of(d.ports.begin(), d.ports.end(),
+                         [&](const DevicePort& port) { return test(d, port); });
+    });
+  }
+
+  bool selected(const Device& device, const DevicePort& port) const {
+    const auto& wanted = selection_.devices;
+    return wanted.empty() || std::any_of(wanted.begin(), wanted.end(), [&](const auto& name) {
+             return names(name, device, port);
+           });
+  }
+
+  void check_selection() {
+    if (inventory_.devices.empty()) {
+      const std::string& any = inventory_.any_interface;
+      return fail_all(finding(
+          "no_device", "has no RDMA device",
+          fmt::format("load its card's driver, or in a container pass in /dev/infiniband; with no "
+                      "card, set up Soft-RoCE as root: \"modprobe rdma_rxe && rdma link add rxe0 "
+                      "type rxe netdev {}\"",
+                      any.empty() ? "INTERFACE" : any)));
+    }
+    std::vector<std::string> present;
+    for (const Device& device : inventory_.devices) {
+      for (const DevicePort& port : device.ports) present.push_back(name_of(device, port));
+    }
+    for (const wire::DeviceName& name : selection_.devices) {
+      if (any_port([&](const Device& d, const DevicePort& p) { return names(name, d, p); })) continue;
+      const std::string port = name.port == 0 ? "" : fmt::format(" with a port {}", name.port);
+      result_.problems.push_back(finding(
+          "no_such_device", fmt::format("has no RDMA device {}{}", name.device, port),
+          fmt::format("--rdma-device may name {}", fmt::join(present, ", "))));
+    }
+    if (selection_.pkey != 0 && !any_port([&](const Device& device, const DevicePort& port) {
+          return port.infiniband() && selected(device, port);
+        })) {
+      result_.problems.push_back(
+          finding("no_infiniband", "has no InfiniBand port, and only those have partitions",
+                  "leave out --pkey; on Ethernet, --lane-address chooses a VLAN by its address"));
+    }
+  }
+
+  void examine(const Device& device, const DevicePort& port) {
+    if (!selected(device, port) || (selection_.pkey != 0 && !port.infiniband())) return;
+    const std::string name = name_of(device, port);
+    note_errors(name, port);
+    if (!device.has_provider) {
+      return result_.problems.push_back(finding(
+          "no_provider", fmt::format("has the RDMA device {}, but libibverbs cannot use it", name),
+          "install its provider (ibverbs-providers), and check that /dev/infiniband is there"));
+    }
+    if (!device.open_failure.empty()) {
+      return result_.problems.push_back(finding(
+          "no_access", fmt::format("cannot open the RDMA device {}: {}", name, device.open_failure),
+          "check the permissions in /dev/infiniband"));
+    }
+    if (!port.active()) {
+      const bool meant = !selection_.devices.empty() ||
+                         std::any_of(port.interfaces.begin(), port.interfaces.end(),
+                                     [&](const Interface& one) { return has_address(one); });
+      return (meant ? result_.problems : never_set_up_).push_back(why_down(name, port));
+    }
+    if (const std::optional<Obstacle> problem = use_interfaces(device, port)) {
+      result_.problems.push_back(*problem);
+    }
+  }
+
+  bool has_address(const Interface& interface) const {
+    return std::any_of(interface.addresses.begin(), interface.addresses.end(),
+                       [&](const std::string& address) { return allows(ip_version_, address); });
+  }
+
+  // Returns why none of them is usable.
+  std::optional<Obstacle> use_interfaces(const Device& device, const DevicePort& port) {
+    const std::string name = name_of(device, port);
+    const std::uint16_t pkey = selection_.pkey;
+    if (pkey != 0 && membership(port, pkey) == 0) return outside(name, pkey);
+    std::optional<Obstacle> problem;
+    const std::size_t before = result_.usable.size();
+    for (const Interface& interface : port.interfaces) {
+      if (pkey != 0 && partition_of(interface.pkey) != partition_of(pkey)) continue;
+      const std::optional<Obstacle> fault = fault_of(name, port, interface);
+      if (!fault) {
+        result_.usable.push_back({device.name, port.number, interface.name,
+                                  port.infiniband() ? membership(port, interface.pkey)
+                                                    : std::uint16_t{0}});
+        in_use_.push_back(&interface);
+      } else if (!problem || has_address(interface)) {
+        problem = fault;
+      }
+    }
+    if (result_.usable.size() > before) return std::nullopt;
+    return problem ? problem : lacks_interface(name, port);
+  }
+
+  static Obstacle outside(const std::string& name, std::uint16_t pkey) {
+    return finding("no_partition",
+                   fmt::format("is not in partition {} on {}", pkey_text(pkey), name),
+                   how_to_join(pkey));
+  }
+
+  std::optional<Obstacle> fault_of(const std::string& name, const DevicePort& port,
+                                   const Interface& interface) const {
+    if (port.infiniband() && membership(port, interface.pkey) == 0) {
+      return outside(name, interface.pkey);
+    }
+    if (!has_address(interface)) {
+      const std::string version = ip_version_ == 0 ? "" : fmt::format("v{}", ip_version_);
+      return finding("no_address",
+                     fmt::format("has the RDMA device {}, but no IP{} address on it", name, version),
+                     fmt::format("give {0} one, as with \"ip address add ADDRESS/BITS dev {0}\"",
+                                 interface.name));
+    }
+    if (interface.up) return std::nullopt;
+    return finding("interface_down",
+                   fmt::format("has the RDMA device {}, but its interface {} is down", name,
+                               interface.name),
+                   fmt::format("run \"ip link set {} up\"", interface.name));
+  }
+
+  Obstacle lacks_interface(const std::string& name, const DevicePort& port) const {
+    if (!port.infiniband()) {
+      return finding("no_address",
+                     fmt::format("has the RDMA device {}, but no network interface on it", name),
+                     "in a container, use the host's network, or move the interface into it");
+    }
+    if (port.interfaces.empty()) {
+      return finding("no_ipoib",
+                     fmt::format("has the RDMA device {}, but no IPoIB interface on it", name),
+                     "run \"modprobe ib_ipoib\", and give the interface an address");
+    }
+    return finding(
+        "no_ipoib",
+        fmt::format("is in partition {} on {}, but has no IPoIB interface for it",
+                    pkey_text(selection_.pkey), name),
+        fmt::format("run \"ip link add link {0} name {0}.{1:04x} type ipoib pkey {1:#06x}\", and "
+                    "give it an address",
+                    port.interfaces.front().name, selection_.pkey | kFullMember));
+  }
+
+  void note_errors(const std::string& name, const DevicePort& port) {
+    constexpr std::array<std::string_view, 4> kOfTheCable{
+        "symbol_error", "port_rcv_errors", "link_error_recovery", "local_link_integrity_errors"};
+    std::vector<std::string> counted;
+    for (const wire::Counter& counter : port.errors) {
+      if (counter.value > 0 && std::count(kOfTheCable.begin(), kOfTheCable.end(), counter.name) > 0) {
+        counted.push_back(fmt::format("{} {}", counter.name, counter.value));
+      }
+    }
+    if (counted.empty()) return;
+    result_.notes.push_back(finding(
+        "link_errors", fmt::format("has counted errors on {}: {}", name, fmt::join(counted, ", ")),
+        "if they rise during a copy, reseat or replace the cable"));
+  }
+
+  // By default Linux answers for any of its addresses on any interface, and a peer then sends one
+  // port's packets to another, which drops them.
+  void check_arp() {
+    for (const Interface* one : in_use_) {
+      for (const Interface* other : in_use_) {
+        if (one->name == other->name || !one->answers_for_others || !share_subnet(*one, *other)) {
+          continue;
+        }
+        return result_.notes.push_back(finding(
+            "arp_flux",
+            fmt::format("has {} and {} on one subnet, where each answers ARP for the other",
+                        one->name, other->name),
+            "run \"sysctl net.ipv4.conf.all.arp_ignore=1 net.ipv4.conf.all.arp_announce=2\", or "
+            "give each its own subnet"));
+      }
+    }
+  }
+
+  static bool share_subnet(const Interface& one, const Interface& other) {
+    for (const std::string& ours : one.addresses) {
+      for (const std::string& theirs : other.addresses) {
+        const std::optional<Subnet> a = Subnet::parse(ours);
+        const std::optional<Subnet> b = Subnet::parse(theirs);
+        if (a && b && a->base.family() == AF_INET && a->holds(b->base)) return true;
+      }
+    }
+    return false;
+  }
+
+  void check_host() {
+    if (!inventory_.uring_failure.empty()) {
+      result_.notes.push_back(
+          finding("no_io_uring",
+                  fmt::format("cannot use io_uring ({}), so threads will drive its disks",
+                              inventory_.uring_failure),
+                  "run \"sysctl kernel.io_uring_disabled=0\"; in a container, allow it in the "
+                  "seccomp profile"));
+    }
+    for (const Device& device : inventory_.devices) {
+      for (const wire::Registration& trial : device.registrations) {
+        if (trial.refusal.empty()) continue;
+        return result_.notes.push_back(finding(
+            "no_file_pages",
+            fmt::format("cannot register every kind of file page on {}, so that data takes one "
+                        "more copy",
+                        device.name),
+            "Linux 6.12 allows them all"));
+      }
+    }
+  }
+
+  void check_locked_memory() {
+    const std::uint64_t bytes = inventory_.lockable_bytes;
+    const std::string limit = "may lock only " + format_bytes(bytes) + " of memory";
+    if (bytes < kMinLockableBytes) {
+      const Obstacle problem = finding(
+          "locked_memory", limit + ", and RDMA needs " + format_bytes(kMinLockableBytes),
+          kRaiseMemlock);
+      // With no port to use, that is the first thing to say.
+      result_.usable.empty() ? result_.notes.push_back(problem) : fail_all(problem);
+    } else if (bytes < kAmpleLockableBytes) {
+      result_.notes.push_back(finding(
+          "little_locked_memory",
+          limit + ", which works, but " + format_bytes(kAmpleLockableBytes) + " would be faster",
+          kRaiseMemlock));
+    }
+  }
+
+  const wire::Inventory& inventory_;
+  const wire::Selection& selection_;
+  const std::uint32_t ip_version_;
+  Diagnosis result_;
+  std::vector<Obstacle> never_set_up_;
+  std::vector<const Interface*> in_use_;
+};
+
+}  // namespace
+
+Diagnosis diagnose(const wire::Inventory& inventory, const wire::LaneOptions& options) {
+  return Examination(inventory, options).run();
+}
+
+}  // namespace rdcp::net

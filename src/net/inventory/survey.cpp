@@ -1,0 +1,129 @@
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+
+#include "../rdma/devices.hpp"
+#include "rdcp/base/fd.hpp"
+#include "rdcp/base/host.hpp"
+#include "rdcp/base/placement.hpp"
+#include "rdcp/net/address.hpp"
+#include "rdcp/net/inventory.hpp"
+
+namespace rdcp::net {
+namespace {
+
+using std::filesystem::directory_iterator;
+
+std::uint32_t megabits_of(const std::string& interface) {
+  int megabits = 0;  // -1, or unreadable, on a virtual interface
+  std::ifstream("/sys/class/net/" + interface + "/speed") >> megabits;
+  return static_cast<std::uint32_t>(std::max(megabits, 0));
+}
+
+// Of the interfaces that have all those flags.
+std::vector<wire::Port> list_addresses(unsigned flags) {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return {};
+  const Handle<ifaddrs, freeifaddrs> owner(first);
+  std::vector<wire::Port> ports;
+  for (const ifaddrs* item = first; item != nullptr; item = item->ifa_next) {
+    if (item->ifa_addr == nullptr || item->ifa_netmask == nullptr ||
+        (item->ifa_flags & flags) != flags || ports.size() == wire::kMaxPorts ||
+        (item->ifa_addr->sa_family != AF_INET && item->ifa_addr->sa_family != AF_INET6)) {
+      continue;
+    }
+    const Address address(item->ifa_addr);
+    if (address.is_loopback() || address.is_link_local()) continue;
+    const std::string label = item->ifa_name;  // "eth0:1" for an alias
+    const std::string interface = label.substr(0, label.find(':'));
+    ports.push_back({.address = address.text(),
+                     .prefix_bits = Address(item->ifa_netmask).mask_bits(),
+                     .megabits = megabits_of(interface),
+                     .interface = interface});
+  }
+  return ports;
+}
+
+std::size_t count_rdma_ports() {
+  std::error_code none;
+  std::size_t count = 0;
+  for (const auto& device : directory_iterator("/sys/class/infiniband", none)) {
+    count += static_cast<std::size_t>(
+        std::distance(directory_iterator(device.path() / "ports", none), directory_iterator()));
+  }
+  return count;
+}
+
+wire::Inventory inventory_of_host(bool thorough) {
+  std::vector<wire::Port> addresses = list_addresses(0);
+  wire::Inventory inventory{.lockable_bytes = lockable_bytes(),
+                            .any_interface = addresses.empty() ? "" : addresses.front().interface};
+  if (count_rdma_ports() == 0) return inventory;
+  inventory.cm_failure = rdma::identify_ports(addresses);
+  inventory.devices = read_devices("/", addresses, thorough);
+  for (wire::Device& device : inventory.devices) rdma::examine(device, thorough);
+  return inventory;
+}
+
+// An inventory takes a while, and has nothing to add if rdma_cm can use every port. Only it knows
+// of membership in a partition.
+bool needs_inventory(const wire::Survey& found, const wire::Selection& selection) {
+  std::set<std::pair<std::string, std::uint32_t>> ports;
+  for (const wire::Port& port : found.ports) {
+    if (!port.rdma_device.empty()) ports.emplace(port.rdma_device, port.rdma_port);
+  }
+  return ports.size() < count_rdma_ports() || found.lockable_bytes < kMinLockableBytes ||
+         !selection.devices.empty() || selection.pkey != 0;
+}
+
+void keep_usable(std::vector<wire::Port>& ports, const std::vector<Diagnosis::Usable>& usable) {
+  for (wire::Port& port : ports) {
+    const auto found = std::find_if(usable.begin(), usable.end(), [&](const auto& one) {
+      return one.device == port.rdma_device && one.port == port.rdma_port &&
+             one.interface == port.interface;
+    });
+    if (found == usable.end()) port.rdma_device.clear();
+    port.pkey = found == usable.end() ? 0 : found->pkey;
+  }
+}
+
+}  // namespace
+
+Surveyed survey(bool with_rdma, const wire::LaneOptions& options) {
+  wire::Survey found{.ports = list_addresses(IFF_RUNNING),
+                     .cores = usable_cores(),
+                     .lockable_bytes = lockable_bytes(),
+                     .network = network_identity()};
+  std::erase_if(found.ports,
+                [&](const wire::Port& port) { return !allows(options.ip_version, port.address); });
+  if (!with_rdma) return {found};
+  if (count_rdma_ports() == 0) {
+    found.no_rdma = diagnose({}, options).problems.front();
+    found.no_rdma->remedy.clear();  // on a host without a card, it would be read at every copy
+    return {found};
+  }
+  (void)rdma::identify_ports(found.ports);
+  for (wire::Port& port : found.ports) {
+    if (!port.rdma_device.empty()) port.pkey = read_pkey("/", port.interface);
+  }
+  if (!needs_inventory(found, options.selection)) return {found};
+
+  const Diagnosis diagnosis = diagnose(inventory_of_host(false), options);
+  keep_usable(found.ports, diagnosis.usable);
+  if (!diagnosis.usable.empty()) return {found, diagnosis.problems};
+  if (!diagnosis.problems.empty()) found.no_rdma = diagnosis.problems.front();
+  return {found};
+}
+
+wire::Inventory take_inventory() {
+  wire::Inventory inventory = inventory_of_host(true);
+  inventory.cores = usable_cores();
+  if (utsname system{}; ::uname(&system) == 0) inventory.kernel = system.release;
+  return inventory;
+}
+
+}  // namespace rdcp::net

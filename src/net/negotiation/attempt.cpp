@@ -1,0 +1,80 @@
+#include "attempt.hpp"
+
+#include <fmt/core.h>
+
+namespace rdcp::net {
+
+using wire::Obstacle;
+using wire::Transport;
+
+Attempt::Attempt(const Conversation& conversation, const Path& rail, const wire::Offer::Door& door,
+                 std::uint32_t number, Duration silence)
+    : conversation_(conversation), rail_(rail), port_(door.port), silent_until_(started_ + silence) {
+  if (door.port == 0) {
+    const auto listener =
+        conversation.given().sends ? Obstacle::Side::receiver : Obstacle::Side::sender;
+    failure_ = {rail.transport, listener, door.problem,
+                "--port-range and --lane-address say where it listens", "cannot_listen"};
+    return;
+  }
+  try {
+    const Handshake handshake = Handshake::connector(conversation.given().secret, number);
+    const Address to = rail.dial.with_port(door.port);
+    connection_ = rail.transport == Transport::rdma
+                      ? connect_rdma(rail.from.value(), to, handshake, conversation.service())
+                      : connect_tcp(rail.from, to, handshake, conversation.service());
+  } catch (const Error& error) {
+    fail(error);
+  }
+}
+
+void Attempt::advance() {
+  if (!pending()) return;
+  try {
+    connection_->advance();
+    const Time now = Clock::now();
+    if (!answered_at_ && answered()) answered_at_ = now;
+    if (answered_at_) round_trip_ = now - *answered_at_;
+    if (pending() && now > (answered() ? started_ + kPatience : silent_until_)) {
+      throw Error(Status::network, "cannot connect").because("no answer");
+    }
+  } catch (const Error& error) {
+    fail(error);
+  }
+}
+
+void Attempt::watch(PollSet& set) const {
+  if (pending()) connection_->watch(set);
+}
+
+void Attempt::fail(const Error& error) {
+  failure_ = error.number == ENOMEM || error.number == EMFILE
+                 ? conversation_.own_obstacle(rail_.transport, error)
+                 : blame_the_network(error);
+  connection_.reset();
+}
+
+Obstacle Attempt::blame_the_network(const Error& error) const {
+  const bool rdma = rail_.transport == Transport::rdma;
+  const std::string to = rail_.dial.text();
+  if (rdma && answered()) {
+    return {rail_.transport, Obstacle::Side::between,
+            fmt::format("RDMA to {} connects, but large packets are lost; the RDMA MTU is {} at {} "
+                        "and {} at {}",
+                        to, rail_.near.rdma_mtu, rail_.near.address, rail_.far.rdma_mtu, to),
+            "set one MTU on both interfaces and on the switches between them", "mtu_mismatch"};
+  }
+  const char* remedy = "check the route and any firewall; --port-range chooses the ports";
+  if (rdma && rail_.near.pkey != 0) {
+    remedy = "check that both ports have one subnet manager, and that one is a full member of the "
+             "partition";
+  } else if (rdma && !rail_.near.iwarp) {
+    remedy = "check the route, and that no firewall blocks UDP port 4791";
+  }
+  return {rail_.transport, Obstacle::Side::between,
+          fmt::format("{} to {} port {}{} failed: {}", rdma ? "RDMA" : "TCP", to, port_,
+                      rail_.from ? " from " + rail_.from->text() : "", error.cause),
+          error.remedy.empty() ? remedy : error.remedy, "unreachable"};
+}
+
+}  // namespace rdcp::net

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "conversation.hpp"
+
+namespace rdcp::net {
+
+// One connection of the connecting end, from its dialling until it is a lane's or has failed.
+class Attempt : Pinned {
+ public:
+  // It fails if the other end says nothing for `silence`.
+  Attempt(const Conversation& conversation, const Path& rail, const wire::Offer::Door& door,
+          std::uint32_t number, Duration silence);
+
+  void advance();
+  void watch(PollSet& set) const;
+  // From now on it is given that long for a first word, whatever it had.
+  void allow(Duration silence) { silent_until_ = Clock::now() + silence; }
+
+  bool connected() const { return connection_ && connection_->handshake().done(); }
+  bool pending() const { return connection_ && !connected(); }
+  bool answered() const { return connection_ && connection_->handshake().heard_peer(); }
+  bool failed() const { return !connection_; }
+
+  const Path& rail() const { return rail_; }
+  Connection& connection() const { return *connection_; }
+  const wire::Obstacle& failure() const { return failure_; }
+  // The handshake's second half is one round trip, with no connection to be made.
+  Duration round_trip() const { return round_trip_; }
+
+ private:
+  void fail(const Error& error);
+  wire::Obstacle blame_the_network(const Error& error) const;
+
+  const Conversation& conversation_;
+  const Path& rail_;
+  std::uint16_t port_;
+  Time started_ = Clock::now();
+  Time silent_until_;
+  std::unique_ptr<Connection> connection_;
+  wire::Obstacle failure_;
+  std::optional<Time> answered_at_;
+  Duration round_trip_{};
+};
+
+// How long a path may stay silent. That is the cost of a firewall, and allows one lost SYN.
+constexpr Duration kSilence = std::chrono::seconds(2);
+// With nothing to fall back on, or once the peer has answered, it pays to wait longer.
+constexpr Duration kPatience = std::chrono::seconds(8);
+
+}  // namespace rdcp::net

@@ -1,0 +1,188 @@
+#include "scout.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "rdcp/net/partition.hpp"
+
+namespace rdcp::net {
+namespace {
+
+using wire::Obstacle;
+using wire::Transport;
+using Side = Obstacle::Side;
+
+// A slower way that works is not taken while a better one is this young.
+constexpr Duration kHeadStart = std::chrono::milliseconds(300);
+
+// Each RDMA attempt holds locked memory at both ends, and the listener keeps 64 connections, lanes
+// included.
+std::size_t most_attempts(const Conversation& conversation, Transport transport) {
+  if (transport == Transport::tcp) return kMaxDoors;
+  const std::uint64_t lockable =
+      std::min(conversation.sender().lockable_bytes, conversation.receiver().lockable_bytes);
+  return std::clamp<std::size_t>(lockable / (256 * kKiB), 4, 24);
+}
+
+bool gateways_join(const Conversation& conversation) {
+  return conversation.given().options.encrypt != wire::When::automatic ||
+         conversation.sender().requires_encryption || conversation.receiver().requires_encryption;
+}
+
+bool has(const Rails& rails, const Path& rail) {
+  return std::count(rails.begin(), rails.end(), &rail) > 0;
+}
+
+}  // namespace
+
+Scout::Scout(const Conversation& conversation, const wire::Offer& offer, Transport transport,
+             std::uint32_t first_number)
+    : conversation_(conversation),
+      offer_(offer),
+      transport_(transport),
+      candidates_(find_rails(transport, conversation.ends(), conversation.paths())),
+      gateways_join_(gateways_join(conversation)),
+      silence_(conversation.given().options.transport == transport ? kPatience : kSilence),
+      most_attempts_(most_attempts(conversation, transport)),
+      next_number_(first_number) {
+  Rails all;
+  for (const Path& rail : candidates_) all.push_back(&rail);
+  // A TCP connection costs next to nothing.
+  for (const Path* rail : transport == Transport::tcp ? all : cover(all, gateways_join_)) {
+    if (attempts_.size() < most_attempts_) dial(*rail, silence_);
+  }
+}
+
+void Scout::dial(const Path& rail, Duration silence) {
+  attempts_.emplace_back(conversation_, rail, offer_.doors.at(rail.door), next_number_++, silence);
+}
+
+void Scout::advance() {
+  for (Attempt& attempt : attempts_) attempt.advance();
+  if (!tried_the_others_ && (idle() || Clock::now() > started_ + kHeadStart)) try_the_others();
+  if (any_connected_ || rails_where(&Attempt::connected).empty()) return;
+  // The peer is awake, and there is a rail to go on with.
+  any_connected_ = true;
+  for (Attempt& attempt : attempts_) attempt.allow(kSilence);
+}
+
+void Scout::try_the_others() {
+  tried_the_others_ = true;
+  const Rails answered = rails_where(&Attempt::answered);
+  for (const Path& rail : candidates_) {
+    if (attempts_.size() >= most_attempts_) return;
+    if (!has_tried(rail) && would_gain(answered, rail, gateways_join_)) dial(rail, silence_);
+  }
+}
+
+void Scout::watch(PollSet& set) const {
+  for (const Attempt& attempt : attempts_) attempt.watch(set);
+  if (!idle()) set.wake_within(kHeadStart / 6);  // for the deadlines
+}
+
+bool Scout::idle() const { return rails_where(&Attempt::pending).empty(); }
+
+bool Scout::settled() const {
+  const Rails connected = rails_where(&Attempt::connected);
+  const bool young = Clock::now() < started_ + kHeadStart;
+  const Rails pending = rails_where(&Attempt::pending);
+  return (tried_the_others_ || !connected.empty()) &&
+         std::none_of(pending.begin(), pending.end(), [&](const Path* rail) {
+           return would_gain(connected, *rail, gateways_join_) ||
+                  (young && rail < *std::min_element(connected.begin(), connected.end()));
+         });
+}
+
+Rails Scout::rails_where(bool (Attempt::*test)() const) const {
+  Rails rails;
+  for (const Attempt& attempt : attempts_) {
+    if ((attempt.*test)()) rails.push_back(&attempt.rail());
+  }
+  return rails;
+}
+
+bool Scout::has_tried(const Path& rail) const {
+  return std::any_of(attempts_.begin(), attempts_.end(),
+                     [&](const Attempt& attempt) { return &attempt.rail() == &rail; });
+}
+
+Rails Scout::rails() const { return cover(rails_where(&Attempt::connected), gateways_join_); }
+
+void Scout::keep_only(const Rails& rails) {
+  tried_the_others_ = true;
+  for (const Attempt& attempt : attempts_) {
+    if (attempt.failed()) failures_.emplace_back(&attempt.rail(), attempt.failure());
+  }
+  attempts_.remove_if(
+      [&](const Attempt& attempt) { return attempt.failed() || !has(rails, attempt.rail()); });
+}
+
+Obstacle Scout::why_none() const {
+  return failures_.empty() ? why_no_way() : failures_.front().second;
+}
+
+Obstacle Scout::why_no_way() const {
+  const auto between = [&](std::string cause, std::string remedy, const char* code) {
+    return Obstacle{transport_, Side::between, std::move(cause), std::move(remedy), code};
+  };
+  const bool chosen = !conversation_.given().options.selection.addresses.empty();
+  if (transport_ == Transport::tcp) {
+    return between(chosen ? "--lane-address leaves no way between the two hosts"
+                          : "the two hosts know no address in common",
+                   "give --lane-address an address of the remote host", "no_route");
+  }
+  for (const Side side : {Side::sender, Side::receiver}) {
+    const auto& survey = side == Side::sender ? conversation_.sender() : conversation_.receiver();
+    if (!survey.no_rdma) continue;
+    Obstacle obstacle = *survey.no_rdma;
+    obstacle.side = side;
+    return obstacle;
+  }
+  for (const Path& door : conversation_.paths()) {
+    if (door.transport != transport_ || door.near.pkey == 0 || door.far.pkey == 0) continue;
+    const bool same = partition_of(door.near.pkey) == partition_of(door.far.pkey);
+    return between(same ? "both hosts are limited members of partition " +
+                              pkey_text(door.near.pkey) + ", and such cannot talk"
+                        : "the two hosts' IPoIB interfaces are in different partitions",
+                   how_to_join(door.near.pkey), "no_partition");
+  }
+  if (chosen) {
+    return between("--lane-address leaves no way between RDMA ports",
+                   "give it addresses that RDMA ports have", "no_route");
+  }
+  return between("the two hosts' RDMA ports are on different fabrics",
+                 "both need InfiniBand, RoCE or iWARP, and different addresses of one IP version",
+                 "no_route");
+}
+
+std::vector<Obstacle> Scout::why_not_more(Rails used) const {
+  std::vector<Obstacle> reasons;
+  const auto explain = [&](const Path& rail, bool join, const Obstacle& reason) {
+    if (!would_gain(used, rail, join)) return;
+    used.push_back(&rail);
+    reasons.push_back(reason);
+  };
+  const std::size_t count = used.size();
+  for (const auto& [rail, failure] : failures_) explain(*rail, gateways_join_, failure);
+  // With --lanes the user has asked for so few.
+  if (conversation_.given().options.lanes == count) return reasons;
+  const auto failed = [&](const Path& rail) {
+    return std::any_of(failures_.begin(), failures_.end(),
+                       [&](const auto& failure) { return failure.first == &rail; });
+  };
+  for (const Path& rail : candidates_) {
+    if (failed(rail)) continue;
+    const std::string way = fmt::format("{} to {}", rail.near.address, rail.dial.text());
+    explain(rail, gateways_join_,
+            {transport_, Side::between, "there is no lane to spare for " + rail.dial.text(),
+             "raise memlock in /etc/security/limits.conf, or the site's max_lanes", "few_lanes"});
+    explain(rail, true,
+            {transport_, Side::between,
+             fmt::format("the way from {} has a gateway, so every lane would encrypt", way),
+             "with --encrypt=always or never it is used too", "gateway"});
+  }
+  return reasons;
+}
+
+}  // namespace rdcp::net

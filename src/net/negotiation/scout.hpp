@@ -1,0 +1,56 @@
+#pragma once
+
+#include <list>
+
+#include "attempt.hpp"
+
+namespace rdcp::net {
+
+// Finds out which rails of one transport work. It first dials those that would use every port, and
+// soon after, for each port that has not answered, the other ways from it and to it.
+class Scout : Pinned {
+ public:
+  // Its connections are numbered from `first_number` on.
+  Scout(const Conversation& conversation, const wire::Offer& offer, wire::Transport transport,
+        std::uint32_t first_number);
+
+  void advance();
+  void watch(PollSet& set) const;
+  // No attempt that is still to be made, or under way, could better the result.
+  bool settled() const;
+  bool idle() const;  // no attempt is under way
+
+  // The cover of those that work.
+  Rails rails() const;
+  // Why it is empty.
+  wire::Obstacle why_none() const;
+  // Why the ports that `used` leaves idle are so, once for each.
+  std::vector<wire::Obstacle> why_not_more(Rails used) const;
+
+  // Ends the search, and closes the connections of other rails than these.
+  void keep_only(const Rails& rails);
+  void dial(const Path& rail, Duration silence);
+  const std::list<Attempt>& attempts() const { return attempts_; }
+
+ private:
+  Rails rails_where(bool (Attempt::*test)() const) const;
+  bool has_tried(const Path& rail) const;
+  void try_the_others();
+  wire::Obstacle why_no_way() const;
+
+  const Conversation& conversation_;
+  const wire::Offer& offer_;
+  const wire::Transport transport_;
+  const std::vector<Path> candidates_;
+  const bool gateways_join_;
+  const Duration silence_;
+  const std::size_t most_attempts_;
+  std::uint32_t next_number_;
+  const Time started_ = Clock::now();
+  std::list<Attempt> attempts_;
+  std::vector<std::pair<const Path*, wire::Obstacle>> failures_;  // of those no longer listed
+  bool tried_the_others_ = false;
+  bool any_connected_ = false;
+};
+
+}  // namespace rdcp::net

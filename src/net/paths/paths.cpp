@@ -1,0 +1,178 @@
+#include "rdcp/net/paths.hpp"
+
+#include <algorithm>
+
+#include "rdcp/net/partition.hpp"
+
+namespace rdcp::net {
+namespace {
+
+using wire::Port;
+using wire::Survey;
+using wire::Transport;
+
+// For TCP, of which one is used; and for RDMA with a release that expects no more.
+constexpr std::size_t kFewDoors = 4;
+
+bool one_host(const Ends& ends) {
+  return !ends.connector.network.empty() && ends.connector.network == ends.listener.network;
+}
+
+bool holds(const Subnet& subnet, const Port& port) {
+  const std::optional<Address> address = Address::parse(port.address);
+  return address && subnet.holds(*address);
+}
+
+bool has_any_of(const Survey& survey, const Subnet& subnet) {
+  return std::any_of(survey.ports.begin(), survey.ports.end(),
+                     [&](const Port& port) { return holds(subnet, port); });
+}
+
+// False, and nothing is taken away, if none of them is this host's.
+bool narrow(Survey& survey, const std::vector<Subnet>& subnets) {
+  std::vector<Port> left = survey.ports;
+  std::erase_if(left, [&](const Port& port) {
+    return std::none_of(subnets.begin(), subnets.end(),
+                        [&](const Subnet& subnet) { return holds(subnet, port); });
+  });
+  if (left.empty()) return false;
+  survey.ports = std::move(left);
+  return true;
+}
+
+bool better(const Path& a, const Path& b) {
+  return std::pair(!a.gateway, a.megabits()) > std::pair(!b.gateway, b.megabits());
+}
+
+// From each of the connector's ports that could reach `far`.
+std::vector<Path> ways_to(Transport transport, const Ends& ends, const Port& far) {
+  const std::optional<Address> to = Address::parse(far.address);
+  std::vector<Path> ways;
+  for (const Port& near : ends.connector.ports) {
+    // An address that both hosts have, such as docker0's, leads nowhere.
+    if (near.address == far.address && !one_host(ends)) return {};
+    const std::optional<Address> from = Address::parse(near.address);
+    if (!to || !from || from->family() != to->family()) continue;
+    const bool gateway = !from->shares_prefix(*to, std::max(near.prefix_bits, far.prefix_bits));
+    const bool fabric =
+        !near.rdma_device.empty() && !far.rdma_device.empty() && near.iwarp == far.iwarp;
+    if (transport == Transport::rdma ? !fabric : gateway && !ends.listener_chosen) continue;
+    ways.push_back({transport, from, *to, *to, gateway, near, far, ends.listener_chosen});
+  }
+  return ways;
+}
+
+// For each of the listener's addresses, the connector's best port to reach it from.
+std::vector<Path> pair_ports(Transport transport, const Ends& ends, std::size_t most) {
+  std::vector<Path> paths;
+  for (const Port& far : ends.listener.ports) {
+    const std::vector<Path> ways = ways_to(transport, ends, far);
+    if (!ways.empty()) paths.push_back(*std::min_element(ways.begin(), ways.end(), better));
+  }
+  std::stable_sort(paths.begin(), paths.end(), better);
+  if (paths.size() > most) paths.resize(most);
+  return paths;
+}
+
+std::vector<Path> chosen_tcp_paths(const Ends& ends) {
+  std::vector<Path> paths = pair_ports(Transport::tcp, ends, kMaxDoors);
+  const std::optional<Address> reached = Address::parse(ends.listener.reached_at);
+  for (const Address& address : ends.foreign) {
+    const Address any = Address::parse(address.family() == AF_INET ? "0.0.0.0" : "::").value();
+    const Address listen = address.is_loopback() ? address : reached.value_or(any);
+    paths.push_back(
+        {.transport = Transport::tcp, .listen = listen, .dial = address, .chosen = true});
+  }
+  if (paths.size() > kMaxDoors) paths.resize(kMaxDoors);
+  return paths;
+}
+
+std::vector<Path> found_tcp_paths(const Ends& ends, const wire::Meeting& meeting) {
+  const std::optional<Address> named = Address::parse(meeting.listener_address);
+  const std::optional<Address> reached = Address::parse(ends.listener.reached_at);
+  const auto only = [](const Address& address) {
+    return std::vector<Path>{{Transport::tcp, {}, address, address}};
+  };
+  if (named && named->is_loopback()) return only(*named);
+  if (reached && reached->is_loopback()) return only(*reached);
+  if (meeting.listener_address == "localhost" || one_host(ends)) {
+    return only(Address::parse("127.0.0.1").value());
+  }
+
+  std::vector<Path> paths = pair_ports(Transport::tcp, ends, kFewDoors);
+  if (named || reached) {
+    // An address that the user gave is right for the connector even behind NAT.
+    const Path control{Transport::tcp, {}, reached ? *reached : *named, named ? *named : *reached};
+    const bool listed = std::any_of(paths.begin(), paths.end(), [&](const Path& path) {
+      return path.dial.text() == control.dial.text();
+    });
+    if (!listed) paths.push_back(control);
+  }
+  return paths;
+}
+
+// The kernel's routes choose TCP's source, unless the user has.
+std::optional<Path> tcp_rail(const Ends& ends, Path door) {
+  if (!ends.connector_chosen) door.from.reset();
+  if (!ends.connector_chosen || door.from) return door;
+  for (const Port& near : ends.connector.ports) {
+    door.from = Address::parse(near.address);
+    if (door.from && door.from->family() == door.dial.family()) return door;
+  }
+  return std::nullopt;
+}
+
+// RoCE has no P_Key here, so this keeps it from InfiniBand too.
+bool in_one_partition(const Path& way) {
+  const bool known = !way.near.interface.empty() && !way.far.interface.empty();
+  return !known || (way.near.pkey == 0 && way.far.pkey == 0) ||
+         can_talk(way.near.pkey, way.far.pkey);
+}
+
+}  // namespace
+
+Ends::Ends(Survey connecting, Survey listening, const std::vector<std::string>& addresses)
+    : connector(std::move(connecting)), listener(std::move(listening)) {
+  std::vector<Subnet> subnets;
+  for (const std::string& text : addresses) {
+    const Subnet& subnet = subnets.emplace_back(Subnet::parse(text).value());
+    if (subnet.is_one_address() && !has_any_of(connector, subnet) && !has_any_of(listener, subnet)) {
+      foreign.push_back(subnet.base);
+    }
+  }
+  if (subnets.empty()) return;
+  connector_chosen = narrow(connector, subnets);
+  listener_chosen = narrow(listener, subnets);
+  if (!listener_chosen && (!connector_chosen || !foreign.empty())) {
+    listener.ports.clear();
+    listener_chosen = true;
+  }
+}
+
+std::vector<Path> find_paths(Transport transport, const Ends& ends, const wire::Meeting& meeting) {
+  if (transport == Transport::tcp) {
+    return ends.listener_chosen ? chosen_tcp_paths(ends) : found_tcp_paths(ends, meeting);
+  }
+  if (ends.connector.no_rdma || ends.listener.no_rdma) return {};
+  const bool many = ends.connector.many_doors && ends.listener.many_doors;
+  return pair_ports(Transport::rdma, ends, many ? kMaxDoors : kFewDoors);
+}
+
+std::vector<Path> find_rails(Transport transport, const Ends& ends, const std::vector<Path>& doors) {
+  std::vector<Path> rails;
+  for (std::size_t index = 0; index < doors.size(); ++index) {
+    if (doors[index].transport != transport) continue;
+    const std::size_t before = rails.size();
+    if (transport == Transport::rdma) {
+      const std::vector<Path> ways = ways_to(transport, ends, doors[index].far);
+      std::copy_if(ways.begin(), ways.end(), std::back_inserter(rails), in_one_partition);
+    } else if (const std::optional<Path> rail = tcp_rail(ends, doors[index])) {
+      rails.push_back(*rail);
+    }
+    for (Path& rail : std::span(rails).subspan(before)) rail.door = index;
+  }
+  if (transport == Transport::rdma) std::stable_sort(rails.begin(), rails.end(), better);
+  return rails;
+}
+
+}  // namespace rdcp::net

@@ -1,0 +1,1 @@
+"""Choosing where lanes go, and the doctor, on a machine without RDMA."""
