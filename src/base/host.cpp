@@ -78,7 +78,8 @@ std::uint64_t lockable_bytes() {
   // CAP_IPC_LOCK lifts the limit, but not from inside a user namespace. Locking untouched pages
   // past the limit puts to the kernel the question that verbs will, and costs no memory.
   const Mapping probe = Mapping::anonymous(limit + kMiB);
-  return ::mlock2(probe.bytes().data(), probe.bytes().size(), MLOCK_ONFAULT) == 0 ? kPlentyLockable : limit;
+  return ::mlock2(probe.bytes().data(), probe.bytes().size(), MLOCK_ONFAULT) == 0 ? kPlentyLockable
+                                                                                  : limit;
 }
 
 std::string kernel_identity() {

@@ -206,9 +206,7 @@ void Controller::take(Party& party, wire::Frame frame) {
     case Type::lanes_up:
       return note_lanes(party, wire::decode<wire::LanesUp>(frame));
     case Type::inventory:
-      if (!command_.display.doctor) throw wire::unexpected(frame);
-      checkup_of(party) = {party.hello.release, wire::decode<wire::Inventory>(frame)};
-      return;
+      return note_inventory(party, frame);
     case Type::done:
       party.done = true;
       return;
@@ -280,12 +278,21 @@ void Controller::show(Party& party, const wire::Reports& reports) {
   }
 }
 
+void Controller::note_inventory(const Party& party, const wire::Frame& frame) {
+  State::Checkup& checkup = checkup_of(party);
+  if (!command_.display.doctor || checkup.inventory) throw wire::unexpected(frame);
+  const bool small = frame.body.size() <= wire::Inventory::kMaxBytes;
+  auto inventory = small ? wire::decode<wire::Inventory>(frame) : wire::Inventory{};
+  if (!small || !inventory.fits()) throw protocol_error("its inventory is too large");
+  checkup = {party.hello.release, std::move(inventory)};
+}
+
 void Controller::note_lanes(const Party& party, const wire::LanesUp& lanes) {
-  if (command_.display.doctor) checkup_of(party).lanes = lanes;
-  for (const wire::Obstacle& port : lanes.left_out) {
-    if (command_.display.doctor || state_.ports_left_out.size() == wire::kMaxPorts) break;
-    if (!state_.ports_left_out.insert(port.cause).second) continue;
-    view_.problem("", explain_obstacles(Error(Status::ok, "leaving out a rail"), {port}, command_));
+  if (command_.display.doctor) {
+    checkup_of(party).lanes = lanes;
+  } else if (!lanes.left_out.empty() &&
+             !std::exchange(state_.told_of_rails.at(party.sends), true)) {
+    view_.problem("", explain_left_out(lanes.left_out, command_));
   }
   if (state_.back_end != wire::Io::threads) state_.back_end = lanes.back_end;
   if (!party.sends) return;
@@ -300,7 +307,8 @@ void Controller::note_lanes(const Party& party, const wire::LanesUp& lanes) {
         Error(Status::ok,
               tcp ? "using TCP" : fmt::format("using the {} tunnel", state_.tunnel_name())),
         lanes.obstacles, command_);
-    if (std::exchange(state_.fallback_reason, notice.cause) != notice.cause && !command_.display.doctor)
+    if (std::exchange(state_.fallback_reason, notice.cause) != notice.cause &&
+        !command_.display.doctor)
       view_.problem("", notice);
   }
   if (!first) return;

@@ -67,6 +67,7 @@ class Controller : Pinned {
   // Returns whether to compress.
   bool agree_on_features();
   void show(Party& party, const wire::Reports& reports);
+  void note_inventory(const Party& party, const wire::Frame& frame);
   void note_lanes(const Party& party, const wire::LanesUp& lanes);
   State::Checkup& checkup_of(const Party& party) { return state_.checkups.at(party.sends ? 0 : 1); }
   void relay_shell_messages(Party& party);

@@ -45,6 +45,13 @@ Error explain_obstacles(Error error, const std::vector<wire::Obstacle>& obstacle
   return error;
 }
 
+Error explain_left_out(const std::vector<wire::Obstacle>& ports, const Command& command) {
+  const std::string what = ports.size() == 1
+                               ? "leaving out a rail"
+                               : fmt::format("leaving out {} rails; for one", ports.size());
+  return explain_obstacles(Error(Status::ok, what), {ports.front()}, command);
+}
+
 std::vector<Error> explain_shortfalls(const wire::LanesUp& lanes, const Command& command) {
   const wire::LaneOptions& asked = command.lanes;
   const wire::LanePlan& plan = lanes.plan;

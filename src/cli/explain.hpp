@@ -12,6 +12,9 @@ std::string sentence_of(const wire::Obstacle& obstacle, const Command& command);
 Error explain_obstacles(Error error, const std::vector<wire::Obstacle>& obstacles,
                         const Command& command);
 
+// One line, however many there are.
+Error explain_left_out(const std::vector<wire::Obstacle>& ports, const Command& command);
+
 // A notice for each option that the lanes could not honour.
 std::vector<Error> explain_shortfalls(const wire::LanesUp& lanes, const Command& command);
 

@@ -63,7 +63,9 @@ std::unique_ptr<View> make_view(Display display, Printer& printer) {
 }
 
 Status run(const Command& command, View& view, Printer& printer, int signal_fd) {
-  const Ending ending = (command.display.doctor ? run_doctor(command, view, printer, signal_fd) : copy_with_retries(command, view, printer, signal_fd));
+  const Ending ending =
+      (command.display.doctor ? run_doctor(command, view, printer, signal_fd)
+                              : copy_with_retries(command, view, printer, signal_fd));
   if (!drain(printer, signal_fd) || ending.stuck) std::_Exit(static_cast<int>(ending.status()));
   return ending.status();
 }

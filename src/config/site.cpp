@@ -12,7 +12,8 @@ namespace rdcp::config {
 wire::PortRange parse_port_range(const std::string& text) {
   const std::size_t dash = text.find('-');
   try {
-    const std::int64_t low = parse_number(text.substr(0, dash), wire::PortRange::kLeast, UINT16_MAX);
+    const std::int64_t low =
+        parse_number(text.substr(0, dash), wire::PortRange::kLeast, UINT16_MAX);
     const std::int64_t high = parse_number(text.substr(dash + 1), low, UINT16_MAX);
     return {static_cast<std::uint16_t>(low), static_cast<std::uint16_t>(high)};
   } catch (const Error&) {

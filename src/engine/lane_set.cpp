@@ -56,8 +56,8 @@ void LaneSet::negotiate(bool without_rdma) {
     };
     try {
       const auto lanes = std::make_shared<net::Negotiated>(
-          net::negotiate({job.sends, job.meeting, options, without_rdma, job.doctor, context_.terms.site,
-                          reached_at(context_), job.secret, send, inbox_}));
+          net::negotiate({job.sends, job.meeting, options, without_rdma, job.doctor,
+                          context_.terms.site, reached_at(context_), job.secret, send, inbox_}));
       context_.post([this, lanes] {
         negotiator_.join();
         run(std::move(*lanes));
@@ -81,7 +81,7 @@ void LaneSet::run(net::Negotiated lanes) {
   }
   if (plan.transport == Transport::tunnel) lanes.links.push_back(open_tunnel(plan));
   // Memory that is registered twice is charged twice. The tunnel is too slow to gain by it.
-  const bool pin = plan.transport != Transport::tunnel && lockable_bytes() >= kPlentyLockable;
+  const bool pin = plan.transport != Transport::tunnel && lockable_bytes() >= 1024 * kMiB;
 
   if (!plan_) role_->lanes_planned(plan);
   plan_ = plan;
@@ -136,7 +136,8 @@ void LaneSet::add_lane(LaneKit kit) {
   const wire::LinkInfo link = kit.link.info;
   std::unique_ptr<Lane> lane = role_->make_lane(std::move(kit));
   std::shared_ptr<Lane::Counters> counters = lane->shared_counters();
-  lanes_.push_back({.thread = std::make_unique<LaneThread>(std::move(lane), std::move(events), cores_beside(link)),
+  lanes_.push_back({.thread = std::make_unique<LaneThread>(std::move(lane), std::move(events),
+                                                           cores_beside(link)),
                     .counters = std::move(counters),
                     .link = link,
                     .starving = {most_starving, Clock::now()}});

@@ -17,7 +17,8 @@ std::vector<std::string> dialled_transports() {
 }
 
 std::unique_ptr<net::Listener> listen_on(const std::string& transport, const crypto::Key& secret) {
-  return (transport == "rdma" ? net::listen_rdma : net::listen_tcp)(address_for(transport), secret, {});
+  return (transport == "rdma" ? net::listen_rdma : net::listen_tcp)(address_for(transport), secret,
+                                                                    {});
 }
 
 std::unique_ptr<net::Connection> dial(const std::string& transport, std::uint16_t port,

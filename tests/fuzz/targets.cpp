@@ -5,8 +5,8 @@
 #include "rdcp/base/text.hpp"
 #include "rdcp/base/values.hpp"
 #include "rdcp/cli/operand.hpp"
-#include "rdcp/net/link.hpp"
 #include "rdcp/net/inventory.hpp"
+#include "rdcp/net/link.hpp"
 #include "rdcp/net/paths.hpp"
 #include "rdcp/transfer/chmod.hpp"
 #include "rdcp/transfer/claims.hpp"
@@ -80,8 +80,8 @@ void decode_any(const Frame& frame) {
 void decoder(ByteView input) {
   StreamChannel channel(std::make_unique<Replay>(input));
   while (const std::optional<Frame> frame = channel.receive()) {
-    decode_any<Hello, Operands, Job, Heartbeat, Reports, ReportsTaken, LanesUp, Failure, Inventory, Open,
-               Exports, Begin, Ready, Entries, Wants, Word, Settled, Probes, Digests, Release,
+    decode_any<Hello, Operands, Job, Heartbeat, Reports, ReportsTaken, LanesUp, Failure, Inventory,
+               Open, Exports, Begin, Ready, Entries, Wants, Word, Settled, Probes, Digests, Release,
                Released, Lost, PipeOpen, PipeTaken, PipeEnd, NeedLanes, Survey, Offer, Choice,
                Verdict, TunnelCredit, LaneCounts, LaneFailed, LaneRetired>(*frame);
   }

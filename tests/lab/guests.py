@@ -120,7 +120,9 @@ def lay_out(run: Path, programs: list[Path]) -> None:
 
 
 @contextmanager
-def lab(driver: str, series: str, programs: list[Path], capture: bool = False, rails: int = 1) -> Iterator[Pair]:
+def lab(
+    driver: str, series: str, programs: list[Path], capture: bool = False, rails: int = 1
+) -> Iterator[Pair]:
     """With `capture`, QEMU records the start of every packet on the fabric."""
     boot = kernel.prepare(series, driver)
     with ExitStack() as stack:

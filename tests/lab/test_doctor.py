@@ -47,13 +47,19 @@ def test_it_lists_a_sound_host_for_an_ordinary_user(pair, user):
     (port,) = device["ports"]
     assert (device["name"], device["iwarp"]) == ("rdma0", pair.driver == "siw")
     assert (port["state"], port["link_layer"], port["mtu"]) == ("ACTIVE", "Ethernet", 4096)
-    assert [(one["name"], one["addresses"]) for one in port["interfaces"]] == [("eth0", ["192.0.2.1/24"])]
+    assert [(one["name"], one["addresses"]) for one in port["interfaces"]] == [
+        ("eth0", ["192.0.2.1/24"])
+    ]
     if pair.driver == "rxe":
         assert "::ffff:192.0.2.1" in [gid["gid"] for gid in port["gids"]]
         assert port["pkeys"] == [{"pkey": "0xffff", "membership": "full"}]
         assert "retry_exceeded_err" in port["errors"]
     reads = pair.series != "6.1"
-    assert device["file_pages"] == {"file_source": reads, "tmpfs_source": reads, "tmpfs_destination": True}
+    assert device["file_pages"] == {
+        "file_source": reads,
+        "tmpfs_source": reads,
+        "tmpfs_destination": True,
+    }
     assert ((None, "no_file_pages") in findings(result, "note")) != reads
 
 

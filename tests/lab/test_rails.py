@@ -34,7 +34,9 @@ def netem(copier, how, *cards):
         for shell in (copier.pair.near["root"], copier.pair.far["root"]):
             for card in cards:
                 qdisc = f"tc qdisc {{}} dev {card} root"
-                stack.enter_context(fault(shell, f"{qdisc.format('add')} netem {how}", qdisc.format("del")))
+                stack.enter_context(
+                    fault(shell, f"{qdisc.format('add')} netem {how}", qdisc.format("del"))
+                )
         yield
 
 
@@ -65,7 +67,10 @@ def test_a_copy_uses_both_unasked(copier, way):
 def test_the_speed_test_and_the_doctor_show_each(copier):
     text = copier.near.output("rdcp --speed-test --bwlimit=4M node2")
     assert "over RDMA (rdma0, rdma1, 2 lanes)" in text
-    assert re.findall(r"Rail (\w+), \S+ to (\S+): [1-9]", text) == [("rdma0", "192.0.2.2"), ("rdma1", "203.0.113.2")]
+    assert re.findall(r"Rail (\w+), \S+ to (\S+): [1-9]", text) == [
+        ("rdma0", "192.0.2.2"),
+        ("rdma1", "203.0.113.2"),
+    ]
     paths = Result(0, copier.near.output("rdcp --doctor --json node2"), "").events("path")
     ends = [(path["remote"]["device"], path["remote"]["numa_node"]) for path in paths]
     assert ends == [("rdma0", 0), ("rdma1", 1)]
@@ -87,7 +92,9 @@ def test_a_rail_that_is_dead_from_the_start_is_named(copier):
     with netem(copier, "loss 100%", "eth0"):
         summary, errors, _ = copier.copy("push")
     assert set(carried(summary)) == {"rdma1"}
-    assert errors.startswith("rdcp: leaving out a rail: RDMA to 192.0.2.2") and errors.count("\n") == 1
+    assert (
+        errors.startswith("rdcp: leaving out a rail: RDMA to 192.0.2.2") and errors.count("\n") == 1
+    )
 
 
 def test_a_port_with_no_address_is_named(copier):
@@ -128,12 +135,18 @@ def test_ports_on_one_subnet_find_their_partners(copier):
         for shell, numbers in ((near, (1, 2)), (far, (4, 3))):
             for number, card in zip(numbers, CARDS.values()):
                 stack.enter_context(
-                    fault(shell, address.format("add", number, card), address.format("del", number, card))
+                    fault(
+                        shell,
+                        address.format("add", number, card),
+                        address.format("del", number, card),
+                    )
                 )
         assert "answers ARP for the other" in copier.near.output("rdcp --doctor")
         summary, errors, _ = copier.copy("push", "--lane-address=198.18.0.0/24")
         assert (set(carried(summary)), errors) == (set(CARDS), "")
-        summary, errors, _ = copier.copy("push", "--lane-address=198.18.0.0/24", "--rdma-device=rdma1")
+        summary, errors, _ = copier.copy(
+            "push", "--lane-address=198.18.0.0/24", "--rdma-device=rdma1"
+        )
     assert {lane["peer_address"] for lane in summary["lanes"]} == {"198.18.0.3"}
 
 

@@ -2,6 +2,8 @@
 // drivers/infiniband/core/sysfs.c and IPoIB print; none was taken from a real host.
 #include "rdcp/net/inventory.hpp"
 
+#include <fmt/core.h>
+
 #include <fstream>
 
 #include "cli/doctor/report.hpp"
@@ -74,24 +76,28 @@ class InfiniBand : public Sysfs {
            {"link_layer", "InfiniBand"},
            {"gids/0", "fe80:0000:0000:0000:0002:c903:00a1:b2c2"},
            {"pkeys/0", "0xffff"}});
-    add_ipoib("ib0", "0xffff", "c1", "192.0.2.1");
-    add_ipoib("ib0.8001", "0x8001", "c1", "203.0.113.1");
-    add_ipoib("ib1", "0xffff", "c2", "");
+    add_ipoib("ib0", 0xffff, "c1", "192.0.2.1");
+    add_ipoib("ib0.8001", 0x8001, "c1", "203.0.113.1");
+    add_ipoib("ib1", 0xffff, "c2", "");
     write("sys/class/net/eth0", {{"address", "52:54:00:a1:b2:c1"}, {"operstate", "up"}});
   }
 
-  void add_ipoib(const std::string& name, const char* pkey, const std::string& guid_end,
+  void add_ipoib(const std::string& name, unsigned pkey, const std::string& guid_end,
                  const std::string& address) {
     write("sys/class/net/" + name,
           {{"address", "80:00:02:08:fe:80:00:00:00:00:00:00:00:02:c9:03:00:a1:b2:" + guid_end},
-           {"pkey", pkey},
+           {"broadcast",
+            fmt::format("00:ff:ff:ff:ff:12:40:1b:{:02x}:{:02x}:00:00:00:00:00:00:ff:ff:ff:ff",
+                        pkey >> 8U, pkey & 0xffU)},
            {"mtu", "2044"},
            {"operstate", "up"}});
-    if (!address.empty()) addresses_.push_back({.address = address, .prefix_bits = 24, .interface = name});
+    if (!address.empty())
+      addresses_.push_back({.address = address, .prefix_bits = 24, .interface = name});
   }
 
   wire::Inventory inventory() const {
-    return {.devices = net::read_devices(root(), addresses_, true), .lockable_bytes = 1024 * kMiB};
+    return {.devices = net::read_devices(root(), addresses_, net::Depth::everything),
+            .lockable_bytes = 1024 * kMiB};
   }
   net::Diagnosis diagnosis(wire::Selection selection = {}) const {
     return net::diagnose(inventory(), {.selection = std::move(selection)});
@@ -113,13 +119,15 @@ TEST_F(InfiniBand, TheDoctorListsWhatTheKernelStates) {
   const cli::Report report = cli::make_report(state, {});
   const std::string text = cli::report_as_text(report);
   for (const char* part :
-       {"NUMA node 1", "ACTIVE (LinkUp), InfiniBand, 56 Gb/sec (4X FDR)", "26; the subnet manager's is 1",
-        "fe80::2:c903:a1:b2c1\n", "0xffff (full), 0x8001 (full), 0x0002 (limited)\n",
+       {"NUMA node 1", "ACTIVE (LinkUp), InfiniBand, 56 Gb/sec (4X FDR)",
+        "26; the subnet manager's is 1", "fe80::2:c903:a1:b2c1\n",
+        "0xffff (full), 0x8001 (full), 0x0002 (limited)\n",
         "ib0.8001, up, MTU 2044, P_Key 0x8001; addresses: 203.0.113.1/24", " link_downed 3\n",
         "Note: this host has the RDMA device mlx4_0:2, but its port is down", "RDMA is usable"}) {
     EXPECT_TRUE(mentions(text, part)) << part << " is not in\n" << text;
   }
-  EXPECT_FALSE(mentions(text, "GID 1") || mentions(text, "eth0") || mentions(text, "Problem")) << text;
+  EXPECT_FALSE(mentions(text, "GID 1") || mentions(text, "eth0") || mentions(text, "Problem"))
+      << text;
   const std::string json = cli::report_as_json(report);
   EXPECT_TRUE(mentions(json, R"("lid":26,"sm_lid":1)")) << json;
   EXPECT_TRUE(mentions(json, R"({"pkey":"0x0002","membership":"limited"})")) << json;
@@ -139,17 +147,18 @@ TEST_F(InfiniBand, APKeyPicksItsInterfaceWithOrWithoutTheTopBit) {
 TEST_F(InfiniBand, AMissingPartitionComesWithTheLineForOpenSm) {
   const wire::Obstacle missing = refusal({.pkey = 0x8a0b});
   EXPECT_EQ(missing.cause, "is not in partition 0x8a0b on mlx4_0:1");
-  EXPECT_TRUE(mentions(missing.remedy, "\"p0a0b=0x0a0b, ipoib : ALL=full ;\" to OpenSM's partitions.conf"));
-  add_ipoib("ib0.8a0b", "0x8a0b", "c1", "198.51.100.1");
+  EXPECT_TRUE(
+      mentions(missing.remedy, "\"p0a0b=0x0a0b, ipoib : ALL=full ;\" to OpenSM's partitions.conf"));
+  add_ipoib("ib0.8a0b", 0x8a0b, "c1", "198.51.100.1");
   EXPECT_EQ(refusal({.pkey = 0x8a0b}).code, "no_partition");
 }
 
 TEST_F(InfiniBand, APartitionNeedsAnInterfaceWithAnAddress) {
   EXPECT_TRUE(mentions(refusal({.pkey = 2}).remedy,
                        "ip link add link ib0 name ib0.8002 type ipoib pkey 0x8002"));
-  add_ipoib("ib0.8002", "0x8002", "c1", "");
+  add_ipoib("ib0.8002", 0x8002, "c1", "");
   EXPECT_TRUE(mentions(refusal({.pkey = 2}).remedy, "dev ib0.8002"));
-  add_ipoib("ib0.8002", "0x8002", "c1", "198.51.100.1");
+  add_ipoib("ib0.8002", 0x8002, "c1", "198.51.100.1");
   EXPECT_FALSE(net::is_full_member(diagnosis({.pkey = 2}).usable.at(0).pkey));
   write("sys/class/net/ib0.8002", {{"operstate", "down"}});
   EXPECT_EQ(refusal({.pkey = 2}).code, "interface_down");
@@ -168,8 +177,26 @@ TEST_F(InfiniBand, APortWithoutIpoibIsNamed) {
 TEST_F(InfiniBand, DevicesAndPortsAreChosenByName) {
   EXPECT_EQ(diagnosis({.devices = {{"mlx4_0", 1}}}).usable.size(), 2U);
   EXPECT_EQ(refusal({.devices = {{"mlx4_0", 2}}}).code, "port_down");
-  EXPECT_EQ(refusal({.devices = {{"mlx4_0", 3}}}).remedy, "--rdma-device may name mlx4_0:1, mlx4_0:2");
-  EXPECT_EQ(codes_of(diagnosis({.devices = {{"mlx4_0", 1}, {"mlx5_0"}}}).problems), Codes{"no_such_device"});
+  EXPECT_EQ(refusal({.devices = {{"mlx4_0", 3}}}).remedy,
+            "--rdma-device may name mlx4_0:1, mlx4_0:2");
+  EXPECT_EQ(codes_of(diagnosis({.devices = {{"mlx4_0", 1}, {"mlx5_0"}}}).problems),
+            Codes{"no_such_device"});
+}
+
+TEST_F(InfiniBand, ABondIsOneRailAndItsStandbyPortNoProblem) {
+  remove_all(root() / "sys/class/net");
+  write("sys/class/infiniband/mlx4_0/ports/2",
+        {{"state", "4: ACTIVE"}, {"phys_state", "5: LinkUp"}});
+  add_ipoib("bond0", 0xffff, "c1", "198.51.100.1");
+  add_ipoib("ib2", 0xffff, "c1", "");
+  add_ipoib("ib3", 0xffff, "c2", "");
+  EXPECT_EQ(codes_of(diagnosis().problems), Codes{"no_address"});
+  EXPECT_EQ(codes_of(diagnosis({.addresses = {"198.51.100.1"}}).problems), Codes{});
+  for (const char* slave : {"ib2", "ib3"}) {
+    create_symlink("../bond0", root() / "sys/class/net" / slave / "master");
+  }
+  EXPECT_EQ(codes_of(diagnosis().problems), Codes{});
+  EXPECT_EQ(diagnosis({.pkey = 0xffff}).usable.at(0).interface, "bond0");
 }
 
 TEST_F(InfiniBand, ErrorsOfTheCableAreNoted) {
@@ -188,8 +215,9 @@ TEST(PathRecords, AreReadAndHeldToThePartition) {
   record.rate = IBV_RATE_40_GBPS;
   const wire::PathRecord path = net::rdma::describe(record);
   EXPECT_EQ(path.gid, "fe80::2:c903:a1:b2c1");
-  EXPECT_EQ(std::vector<unsigned>({path.lid, path.peer_lid, path.service_level, path.mtu, path.megabits}),
-            std::vector({26U, 258U, 3U, 2048U, 40'000U}));
+  EXPECT_EQ(
+      std::vector<unsigned>({path.lid, path.peer_lid, path.service_level, path.mtu, path.megabits}),
+      std::vector({26U, 258U, 3U, 2048U, 40'000U}));
   EXPECT_NO_THROW(net::check_partition(path, 0x0001));
   EXPECT_EQ(error_of([&] { net::check_partition(path, 0x8002); }).cause,
             "its path lies in partition 0x8001, and not in 0x8002");
@@ -198,7 +226,8 @@ TEST(PathRecords, AreReadAndHeldToThePartition) {
 
 TEST_F(Sysfs, TheTightestCpuQuotaAboveAProcessCounts) {
   write("proc/self", {{"cgroup", "0::/slurm/job:7/step"}});
-  write("sys/fs/cgroup/slurm", {{"cpu.max", "800000 100000"}, {"job:7/step/cpu.max", "max 100000"}});
+  write("sys/fs/cgroup/slurm",
+        {{"cpu.max", "800000 100000"}, {"job:7/step/cpu.max", "max 100000"}});
   EXPECT_EQ(quota_in_cores(root()), 8U);
   write("sys/fs/cgroup/slurm", {{"job:7/cpu.max", "150000 100000"}});
   EXPECT_EQ(quota_in_cores(root()), 2U);

@@ -54,8 +54,9 @@ Ways covered(const Candidates& candidates, bool gateways_join = false) {
 }
 
 TEST(Rails, PairThePortsOfEachSubnet) {
-  EXPECT_EQ(covered({host_with({"192.0.2.1", "203.0.113.1"}), host_with({"203.0.113.2", "192.0.2.2"})}),
-            (Ways{"203.0.113.1>203.0.113.2", "192.0.2.1>192.0.2.2"}));
+  EXPECT_EQ(
+      covered({host_with({"192.0.2.1", "203.0.113.1"}), host_with({"203.0.113.2", "192.0.2.2"})}),
+      (Ways{"203.0.113.1>203.0.113.2", "192.0.2.1>192.0.2.2"}));
 }
 
 TEST(Rails, UseEveryPortOfOneSubnetEvenly) {
@@ -103,11 +104,13 @@ TEST(Rails, CountAPortOnceWhateverItsAddresses) {
 }
 
 TEST(Rails, TakeAGatewayBesideADirectWayOnlyIfThatChangesNoSeal) {
-  const Candidates mixed(host_with({"192.0.2.1", "203.0.113.1"}), host_with({"192.0.2.2", "198.51.100.2"}));
+  const Candidates mixed(host_with({"192.0.2.1", "203.0.113.1"}),
+                         host_with({"192.0.2.2", "198.51.100.2"}));
   EXPECT_EQ(covered(mixed), Ways{"192.0.2.1>192.0.2.2"});
   EXPECT_EQ(covered(mixed, true), (Ways{"192.0.2.1>192.0.2.2", "203.0.113.1>198.51.100.2"}));
-  EXPECT_EQ(covered({host_with({"192.0.2.1", "192.0.2.3"}), host_with({"203.0.113.2", "203.0.113.4"})}),
-            (Ways{"192.0.2.1>203.0.113.2", "192.0.2.3>203.0.113.4"}));
+  EXPECT_EQ(
+      covered({host_with({"192.0.2.1", "192.0.2.3"}), host_with({"203.0.113.2", "203.0.113.4"})}),
+      (Ways{"192.0.2.1>203.0.113.2", "192.0.2.3>203.0.113.4"}));
 }
 
 TEST(Rails, StayWithinAPartitionThatHasAFullMember) {
@@ -128,6 +131,12 @@ TEST(Rails, AreOfferedFourDoorsByAnOlderRelease) {
   EXPECT_EQ(net::find_paths(Transport::rdma, {host_on_one_subnet(1, 8), far, {}}, {}).size(), 4U);
 }
 
+TEST(Rails, HaveADoorAtEachPortBeforeAnyHasTwo) {
+  wire::Survey far = host_on_one_subnet(101, 40);
+  for (wire::Port& port : std::span(far.ports).first(39)) port.rdma_device = "mlx5_0";
+  EXPECT_EQ(covered({host_on_one_subnet(1, 1), far}).size(), 2U);
+}
+
 TEST(Rails, GetALaneEachAndTheRestBySpeed) {
   wire::Survey far = host_with({"192.0.2.2", "203.0.113.2"});
   far.ports[0].megabits = 25'000;
@@ -145,6 +154,14 @@ TEST(Rails, GetALaneEachAndTheRestBySpeed) {
             std::vector({4U, 8U, 3U, 32U}));
 }
 
+TEST(LaneAddresses, OfAnInterfaceThatIsDownCostOnlyItsRail) {
+  wire::Survey near = host_with({"192.0.2.1"});
+  near.all_addresses = {"192.0.2.1", "203.0.113.1"};
+  const wire::Survey far = host_with({"192.0.2.2", "203.0.113.2"});
+  EXPECT_EQ(covered({near, far, near.all_addresses}), Ways{"192.0.2.1>192.0.2.2"});
+  EXPECT_EQ(covered({near, far, {"203.0.113.1"}, Transport::tcp}), Ways{});
+}
+
 TEST(LaneAddresses, NarrowTheHostThatHasThem) {
   const wire::Survey near = host_with({"192.0.2.1", "203.0.113.1"});
   const wire::Survey far = host_with({"192.0.2.2", "203.0.113.2"});
@@ -152,7 +169,9 @@ TEST(LaneAddresses, NarrowTheHostThatHasThem) {
   for (const char* chosen : {"203.0.113.1", "203.0.113.2", "203.0.113.0/24"}) {
     EXPECT_EQ(covered({near, far, {chosen}}), second) << chosen;
   }
-  const auto by_tcp = [&](const Ways& chosen) { return covered({near, far, chosen, Transport::tcp}); };
+  const auto by_tcp = [&](const Ways& chosen) {
+    return covered({near, far, chosen, Transport::tcp});
+  };
   EXPECT_EQ(by_tcp({}), Ways{">192.0.2.2"});
   EXPECT_EQ(by_tcp({"203.0.113.1"}), second);
   EXPECT_EQ(by_tcp({"192.0.2.2", "203.0.113.2"}), (Ways{">192.0.2.2", ">203.0.113.2"}));

@@ -18,8 +18,8 @@ Fd catch_signals(const std::vector<int>& signals);
 int take_signal(int fd);
 
 std::uint64_t unused_descriptors();
-// More makes no difference.
-constexpr std::uint64_t kPlentyLockable = 1024 * kMiB;
+// It holds the most lanes, with their windows onto files.
+constexpr std::uint64_t kPlentyLockable = 4096 * kMiB;
 // How much memory may be pinned, up to that.
 std::uint64_t lockable_bytes();
 

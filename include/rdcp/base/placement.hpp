@@ -21,8 +21,8 @@ std::vector<unsigned> cores_of_node(std::uint32_t node);
 // With no cores, the thread stays free.
 void keep_thread_on(const std::vector<unsigned>& cores);
 
-// While it lives, the pages that its thread first touches come from that node if they can. It yields
-// to a policy that the user has set, as with numactl.
+// While it lives, the pages that its thread first touches come from that node if they can. It
+// yields to a policy that the user has set, as with numactl.
 class NodePreference : Pinned {
  public:
   explicit NodePreference(std::optional<std::uint32_t> node);

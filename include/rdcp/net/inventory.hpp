@@ -11,6 +11,9 @@ namespace rdcp::net {
 // Less locked memory than this does not hold one lane of the smallest chunks.
 constexpr std::uint64_t kMinLockableBytes = kMiB;
 
+// How much to find out. Some devices take a command to their firmware for each P_Key and counter.
+enum class Depth : std::uint8_t { ports, partitions, everything };
+
 struct Surveyed {
   wire::Survey survey;
   std::vector<wire::Obstacle> left_out;  // RDMA ports that the user would expect in it
@@ -18,17 +21,16 @@ struct Surveyed {
 
 // For the other end, as far as the options allow. It leaves RDMA devices untouched unless
 // `with_rdma`.
-Surveyed survey(bool with_rdma, const wire::LaneOptions& options);
+Surveyed survey(bool with_rdma, const wire::LaneOptions& options, Depth depth);
 
 // For the doctor. It knows nothing of io_uring.
 wire::Inventory take_inventory();
 
 // The rest are pure functions of the files beneath `root`, or of an inventory.
 
-// All that sysfs says. Some devices take milliseconds over each counter.
 std::vector<wire::Device> read_devices(const std::filesystem::path& root,
-                                       const std::vector<wire::Port>& addresses, bool counters);
-// Of an IPoIB interface; otherwise 0.
+                                       const std::vector<wire::Port>& addresses, Depth depth);
+// Of an IPoIB interface, or a bond of them; otherwise 0.
 std::uint16_t read_pkey(const std::filesystem::path& root, const std::string& interface);
 
 struct Diagnosis {

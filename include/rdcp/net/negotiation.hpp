@@ -30,7 +30,7 @@ struct Negotiation {
   wire::Meeting meeting;
   wire::LaneOptions options;
   bool without_rdma = false;  // as it has failed already
-  bool times_each_rail = false;  // which takes longer
+  bool thorough = false;  // for the doctor: it reads each P_Key table, and times each rail alone
   config::Site site;
   std::string reached_at;  // the address on which the control channel came in, if known
   crypto::Key secret{};

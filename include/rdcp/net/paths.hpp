@@ -1,5 +1,5 @@
-// Which ways lead from the connecting end to the listening one, and what lanes to run on them. These
-// are pure functions.
+// Which ways lead from the connecting end to the listening one, and what lanes to run on them.
+// These are pure functions.
 #pragma once
 
 #include "rdcp/net/address.hpp"
@@ -48,11 +48,12 @@ std::vector<Path> find_rails(wire::Transport transport, const Ends& ends,
 // These point into one result of find_rails().
 using Rails = std::vector<const Path*>;
 
-// The fewest that use every port that they reach, and load those evenly. One through a gateway makes
+// Enough to use every port that they reach, and to load those evenly. One through a gateway makes
 // every lane encrypt, so beside direct ones it is taken only if `gateways_join`.
 Rails cover(Rails rails, bool gateways_join);
 // With `more`, the cover would use another port, or do without a gateway.
 bool would_gain(const Rails& rails, const Path& more, bool gateways_join);
+std::uint64_t megabits_of(const Rails& rails);
 // The rail of each lane: one each as far as they go, and the rest by speed.
 Rails share_out(const Rails& rails, std::uint32_t lanes);
 

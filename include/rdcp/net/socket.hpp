@@ -11,7 +11,7 @@ Fd listening_socket(const Address& address, std::optional<std::uint8_t> tos = {}
 Fd accept_socket(int listening);
 // It becomes writable once the attempt is over, for better or worse.
 Fd connecting_socket(const Address& to, const std::optional<Address>& from = {},
- std::optional<std::uint8_t> tos = {});
+                     std::optional<std::uint8_t> tos = {});
 
 Address local_address(int socket);
 // Empty if it is not connected.

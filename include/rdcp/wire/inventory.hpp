@@ -12,9 +12,10 @@ struct Interface {
   std::uint32_t mtu = 0;
   std::uint16_t pkey = 0;              // IPoIB's
   std::vector<std::string> addresses;  // "192.0.2.1/24"
+  bool enslaved = false;               // to a bond, say
   bool answers_for_others = false;     // to ARP, with the addresses of other interfaces
 
-  void fields(auto& io) { io(name, up, mtu, pkey, addresses, answers_for_others); }
+  void fields(auto& io) { io(name, up, mtu, pkey, addresses, enslaved, answers_for_others); }
 };
 
 struct Gid {
@@ -92,6 +93,9 @@ struct Inventory {
   void fields(auto& io) {
     io(devices, cm_failure, lockable_bytes, uring_failure, cores, kernel, any_interface);
   }
+  // Bounds the work that a peer's can make.
+  static constexpr std::size_t kMaxBytes = 512 * kKiB;
+  bool fits() const;
 };
 
 }  // namespace rdcp::wire

@@ -77,7 +77,8 @@ struct Job {
 
   void fields(auto& io) {
     io(sends, remote_source, remote_destination, destination, copy, lanes, disk, meeting, secret,
-       report_changes, report_unchanged, timeout_seconds, base, from_stdin, to_stdout, speed_test, doctor);
+       report_changes, report_unchanged, timeout_seconds, base, from_stdin, to_stdout, speed_test,
+       doctor);
   }
 };
 

@@ -110,12 +110,9 @@ Json of_path(const Report::Path& path) {
 }
 
 Json of_finding(const Report::Finding& finding) {
-  return {{"event", "finding"},
-          {"severity", finding.problem ? "problem" : "note"},
-          {"code", finding.code},
-          {"host", text_or_null(finding.host)},
-          {"message", finding.message},
-          {"remedy", text_or_null(finding.remedy)}};
+  return {{"event", "finding"},         {"severity", finding.problem ? "problem" : "note"},
+          {"code", finding.code},       {"host", text_or_null(finding.host)},
+          {"message", finding.message}, {"remedy", text_or_null(finding.remedy)}};
 }
 
 }  // namespace

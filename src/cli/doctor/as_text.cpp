@@ -19,7 +19,8 @@ std::string times(std::size_t count, const char* noun) {
 }
 
 std::string membership_text(std::uint16_t pkey) {
-  return fmt::format("{} ({})", net::pkey_text(pkey), net::is_full_member(pkey) ? "full" : "limited");
+  return fmt::format("{} ({})", net::pkey_text(pkey),
+                     net::is_full_member(pkey) ? "full" : "limited");
 }
 
 std::string end_text(const wire::LinkInfo& end) {
@@ -38,7 +39,8 @@ class Page {
     line(fmt::format("{}: rdcp {}, Linux {}, {}", host.name.empty() ? "This host" : host.name,
                      host.release, has.kernel, times(has.cores, "core")));
     row(1, "Locked memory",
-        format_bytes(has.lockable_bytes) + (has.lockable_bytes >= kPlentyLockable ? " or more" : ""));
+        format_bytes(has.lockable_bytes) +
+            (has.lockable_bytes >= kPlentyLockable ? " or more" : ""));
     row(1, "io_uring", has.uring_failure.empty() ? "works" : "refused: " + has.uring_failure);
     if (has.devices.empty()) row(1, "Devices", "none");
     for (const wire::Device& each : has.devices) device(each);
@@ -48,7 +50,8 @@ class Page {
   void path(const Report::Path& path, std::size_t number, const std::string& peer) {
     if (path.plan.transport == wire::Transport::tunnel) return;
     const bool rdma = path.plan.transport == wire::Transport::rdma;
-    line(fmt::format("Path {}: {}, {}, {}", number, rdma ? "RDMA" : "TCP", times(path.lanes, "lane"),
+    line(fmt::format("Path {}: {}, {}, {}", number, rdma ? "RDMA" : "TCP",
+                     times(path.lanes, "lane"),
                      path.plan.seal == wire::Seal::aes_gcm ? "encrypted" : "not encrypted"));
     row(1, "This host", end_text(path.here));
     row(1, peer, end_text(path.there));
@@ -58,7 +61,8 @@ class Page {
       row(1, "MTU", std::to_string(path.mtu()));
       row(1, "Signal", path.here.signal == "send" ? "SEND" : "WRITE WITH IMMEDIATE");
     }
-    row(1, "Rate", path.megabits() == 0 ? "unknown" : fmt::format("{} Gb/s", path.megabits() / 1e3));
+    row(1, "Rate",
+        path.megabits() == 0 ? "unknown" : fmt::format("{} Gb/s", path.megabits() / 1e3));
     row(1, "Round trip",
         fmt::format("{:.3f} ms", static_cast<double>(path.round_trip_microseconds()) / 1e3));
     line("");
@@ -93,9 +97,9 @@ class Page {
   }
 
   void port(const wire::DevicePort& port, bool iwarp) {
-    Words facts{fmt::format("{} ({})", port.state, port.physical_state),
-                port.infiniband() ? port.link_layer
-                                  : port.link_layer + (iwarp ? " (iWARP)" : " (RoCE)")};
+    Words facts{
+        fmt::format("{} ({})", port.state, port.physical_state),
+        port.infiniband() ? port.link_layer : port.link_layer + (iwarp ? " (iWARP)" : " (RoCE)")};
     if (!port.rate.empty()) facts.push_back(port.rate);
     if (port.mtu != 0) facts.push_back(fmt::format("MTU {}", port.mtu));
     row(2, fmt::format("Port {}", port.number), listed(facts));
@@ -103,10 +107,12 @@ class Page {
       row(3, "LID", fmt::format("{}; the subnet manager's is {}", port.lid, port.manager_lid));
     }
     for (const wire::Interface& interface : port.interfaces) {
-      const std::string pkey = interface.pkey == 0 ? "" : ", P_Key " + net::pkey_text(interface.pkey);
+      const std::string pkey =
+          interface.pkey == 0 ? "" : ", P_Key " + net::pkey_text(interface.pkey);
       row(3, "Interface",
           fmt::format("{}, {}, MTU {}{}; addresses: {}", interface.name,
-                      interface.up ? "up" : "down", interface.mtu, pkey, listed(interface.addresses)));
+                      interface.up ? "up" : "down", interface.mtu, pkey,
+                      listed(interface.addresses)));
     }
     for (const wire::Gid& gid : port.gids) {
       Words words{gid.value, iwarp || port.infiniband() ? "" : gid.type, gid.interface};
@@ -126,7 +132,8 @@ class Page {
   void record(const std::optional<wire::PathRecord>& record) {
     if (!record) return row(1, "Path record", "iWARP has none");
     row(1, "LIDs",
-        record->lid == 0 ? "RoCE has none" : fmt::format("{} to {}", record->lid, record->peer_lid));
+        record->lid == 0 ? "RoCE has none"
+                         : fmt::format("{} to {}", record->lid, record->peer_lid));
     row(1, "GIDs", fmt::format("{} to {}", record->gid, record->peer_gid));
     row(1, "Service level",
         fmt::format("{}; traffic class {}", record->service_level, record->traffic_class));
@@ -138,11 +145,13 @@ class Page {
 
 std::string verdict_of(const Report& report) {
   if (report.peer.empty()) {
-    return report.usable ? "RDMA is usable on this host; rdcp --doctor HOST tries the way to another."
-                         : "RDMA is not usable on this host.";
+    return report.usable
+               ? "RDMA is usable on this host; rdcp --doctor HOST tries the way to another."
+               : "RDMA is not usable on this host.";
   }
   if (report.usable) {
-    return fmt::format("RDMA to {} is usable, on {}.", report.peer, times(report.paths.size(), "rail"));
+    return fmt::format("RDMA to {} is usable, on {}.", report.peer,
+                       times(report.paths.size(), "rail"));
   }
   if (report.paths.empty()) return fmt::format("RDMA to {} could not be tried.", report.peer);
   const bool tcp = report.paths.front().plan.transport == wire::Transport::tcp;

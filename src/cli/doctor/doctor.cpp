@@ -12,7 +12,8 @@ Ending run_doctor(const Command& command, View& view, Printer& printer, int sign
   const Time started = Clock::now();
   State state{.local = command.local(), .by_daemon = command.source.by_daemon()};
   Ending ending;
-  if (!command.local()) ending = run_controller(command, site, state, started, view, printer, signal_fd);
+  if (!command.local())
+    ending = run_controller(command, site, state, started, view, printer, signal_fd);
 
   if (ending.status() != Status::interrupted) {
     State::Checkup& here = state.checkups.back();

@@ -54,11 +54,12 @@ void add_paths(Report& report, const wire::LanesUp& here, const wire::LanesUp& t
 void compare_mtus(Report& report, const Command& command, const Report::Path& path) {
   const wire::Port& ours = path.here.port;
   const wire::Port& theirs = path.there.port;
-  if (path.plan.transport != wire::Transport::rdma || ours.rdma_mtu == theirs.rdma_mtu) return;
+  const bool roce = path.here.path && path.here.path->lid == 0;
+  if (!roce || ours.rdma_mtu == theirs.rdma_mtu) return;
   add(report, command,
       {.cause = fmt::format("the RDMA MTU is {} at {} and {} at {}", ours.rdma_mtu, ours.address,
                             theirs.rdma_mtu, theirs.address),
-       .remedy = "set one MTU on both interfaces and on the switches between them; on RoCE, a "
+       .remedy = "set one MTU on both interfaces and on the switches between them, or a "
                  "copy that the host with the larger one starts will lose its packets",
        .code = "mtu_mismatch"},
       false);

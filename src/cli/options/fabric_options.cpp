@@ -80,19 +80,20 @@ void set_pkey(Draft& draft, Value text) {
 }  // namespace
 
 OptionGroup fabric_options() {
-  return {"The fabric",
-          {{0, "doctor", "", "say what RDMA can do here, or on the way to a HOST",
-            [](Draft& draft, Value) { draft.display.doctor = true; }},
-           {0, "speed-test", "", "measure the lanes to a HOST, with no disks",
-            [](Draft& draft, Value) { draft.display.speed_test = true; }},
-           {0, "rdma-device", "NAME[:PORT],...", "this host's RDMA ports (default: all)", add_devices},
-           {0, "lane-address", "ADDRESS,...", "the addresses or subnets that lanes use", add_addresses},
-           {0, "port-range", "LOW-HIGH", "the ports that lanes connect to",
-            [](Draft& draft, Value text) {
-              draft.lanes.selection.ports = config::parse_port_range(text);
-            }},
-           {0, "tos", "N", "the type of service, or traffic class, of lanes", set_tos},
-           {0, "pkey", "KEY", "the InfiniBand partition, as in 0x8001", set_pkey}}};
+  return {
+      "The fabric",
+      {{0, "doctor", "", "say what RDMA can do here, or on the way to a HOST",
+        [](Draft& draft, Value) { draft.display.doctor = true; }},
+       {0, "speed-test", "", "measure the lanes to a HOST, with no disks",
+        [](Draft& draft, Value) { draft.display.speed_test = true; }},
+       {0, "rdma-device", "NAME[:PORT],...", "this host's RDMA ports (default: all)", add_devices},
+       {0, "lane-address", "ADDRESS,...", "the addresses or subnets that lanes use", add_addresses},
+       {0, "port-range", "LOW-HIGH", "the ports that lanes connect to",
+        [](Draft& draft, Value text) {
+          draft.lanes.selection.ports = config::parse_port_range(text);
+        }},
+       {0, "tos", "N", "the type of service, or traffic class, of lanes", set_tos},
+       {0, "pkey", "KEY", "the InfiniBand partition, as in 0x8001", set_pkey}}};
 }
 
 }  // namespace rdcp::cli

@@ -67,7 +67,9 @@ Location host_operand(const std::string& host, const char* option) {
 
 void allow_only(const Draft& draft, const char* task, std::initializer_list<Names> allowed) {
   for (const std::string& name : draft.given) {
-    const auto has_it = [&](Names names) { return std::count(names.begin(), names.end(), name) > 0; };
+    const auto has_it = [&](Names names) {
+      return std::count(names.begin(), names.end(), name) > 0;
+    };
     if (std::any_of(allowed.begin(), allowed.end(), has_it)) continue;
     throw Error(Status::usage,
                 fmt::format("cannot use {}{} with {}", name.size() == 1 ? "-" : "--", name, task));
@@ -75,8 +77,8 @@ void allow_only(const Draft& draft, const char* task, std::initializer_list<Name
 }
 
 const Names kOfThisHost{"ipv4", "ipv6", "rdma-device", "pkey", "json"};
-const Names kOfLanes{"rsh",     "rdcp-path",  "key-file",     "timeout",    "encrypt",
-                     "lanes",   "chunk-size", "lane-address", "port-range", "tos"};
+const Names kOfLanes{"rsh",   "rdcp-path",  "key-file",     "timeout",    "encrypt",
+                     "lanes", "chunk-size", "lane-address", "port-range", "tos"};
 constexpr const char* kHostForms = "as in node2, user@node2 or rdcp://node2/export";
 
 void settle_speed_test(Draft& draft, const std::vector<std::string>& operands) {
@@ -232,7 +234,8 @@ void note_unused_options(Draft& draft) {
   }
   if (draft.display.doctor) return;
   const wire::Transport transport = draft.lanes.transport;
-  if (!draft.local() && (transport == wire::Transport::tcp || transport == wire::Transport::tunnel)) {
+  if (!draft.local() &&
+      (transport == wire::Transport::tcp || transport == wire::Transport::tunnel)) {
     note(first_given(draft, {"rdma-device", "pkey"}), "the transport is not RDMA");
   }
   if (!draft.local() && transport == wire::Transport::tunnel) {
@@ -241,7 +244,8 @@ void note_unused_options(Draft& draft) {
   }
   if (draft.local()) {
     draft.lanes.selection = {};
-    note(first_given(draft, {"transport", "encrypt", "wire-checksum", "buffers", "io", "retries", "rdma-device", "lane-address", "port-range", "tos", "pkey"}),
+    note(first_given(draft, {"transport", "encrypt", "wire-checksum", "buffers", "io", "retries",
+                             "rdma-device", "lane-address", "port-range", "tos", "pkey"}),
          "a local copy crosses no network, and the kernel moves its data");
     draft.lanes.transport = wire::Transport::automatic;
     draft.lanes.buffers = wire::Buffers::automatic;
@@ -252,7 +256,9 @@ void note_unused_options(Draft& draft) {
 }  // namespace
 
 void settle(Draft& draft, const std::vector<std::string>& operands) {
-  (draft.display.doctor ? settle_doctor : draft.display.speed_test ? settle_speed_test : take_operands)(draft, operands);
+  (draft.display.doctor       ? settle_doctor
+   : draft.display.speed_test ? settle_speed_test
+                              : take_operands)(draft, operands);
   wire::CopyOptions& copy = draft.copy;
   Display& display = draft.display;
   if (draft.files_from) settle_file_list(draft);

@@ -75,7 +75,7 @@ Json speed_of(const State& state) {
   return {{"bytes_per_second", std::llround(speed->bytes_per_second)},
           {"sender_cpu_seconds_per_gib", speed->sender.seconds_per_gibibyte},
           {"receiver_cpu_seconds_per_gib", speed->receiver.seconds_per_gibibyte},
-{"rails", rails}};
+          {"rails", rails}};
 }
 
 // Problems also go to standard error as text, where a job's log will keep them.
@@ -170,9 +170,7 @@ class JsonView final : public View {
   }
 
  private:
-  void emit(const Json& event) {
-    printer_.print(STDOUT_FILENO, line_of(event));
-  }
+  void emit(const Json& event) { printer_.print(STDOUT_FILENO, line_of(event)); }
 
   Display display_;
   Printer& printer_;

@@ -85,7 +85,9 @@ std::optional<Speed> find_speed(const State& state) {
   const wire::Measurement received = state.receiver.measurement.value_or(wire::Measurement{});
   if (std::min({sent.bytes, sent.elapsed, received.bytes, received.elapsed}) == 0)
     return std::nullopt;
-  const auto rate_of = [&](std::uint64_t bytes) { return real(bytes) / real(received.elapsed) * 1e6; };
+  const auto rate_of = [&](std::uint64_t bytes) {
+    return real(bytes) / real(received.elapsed) * 1e6;
+  };
   Speed speed{rate_of(received.bytes), cost_of(sent), cost_of(received)};
   for (const State::Rail& rail : state.rails()) {
     std::uint64_t bytes = 0;

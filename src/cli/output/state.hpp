@@ -1,7 +1,5 @@
 #pragma once
 
-#include <set>
-
 #include "../landmarks.hpp"
 #include "rdcp/wire/inventory.hpp"
 #include "rdcp/wire/session.hpp"
@@ -63,8 +61,8 @@ struct State {
   std::vector<Lane> all_lanes;         // in the order of the sender's counts
   wire::Io back_end = wire::Io::automatic;
   std::string fallback_reason;
-  std::set<std::string> ports_left_out;  // the causes that have been shown
-  std::array<Checkup, 2> checkups;  // the sender's, then the receiver's
+  std::array<bool, 2> told_of_rails{};  // that each end has left out
+  std::array<Checkup, 2> checkups;      // the sender's, then the receiver's
   Earlier earlier;
   Landmarks landmarks;
   Status of_files = Status::ok;  // the gravest problem, which a retry may never meet again

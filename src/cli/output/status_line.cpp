@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <set>
 
 #include "limit.hpp"
 #include "rdcp/base/text.hpp"
@@ -107,9 +108,11 @@ std::string speed_report(const State& state) {
   for (const Speed::Rail& rail : speed->rails) {
     const wire::LinkInfo& link = rail.first.link;
     if (link.address.empty()) continue;  // the tunnel
-    text += printable(fmt::format("Rail {}{} to {}: {}, {}", link.device.empty() ? "" : link.device + ", ",
-                                  link.address, link.peer_address,
-                                  both_units(rail.bytes_per_second), counted(rail.lanes, "lane"))) + '\n';
+    text +=
+        printable(fmt::format(
+            "Rail {}{} to {}: {}, {}", link.device.empty() ? "" : link.device + ", ", link.address,
+            link.peer_address, both_units(rail.bytes_per_second), counted(rail.lanes, "lane"))) +
+        '\n';
   }
   return text + cost_line("sender:", speed->sender) + cost_line("receiver:", speed->receiver);
 }

@@ -29,8 +29,9 @@ bool Lane::watch_turn(PollSet& set) {
 
 LaneThread::LaneThread(std::unique_ptr<Lane> lane, Events events, std::vector<unsigned> cores)
     : lane_(std::move(lane)), events_(std::move(events)), thread_([this, near = std::move(cores)] {
- keep_thread_on(near);
- live(); }) {}
+        keep_thread_on(near);
+        live();
+      }) {}
 
 LaneThread::~LaneThread() {
   stopping_ = true;

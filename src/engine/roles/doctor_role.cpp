@@ -46,7 +46,12 @@ wire::Inventory examine_host() {
 }
 
 std::unique_ptr<Role> make_doctor_role(Context& context, const NeedLanes& need_lanes) {
-  context.channel.send(wire::encode(examine_host()));
+  wire::Inventory inventory = examine_host();
+  while (!inventory.fits()) {
+    inventory.devices.pop_back();
+    context.notify(Error(Status::ok, "not listing every device").because("there are too many"));
+  }
+  context.channel.send(wire::encode(inventory));
   if (!context.job.sends) need_lanes(false);
   return std::make_unique<DoctorRole>();
 }

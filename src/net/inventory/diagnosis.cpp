@@ -2,6 +2,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
+#include <set>
 
 #include "rdcp/base/text.hpp"
 #include "rdcp/net/address.hpp"
@@ -16,7 +18,7 @@ using wire::DevicePort;
 using wire::Interface;
 using wire::Obstacle;
 
-// Four lanes with their windows onto files.
+// For each rail: four lanes with their windows onto files.
 constexpr std::uint64_t kAmpleLockableBytes = 256 * kMiB;
 constexpr const char* kRaiseMemlock =
     "raise memlock in /etc/security/limits.conf, or LimitMEMLOCK for the service that starts rdcp";
@@ -28,8 +30,9 @@ Obstacle finding(const char* code, std::string cause, std::string remedy) {
 // From the fault that leaves least to mend.
 std::size_t distance_from_working(const Obstacle& problem) {
   constexpr std::array<std::string_view, 11> kOrder{
-      "locked_memory", "no_rdma_cm", "no_address", "interface_down", "no_ipoib",   "no_partition",
-      "no_subnet_manager", "port_down", "no_access", "no_provider", "no_such_device"};
+      "locked_memory", "no_rdma_cm",   "no_address",        "interface_down",
+      "no_ipoib",      "no_partition", "no_subnet_manager", "port_down",
+      "no_access",     "no_provider",  "no_such_device"};
   return static_cast<std::size_t>(std::find(kOrder.begin(), kOrder.end(), problem.code) -
                                   kOrder.begin());
 }
@@ -44,6 +47,7 @@ std::string name_of(const Device& device, const DevicePort& port) {
 
 // The entry of the port's table for that partition, or 0. Full membership outranks limited.
 std::uint16_t membership(const DevicePort& port, std::uint16_t pkey) {
+  if (port.pkeys.empty()) return pkey;  // it was not read
   std::uint16_t found = 0;
   for (const std::uint16_t entry : port.pkeys) {
     if (partition_of(entry) == partition_of(pkey)) found = std::max(found, entry);
@@ -63,9 +67,9 @@ Obstacle why_down(const std::string& name, const DevicePort& port) {
   if (port.infiniband() || port.interfaces.empty()) {
     return finding("port_down", cause, "check the cable, and the switch's port");
   }
-  return finding("port_down", cause,
-                 fmt::format("check the cable, and run \"ip link set {} up\"",
-                             port.interfaces.front().name));
+  return finding(
+      "port_down", cause,
+      fmt::format("check the cable, and run \"ip link set {} up\"", port.interfaces.front().name));
 }
 
 class Examination {
@@ -81,7 +85,7 @@ class Examination {
     check_arp();
     check_host();
     auto& unset = result_.usable.empty() ? result_.problems : result_.notes;
-    unset.insert(unset.end(), never_set_up_.begin(), never_set_up_.end());
+    unset.insert(unset.end(), not_missed_.begin(), not_missed_.end());
     if (!inventory_.cm_failure.empty() && !result_.usable.empty()) {
       fail_all(finding("no_rdma_cm", inventory_.cm_failure,
                        "load the rdma_ucm module, and check the permissions in /dev/infiniband; "
@@ -130,11 +134,12 @@ class Examination {
       for (const DevicePort& port : device.ports) present.push_back(name_of(device, port));
     }
     for (const wire::DeviceName& name : selection_.devices) {
-      if (any_port([&](const Device& d, const DevicePort& p) { return names(name, d, p); })) continue;
+      if (any_port([&](const Device& d, const DevicePort& p) { return names(name, d, p); }))
+        continue;
       const std::string port = name.port == 0 ? "" : fmt::format(" with a port {}", name.port);
-      result_.problems.push_back(finding(
-          "no_such_device", fmt::format("has no RDMA device {}{}", name.device, port),
-          fmt::format("--rdma-device may name {}", fmt::join(present, ", "))));
+      result_.problems.push_back(
+          finding("no_such_device", fmt::format("has no RDMA device {}{}", name.device, port),
+                  fmt::format("--rdma-device may name {}", fmt::join(present, ", "))));
     }
     if (selection_.pkey != 0 && !any_port([&](const Device& device, const DevicePort& port) {
           return port.infiniband() && selected(device, port);
@@ -147,27 +152,53 @@ class Examination {
 
   void examine(const Device& device, const DevicePort& port) {
     if (!selected(device, port) || (selection_.pkey != 0 && !port.infiniband())) return;
+    note_errors(name_of(device, port), port);
+    const auto any_interface = [&](const auto& test) {
+      return std::any_of(port.interfaces.begin(), port.interfaces.end(), test);
+    };
+    const std::optional<Obstacle> closed = why_closed(device, port);
+    const std::optional<Obstacle> fault = closed ? closed : use_interfaces(device, port);
+    if (!fault) return;
+    const bool addressed = any_interface([&](const Interface& one) { return has_address(one); });
+    // A bond's standby port has no address, and must be given none.
+    if (!closed && !addressed && any_interface(std::mem_fn(&Interface::enslaved))) return;
+    const bool expected =
+        !selection_.devices.empty() ||
+        (selection_.addresses.empty()
+             ? addressed || !closed
+             : any_interface([&](const Interface& one) { return is_chosen(one); }));
+    (expected ? result_.problems : not_missed_).push_back(*fault);
+  }
+
+  static std::optional<Obstacle> why_closed(const Device& device, const DevicePort& port) {
     const std::string name = name_of(device, port);
-    note_errors(name, port);
     if (!device.has_provider) {
-      return result_.problems.push_back(finding(
+      return finding(
           "no_provider", fmt::format("has the RDMA device {}, but libibverbs cannot use it", name),
-          "install its provider (ibverbs-providers), and check that /dev/infiniband is there"));
+          "install its provider (ibverbs-providers), and check that /dev/infiniband is there");
     }
     if (!device.open_failure.empty()) {
-      return result_.problems.push_back(finding(
-          "no_access", fmt::format("cannot open the RDMA device {}: {}", name, device.open_failure),
-          "check the permissions in /dev/infiniband"));
+      return finding("no_access",
+                     fmt::format("cannot open the RDMA device {}: {}", name, device.open_failure),
+                     "check the permissions in /dev/infiniband");
     }
-    if (!port.active()) {
-      const bool meant = !selection_.devices.empty() ||
-                         std::any_of(port.interfaces.begin(), port.interfaces.end(),
-                                     [&](const Interface& one) { return has_address(one); });
-      return (meant ? result_.problems : never_set_up_).push_back(why_down(name, port));
+    if (!port.infiniband() && port.link_layer != "Ethernet") {
+      return finding(
+          "unsupported",
+          fmt::format("has the RDMA device {}, which is not InfiniBand, RoCE or iWARP", name),
+          "use TCP: a device such as EFA has no reliable connections");
     }
-    if (const std::optional<Obstacle> problem = use_interfaces(device, port)) {
-      result_.problems.push_back(*problem);
+    return port.active() ? std::nullopt : std::optional(why_down(name, port));
+  }
+
+  bool is_chosen(const Interface& interface) const {
+    for (const std::string& chosen : selection_.addresses) {
+      for (const std::string& address : interface.addresses) {
+        const std::optional<Subnet> own = Subnet::parse(address);
+        if (own && Subnet::parse(chosen).value().holds(own->base)) return true;
+      }
     }
+    return false;
   }
 
   bool has_address(const Interface& interface) const {
@@ -186,9 +217,9 @@ class Examination {
       if (pkey != 0 && partition_of(interface.pkey) != partition_of(pkey)) continue;
       const std::optional<Obstacle> fault = fault_of(name, port, interface);
       if (!fault) {
-        result_.usable.push_back({device.name, port.number, interface.name,
-                                  port.infiniband() ? membership(port, interface.pkey)
-                                                    : std::uint16_t{0}});
+        result_.usable.push_back(
+            {device.name, port.number, interface.name,
+             port.infiniband() ? membership(port, interface.pkey) : std::uint16_t{0}});
         in_use_.push_back(&interface);
       } else if (!problem || has_address(interface)) {
         problem = fault;
@@ -206,21 +237,22 @@ class Examination {
 
   std::optional<Obstacle> fault_of(const std::string& name, const DevicePort& port,
                                    const Interface& interface) const {
-    if (port.infiniband() && membership(port, interface.pkey) == 0) {
+    if (port.infiniband() && interface.pkey != 0 && membership(port, interface.pkey) == 0) {
       return outside(name, interface.pkey);
     }
     if (!has_address(interface)) {
       const std::string version = ip_version_ == 0 ? "" : fmt::format("v{}", ip_version_);
-      return finding("no_address",
-                     fmt::format("has the RDMA device {}, but no IP{} address on it", name, version),
-                     fmt::format("give {0} one, as with \"ip address add ADDRESS/BITS dev {0}\"",
-                                 interface.name));
+      return finding(
+          "no_address",
+          fmt::format("has the RDMA device {}, but no IP{} address on it", name, version),
+          fmt::format("give {0} one, as with \"ip address add ADDRESS/BITS dev {0}\"",
+                      interface.name));
     }
     if (interface.up) return std::nullopt;
-    return finding("interface_down",
-                   fmt::format("has the RDMA device {}, but its interface {} is down", name,
-                               interface.name),
-                   fmt::format("run \"ip link set {} up\"", interface.name));
+    return finding(
+        "interface_down",
+        fmt::format("has the RDMA device {}, but its interface {} is down", name, interface.name),
+        fmt::format("run \"ip link set {} up\"", interface.name));
   }
 
   Obstacle lacks_interface(const std::string& name, const DevicePort& port) const {
@@ -248,7 +280,8 @@ class Examination {
         "symbol_error", "port_rcv_errors", "link_error_recovery", "local_link_integrity_errors"};
     std::vector<std::string> counted;
     for (const wire::Counter& counter : port.errors) {
-      if (counter.value > 0 && std::count(kOfTheCable.begin(), kOfTheCable.end(), counter.name) > 0) {
+      if (counter.value > 0 &&
+          std::count(kOfTheCable.begin(), kOfTheCable.end(), counter.name) > 0) {
         counted.push_back(fmt::format("{} {}", counter.name, counter.value));
       }
     }
@@ -270,8 +303,8 @@ class Examination {
             "arp_flux",
             fmt::format("has {} and {} on one subnet, where each answers ARP for the other",
                         one->name, other->name),
-            "run \"sysctl net.ipv4.conf.all.arp_ignore=1 net.ipv4.conf.all.arp_announce=2\", or "
-            "give each its own subnet"));
+            "give each its own subnet, or set arp_ignore=1, arp_announce=2 and rp_filter=2 in "
+            "sysctl's net.ipv4.conf.all"));
       }
     }
   }
@@ -298,31 +331,33 @@ class Examination {
     }
     for (const Device& device : inventory_.devices) {
       for (const wire::Registration& trial : device.registrations) {
-        if (trial.refusal.empty()) continue;
+        if (trial.refusal.empty() || inventory_.lockable_bytes < kMinLockableBytes) continue;
         return result_.notes.push_back(finding(
             "no_file_pages",
             fmt::format("cannot register every kind of file page on {}, so that data takes one "
                         "more copy",
                         device.name),
-            "Linux 6.12 allows them all"));
+            "a newer kernel may allow it; Linux 6.12 does"));
       }
     }
   }
 
   void check_locked_memory() {
     const std::uint64_t bytes = inventory_.lockable_bytes;
+    std::set<std::pair<std::string, std::uint32_t>> ports;
+    for (const Diagnosis::Usable& one : result_.usable) ports.emplace(one.device, one.port);
+    const std::uint64_t ample = kAmpleLockableBytes * std::min<std::size_t>(ports.size(), 8);
     const std::string limit = "may lock only " + format_bytes(bytes) + " of memory";
     if (bytes < kMinLockableBytes) {
-      const Obstacle problem = finding(
-          "locked_memory", limit + ", and RDMA needs " + format_bytes(kMinLockableBytes),
-          kRaiseMemlock);
+      const Obstacle problem =
+          finding("locked_memory", limit + ", and RDMA needs " + format_bytes(kMinLockableBytes),
+                  kRaiseMemlock);
       // With no port to use, that is the first thing to say.
       result_.usable.empty() ? result_.notes.push_back(problem) : fail_all(problem);
-    } else if (bytes < kAmpleLockableBytes) {
+    } else if (bytes < ample) {
       result_.notes.push_back(finding(
           "little_locked_memory",
-          limit + ", which works, but " + format_bytes(kAmpleLockableBytes) + " would be faster",
-          kRaiseMemlock));
+          limit + ", which works, but " + format_bytes(ample) + " would be faster", kRaiseMemlock));
     }
   }
 
@@ -330,7 +365,7 @@ class Examination {
   const wire::Selection& selection_;
   const std::uint32_t ip_version_;
   Diagnosis result_;
-  std::vector<Obstacle> never_set_up_;
+  std::vector<Obstacle> not_missed_;  // as long as another port works
   std::vector<const Interface*> in_use_;
 };
 

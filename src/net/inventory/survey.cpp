@@ -58,26 +58,40 @@ std::size_t count_rdma_ports() {
   return count;
 }
 
-wire::Inventory inventory_of_host(bool thorough) {
+bool should_work_and_does_not(const wire::Device& device,
+                              const std::vector<wire::Port>& addresses) {
+  bool addressed = false;
+  for (const wire::DevicePort& port : device.ports) {
+    for (const wire::Interface& interface : port.interfaces)
+      addressed |= !interface.addresses.empty();
+  }
+  return addressed && std::none_of(addresses.begin(), addresses.end(), [&](const wire::Port& port) {
+           return port.rdma_device == device.name;
+         });
+}
+
+wire::Inventory inventory_of_host(Depth depth) {
   std::vector<wire::Port> addresses = list_addresses(0);
   wire::Inventory inventory{.lockable_bytes = lockable_bytes(),
                             .any_interface = addresses.empty() ? "" : addresses.front().interface};
   if (count_rdma_ports() == 0) return inventory;
   inventory.cm_failure = rdma::identify_ports(addresses);
-  inventory.devices = read_devices("/", addresses, thorough);
-  for (wire::Device& device : inventory.devices) rdma::examine(device, thorough);
+  inventory.devices = read_devices("/", addresses, depth);
+  const bool thorough = depth == Depth::everything;
+  for (wire::Device& device : inventory.devices) {
+    if (thorough || should_work_and_does_not(device, addresses)) rdma::examine(device, thorough);
+  }
   return inventory;
 }
 
-// An inventory takes a while, and has nothing to add if rdma_cm can use every port. Only it knows
-// of membership in a partition.
+// An inventory takes a while, and has nothing to add if rdma_cm can use every port.
 bool needs_inventory(const wire::Survey& found, const wire::Selection& selection) {
   std::set<std::pair<std::string, std::uint32_t>> ports;
   for (const wire::Port& port : found.ports) {
     if (!port.rdma_device.empty()) ports.emplace(port.rdma_device, port.rdma_port);
   }
   return ports.size() < count_rdma_ports() || found.lockable_bytes < kMinLockableBytes ||
-         !selection.devices.empty() || selection.pkey != 0;
+         !selection.devices.empty();
 }
 
 void keep_usable(std::vector<wire::Port>& ports, const std::vector<Diagnosis::Usable>& usable) {
@@ -93,13 +107,16 @@ void keep_usable(std::vector<wire::Port>& ports, const std::vector<Diagnosis::Us
 
 }  // namespace
 
-Surveyed survey(bool with_rdma, const wire::LaneOptions& options) {
+Surveyed survey(bool with_rdma, const wire::LaneOptions& options, Depth depth) {
   wire::Survey found{.ports = list_addresses(IFF_RUNNING),
                      .cores = usable_cores(),
                      .lockable_bytes = lockable_bytes(),
                      .network = network_identity()};
   std::erase_if(found.ports,
                 [&](const wire::Port& port) { return !allows(options.ip_version, port.address); });
+  if (!options.selection.addresses.empty()) {
+    for (const wire::Port& port : list_addresses(0)) found.all_addresses.push_back(port.address);
+  }
   if (!with_rdma) return {found};
   if (count_rdma_ports() == 0) {
     found.no_rdma = diagnose({}, options).problems.front();
@@ -110,9 +127,9 @@ Surveyed survey(bool with_rdma, const wire::LaneOptions& options) {
   for (wire::Port& port : found.ports) {
     if (!port.rdma_device.empty()) port.pkey = read_pkey("/", port.interface);
   }
-  if (!needs_inventory(found, options.selection)) return {found};
+  if (depth == Depth::ports && !needs_inventory(found, options.selection)) return {found};
 
-  const Diagnosis diagnosis = diagnose(inventory_of_host(false), options);
+  const Diagnosis diagnosis = diagnose(inventory_of_host(depth), options);
   keep_usable(found.ports, diagnosis.usable);
   if (!diagnosis.usable.empty()) return {found, diagnosis.problems};
   if (!diagnosis.problems.empty()) found.no_rdma = diagnosis.problems.front();
@@ -120,7 +137,7 @@ Surveyed survey(bool with_rdma, const wire::LaneOptions& options) {
 }
 
 wire::Inventory take_inventory() {
-  wire::Inventory inventory = inventory_of_host(true);
+  wire::Inventory inventory = inventory_of_host(Depth::everything);
   inventory.cores = usable_cores();
   if (utsname system{}; ::uname(&system) == 0) inventory.kernel = system.release;
   return inventory;

@@ -1,6 +1,7 @@
 // The formats are those of the kernel's sysfs-class-infiniband and sysfs-class-net. A file that is
 // missing or cannot be read, as for an unused GID, counts as empty.
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -57,9 +58,10 @@ std::string guid_in(const path& file) {
   return digits.substr(digits.size() - std::min<std::size_t>(digits.size(), 16));
 }
 
-std::vector<wire::Gid> read_gids(const path& port, bool infiniband) {
+std::vector<wire::Gid> read_gids(const path& port, bool infiniband, Depth depth) {
   std::vector<wire::Gid> gids;
-  for (const std::string& index : names_in(port / "gids")) {
+  for (const std::string& index :
+       depth == Depth::everything ? names_in(port / "gids") : std::vector<std::string>{"0"}) {
     const std::optional<Address> gid = Address::parse(line_in(port / "gids" / index));
     // An unused entry is zero, but for InfiniBand's subnet prefix.
     if (!gid || (infiniband ? gid->text().ends_with("::") : gid->text() == "::")) continue;
@@ -71,7 +73,7 @@ std::vector<wire::Gid> read_gids(const path& port, bool infiniband) {
 
 // Each driver has names of its own.
 std::vector<wire::Counter> read_errors(const path& port) {
-  constexpr std::array kSigns{"err",  "discard", "drop",    "down",   "out_of",
+  constexpr std::array kSigns{"err",  "discard", "drop",    "down",     "out_of",
                               "_nak", "retrans", "timeout", "duplicate"};
   std::vector<wire::Counter> errors;
   for (const char* folder : {"counters", "hw_counters"}) {
@@ -94,11 +96,12 @@ wire::Interface read_interface(const path& root, const std::string& name,
   const auto ignores = [&](const std::string& which) {
     return number_in<int>(root / "proc/sys/net/ipv4/conf" / which / "arp_ignore") != 0;
   };
-  wire::Interface interface{.name = name,
-                            .up = state == "up" || state == "unknown",
-                            .mtu = number_in<std::uint32_t>(folder / "mtu"),
-                            .pkey = read_pkey(root, name),
-                            .answers_for_others = !ignores(name) && !ignores("all")};
+  wire::Interface interface {
+    .name = name, .up = state == "up" || state == "unknown",
+    .mtu = number_in<std::uint32_t>(folder / "mtu"), .pkey = read_pkey(root, name),
+    .enslaved = ::access((folder / "master").c_str(), F_OK) == 0,
+    .answers_for_others = !ignores(name) && !ignores("all")
+  };
   for (const wire::Port& address : addresses) {
     if (address.interface != name) continue;
     interface.addresses.push_back(fmt::format("{}/{}", address.address, address.prefix_bits));
@@ -125,7 +128,7 @@ std::vector<std::string> interfaces_of(const path& root, const path& folder,
   return names;
 }
 
-wire::DevicePort read_port(const path& folder) {
+wire::DevicePort read_port(const path& folder, Depth depth) {
   wire::DevicePort port{.number = index_named(folder.filename()),
                         .state = label_in(folder / "state"),
                         .physical_state = label_in(folder / "phys_state"),
@@ -133,7 +136,9 @@ wire::DevicePort read_port(const path& folder) {
                         .rate = line_in(folder / "rate"),
                         .lid = number_in<std::uint16_t>(folder / "lid"),
                         .manager_lid = number_in<std::uint16_t>(folder / "sm_lid")};
-  port.gids = read_gids(folder, port.infiniband());
+  port.gids = read_gids(folder, port.infiniband(), depth);
+  if (depth == Depth::everything) port.errors = read_errors(folder);
+  if (depth == Depth::ports || (depth == Depth::partitions && !port.active())) return port;
   for (const std::string& index : names_in(folder / "pkeys")) {
     const auto pkey = number_in<std::uint16_t>(folder / "pkeys" / index);
     if (partition_of(pkey) != 0) port.pkeys.push_back(pkey);
@@ -143,12 +148,16 @@ wire::DevicePort read_port(const path& folder) {
 
 }  // namespace
 
+// As rdma_cm does: from bytes 8 and 9 of the 20 of its broadcast address.
 std::uint16_t read_pkey(const path& root, const std::string& interface) {
-  return number_in<std::uint16_t>(root / "sys/class/net" / interface / "pkey");
+  std::string digits = line_in(root / "sys/class/net" / interface / "broadcast");
+  std::erase(digits, ':');
+  if (digits.size() != 40) return 0;
+  return static_cast<std::uint16_t>(std::strtoul(digits.substr(16, 4).c_str(), nullptr, 16));
 }
 
 std::vector<wire::Device> read_devices(const path& root, const std::vector<wire::Port>& addresses,
-                                       bool counters) {
+                                       Depth depth) {
   std::vector<wire::Device> devices;
   for (const std::string& name : names_in(root / "sys/class/infiniband")) {
     const path top = root / "sys/class/infiniband" / name;
@@ -156,8 +165,7 @@ std::vector<wire::Device> read_devices(const path& root, const std::vector<wire:
         wire::Device{name, label_in(top / "node_type") == "RNIC", numa_node_of(top)});
     for (const std::string& number : names_in(top / "ports")) {
       const path folder = top / "ports" / number;
-      wire::DevicePort& port = device.ports.emplace_back(read_port(folder));
-      if (counters) port.errors = read_errors(folder);
+      wire::DevicePort& port = device.ports.emplace_back(read_port(folder, depth));
       std::vector<wire::Port> bound = addresses;
       std::erase_if(bound, [&](const wire::Port& address) {
         return address.rdma_device != name || address.rdma_port != port.number;

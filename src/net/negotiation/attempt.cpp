@@ -9,7 +9,10 @@ using wire::Transport;
 
 Attempt::Attempt(const Conversation& conversation, const Path& rail, const wire::Offer::Door& door,
                  std::uint32_t number, Duration silence)
-    : conversation_(conversation), rail_(rail), port_(door.port), silent_until_(started_ + silence) {
+    : conversation_(conversation),
+      rail_(rail),
+      port_(door.port),
+      silent_until_(started_ + silence) {
   if (door.port == 0) {
     const auto listener =
         conversation.given().sends ? Obstacle::Side::receiver : Obstacle::Side::sender;
@@ -66,8 +69,9 @@ Obstacle Attempt::blame_the_network(const Error& error) const {
   }
   const char* remedy = "check the route and any firewall; --port-range chooses the ports";
   if (rdma && rail_.near.pkey != 0) {
-    remedy = "check that both ports have one subnet manager, and that one is a full member of the "
-             "partition";
+    remedy =
+        "check that both ports have one subnet manager, and that one is a full member of the "
+        "partition";
   } else if (rdma && !rail_.near.iwarp) {
     remedy = "check the route, and that no firewall blocks UDP port 4791";
   }

@@ -56,15 +56,11 @@ class Dialler {
   }
 
   wire::LanePlan plan_for(const Rails& rails, Duration latency) const {
-    std::uint64_t megabits = 0;
-    bool gateway = false;
-    for (const Path* rail : rails) {
-      megabits += rail->megabits();
-      gateway = gateway || rail->gateway;
-    }
-    return plan_for(rails.front()->transport, gateway,
-                    {latency, static_cast<std::uint32_t>(std::min<std::uint64_t>(megabits, UINT32_MAX)),
-                     static_cast<std::uint32_t>(rails.size())});
+    const bool gateway = std::any_of(rails.begin(), rails.end(), std::mem_fn(&Path::gateway));
+    const std::uint64_t megabits = std::min<std::uint64_t>(megabits_of(rails), UINT32_MAX);
+    return plan_for(
+        rails.front()->transport, gateway,
+        {latency, static_cast<std::uint32_t>(megabits), static_cast<std::uint32_t>(rails.size())});
   }
 
   // Advances every attempt until `scout` passes the test.
@@ -99,7 +95,7 @@ class Dialler {
   Rails fill(Scout& scout, Rails rails, std::uint32_t lanes) {
     const Rails shares = share_out(rails, lanes);
     rails.resize(std::min(rails.size(), shares.size()));
-    const bool one_by_one = conversation_.given().times_each_rail;
+    const bool one_by_one = conversation_.given().thorough;
     scout.keep_only(one_by_one ? Rails() : rails);
     for (const Path* rail : std::span(shares).subspan(one_by_one ? 0 : rails.size())) {
       scout.dial(*rail, kPatience);

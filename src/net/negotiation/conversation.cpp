@@ -8,10 +8,12 @@ using wire::Transport;
 
 Conversation::Conversation(const Negotiation& given)
     : given_(given),
-      own_(survey(allows(Transport::rdma), given.options)),
+      own_(survey(
+          allows(Transport::rdma), given.options,
+          given.thorough || given.options.selection.pkey != 0 ? Depth::partitions : Depth::ports)),
       peer_(exchange_surveys()),
-      ends_(given.meeting.listens ? peer_ : own_.survey, given.meeting.listens ? own_.survey : peer_,
-            given.options.selection.addresses) {
+      ends_(given.meeting.listens ? peer_ : own_.survey,
+            given.meeting.listens ? own_.survey : peer_, given.options.selection.addresses) {
   for (const Transport transport : {Transport::rdma, Transport::tcp}) {
     if (!allows(transport)) continue;
     const std::vector<Path> found = find_paths(transport, ends_, given.meeting);
@@ -35,8 +37,6 @@ wire::Survey Conversation::exchange_surveys() {
 }
 
 std::vector<wire::Obstacle> Conversation::left_out() const {
-  const wire::Selection& selection = given_.options.selection;
-  if (!selection.addresses.empty() && selection.devices.empty()) return {};  // as the user wished
   std::vector<wire::Obstacle> ports = own_.left_out;
   for (wire::Obstacle& port : ports) port.side = own_side();
   return ports;

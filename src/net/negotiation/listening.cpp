@@ -15,6 +15,8 @@ using wire::Transport;
 
 // Past this the oldest silent connection makes way, so strangers cannot keep a lane out.
 constexpr std::size_t kMaxUnproven = std::size_t{2} * wire::kMaxLanes;
+// The other end's lanes, and the connections with which it scouted.
+constexpr std::size_t kMaxGuests = 2 * kMaxUnproven;
 
 class Doorman {
  public:
@@ -37,6 +39,8 @@ class Doorman {
  private:
   struct Door {
     Transport transport;
+    Address address;
+    bool takes_tcp_port = false;
     std::unique_ptr<Listener> listener;
   };
   struct Guest {
@@ -50,13 +54,20 @@ class Doorman {
     wire::Offer offer;
     for (const Path& path : conversation_.paths()) {
       try {
-        doors_.push_back({path.transport, listen(path)});
-        offer.doors.push_back({doors_.back().listener->port(), {}});
+        offer.doors.push_back({door_for(path).listener->port(), {}});
       } catch (const Error& error) {
         offer.doors.push_back({0, error.message()});
       }
     }
     conversation_.say(offer);
+  }
+
+  // Several addresses outside NAT may lead to one.
+  const Door& door_for(const Path& path) {
+    for (const Door& door : doors_) {
+      if (door.transport == path.transport && door.address == path.listen) return door;
+    }
+    return doors_.emplace_back(Door{path.transport, path.listen, path.far.iwarp, listen(path)});
   }
 
   // Transfers start at different places in the range. Each holds its port only until its lanes are
@@ -67,11 +78,16 @@ class Doorman {
     const wire::PortRange range = allowed_ports();
     const unsigned count = range.high - range.low + 1U;
     const auto first = static_cast<unsigned>(::getpid());
-    const Time deadline = Clock::now() + (range.low == 0 ? 0s : 3s);
+    const bool held_here =
+        count == 1 && std::any_of(doors_.begin(), doors_.end(), [&](const Door& door) {
+          return door.takes_tcp_port && door.address == path.listen;
+        });
+    const Time deadline = started_ + (range.low == 0 || held_here ? 0s : 3s);
     for (unsigned tried = 0;;) {
       try {
         const auto port = static_cast<std::uint16_t>(range.low + (first + tried) % count);
-        return listen_on(path.listen.with_port(port), conversation_.given().secret, conversation_.service());
+        return listen_on(path.listen.with_port(port), conversation_.given().secret,
+                         conversation_.service());
       } catch (const Error& error) {
         if (error.number != EADDRINUSE || range.low == 0) throw;
       }
@@ -80,8 +96,9 @@ class Doorman {
       std::this_thread::sleep_for(20ms);
     }
     const bool asked = conversation_.given().options.selection.ports.low != 0;
-    throw Error(Status::network, fmt::format("has no free port from {} to {}, {}", range.low,
-                                             range.high, asked ? "the --port-range" : "its port_range"));
+    throw Error(Status::network,
+                fmt::format("has no free port from {} to {}, {}", range.low, range.high,
+                            asked ? "the --port-range" : "its port_range"));
   }
 
   // The user may narrow the site's range.
@@ -118,7 +135,8 @@ class Doorman {
     const auto silent = [](const Guest& guest) {
       return !guest.connection->handshake().heard_peer();
     };
-    if (guests_.size() > kMaxUnproven) {
+    if (guests_.size() > kMaxGuests ||
+        std::cmp_greater(std::count_if(guests_.begin(), guests_.end(), silent), kMaxUnproven)) {
       const auto oldest = std::find_if(guests_.begin(), guests_.end(), silent);
       guests_.erase(oldest != guests_.end() ? oldest : guests_.begin());
     }
@@ -180,6 +198,7 @@ class Doorman {
   }
 
   Conversation& conversation_;
+  const Time started_ = Clock::now();
   std::vector<Door> doors_;
   std::vector<Guest> guests_;
   std::optional<wire::Obstacle> own_trouble_;

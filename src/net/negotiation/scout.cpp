@@ -16,8 +16,7 @@ using Side = Obstacle::Side;
 // A slower way that works is not taken while a better one is this young.
 constexpr Duration kHeadStart = std::chrono::milliseconds(300);
 
-// Each RDMA attempt holds locked memory at both ends, and the listener keeps 64 connections, lanes
-// included.
+// Each RDMA attempt holds locked memory at both ends, until it fails.
 std::size_t most_attempts(const Conversation& conversation, Transport transport) {
   if (transport == Transport::tcp) return kMaxDoors;
   const std::uint64_t lockable =
@@ -25,9 +24,17 @@ std::size_t most_attempts(const Conversation& conversation, Transport transport)
   return std::clamp<std::size_t>(lockable / (256 * kKiB), 4, 24);
 }
 
-bool gateways_join(const Conversation& conversation) {
+Rails all_of(const std::vector<Path>& paths) {
+  Rails rails;
+  for (const Path& path : paths) rails.push_back(&path);
+  return rails;
+}
+
+// If that changes no seal, or they are worth the cost of encrypting.
+bool gateways_join(const Conversation& conversation, const Rails& all) {
   return conversation.given().options.encrypt != wire::When::automatic ||
-         conversation.sender().requires_encryption || conversation.receiver().requires_encryption;
+         conversation.sender().requires_encryption || conversation.receiver().requires_encryption ||
+         megabits_of(cover(all, true)) > 2 * megabits_of(cover(all, false));
 }
 
 bool has(const Rails& rails, const Path& rail) {
@@ -42,12 +49,11 @@ Scout::Scout(const Conversation& conversation, const wire::Offer& offer, Transpo
       offer_(offer),
       transport_(transport),
       candidates_(find_rails(transport, conversation.ends(), conversation.paths())),
-      gateways_join_(gateways_join(conversation)),
+      gateways_join_(gateways_join(conversation, all_of(candidates_))),
       silence_(conversation.given().options.transport == transport ? kPatience : kSilence),
       most_attempts_(most_attempts(conversation, transport)),
       next_number_(first_number) {
-  Rails all;
-  for (const Path& rail : candidates_) all.push_back(&rail);
+  const Rails all = all_of(candidates_);
   // A TCP connection costs next to nothing.
   for (const Path* rail : transport == Transport::tcp ? all : cover(all, gateways_join_)) {
     if (attempts_.size() < most_attempts_) dial(*rail, silence_);
@@ -60,19 +66,36 @@ void Scout::dial(const Path& rail, Duration silence) {
 
 void Scout::advance() {
   for (Attempt& attempt : attempts_) attempt.advance();
-  if (!tried_the_others_ && (idle() || Clock::now() > started_ + kHeadStart)) try_the_others();
+  if (!searching_) return;
+  any_answered_ = any_answered_ || !rails_where(&Attempt::answered).empty();
+  const std::size_t failed = rails_where(&Attempt::failed).size();
+  // Behind a firewall every round would cost its silence, so only a live fabric gets a third.
+  const bool due = failed_before_round_ ? any_answered_ && failed > *failed_before_round_ &&
+                                              Clock::now() < started_ + kPatience
+                                        : idle() || Clock::now() > started_ + kHeadStart;
+  if (due) {
+    failed_before_round_ = failed;
+    try_the_others();
+  }
   if (any_connected_ || rails_where(&Attempt::connected).empty()) return;
   // The peer is awake, and there is a rail to go on with.
   any_connected_ = true;
   for (Attempt& attempt : attempts_) attempt.allow(kSilence);
 }
 
+// Cover by cover, so that every port has its turn.
 void Scout::try_the_others() {
-  tried_the_others_ = true;
   const Rails answered = rails_where(&Attempt::answered);
-  for (const Path& rail : candidates_) {
-    if (attempts_.size() >= most_attempts_) return;
-    if (!has_tried(rail) && would_gain(answered, rail, gateways_join_)) dial(rail, silence_);
+  Rails others = all_of(candidates_);
+  std::erase_if(others, [&](const Path* rail) {
+    return has_tried(*rail) || !would_gain(answered, *rail, gateways_join_);
+  });
+  while (!others.empty()) {
+    for (const Path* rail : cover(others, gateways_join_)) {
+      if (attempts_.size() - rails_where(&Attempt::failed).size() >= most_attempts_) return;
+      dial(*rail, any_connected_ ? kSilence : silence_);
+      std::erase(others, rail);
+    }
   }
 }
 
@@ -87,11 +110,10 @@ bool Scout::settled() const {
   const Rails connected = rails_where(&Attempt::connected);
   const bool young = Clock::now() < started_ + kHeadStart;
   const Rails pending = rails_where(&Attempt::pending);
-  return (tried_the_others_ || !connected.empty()) &&
-         std::none_of(pending.begin(), pending.end(), [&](const Path* rail) {
-           return would_gain(connected, *rail, gateways_join_) ||
-                  (young && rail < *std::min_element(connected.begin(), connected.end()));
-         });
+  return std::none_of(pending.begin(), pending.end(), [&](const Path* rail) {
+    return would_gain(connected, *rail, gateways_join_) ||
+           (young && rail < *std::min_element(connected.begin(), connected.end()));
+  });
 }
 
 Rails Scout::rails_where(bool (Attempt::*test)() const) const {
@@ -110,7 +132,7 @@ bool Scout::has_tried(const Path& rail) const {
 Rails Scout::rails() const { return cover(rails_where(&Attempt::connected), gateways_join_); }
 
 void Scout::keep_only(const Rails& rails) {
-  tried_the_others_ = true;
+  if (std::exchange(searching_, false)) working_ = rails_where(&Attempt::connected);
   for (const Attempt& attempt : attempts_) {
     if (attempt.failed()) failures_.emplace_back(&attempt.rail(), attempt.failure());
   }
@@ -173,13 +195,20 @@ std::vector<Obstacle> Scout::why_not_more(Rails used) const {
   };
   for (const Path& rail : candidates_) {
     if (failed(rail)) continue;
-    const std::string way = fmt::format("{} to {}", rail.near.address, rail.dial.text());
-    explain(rail, gateways_join_,
-            {transport_, Side::between, "there is no lane to spare for " + rail.dial.text(),
-             "raise memlock in /etc/security/limits.conf, or the site's max_lanes", "few_lanes"});
+    const std::string way =
+        fmt::format("the way from {} to {}", rail.near.address, rail.dial.text());
+    explain(
+        rail, gateways_join_,
+        has(working_, rail)
+            ? Obstacle{transport_, Side::between,
+                       "there is no lane to spare for " + rail.dial.text(),
+                       "raise memlock in /etc/security/limits.conf, or the site's max_lanes",
+                       "few_lanes"}
+            : Obstacle{transport_, Side::between, way + " was not tried, as there were too many",
+                       "give each rail a subnet of its own, or raise memlock", "few_lanes"});
+    if (2 * std::uint64_t{rail.megabits()} < megabits_of(used)) continue;  // it will not be missed
     explain(rail, true,
-            {transport_, Side::between,
-             fmt::format("the way from {} has a gateway, so every lane would encrypt", way),
+            {transport_, Side::between, way + " has a gateway, so every lane would encrypt",
              "with --encrypt=always or never it is used too", "gateway"});
   }
   return reasons;

@@ -7,7 +7,7 @@
 namespace rdcp::net {
 
 // Finds out which rails of one transport work. It first dials those that would use every port, and
-// soon after, for each port that has not answered, the other ways from it and to it.
+// soon after, and again as they fail, the other ways from and to each port that has not answered.
 class Scout : Pinned {
  public:
   // Its connections are numbered from `first_number` on.
@@ -49,7 +49,10 @@ class Scout : Pinned {
   const Time started_ = Clock::now();
   std::list<Attempt> attempts_;
   std::vector<std::pair<const Path*, wire::Obstacle>> failures_;  // of those no longer listed
-  bool tried_the_others_ = false;
+  bool searching_ = true;
+  Rails working_;                                   // as the search ended
+  std::optional<std::size_t> failed_before_round_;  // the latest of trying the others
+  bool any_answered_ = false;
   bool any_connected_ = false;
 };
 

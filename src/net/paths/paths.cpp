@@ -1,6 +1,7 @@
 #include "rdcp/net/paths.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "rdcp/net/partition.hpp"
 
@@ -18,25 +19,26 @@ bool one_host(const Ends& ends) {
   return !ends.connector.network.empty() && ends.connector.network == ends.listener.network;
 }
 
-bool holds(const Subnet& subnet, const Port& port) {
-  const std::optional<Address> address = Address::parse(port.address);
+bool holds(const Subnet& subnet, const std::string& text) {
+  const std::optional<Address> address = Address::parse(text);
   return address && subnet.holds(*address);
 }
 
 bool has_any_of(const Survey& survey, const Subnet& subnet) {
   return std::any_of(survey.ports.begin(), survey.ports.end(),
-                     [&](const Port& port) { return holds(subnet, port); });
+                     [&](const Port& port) { return holds(subnet, port.address); }) ||
+         std::any_of(survey.all_addresses.begin(), survey.all_addresses.end(),
+                     [&](const std::string& address) { return holds(subnet, address); });
 }
 
 // False, and nothing is taken away, if none of them is this host's.
 bool narrow(Survey& survey, const std::vector<Subnet>& subnets) {
-  std::vector<Port> left = survey.ports;
-  std::erase_if(left, [&](const Port& port) {
+  const auto is_here = [&](const Subnet& subnet) { return has_any_of(survey, subnet); };
+  if (std::none_of(subnets.begin(), subnets.end(), is_here)) return false;
+  std::erase_if(survey.ports, [&](const Port& port) {
     return std::none_of(subnets.begin(), subnets.end(),
-                        [&](const Subnet& subnet) { return holds(subnet, port); });
+                        [&](const Subnet& subnet) { return holds(subnet, port.address); });
   });
-  if (left.empty()) return false;
-  survey.ports = std::move(left);
   return true;
 }
 
@@ -62,6 +64,17 @@ std::vector<Path> ways_to(Transport transport, const Ends& ends, const Port& far
   return ways;
 }
 
+// Or one port's many addresses could crowd out another port.
+void put_second_doors_last(std::vector<Path>& paths) {
+  std::set<std::pair<std::string, std::uint32_t>> seen;
+  std::vector<Path> later;
+  for (Path& path : std::exchange(paths, {})) {
+    const bool first = seen.emplace(path.far.rdma_device, path.far.rdma_port).second;
+    (first ? paths : later).push_back(std::move(path));
+  }
+  paths.insert(paths.end(), later.begin(), later.end());
+}
+
 // For each of the listener's addresses, the connector's best port to reach it from.
 std::vector<Path> pair_ports(Transport transport, const Ends& ends, std::size_t most) {
   std::vector<Path> paths;
@@ -70,6 +83,7 @@ std::vector<Path> pair_ports(Transport transport, const Ends& ends, std::size_t 
     if (!ways.empty()) paths.push_back(*std::min_element(ways.begin(), ways.end(), better));
   }
   std::stable_sort(paths.begin(), paths.end(), better);
+  if (transport == Transport::rdma && most == kMaxDoors) put_second_doors_last(paths);
   if (paths.size() > most) paths.resize(most);
   return paths;
 }
@@ -79,7 +93,9 @@ std::vector<Path> chosen_tcp_paths(const Ends& ends) {
   const std::optional<Address> reached = Address::parse(ends.listener.reached_at);
   for (const Address& address : ends.foreign) {
     const Address any = Address::parse(address.family() == AF_INET ? "0.0.0.0" : "::").value();
-    const Address listen = address.is_loopback() ? address : reached.value_or(any);
+    const bool as_reached =
+        reached && !reached->is_loopback() && reached->family() == address.family();
+    const Address listen = address.is_loopback() ? address : as_reached ? *reached : any;
     paths.push_back(
         {.transport = Transport::tcp, .listen = listen, .dial = address, .chosen = true});
   }
@@ -136,7 +152,8 @@ Ends::Ends(Survey connecting, Survey listening, const std::vector<std::string>& 
   std::vector<Subnet> subnets;
   for (const std::string& text : addresses) {
     const Subnet& subnet = subnets.emplace_back(Subnet::parse(text).value());
-    if (subnet.is_one_address() && !has_any_of(connector, subnet) && !has_any_of(listener, subnet)) {
+    if (subnet.is_one_address() && !has_any_of(connector, subnet) &&
+        !has_any_of(listener, subnet)) {
       foreign.push_back(subnet.base);
     }
   }
@@ -158,7 +175,8 @@ std::vector<Path> find_paths(Transport transport, const Ends& ends, const wire::
   return pair_ports(Transport::rdma, ends, many ? kMaxDoors : kFewDoors);
 }
 
-std::vector<Path> find_rails(Transport transport, const Ends& ends, const std::vector<Path>& doors) {
+std::vector<Path> find_rails(Transport transport, const Ends& ends,
+                             const std::vector<Path>& doors) {
   std::vector<Path> rails;
   for (std::size_t index = 0; index < doors.size(); ++index) {
     if (doors[index].transport != transport) continue;

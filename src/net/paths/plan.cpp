@@ -55,7 +55,8 @@ void shrink_to_fit(LanePlan& plan, const wire::LaneOptions& options, std::uint64
 
 // A slot is away for a round trip, and then for as long as it takes to check, store and fill again.
 // So half as much again as the path holds is wanted. Depth is cheaper than lanes, and goes first.
-void grow_to_fill(LanePlan& plan, Capacity capacity, std::uint32_t most_lanes, std::uint64_t budget) {
+void grow_to_fill(LanePlan& plan, Capacity capacity, std::uint32_t most_lanes,
+                  std::uint64_t budget) {
   const std::uint64_t wanted = plan.round_trip_microseconds * capacity.megabits / 8 * 3 / 2;
   while (!plan.cramped && plan.bytes_in_flight() < wanted) {
     LanePlan larger = plan;
@@ -98,9 +99,11 @@ LanePlan plan_lanes(Transport transport, bool gateway, const wire::LaneOptions& 
                     const wire::Survey& sender, const wire::Survey& receiver, Capacity capacity) {
   // Two lanes even on one core: one fills the link while the other waits for the disk.
   const std::uint32_t lanes =
-      std::clamp(std::min(sender.cores, receiver.cores), std::max(2U, capacity.rails), kMaxLanesPerRail * capacity.rails);
+      std::clamp(std::min(sender.cores, receiver.cores), std::max(2U, capacity.rails),
+                 kMaxLanesPerRail * capacity.rails);
   const bool exposed = gateway || sender.requires_encryption || receiver.requires_encryption;
-  const std::uint32_t allowed = std::clamp(std::min(sender.max_lanes, receiver.max_lanes), 1U, wire::kMaxLanes);
+  const std::uint32_t allowed =
+      std::clamp(std::min(sender.max_lanes, receiver.max_lanes), 1U, wire::kMaxLanes);
   LanePlan plan{transport, choose_seal(transport, exposed, options),
                 std::min(options.lanes != 0 ? options.lanes : lanes, allowed),
                 options.chunk_bytes != 0 ? options.chunk_bytes : kDefaultChunkBytes, kDefaultSlots};
@@ -125,8 +128,7 @@ LanePlan plan_lanes(Transport transport, bool gateway, const wire::LaneOptions& 
     capacity.megabits = static_cast<std::uint32_t>(
         std::min<std::uint64_t>(capacity.megabits, options.bytes_per_second / 125'000));
   }
-  grow_to_fill(plan, capacity, options.lanes != 0 ? plan.lanes : allowed,
-               budget);
+  grow_to_fill(plan, capacity, options.lanes != 0 ? plan.lanes : allowed, budget);
   if (may_map) plan_windows(plan, forced, sender.lockable_bytes, receiver.lockable_bytes);
   return plan;
 }

@@ -34,7 +34,9 @@ struct Load {
   std::size_t end = 0;
 };
 
-bool is_direct(const Path* rail) { return rail->transport != wire::Transport::rdma || !rail->gateway; }
+bool is_direct(const Path* rail) {
+  return rail->transport != wire::Transport::rdma || !rail->gateway;
+}
 
 }  // namespace
 
@@ -66,11 +68,17 @@ bool would_gain(const Rails& rails, const Path& more, bool gateways_join) {
           (is_direct(&more) && std::none_of(before.begin(), before.end(), is_direct)));
 }
 
+std::uint64_t megabits_of(const Rails& rails) {
+  std::uint64_t sum = 0;
+  for (const Path* rail : rails) sum += rail->megabits();
+  return sum;
+}
+
 Rails share_out(const Rails& rails, std::uint32_t lanes) {
   Rails shares;
   // Where a port states no speed, all count the same.
-  const bool known =
-      std::all_of(rails.begin(), rails.end(), [](const Path* rail) { return rail->megabits() > 0; });
+  const bool known = std::all_of(rails.begin(), rails.end(),
+                                 [](const Path* rail) { return rail->megabits() > 0; });
   const auto claim = [&](const Path* rail) {
     const auto has = std::count(shares.begin(), shares.end(), rail);
     return (known ? rail->megabits() : 1.0) / static_cast<double>(has + 1);

@@ -46,7 +46,10 @@ std::optional<wire::PathRecord> path_of(const rdma_cm_id* id) {
 class RdmaConnection final : public Connection {
  public:
   RdmaConnection(Address from, Address to, const Handshake& handshake, Service service)
-      : Connection(handshake), channel_(open_event_channel()), id_(create_id(channel_.get())), pkey_(service.pkey) {
+      : Connection(handshake),
+        channel_(open_event_channel()),
+        id_(create_id(channel_.get())),
+        pkey_(service.pkey) {
     set_type_of_service(id_.get(), service.tos);
     // For IPv6 on InfiniBand the kernel takes it from here instead.
     if (from.family() == AF_INET6) {
@@ -206,7 +209,8 @@ class RdmaListener final : public Listener {
 }  // namespace
 }  // namespace rdma
 
-std::unique_ptr<Listener> listen_rdma(const Address& address, const crypto::Key& secret, Service service) {
+std::unique_ptr<Listener> listen_rdma(const Address& address, const crypto::Key& secret,
+                                      Service service) {
   // On iWARP the port must be free for TCP as well, which rdma_cm does not know when it picks one.
   for (int tries_left = address.port() == 0 ? 8 : 0;; --tries_left) {
     try {

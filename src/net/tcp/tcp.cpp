@@ -77,11 +77,13 @@ class TcpListener final : public Listener {
 
 }  // namespace
 
-std::unique_ptr<Listener> listen_tcp(const Address& address, const crypto::Key& secret, Service service) {
+std::unique_ptr<Listener> listen_tcp(const Address& address, const crypto::Key& secret,
+                                     Service service) {
   return std::make_unique<TcpListener>(address, secret, service);
 }
 
-std::unique_ptr<Connection> connect_tcp(const std::optional<Address>& from, const Address& to, const Handshake& handshake, Service service) {
+std::unique_ptr<Connection> connect_tcp(const std::optional<Address>& from, const Address& to,
+                                        const Handshake& handshake, Service service) {
   return std::make_unique<TcpConnection>(connecting_socket(to, from, service.tos), handshake);
 }
 

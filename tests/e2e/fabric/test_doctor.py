@@ -44,7 +44,9 @@ def test_with_a_host_it_shows_both_ends_and_what_a_copy_would_use(rdcp, isolated
 
 def test_a_key_that_may_only_read_can_ask_a_daemon(rdcp, serve):
     result = rdcp("--doctor", serve().url("private"), status=None)
-    assert result.status in (0, 10) and "\n127.0.0.1: rdcp " in result.out and "Path 1: " in result.out
+    assert (
+        result.status in (0, 10) and "\n127.0.0.1: rdcp " in result.out and "Path 1: " in result.out
+    )
 
 
 def test_a_host_that_cannot_be_started_leaves_the_report_of_this_one(rdcp):

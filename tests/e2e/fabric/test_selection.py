@@ -60,7 +60,9 @@ def test_a_subnet_that_neither_host_has_is_named(copy, isolated):
 
 
 def test_an_address_of_this_host_is_the_source(copy, isolated):
-    own = isolated("ip link add a type veth; ip a add 192.0.2.1/24 dev a; ip link set a up; ip link set veth0 up")
+    own = isolated(
+        "ip link add a type veth; ip a add 192.0.2.1/24 dev a; ip link set a up; ip link set veth0 up"
+    )
     (lane, *_) = copy("--transport=tcp", "--lane-address=192.0.2.1", under=own).summary["lanes"]
     assert lane["address"] == "192.0.2.1"
 
@@ -109,7 +111,11 @@ def test_a_bad_value_is_refused(rdcp, options, cause):
 
 @pytest.mark.parametrize(
     "options, way",
-    [("--pkey=1", "local"), ("--pkey=1 --transport=tcp", "push"), ("--tos=8 --transport=tunnel", "push")],
+    [
+        ("--pkey=1", "local"),
+        ("--pkey=1 --transport=tcp", "push"),
+        ("--tos=8 --transport=tunnel", "push"),
+    ],
 )
 def test_an_option_with_no_effect_says_so(copy, options, way):
     assert "ignoring " + options.split("=")[0] in copy(*options.split(), way=way).err
