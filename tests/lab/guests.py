@@ -71,7 +71,8 @@ class Guest:
         share = "local,security_model=none,readonly=on,multidevs=remap"
         command = [
             *("timeout", str(LIFE_SECONDS), "qemu-system-x86_64", "-nodefaults", "-no-reboot"),
-            *("-accel", "kvm" if os.environ.get("RDCP_LAB_KVM") else "tcg"),
+            # With a thread for each core, QEMU 7.2 now and then crashes a guest as it boots.
+            *("-accel", "kvm" if os.environ.get("RDCP_LAB_KVM") else "tcg,thread=single"),
             *("-cpu", "max", "-m", "1536M", "-display", "none", "-serial", "stdio"),
             *("-kernel", str(boot.image), "-initrd", str(boot.initrd)),
             *("-append", f"{settings} number={self.number} driver={driver}"),

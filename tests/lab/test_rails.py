@@ -21,7 +21,9 @@ def copier(request, build, cannot_run):
         pytest.skip("rails are cut only in guests")
     with ExitStack() as stack:
         try:
-            pair = stack.enter_context(lab(request.param, "6.12", [build / "rdcp"], rails=2))
+            pair = stack.enter_context(
+                lab(request.param, "6.12", [build / "rdcp"], capture=True, rails=2)
+            )
         except Unavailable as reason:
             cannot_run(f"the lab cannot start: {reason}")
         pair.near["user"].output(" || ".join(["rdcp --doctor node2"] * 3))  # reads the libraries

@@ -46,6 +46,7 @@ class Listener : Pinned {
 struct Service {
   std::optional<std::uint8_t> tos;
   std::uint16_t pkey = 0;  // the partition that an RDMA path must lie in; 0 for any
+  bool shallow = false;    // a sender should feel at once that the link is slow
 };
 
 std::unique_ptr<Listener> listen_tcp(const Address& address, const crypto::Key& secret,

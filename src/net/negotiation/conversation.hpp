@@ -20,7 +20,9 @@ class Conversation : Pinned {
   const Ends& ends() const { return ends_; }
   // This host's RDMA ports that cannot be used, while others can.
   std::vector<wire::Obstacle> left_out() const;
-  Service service() const { return {given_.options.selection.tos, given_.options.selection.pkey}; }
+  Service service() const {
+    return {given_.options.selection.tos, given_.options.selection.pkey, given_.options.compress};
+  }
   Side own_side() const { return given_.sends ? Side::sender : Side::receiver; }
   // RDMA's, then TCP's, as far as the user allows them.
   const std::vector<Path>& paths() const { return paths_; }
