@@ -66,6 +66,10 @@ std::vector<Error> explain_shortfalls(const wire::LanesUp& lanes, const Command&
                           .because("no more fits in locked memory")
                           .hint("raise memlock in /etc/security/limits.conf"));
   }
+  if (asked.selection.tos && std::any_of(lanes.links.begin(), lanes.links.end(),
+                                         std::mem_fn(&wire::LinkInfo::ignores_tos))) {
+    notices.push_back(Error(Status::ok, "ignoring --tos").because("soft iWARP marks no packets"));
+  }
   return notices;
 }
 

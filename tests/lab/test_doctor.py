@@ -64,10 +64,12 @@ def test_it_lists_a_sound_host_for_an_ordinary_user(pair, user):
 
 
 def test_it_shows_the_path_as_resolved(pair, user):
-    result = doctor(user, "--tos=104", "node2")
+    marking = ["--tos=104"] if pair.driver == "rxe" else []
+    result = doctor(user, *marking, "node2")
     assert (result.status, findings(result), len(result.events("host"))) == (0, {}, 2)
     (path,) = result.events("path")
     assert (path["local"]["address"], path["remote"]["address"]) == ("192.0.2.1", "192.0.2.2")
+    assert (path["local"]["lid"], path["remote"]["lid"]) == (None, None)
     assert path["local"]["queue_pair"] and path["remote"]["queue_pair"]
     assert (path["mtu"], path["megabits"]) == (4096, 1000) and path["round_trip_microseconds"] > 0
     resolved = (path["signal"], path["remote"]["gid"], path["pkey"], path["traffic_class"])
@@ -152,8 +154,9 @@ def test_a_blocked_port_is_named(guests):
 
 @pytest.mark.parametrize("way", ["push", "pull"])
 def test_the_type_of_service_marks_the_data(guests, copiers, way):
-    _, _, traffic = copiers("user").copy(way, "--transport=rdma", "--tos=104")
-    assert traffic.classes == {104}
+    _, errors, traffic = copiers("user").copy(way, "--transport=rdma", "--tos=104")
+    expected = ({104}, False) if guests.driver == "rxe" else ({0}, True)
+    assert (traffic.classes, "ignoring --tos" in errors) == expected
 
 
 def test_ethernet_has_no_partition_to_pick(roce):

@@ -171,10 +171,11 @@ struct LinkInfo {
   std::optional<PathRecord> path;
   std::optional<std::uint32_t> numa_node;
   std::uint64_t round_trip_microseconds = 0;  // only the connecting end measures it
+  bool ignores_tos = false;
 
   void fields(auto& io) {
     io(device, signal, address, peer_address, port, queue_pair, path, numa_node,
-       round_trip_microseconds);
+       round_trip_microseconds, ignores_tos);
   }
   bool shares_rail_with(const LinkInfo& other) const {
     return address == other.address && peer_address == other.peer_address;

@@ -40,7 +40,22 @@ void set_type_of_service(rdma_cm_id* id, std::optional<std::uint8_t> tos) {
 // iWARP has none.
 std::optional<wire::PathRecord> path_of(const rdma_cm_id* id) {
   if (is_iwarp(id) || id->route.num_paths == 0) return std::nullopt;
-  return describe(*id->route.path_rec);
+  wire::PathRecord path = describe(*id->route.path_rec);
+  // For RoCE the kernel leaves part of a MAC address where the LIDs would be.
+  ibv_port_attr port{};
+  if (ibv_query_port(id->verbs, id->port_num, &port) != 0 ||
+      port.link_layer == IBV_LINK_LAYER_ETHERNET) {
+    path.lid = path.peer_lid = 0;
+  }
+  return path;
+}
+
+// It accepts a type of service, and marks no packet with it.
+bool is_soft_iwarp(const rdma_cm_id* id) {
+  constexpr std::uint32_t kSoftIwarpVendor = 0x626d74;
+  ibv_device_attr device{};
+  return is_iwarp(id) && ibv_query_device(id->verbs, &device) == 0 &&
+         device.vendor_id == kSoftIwarpVendor;
 }
 
 class RdmaConnection final : public Connection {
@@ -112,7 +127,8 @@ class RdmaConnection final : public Connection {
             .address = Address(&id->route.addr.src_addr).text(),
             .peer_address = Address(&id->route.addr.dst_addr).text(),
             .queue_pair = id->qp->qp_num,
-            .path = path_of(id)};
+            .path = path_of(id),
+            .ignores_tos = is_soft_iwarp(id)};
   }
   std::unique_ptr<SendLink> into_send_link(LinkShape shape) override {
     return make_send_link(std::move(queue_pair_), shape);

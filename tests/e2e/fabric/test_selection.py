@@ -61,7 +61,8 @@ def test_a_subnet_that_neither_host_has_is_named(copy, isolated):
 
 def test_an_address_of_this_host_is_the_source(copy, isolated):
     own = isolated(
-        "ip link add type veth; ip a add 192.0.2.1/24 dev veth1; ip link set veth1 up; ip link set veth0 up"
+        "ip link add type veth; ip a add 192.0.2.1/24 dev veth1; "
+        "ip link set veth1 up; ip link set veth0 up"
     )
     (lane, *_) = copy("--transport=tcp", "--lane-address=192.0.2.1", under=own).summary["lanes"]
     assert lane["address"] == "192.0.2.1"
