@@ -290,7 +290,7 @@ void Controller::note_inventory(const Party& party, const wire::Frame& frame) {
 void Controller::note_lanes(const Party& party, const wire::LanesUp& lanes) {
   if (command_.display.doctor) {
     checkup_of(party).lanes = lanes;
-  } else if (!lanes.left_out.empty() &&
+  } else if (misses_rails(lanes, command_) &&
              !std::exchange(state_.told_of_rails.at(party.sends), true)) {
     view_.problem("", explain_left_out(lanes.left_out, command_));
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "rdcp/base/text.hpp"
 
 namespace rdcp::cli {
@@ -43,6 +45,19 @@ Error explain_obstacles(Error error, const std::vector<wire::Obstacle>& obstacle
   }
   if (of_rdma) append(error.remedy, "rdcp --doctor HOST shows more");
   return error;
+}
+
+bool misses_rails(const wire::LanesUp& lanes, const Command& command) {
+  using Side = wire::Obstacle::Side;
+  std::set<std::string> rails;
+  for (const wire::LinkInfo& link : lanes.links)
+    rails.insert(link.address + ' ' + link.peer_address);
+  const std::size_t named = command.lanes.selection.devices.size();
+  const bool satisfied =
+      named > 0 && rails.size() >= named && command.source.remote() != command.destination.remote();
+  const Side far = command.source.remote() ? Side::sender : Side::receiver;
+  return std::any_of(lanes.left_out.begin(), lanes.left_out.end(),
+                     [&](const wire::Obstacle& port) { return !satisfied || port.side != far; });
 }
 
 Error explain_left_out(const std::vector<wire::Obstacle>& ports, const Command& command) {

@@ -12,6 +12,8 @@ std::string sentence_of(const wire::Obstacle& obstacle, const Command& command);
 Error explain_obstacles(Error error, const std::vector<wire::Obstacle>& obstacles,
                         const Command& command);
 
+// Some are left out, and not just the far host's beyond those that --rdma-device asked for.
+bool misses_rails(const wire::LanesUp& lanes, const Command& command);
 // One line, however many there are.
 Error explain_left_out(const std::vector<wire::Obstacle>& ports, const Command& command);
 

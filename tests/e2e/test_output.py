@@ -106,6 +106,7 @@ def test_the_help_starts_with_one_screen_of_examples_and_common_options(rdcp):
     "arguments, notice",
     [
         (["--key-file=key", *COPY], "ignoring --key-file"),
+        (["--pkey=1", "--tos=4", "-a", "source/", "copy"], "ignoring --tos, --pkey"),
         (["--transport=rdma", "-a", "source/", "copy"], "ignoring --transport"),
     ],
 )

@@ -149,7 +149,8 @@ def test_a_blocked_port_is_named(guests):
         result = doctor(guests.near["user"], "--port-range=7900", "node2")
     problem = findings(result)[None, "unreachable"]
     assert result.status == 10 and remedy in problem["remedy"]
-    assert problem["message"].startswith("RDMA to 192.0.2.2 port 7900 ")
+    named = "from" if guests.driver == "rxe" else "port 7900"
+    assert problem["message"].startswith(f"RDMA to 192.0.2.2 {named} ")
 
 
 @pytest.mark.parametrize("way", ["push", "pull"])

@@ -103,6 +103,7 @@ def test_a_port_with_no_address_is_named(copier):
     address = "ip address {} 192.0.2.2/24 dev eth0"
     with fault(copier.pair.far["root"], address.format("del"), address.format("add")):
         summary, errors, _ = copier.copy("push")
+        assert copier.copy("push", "--rdma-device=rdma1")[1] == ""
     assert set(carried(summary)) == {"rdma1"} and errors.count("\n") == 1
     assert "leaving out a rail: node2 has the RDMA device rdma0, but no IP address" in errors
 
@@ -119,6 +120,19 @@ def test_one_rail_is_selected(copier, option, dialled):
     summary, errors, _ = copier.copy("push", option)
     assert (summary["transport"], errors) == ("rdma", "")
     assert {lane["peer_address"] for lane in summary["lanes"]} == {dialled}
+
+
+def test_one_ip_version_leaves_the_other_rail_out_in_silence(copier):
+    summary, errors, _ = copier.copy("push", "-6", "--rsh=env ssh")  # the login stays on IPv4
+    assert (set(carried(summary)), errors) == ({"rdma1"}, "")
+
+
+def test_addresses_that_lead_nowhere_are_named(copier):
+    _, errors, _ = copier.copy("push", "--lane-address=192.0.2.0/24,198.18.0.0/24")
+    assert "neither host has an address in 198.18.0.0/24" in errors
+    if copier.pair.driver == "rxe":  # iWARP's TCP takes any route that the kernel has
+        done = copier.near.run("rdcp --doctor --lane-address=192.0.2.1,203.0.113.2 node2")
+        assert done.returncode == 10 and "which is on another subnet" in done.stdout
 
 
 def test_a_device_that_is_not_there_is_named(copier):

@@ -77,7 +77,8 @@ TEST(Plans, FitAnyLockedMemoryFromTheLeastAllowed) {
 
 TEST(Plans, GrowToWhatThePathHoldsAsFarAsTheyMay) {
   using namespace std::chrono_literals;
-  const auto plan_for = [](Duration round_trip, wire::LaneOptions options, std::uint64_t lockable) {
+  const auto plan_for = [](Duration round_trip, const wire::LaneOptions& options,
+                           std::uint64_t lockable) {
     return net::plan_lanes(Transport::rdma, false, options, host("1", lockable),
                            host("2", lockable), {round_trip, 100'000});
   };

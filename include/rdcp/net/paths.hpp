@@ -35,6 +35,7 @@ struct Ends {
   bool connector_chosen = false;
   bool listener_chosen = false;
   std::vector<Address> foreign;  // that neither host has, and so the listener's, from outside NAT
+  std::vector<std::string> unmatched;  // chosen subnets that neither host is on
 };
 
 // One for each address to listen on, best first. Both ends get the same answer, and no other

@@ -64,7 +64,9 @@ class Page {
     row(1, "Rate",
         path.megabits() == 0 ? "unknown" : fmt::format("{} Gb/s", path.megabits() / 1e3));
     row(1, "Round trip",
-        fmt::format("{:.3f} ms", static_cast<double>(path.round_trip_microseconds()) / 1e3));
+        path.round_trip_microseconds() == 0
+            ? "too short to measure"
+            : fmt::format("{:.3f} ms", static_cast<double>(path.round_trip_microseconds()) / 1e3));
     line("");
   }
 

@@ -10,12 +10,13 @@ namespace {
 
 using Names = std::initializer_list<std::string_view>;
 
-// Empty if none of them was given.
-std::string first_given(const Draft& draft, Names names) {
+// Those of them that were given, for a message.
+std::string those_given(const Draft& draft, Names names) {
+  std::string list;
   for (const std::string_view name : names) {
-    if (draft.has(name)) return fmt::format("--{}", name);
+    if (draft.has(name)) list += fmt::format("{}--{}", list.empty() ? "" : ", ", name);
   }
-  return {};
+  return list;
 }
 
 Error bad_operand(const std::string& operand, const std::string& cause) {
@@ -133,7 +134,7 @@ void settle_daemons(Draft& draft) {
     }
     draft.task = Command::Task::list_exports;
   }
-  if (const std::string option = first_given(draft, {"rsh", "rdcp-path"});
+  if (const std::string option = those_given(draft, {"rsh", "rdcp-path"});
       used && !logs_in && !option.empty()) {
     draft.notices.push_back(
         Error(Status::ok, "ignoring " + option).because("rdcpd needs no login"));
@@ -182,7 +183,7 @@ void check_pipe(Draft& draft) {
   if (draft.display.listing || (draft.from_stdin && draft.to_stdout)) {
     throw bad_operand("-", "one end of a pipe must be a file");
   }
-  std::string needs_a_tree = first_given(draft, {"exclude",
+  std::string needs_a_tree = those_given(draft, {"exclude",
                                                  "include",
                                                  "exclude-from",
                                                  "include-from",
@@ -205,7 +206,7 @@ void check_pipe(Draft& draft) {
                                                  "max-delete"});
   if (draft.copy.deletion != wire::Deletion::none) needs_a_tree = "--delete";
   if (needs_a_tree.empty() && draft.to_stdout) {
-    needs_a_tree = first_given(draft, {"json", "verify", "manifest", "chmod", "chown", "fsync",
+    needs_a_tree = those_given(draft, {"json", "verify", "manifest", "chmod", "chown", "fsync",
                                        "inplace", "mkpath", "sparse"});
   }
   if (!needs_a_tree.empty()) {
@@ -230,21 +231,21 @@ void note_unused_options(Draft& draft) {
   }
   if (!draft.local() && draft.retries > 0 &&
       (draft.from_stdin || draft.to_stdout || draft.copy.dry_run)) {
-    note(first_given(draft, {"retries"}), "neither a stream nor a dry run is resumed");
+    note(those_given(draft, {"retries"}), "neither a stream nor a dry run is resumed");
   }
   if (draft.display.doctor) return;
   const wire::Transport transport = draft.lanes.transport;
   if (!draft.local() &&
       (transport == wire::Transport::tcp || transport == wire::Transport::tunnel)) {
-    note(first_given(draft, {"rdma-device", "pkey"}), "the transport is not RDMA");
+    note(those_given(draft, {"rdma-device", "pkey"}), "the transport is not RDMA");
   }
   if (!draft.local() && transport == wire::Transport::tunnel) {
-    note(first_given(draft, {"lane-address", "port-range", "tos"}),
+    note(those_given(draft, {"lane-address", "port-range", "tos"}),
          "the tunnel makes no connection of its own");
   }
   if (draft.local()) {
     draft.lanes.selection = {};
-    note(first_given(draft, {"transport", "encrypt", "wire-checksum", "buffers", "io", "retries",
+    note(those_given(draft, {"transport", "encrypt", "wire-checksum", "buffers", "io", "retries",
                              "rdma-device", "lane-address", "port-range", "tos", "pkey"}),
          "a local copy crosses no network, and the kernel moves its data");
     draft.lanes.transport = wire::Transport::automatic;

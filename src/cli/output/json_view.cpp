@@ -137,7 +137,7 @@ class JsonView final : public View {
 
   void summary(const State& state, Status status) override {
     const wire::FileTally& files = state.receiver.files;
-    const std::optional<Limit> limit = find_limit(state);
+    const std::optional<Limit> limit = display_.doctor ? std::nullopt : find_limit(state);
     emit({{"event", "summary"},
           {"exit_code", static_cast<int>(status)},
           {"seconds", rounded_seconds(state)},
@@ -159,7 +159,8 @@ class JsonView final : public View {
           {"fallback_reason", text_or_null(state.fallback_reason)},
           {"encrypted", state.encrypted()},
           {"checksum", state.local ? Json() : Json(name_of(state.seal()))},
-          {"io", state.lanes && !state.local ? Json(name_of(state.back_end)) : Json()},
+          {"io", state.lanes && !state.local && !display_.doctor ? Json(name_of(state.back_end))
+                                                                 : Json()},
           {"chunk_size", state.lanes ? Json(state.lanes->plan.chunk_bytes) : Json()},
           {"window_size", state.lanes && state.lanes->plan.transport == wire::Transport::rdma
                               ? Json(state.lanes->plan.bytes_in_flight())

@@ -162,10 +162,12 @@ class Examination {
     const bool addressed = any_interface([&](const Interface& one) { return has_address(one); });
     // A bond's standby port has no address, and must be given none.
     if (!closed && !addressed && any_interface(std::mem_fn(&Interface::enslaved))) return;
+    // With -4 or -6 the user has left out a port whose addresses are of the other version.
+    const bool bare = !any_interface([](const Interface& one) { return !one.addresses.empty(); });
     const bool expected =
         !selection_.devices.empty() ||
         (selection_.addresses.empty()
-             ? addressed || !closed
+             ? addressed || (!closed && bare)
              : any_interface([&](const Interface& one) { return is_chosen(one); }));
     (expected ? result_.problems : not_missed_).push_back(*fault);
   }

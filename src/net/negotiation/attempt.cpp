@@ -67,16 +67,26 @@ Obstacle Attempt::blame_the_network(const Error& error) const {
                         to, rail_.near.rdma_mtu, rail_.near.address, rail_.far.rdma_mtu, to),
             "set one MTU on both interfaces and on the switches between them", "mtu_mismatch"};
   }
+  if (rdma && rail_.gateway && error.remedy.empty()) {
+    return {rail_.transport, Obstacle::Side::between,
+            fmt::format("RDMA to {} from {}, which is on another subnet, failed: {}", to,
+                        rail_.near.address, error.cause),
+            "use ports on one subnet, or check the gateway between them", "no_route"};
+  }
   const char* remedy = "check the route and any firewall; --port-range chooses the ports";
   if (rdma && rail_.near.pkey != 0) {
     remedy =
         "check that both ports have one subnet manager, and that one is a full member of the "
         "partition";
   } else if (rdma && !rail_.near.iwarp) {
-    remedy = "check the route, and that no firewall blocks UDP port 4791";
+    remedy =
+        "check the route, and that no firewall blocks UDP port 4791; Soft-RoCE must be set up "
+        "again once its link has been down";
   }
+  // Elsewhere the port is only rdma_cm's, and nothing that a firewall sees.
+  const std::string port = !rdma || rail_.near.iwarp ? fmt::format(" port {}", port_) : "";
   return {rail_.transport, Obstacle::Side::between,
-          fmt::format("{} to {} port {}{} failed: {}", rdma ? "RDMA" : "TCP", to, port_,
+          fmt::format("{} to {}{}{} failed: {}", rdma ? "RDMA" : "TCP", to, port,
                       rail_.from ? " from " + rail_.from->text() : "", error.cause),
           error.remedy.empty() ? remedy : error.remedy, "unreachable"};
 }

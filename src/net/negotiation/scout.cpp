@@ -171,7 +171,8 @@ Obstacle Scout::why_no_way() const {
   }
   if (chosen) {
     return between("--lane-address leaves no way between RDMA ports",
-                   "give it addresses that RDMA ports have", "no_route");
+                   "give it addresses of RDMA ports, and of those that any --rdma-device names",
+                   "no_route");
   }
   return between("the two hosts' RDMA ports are on different fabrics",
                  "both need InfiniBand, RoCE or iWARP, and different addresses of one IP version",
@@ -185,6 +186,10 @@ std::vector<Obstacle> Scout::why_not_more(Rails used) const {
     used.push_back(&rail);
     reasons.push_back(reason);
   };
+  for (const std::string& subnet : conversation_.ends().unmatched) {
+    reasons.push_back({transport_, Side::between, "neither host has an address in " + subnet,
+                       "check --lane-address", "no_route"});
+  }
   const std::size_t count = used.size();
   for (const auto& [rail, failure] : failures_) explain(*rail, gateways_join_, failure);
   // With --lanes the user has asked for so few.

@@ -152,10 +152,8 @@ Ends::Ends(Survey connecting, Survey listening, const std::vector<std::string>& 
   std::vector<Subnet> subnets;
   for (const std::string& text : addresses) {
     const Subnet& subnet = subnets.emplace_back(Subnet::parse(text).value());
-    if (subnet.is_one_address() && !has_any_of(connector, subnet) &&
-        !has_any_of(listener, subnet)) {
-      foreign.push_back(subnet.base);
-    }
+    if (has_any_of(connector, subnet) || has_any_of(listener, subnet)) continue;
+    subnet.is_one_address() ? foreign.push_back(subnet.base) : unmatched.push_back(text);
   }
   if (subnets.empty()) return;
   connector_chosen = narrow(connector, subnets);
