@@ -47,7 +47,8 @@ install(TARGETS rdcp rdcpd)
 install(DIRECTORY packaging/completion/bash/
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(DIRECTORY packaging/completion/zsh/ DESTINATION ${RDCP_ZSH_DIRECTORY})
-install(FILES docs/events.schema.json docs/fabric.md docs/staging.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES docs/clusters.md docs/events.schema.json docs/fabric.md docs/staging.md
+        DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 if(BUILD_TESTING)
   find_package(GTest)

@@ -11,7 +11,7 @@ function(add_suite name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
-add_suite(rdcp_tests unit sim fuzz)
+add_suite(rdcp_tests unit sim sim/broadcast fuzz)
 target_compile_definitions(rdcp_tests PRIVATE RDCP_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
 add_suite(rdcp_contracts contract)
 

@@ -7,9 +7,10 @@
 namespace rdcp::cli {
 namespace {
 
-// --rdma-device is for this host's end. If it has none, it is for both.
+// --rdma-device is for this host's end. If it has none, or in a broadcast, it is for all.
 bool devices_are_for(const Command& command, const Location& end) {
-  return !end.remote() || (command.source.remote() && command.destination.remote());
+  return !end.remote() || command.broadcasts() ||
+         (command.source.remote() && command.destination.remote());
 }
 
 // Null if there is none.
@@ -33,8 +34,15 @@ void require_features(const Command& command, const wire::Hello& hello) {
         .hint("upgrade it");
   };
   if (command.display.speed_test && !hello.has(wire::kSpeedTest)) refuse("cannot run --speed-test");
+  if ((command.broadcasts() || command.copy.shard) && !hello.has(wire::kCluster)) {
+    refuse(command.copy.shard ? "cannot use --shard" : "cannot join a broadcast");
+  }
   const char* option = option_that_needs_fabric(command);
   if (option != nullptr && !hello.has(wire::kFabric)) refuse(fmt::format("cannot use {}", option));
+}
+
+std::string address_if_dialable(const std::string& host) {
+  return host == "localhost" || net::Address::parse(host) ? host : "";
 }
 
 wire::Job job_for(const Command& command, bool sends) {
@@ -43,7 +51,6 @@ wire::Job job_for(const Command& command, bool sends) {
   const auto reach = [](const Location& end) { return std::pair(end.by_daemon(), end.remote()); };
   const bool sender_listens = reach(command.source) > reach(command.destination);
   const std::string& listener = (sender_listens ? command.source : command.destination).host;
-  const bool dialable = listener == "localhost" || net::Address::parse(listener);
 
   wire::Job job{.sends = sends,
                 .remote_source = command.source.remote(),
@@ -59,11 +66,12 @@ wire::Job job_for(const Command& command, bool sends) {
                 .from_stdin = command.from_stdin,
                 .to_stdout = command.to_stdout,
                 .speed_test = command.display.speed_test,
-                .doctor = command.display.doctor};
+                .doctor = command.display.doctor,
+                .nodes = static_cast<std::uint32_t>(command.destination.hosts.size())};
   if (command.files_from) job.base = command.source.path;
   // An address is as this host sees it, which is no guide for a third.
-  if (dialable && command.source.remote() != command.destination.remote()) {
-    job.meeting.listener_address = listener;
+  if (command.source.remote() != command.destination.remote()) {
+    job.meeting.listener_address = address_if_dialable(listener);
   }
   if (!devices_are_for(command, sends ? command.source : command.destination)) {
     job.lanes.selection.devices.clear();

@@ -16,6 +16,16 @@ void append(std::string& list, const std::string& item) {
   list += (list.empty() ? "" : "; ") + item;
 }
 
+// A peer may not turn a failure into success, or into a status that is not documented.
+Status failure_status(Status claimed) {
+  for (const Status status :
+       {Status::usage, Status::incompatible, Status::selection, Status::start, Status::network,
+        Status::storage, Status::interrupted, Status::partial, Status::timeout}) {
+    if (claimed == status) return status;
+  }
+  return Status::protocol;
+}
+
 // Empty if both ends may map.
 std::string why_not_mapped(const wire::LanePlan& plan) {
   if (plan.transport != Transport::rdma) return "they need RDMA";
@@ -45,6 +55,21 @@ Error explain_obstacles(Error error, const std::vector<wire::Obstacle>& obstacle
   }
   if (of_rdma) append(error.remedy, "rdcp --doctor HOST shows more");
   return error;
+}
+
+Error explain_fallback(const wire::LanesUp& lanes, const char* tunnel, const Command& command) {
+  const bool tcp = lanes.plan.transport == Transport::tcp;
+  return explain_obstacles(
+      Error(Status::ok, tcp ? "using TCP" : fmt::format("using the {} tunnel", tunnel)),
+      lanes.obstacles, command);
+}
+
+Error explain_failure(wire::Failure failure, const Command& command) {
+  failure.error.status = failure_status(failure.error.status);
+  if (failure.obstacles.empty()) return std::move(failure.error);
+  const Error refusal(Status::network,
+                      fmt::format("cannot use --transport={}", name_of(command.lanes.transport)));
+  return explain_obstacles(refusal, failure.obstacles, command);
 }
 
 bool misses_rails(const wire::LanesUp& lanes, const Command& command) {

@@ -12,6 +12,10 @@ std::string sentence_of(const wire::Obstacle& obstacle, const Command& command);
 Error explain_obstacles(Error error, const std::vector<wire::Obstacle>& obstacles,
                         const Command& command);
 
+// Why the lanes are on a lesser transport. `tunnel` is what encrypts the tunnel.
+Error explain_fallback(const wire::LanesUp& lanes, const char* tunnel, const Command& command);
+Error explain_failure(wire::Failure failure, const Command& command);
+
 // Some are left out, and not just the far host's beyond those that --rdma-device asked for.
 bool misses_rails(const wire::LanesUp& lanes, const Command& command);
 // One line, however many there are.

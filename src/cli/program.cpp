@@ -6,6 +6,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "cluster/cluster.hpp"
 #include "daemon_call.hpp"
 #include "doctor/doctor.hpp"
 #include "rdcp/base/host.hpp"
@@ -27,14 +28,10 @@ Fd catch_interrupts() {
   return catch_signals(signals);
 }
 
-Status serve(int signal_fd) {
-  if (::isatty(STDIN_FILENO) != 0) {
-    throw Error(Status::usage, "--server is for rdcp's own use, and needs a pipe")
-        .hint("if ssh gives it a terminal, add -T to the remote shell");
-  }
+Status serve(wire::Channel& channel, std::string reached_at, int signal_fd) {
   const std::future<void> seals = crypto::prepare_seals();
   engine::Terms terms{
-      .reached_at = launch::address_reached_by_ssh(),
+      .reached_at = std::move(reached_at),
       .stop_fd = signal_fd,
       .why_stopped = [] { return Error(Status::interrupted, "stopped by a signal"); },
       .on_closing = [](const engine::Outcome&) { ::alarm(engine::kCleanUpSeconds); }};
@@ -45,9 +42,23 @@ Status serve(int signal_fd) {
     error.status = Status::start;
     terms.check_job = [error](const wire::Job&) { throw Error(error); };
   }
-  wire::StreamChannel channel{Fd(STDIN_FILENO), Fd(STDOUT_FILENO)};
   engine::serve(channel, terms);
   return Status::ok;
+}
+
+Status serve_login(int signal_fd) {
+  if (::isatty(STDIN_FILENO) != 0) {
+    throw Error(Status::usage, "--server is for rdcp's own use, and needs a pipe")
+        .hint("if ssh gives it a terminal, add -T to the remote shell");
+  }
+  wire::StreamChannel channel{Fd(STDIN_FILENO), Fd(STDOUT_FILENO)};
+  return serve(channel, launch::address_reached_by_ssh(), signal_fd);
+}
+
+Status serve_as_task(int signal_fd) {
+  launch::CalledBack call = launch::call_back(signal_fd);
+  wire::StreamChannel channel(std::move(call.stream));
+  return serve(channel, std::move(call.own_address), signal_fd);
 }
 
 // Waits for the user's reader, however slow, unless the user has lost patience too.
@@ -62,10 +73,17 @@ std::unique_ptr<View> make_view(Display display, Printer& printer) {
   return display.json ? make_json_view(display, printer) : make_text_view(display, printer);
 }
 
+Ending conclude(const Command& command, View& view, Printer& printer, int signal_fd) {
+  if (command.gather) return gather(command, view, printer, signal_fd);
+  Launcher launcher(command, view, signal_fd);
+  const Setting setting{launcher, view, printer, signal_fd};
+  if (command.broadcasts()) return broadcast(command, setting);
+  return command.display.doctor ? run_doctor(command, setting)
+                                : copy_with_retries(command, setting);
+}
+
 Status run(const Command& command, View& view, Printer& printer, int signal_fd) {
-  const Ending ending =
-      (command.display.doctor ? run_doctor(command, view, printer, signal_fd)
-                              : copy_with_retries(command, view, printer, signal_fd));
+  const Ending ending = conclude(command, view, printer, signal_fd);
   if (!drain(printer, signal_fd) || ending.stuck) std::_Exit(static_cast<int>(ending.status()));
   return ending.status();
 }
@@ -82,6 +100,8 @@ void read_remote_file_list(Command& command, Printer& printer, int signal_fd) {
       .destination = {.path = path},
       .copy = {.copy_links = true, .ignore_times = true, .partial = false},
       .lanes = {.transport = wire::Transport::tunnel, .ip_version = command.lanes.ip_version},
+      .launch =
+          command.launch == Command::Launch::ssh ? command.launch : Command::Launch::automatic,
       .shell = command.shell,
       .program = command.program,
       .key_file = command.key_file,
@@ -122,7 +142,9 @@ Status perform(Command& command, Printer& printer, int signal_fd) {
     case Command::Task::list_exports:
       return list_exports(command, *make_view(command.display, printer), signal_fd);
     case Command::Task::serve:
-      return serve(signal_fd);
+      return serve_login(signal_fd);
+    case Command::Task::call_back:
+      return serve_as_task(signal_fd);
     case Command::Task::help:
       printer.print(STDOUT_FILENO, help_text());
       break;

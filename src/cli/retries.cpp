@@ -91,14 +91,12 @@ bool sleep_for(Duration pause, int signal_fd) {
 
 }  // namespace
 
-Ending copy_with_retries(Command command, View& view, Printer& printer, int signal_fd) {
-  const config::Site site = config::read_site_file();
+Ending copy_with_retries(Command command, const Setting& setting) {
+  View& view = setting.view;
   const Time started = Clock::now();
   State state{.local = command.local(),
               .by_daemon = command.source.by_daemon() || command.destination.by_daemon()};
-  const auto attempt = [&] {
-    return run_controller(command, site, state, started, view, printer, signal_fd);
-  };
+  const auto attempt = [&] { return run_controller(command, setting, state, started); };
 
   Ending ending = attempt();
   Status of_the_loss = ending.status();
@@ -115,7 +113,7 @@ Ending copy_with_retries(Command command, View& view, Printer& printer, int sign
     notice.remedy = fmt::format("reconnecting in {} s, try {} of {}", pause_before(retry).count(),
                                 retry, command.retries);
     view.problem(ending.fatal->host, notice);
-    if (!sleep_for(pause_before(retry), signal_fd)) {
+    if (!sleep_for(pause_before(retry), setting.signal_fd)) {
       ending = {.fatal = {{"", Error(Status::interrupted, "interrupted").hint(kRunAgain)}}};
       break;
     }

@@ -7,12 +7,12 @@
 
 namespace rdcp::engine {
 
-Budget::Budget(const wire::Job& job, const config::Site& site) {
+Budget::Budget(const wire::Job& job, const Terms& terms) {
   // A third is left for lanes and their set-up. In a local copy the other end needs as many.
   const std::uint64_t ends = job.remote_source || job.remote_destination ? 1 : 2;
-  const std::size_t share = unused_descriptors() / ends / 12;
-  threads = std::clamp<std::size_t>(share, 1,
-                                    std::min(job.disk.metadata_threads, site.max_metadata_threads));
+  const std::size_t share = unused_descriptors() / ends / terms.shares / 12;
+  threads = std::clamp<std::size_t>(
+      share, 1, std::min(job.disk.metadata_threads, terms.site.max_metadata_threads));
   cached_directories = std::clamp<std::size_t>(2 * share, 1, 1024);
   large_files = std::clamp<std::size_t>(share / 2, 1, 32);
   sync_batch = std::clamp<std::size_t>(2 * share / threads, 1, wire::kMaxExtents);
@@ -25,7 +25,7 @@ Context::Context(wire::Channel& control, wire::Job assigned, Tables& given, cons
       sources(given.sources),
       filter(std::exchange(given.rules, {})),
       shortcut(terms.shortcut),
-      budget(job, terms.site),
+      budget(job, terms),
       tables(given.spill),
       reporter(control),
       throttle(job.sends ? job.lanes.bytes_per_second : 0, terms.shared_rate),

@@ -15,7 +15,7 @@ namespace rdcp::engine {
 
 // How one end shares out the descriptors that it may open.
 struct Budget {
-  Budget(const wire::Job& job, const config::Site& site);
+  Budget(const wire::Job& job, const Terms& terms);
 
   std::size_t threads;
   std::size_t cached_directories;

@@ -40,7 +40,9 @@ void check_job(const wire::Job& job) {
       lanes.lanes > wire::kMaxLanes || (lanes.chunk_bytes != 0 && !chunk_fits) ||
       job.copy.deletion > wire::Deletion::after ||
       job.copy.link_dest.size() > wire::kMaxLinkDestinations || job.disk.metadata_threads == 0 ||
-      job.disk.metadata_threads > wire::kMaxMetadataThreads || !is_sound(lanes.selection)) {
+      job.disk.metadata_threads > wire::kMaxMetadataThreads || !is_sound(lanes.selection) ||
+      (job.copy.shard && job.copy.shard->index >= job.copy.shard->count) ||
+      (job.nodes != 0 && job.copy.remove_source_files)) {
     throw protocol_error("the job's options are out of range");
   }
 }
@@ -80,6 +82,7 @@ std::unique_ptr<Role> make_role(Context& context, const NeedLanes& need_lanes) {
   const wire::Job& job = context.job;
   if (job.doctor) return make_doctor_role(context, need_lanes);
   if (job.speed_test) return make_speed_test_role(context, need_lanes);
+  if (job.nodes != 0) return (job.sends ? make_origin_role : make_node_role)(context);
   const bool pipe = job.from_stdin || job.to_stdout;
   return job.sends ? (pipe ? make_pipe_sending_role : make_sending_role)(context)
                    : (pipe ? make_pipe_receiving_role : make_receiving_role)(context, need_lanes);
@@ -91,6 +94,7 @@ struct Parts : Pinned {
       : context(channel, std::move(job), tables, terms) {}
   ~Parts() {
     lanes.reset();
+    if (role) role->stop_lanes();
     context.pool.stop();
     role.reset();
   }
@@ -189,11 +193,13 @@ class End : Pinned {
     auto parts = std::make_unique<Parts>(channel_, std::move(assigned), tables_, terms_);
     Context& context = parts->context;
     for (const Error& notice : notices) context.reporter.add(notice);
-    parts->lanes.emplace(context);
+    parts->lanes.emplace(Hop{channel_, context.job, terms_, context.throttle, terms_.shares,
+                             std::bind_front(&Context::post, &context),
+                             std::bind_front(&Context::notify, &context)});
     parts->role = make_role(context, [this, &context](bool small) { need_lanes(context, small); });
     parts_ = std::move(parts);
     // A transport that the user insists on must work, whether or not there is anything to send.
-    if (context.job.lanes.transport != wire::Transport::automatic) {
+    if (context.job.lanes.transport != wire::Transport::automatic && context.job.nodes == 0) {
       parts_->lanes->start(*parts_->role, false);
     }
   }
@@ -206,6 +212,8 @@ class End : Pinned {
   void take(wire::Frame frame) {
     if (frame.type == Type::reports_taken) {
       parts_->context.reporter.taken(wire::decode<wire::ReportsTaken>(frame));
+    } else if (parts_->context.job.nodes != 0) {
+      parts_->role->receive(frame);
     } else if (frame.type == Type::need_lanes && parts_->context.job.sends) {
       parts_->lanes->start(*parts_->role, wire::decode<wire::NeedLanes>(frame).small);
     } else if (frame.type > Type::need_lanes) {
@@ -234,6 +242,7 @@ class End : Pinned {
 
     context.events.watch(set);
     parts_->lanes->watch(set);
+    parts_->role->watch(set);
     return std::min(next_heartbeat_ - now, context.pool.tune(now).value_or(Duration::max()));
   }
 
@@ -241,10 +250,12 @@ class End : Pinned {
   bool is_heard() const { return channel_.backlog_bytes() < 2 * wire::kMaxFrameBytes; }
 
   void beat(Time now) {
-    next_heartbeat_ = now + wire::kHeartbeatPeriod;
+    next_heartbeat_ = now + parts_->context.job.heartbeat_period();
     if (parts_->context.waiting_for_pipe) ++idle_beats_;
     tables_.spill.trim();
-    if (!over_ && is_heard()) parts_->lanes->beat();
+    if (over_ || !is_heard()) return;
+    parts_->lanes->beat();
+    parts_->role->beat();
   }
 
   void send_heartbeat() {

@@ -21,7 +21,7 @@ void LaneSet::hear_of_health(const wire::Frame& frame) {
     if (early_.size() == wire::kMaxLanes) throw wire::unexpected(frame);
     return early_.push_back(frame);
   }
-  if (!context_.job.sends) {
+  if (!hop_.job.sends) {
     const auto failure = wire::decode<wire::LaneFailed>(frame);
     return retire(failure.lane, failure.error.message());
   }
@@ -48,10 +48,10 @@ std::uint64_t LaneSet::chunks_taken() const {
 void LaneSet::send_counts() {
   wire::LaneCounts counts;
   for (const Member& lane : lanes_) {
-    counts.chunks.push_back(context_.job.sends ? lane.counters->offered : lane.counters->taken);
+    counts.chunks.push_back(hop_.job.sends ? lane.counters->offered : lane.counters->taken);
   }
   chunks_counted_ = chunks_taken();
-  context_.channel.send(wire::encode(counts));
+  hop_.channel.send(wire::encode(counts));
 }
 
 // TCP, and so iWARP, would take a quarter of an hour to give up on a path that has gone silent. But
@@ -62,7 +62,7 @@ void LaneSet::hear_counts(const wire::LaneCounts& counts) {
   for (std::uint32_t index = 0; index < std::min(counts.chunks.size(), lanes_.size()); ++index) {
     Member& lane = lanes_[index];
     if (lane.retiring) continue;
-    if (context_.job.sends) {
+    if (hop_.job.sends) {
       if (lane.counters->taken.exchange(counts.chunks[index]) != counts.chunks[index]) {
         lane.thread->wake();
       }
@@ -83,8 +83,8 @@ void LaneSet::failed(std::uint32_t lane, Error error) {
     }
     throw std::move(error);
   }
-  if (!context_.job.sends) return retire(lane, error.message());
-  if (!member(lane).retiring) context_.channel.send(wire::encode(wire::LaneFailed{lane, error}));
+  if (!hop_.job.sends) return retire(lane, error.message());
+  if (!member(lane).retiring) hop_.channel.send(wire::encode(wire::LaneFailed{lane, error}));
 }
 
 void LaneSet::retire(std::uint32_t lane, std::string cause) {
@@ -100,21 +100,21 @@ void LaneSet::retired(std::uint32_t lane, const std::vector<wire::Extent>& lost)
   retiree.thread.reset();
   const bool last = std::none_of(lanes_.begin(), lanes_.end(),
                                  [](const Member& other) { return other.thread != nullptr; });
-  if (context_.job.sends) {
+  if (hop_.job.sends) {
     for (std::span rest(lost); !rest.empty();) {
       const auto some = rest.first(std::min(rest.size(), wire::kMaxListItems));
-      context_.channel.send(wire::encode(wire::Lost{{some.begin(), some.end()}}));
+      hop_.channel.send(wire::encode(wire::Lost{{some.begin(), some.end()}}));
       rest = rest.subspan(some.size());
     }
   } else if (role_->finished()) {
     return;  // and so may the sender be, which would then never answer
   } else if (last && !may_fall_back()) {
-    throw Error(Status::network, fmt::format("cannot go on with --transport={}",
-                                             name_of(context_.job.lanes.transport)))
+    throw Error(Status::network,
+                fmt::format("cannot go on with --transport={}", name_of(hop_.job.lanes.transport)))
         .because(retiree.cause)
         .hint(check_and_run_again());
   } else {
-    context_.channel.send(
+    hop_.channel.send(
         wire::encode(wire::LaneRetired{lane, retiree.counters->taken, retiree.cause}));
     if (!last) tell_of_loss(retiree);
   }
@@ -128,11 +128,11 @@ void LaneSet::tell_of_loss(const Member& lost) {
   const std::string what = rail_lives ? "going on with fewer lanes"
                                       : fmt::format("going on without the rail from {} to {}",
                                                     lost.link.peer_address, lost.link.address);
-  context_.notify(Error(Status::ok, what).because(lost.cause));
+  hop_.notify(Error(Status::ok, what).because(lost.cause));
 }
 
 bool LaneSet::may_fall_back() const {
-  return context_.job.lanes.transport == wire::Transport::automatic;
+  return hop_.job.lanes.transport == wire::Transport::automatic;
 }
 
 // Each step is down, from RDMA to TCP to the tunnel, so there is an end to them.

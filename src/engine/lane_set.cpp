@@ -16,10 +16,10 @@ constexpr auto kMostNegotiatingBeats = std::chrono::seconds(30) / wire::kHeartbe
 constexpr Duration kMostStarving = std::chrono::seconds(15);
 
 // That the Controller came by loopback is no guide for a third host.
-std::string reached_at(const Context& context) {
-  const std::optional<net::Address> address = net::Address::parse(context.terms.reached_at);
-  const bool third_host = context.job.remote_source && context.job.remote_destination;
-  return third_host && address && address->is_loopback() ? "" : context.terms.reached_at;
+std::string reached_at(const Hop& hop) {
+  const std::optional<net::Address> address = net::Address::parse(hop.terms.reached_at);
+  const bool third_host = hop.job.remote_source && hop.job.remote_destination;
+  return third_host && address && address->is_loopback() ? "" : hop.terms.reached_at;
 }
 
 }  // namespace
@@ -29,11 +29,11 @@ LaneSet::~LaneSet() {
   if (negotiator_.joinable()) negotiator_.join();
 }
 
-void LaneSet::start(Role& role, bool small_job) {
+void LaneSet::start(LaneUser& role, bool small_job) {
   if (std::exchange(role_, &role) != nullptr) return;
   small_job_ = small_job;
-  if (context_.shortcut) return run_locally();
-  small_job || context_.job.lanes.transport == Transport::tunnel ? use_tunnel() : negotiate(false);
+  if (hop_.terms.shortcut) return run_locally();
+  small_job || hop_.job.lanes.transport == Transport::tunnel ? use_tunnel() : negotiate(false);
 }
 
 std::optional<Transport> LaneSet::transport() const {
@@ -42,7 +42,7 @@ std::optional<Transport> LaneSet::transport() const {
 
 // The size of a chunk decides which files are small, so later lanes keep that of the first.
 wire::LaneOptions LaneSet::lane_options() const {
-  wire::LaneOptions options = context_.job.lanes;
+  wire::LaneOptions options = hop_.job.lanes;
   if (plan_) options.chunk_bytes = plan_->chunk_bytes;
   return options;
 }
@@ -50,21 +50,21 @@ wire::LaneOptions LaneSet::lane_options() const {
 void LaneSet::negotiate(bool without_rdma) {
   negotiating_ = true;
   negotiator_ = std::thread([this, without_rdma, options = lane_options()] {
-    const wire::Job& job = context_.job;
+    const wire::Job& job = hop_.job;
     const auto send = [this](wire::Frame frame) {
-      context_.post([this, frame = std::move(frame)] { context_.channel.send(frame); });
+      hop_.post([this, frame = std::move(frame)] { hop_.channel.send(frame); });
     };
     try {
-      const auto lanes = std::make_shared<net::Negotiated>(
-          net::negotiate({job.sends, job.meeting, options, without_rdma, job.doctor,
-                          context_.terms.site, reached_at(context_), job.secret, send, inbox_}));
-      context_.post([this, lanes] {
+      const auto lanes = std::make_shared<net::Negotiated>(net::negotiate(
+          {job.sends, job.meeting, options, without_rdma, job.doctor, hop_.terms.site,
+           reached_at(hop_), job.secret, send, inbox_, hop_.shares}));
+      hop_.post([this, lanes] {
         negotiator_.join();
         run(std::move(*lanes));
         for (const wire::Frame& frame : std::exchange(early_, {})) hear_of_health(frame);
       });
     } catch (...) {
-      context_.fail(current_error());
+      hop_.post([error = current_error()] { throw Error(error); });
     }
   });
 }
@@ -98,38 +98,37 @@ void LaneSet::run(net::Negotiated lanes) {
   report.back_end = back_end_;
   report.small_job = small_job_;
   report.left_out = std::move(lanes.left_out);
-  context_.channel.send(wire::encode(report));
+  hop_.channel.send(wire::encode(report));
 }
 
 // The sending end's lanes do all the work.
 void LaneSet::run_locally() {
-  const wire::Survey here{.cores = usable_cores(), .max_lanes = context_.terms.site.max_lanes};
-  const wire::LanePlan plan =
-      net::plan_lanes(Transport::local, false, context_.job.lanes, here, here);
+  const wire::Survey here{.cores = usable_cores(), .max_lanes = hop_.terms.site.max_lanes};
+  const wire::LanePlan plan = net::plan_lanes(Transport::local, false, hop_.job.lanes, here, here);
   role_->lanes_planned(plan);
   plan_ = plan;
-  if (!context_.job.sends) return;
+  if (!hop_.job.sends) return;
   for (std::uint32_t lane = 0; lane < plan.lanes; ++lane) add_lane({.plan = plan});
-  context_.channel.send(wire::encode(wire::LanesUp{plan, std::vector<wire::LinkInfo>(plan.lanes)}));
+  hop_.channel.send(wire::encode(wire::LanesUp{plan, std::vector<wire::LinkInfo>(plan.lanes)}));
 }
 
 void LaneSet::add_lane(LaneKit kit) {
-  kit.must_map = context_.job.lanes.buffers == wire::Buffers::mapped;
-  kit.compresses = context_.job.lanes.compress;
-  kit.notify = [this](Error notice) { context_.notify(std::move(notice)); };
+  kit.must_map = hop_.job.lanes.buffers == wire::Buffers::mapped;
+  kit.compresses = hop_.job.lanes.compress;
+  kit.notify = [this](Error notice) { hop_.notify(std::move(notice)); };
   kit.recovers = recovers_;
-  kit.throttle = &context_.throttle;
-  kit.shortcut = context_.shortcut.get();
+  kit.throttle = &hop_.throttle;
+  kit.shortcut = hop_.terms.shortcut.get();
   const auto number = static_cast<std::uint32_t>(lanes_.size());
   LaneThread::Events events{
       [this, number](Error error) {
-        context_.post([this, number, error = std::move(error)] { failed(number, error); });
+        hop_.post([this, number, error = std::move(error)] { failed(number, error); });
       },
       [this, number](std::vector<wire::Extent> lost) {
-        context_.post([this, number, lost = std::move(lost)] { retired(number, lost); });
+        hop_.post([this, number, lost = std::move(lost)] { retired(number, lost); });
       }};
   // A lane must be given up well before the copy would be.
-  const Duration timeout = std::chrono::seconds(context_.job.timeout_seconds);
+  const Duration timeout = std::chrono::seconds(hop_.job.timeout_seconds);
   const Duration most_starving =
       timeout == Duration::zero() ? kMostStarving : std::min(kMostStarving, timeout / 2);
 
@@ -155,12 +154,11 @@ std::vector<unsigned> LaneSet::cores_beside(const wire::LinkInfo& link) const {
 }
 
 net::OpenLink LaneSet::open_tunnel(const wire::LanePlan& plan) {
-  if (!tunnel_) tunnel_.emplace(context_.channel, context_.job.sends);
+  if (!tunnel_) tunnel_.emplace(hop_.channel, hop_.job.sends);
   // There is one tunnel for each secret, so its key needs no fresh randoms.
-  net::OpenLink link{.key =
-                         crypto::derive(context_.job.secret, as_bytes("tunnel"), "rdcp 1 tunnel")};
+  net::OpenLink link{.key = crypto::derive(hop_.job.secret, as_bytes("tunnel"), "rdcp 1 tunnel")};
   const net::LinkShape shape{plan.slots, plan.chunk_bytes};
-  if (context_.job.sends) {
+  if (hop_.job.sends) {
     link.sender = net::make_stream_send_link(tunnel_->take_lane_socket(), shape);
   } else {
     link.receiver = net::make_stream_receive_link(tunnel_->take_lane_socket(), shape);
@@ -169,13 +167,13 @@ net::OpenLink LaneSet::open_tunnel(const wire::LanePlan& plan) {
 }
 
 std::unique_ptr<fs::DiskQueue> LaneSet::make_disk_queue() {
-  const wire::Io asked = context_.job.disk.back_end;
+  const wire::Io asked = hop_.job.disk.back_end;
   if (asked != wire::Io::threads && back_end_ == wire::Io::uring) {
     try {
       return fs::make_uring_queue(kDiskQueueDepth);
     } catch (Error& error) {
       if (asked == wire::Io::uring) throw std::move(error).hint("use --io=threads, or --io=auto");
-      context_.notify(Error(Status::ok, "using threads for disk I/O").because(error.message()));
+      hop_.notify(Error(Status::ok, "using threads for disk I/O").because(error.message()));
     }
   }
   back_end_ = wire::Io::threads;
@@ -189,7 +187,7 @@ void LaneSet::receive(wire::Frame frame) {
       frame.type == wire::Type::tunnel_data || frame.type == wire::Type::tunnel_credit;
   // After a fallback there are wants to serve, so the data can come before this end is ready for
   // it.
-  if (tunnel && !tunnel_ && negotiating_) tunnel_.emplace(context_.channel, context_.job.sends);
+  if (tunnel && !tunnel_ && negotiating_) tunnel_.emplace(hop_.channel, hop_.job.sends);
   if (tunnel ? !tunnel_ : ++negotiation_frames_ > kMostNegotiationFrames) {
     throw wire::unexpected(frame);
   }
@@ -200,7 +198,7 @@ void LaneSet::pump() {
   // Soon enough that a sending lane's log never fills with small files.
   constexpr std::uint64_t kChunksPerCount = wire::kEntryWindow / wire::kMaxExtents / 4;
   if (tunnel_) tunnel_->pump();
-  if (recovers_ && !context_.job.sends && chunks_taken() >= chunks_counted_ + kChunksPerCount) {
+  if (recovers_ && !hop_.job.sends && chunks_taken() >= chunks_counted_ + kChunksPerCount) {
     send_counts();
   }
 }

@@ -13,17 +13,29 @@ struct NoLanes : std::exception {
   std::vector<wire::Obstacle> obstacles;
 };
 
-// The lanes of one end, from their negotiation to their end. It belongs to the control thread.
+// The way to the other end of some lanes. Most ends have one, and those of a broadcast several.
+struct Hop {
+  wire::Channel& channel;
+  const wire::Job& job;
+  const Terms& terms;
+  Throttle& throttle;
+  std::uint32_t shares;  // as net::Negotiation has it
+  // As those of a Context, except that what an event throws may cost only this hop.
+  std::function<void(std::function<void()>)> post;
+  std::function<void(Error)> notify;
+};
+
+// The lanes of one hop, from their negotiation to their end. It belongs to the control thread.
 //
 // A lane that fails is retired, by the steps in wire/lanes.hpp, and the others take its work. Once
 // none is left, both ends set up lanes on the next transport. lane_recovery.cpp has that part.
 class LaneSet : Pinned {
  public:
-  explicit LaneSet(Context& context) : context_(context) {}
+  explicit LaneSet(Hop hop) : hop_(std::move(hop)) {}
   ~LaneSet();
 
   // Sets up lanes for `role`, unless that has been started already.
-  void start(Role& role, bool small_job);
+  void start(LaneUser& role, bool small_job);
   // A message of the negotiation, of the tunnel, or about the lanes' health.
   void receive(wire::Frame frame);
   // No negotiation is under way or due, and so none can still fail.
@@ -71,8 +83,8 @@ class LaneSet : Pinned {
   void fall_back(const std::string& cause);
   std::uint64_t chunks_taken() const;
 
-  Context& context_;
-  Role* role_ = nullptr;  // null until it is started
+  Hop hop_;
+  LaneUser* role_ = nullptr;  // null until it is started
   bool small_job_ = false;
   wire::Io back_end_ = wire::Io::uring;
 

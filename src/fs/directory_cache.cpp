@@ -22,6 +22,7 @@ const char* NameStream::next() {
     if (item == nullptr && errno != 0) throw system_error(Status::partial, "cannot list");
     if (item == nullptr) return nullptr;
     const std::string_view name = item->d_name;
+    type_ = item->d_type;
     if (name != "." && name != "..") return item->d_name;
   }
 }

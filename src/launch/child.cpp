@@ -47,7 +47,7 @@ bool has_terminal_open(const std::string& pid) {
 
 }  // namespace
 
-Child::Child(const std::vector<std::string>& arguments) {
+Child::Child(const std::vector<std::string>& arguments, bool own_group) {
   Pipe input;
   Pipe output;
   Pipe errors;
@@ -69,7 +69,8 @@ Child::Child(const std::vector<std::string>& arguments) {
   ::sigaddset(&signals, SIGPIPE);
   ::sigaddset(&signals, SIGXFSZ);
   ::posix_spawnattr_setsigdefault(attributes.get(), &signals);
-  ::posix_spawnattr_setflags(attributes.get(), POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  ::posix_spawnattr_setflags(attributes.get(), POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                                   (own_group ? POSIX_SPAWN_SETPGROUP : 0));
 
   std::vector<char*> argv;
   argv.reserve(arguments.size() + 1);
@@ -105,5 +106,25 @@ void Child::end() {
 }
 
 bool Child::uses_terminal() const { return !status_ && has_terminal_open(std::to_string(pid_)); }
+
+std::vector<std::string> LineReader::take(bool last) {
+  constexpr std::size_t kLongestLine = 4 * kKiB;
+  std::vector<std::string> lines;
+  if (!pipe_) return lines;
+  // All that a pipe holds, so that one call after the child's exit gets its last words.
+  std::array<char, 64 * kKiB> buffer;  // NOLINT: read fills what is used
+  const ssize_t got = ::read(pipe_.get(), buffer.data(), buffer.size());
+  const auto end_line = [&] {
+    if (line_.ends_with('\r')) line_.pop_back();
+    if (!line_.empty()) lines.push_back(std::exchange(line_, {}));
+  };
+  for (const char byte : std::span(buffer).first(static_cast<size_t>(std::max<ssize_t>(got, 0)))) {
+    if (byte != '\n') line_ += byte;
+    if (byte == '\n' || line_.size() == kLongestLine) end_line();
+  }
+  if (got == 0 || last) end_line();
+  if (got == 0) pipe_ = Fd();
+  return lines;
+}
 
 }  // namespace rdcp::launch

@@ -19,7 +19,8 @@ class Child : Pinned {
     Fd errors;
   };
 
-  explicit Child(const std::vector<std::string>& arguments);
+  // In a process group of its own, it gets no signal from the terminal.
+  explicit Child(const std::vector<std::string>& arguments, bool own_group = false);
   ~Child() { end(); }
 
   Pipes take_pipes() { return std::move(pipes_); }
@@ -34,6 +35,22 @@ class Child : Pinned {
   pid_t pid_ = 0;
   std::optional<int> status_;
   Pipes pipes_;
+};
+
+// What a Child writes to one of its pipes, as lines.
+class LineReader {
+ public:
+  explicit LineReader(Fd pipe) : pipe_(std::move(pipe)) { make_nonblocking(pipe_.get()); }
+
+  // Those that are there now. With `last`, one that has no end too.
+  std::vector<std::string> take(bool last);
+  void watch(PollSet& set) const {
+    if (pipe_) set.add(pipe_.get());
+  }
+
+ private:
+  Fd pipe_;
+  std::string line_;
 };
 
 }  // namespace rdcp::launch

@@ -6,6 +6,7 @@
 #include <future>
 #include <thread>
 
+#include "connected.hpp"
 #include "rdcp/base/patience.hpp"
 #include "rdcp/launch/tls.hpp"
 #include "rdcp/net/socket.hpp"
@@ -109,38 +110,10 @@ Error silence_of(const wire::Channel& channel) {
                    .hint("the export's file system may be stuck");
 }
 
-class Daemon final : public Launched {
- public:
-  explicit Daemon(std::unique_ptr<TlsStream> stream)
-      : socket_(stream->socket()), channel_(std::move(stream)) {}
-
-  wire::Channel& channel() override { return channel_; }
-  void watch(PollSet& set) override { channel_.watch(set); }
-  std::vector<std::string> take_messages() override { return {}; }
-  bool prompting() const override { return false; }
-  Error explain_no_start() override { return silence_of(channel_); }
-  void hang_up() override { (void)::shutdown(socket_, SHUT_WR); }
-
-  // The daemon closes its side once it has cleaned up, and counts the connection no more.
-  bool await_exit(Time deadline) override {
-    std::array<char, 16 * kKiB> unwanted{};
-    for (PollSet set; Clock::now() < deadline; set.wait(deadline - Clock::now())) {
-      const ssize_t got = ::recv(socket_, unwanted.data(), unwanted.size(), 0);
-      if (got == 0 || (got < 0 && errno != EAGAIN)) break;
-      set.add(socket_);
-    }
-    return true;
-  }
-
- private:
-  int socket_;  // the channel owns it
-  wire::StreamChannel channel_;
-};
-
 }  // namespace
 
 std::unique_ptr<Launched> launch_by_daemon(const DaemonCall& call, const wire::Open& open) {
-  auto daemon = std::make_unique<Daemon>(Caller(call).connect());
+  auto daemon = std::make_unique<Connected>(Caller(call).connect(), silence_of);
   daemon->channel().send(wire::encode(open));
   daemon->channel()
       .flush();  // the other end's login may take longer than the daemon waits for this

@@ -26,44 +26,21 @@ class Ssh final : public Launched {
   explicit Ssh(const Login& login) : login_(login), child_(command_for(login)) {
     Child::Pipes pipes = child_.take_pipes();
     channel_.emplace(std::move(pipes.output), std::move(pipes.input));
-    errors_ = std::move(pipes.errors);
-    make_nonblocking(errors_.get());
+    errors_.emplace(std::move(pipes.errors));
   }
 
   wire::Channel& channel() override { return *channel_; }
 
   void watch(PollSet& set) override {
     channel_->watch(set);
-    if (errors_) set.add(errors_.get());
+    errors_->watch(set);
   }
 
-  std::vector<std::string> take_messages() override {
-    constexpr std::size_t kLongestLine = 4 * kKiB;
-    std::vector<std::string> lines;
-    if (!errors_) return lines;
-    // All that a pipe holds, so that one call after the shell's exit gets its last words.
-    std::array<char, 64 * kKiB> buffer;  // NOLINT: read fills what is used
-    const ssize_t got = ::read(errors_.get(), buffer.data(), buffer.size());
-    const auto end_line = [&] {
-      if (line_.ends_with('\r')) line_.pop_back();
-      if (!line_.empty()) lines.push_back(std::exchange(line_, {}));
-    };
-    for (const char byte :
-         std::span(buffer).first(static_cast<size_t>(std::max<ssize_t>(got, 0)))) {
-      if (byte != '\n') line_ += byte;
-      if (byte == '\n' || line_.size() == kLongestLine) end_line();
-    }
-    if (got == 0 || exited_) end_line();
-    if (got == 0) errors_ = Fd();
-    return lines;
-  }
-
+  std::vector<std::string> take_messages() override { return errors_->take(exited_); }
   bool prompting() const override { return child_.uses_terminal(); }
 
   Error explain_no_start() override {
     constexpr int kSshFailed = 255;
-    constexpr int kNotFound = 127;
-    constexpr int kNotExecutable = 126;
     const std::string& shell = login_.shell.front();
     const std::string by_hand =
         fmt::format("try: {} {} {} --version", shell, login_.host, login_.program);
@@ -78,13 +55,8 @@ class Ssh final : public Launched {
           .because(shell + " failed")
           .hint("check the host's name, that it is up, and your key");
     }
-    if (code == kNotFound || code == kNotExecutable) {
-      return Error(Status::start, "cannot run")
-          .on(login_.program)
-          .because(code == kNotFound ? "it is not installed there, or not on the PATH"
-                                     : "it is not executable")
-          .hint("install rdcp there, or say where it is with --rdcp-path");
-    }
+    if (const std::optional<Error> error = explain_shell_status(code, login_.program))
+      return *error;
     if (const std::string noise = channel_->noise(); !noise.empty()) {
       return Error(Status::incompatible, "another program answered in place of rdcp")
           .because(fmt::format("it said \"{}\"", noise.substr(0, noise.find('\n'))))
@@ -108,14 +80,24 @@ class Ssh final : public Launched {
   Login login_;
   Child child_;
   std::optional<wire::StreamChannel> channel_;
-  Fd errors_;
-  std::string line_;
+  std::optional<LineReader> errors_;
   bool exited_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<Launched> launch_by_ssh(const Login& login) { return std::make_unique<Ssh>(login); }
+
+std::optional<Error> explain_shell_status(int status, const std::string& program) {
+  constexpr int kNotFound = 127;
+  constexpr int kNotExecutable = 126;
+  if (status != kNotFound && status != kNotExecutable) return std::nullopt;
+  return Error(Status::start, "cannot run")
+      .on(program)
+      .because(status == kNotFound ? "it is not installed there, or not on the PATH"
+                                   : "it is not executable")
+      .hint("install rdcp there, or say where it is with --rdcp-path");
+}
 
 // sshd sets SSH_CONNECTION to "client-address client-port server-address server-port".
 std::string address_reached_by_ssh() {

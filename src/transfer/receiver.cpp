@@ -97,6 +97,7 @@ void Receiver::take_entries(wire::Entries message) {
     if (entry.kind == Kind::link) tally_.bytes_in_links += entry.target.size();
     Incoming item{next_number_++, 0, place, std::move(entry)};
     if (options_.hard_links) hard_links_.note(item);
+    if (settings_.relay) unexamined_.insert(item.number);
     ++undecided_;
     directories_.add(directory, std::move(item), std::move(scope));
   }
@@ -134,6 +135,7 @@ void Receiver::examined(Examination& page, const std::vector<Finding>& findings)
 void Receiver::apply(Incoming item, const Finding& finding) {
   if (finding.outcome == Outcome::compare) return compare(std::move(item), finding.candidate);
   --undecided_;
+  unexamined_.erase(item.number);
   if (finding.outcome == Outcome::follows)
     return examine_again(hard_links_.follow(std::move(item)));
 
@@ -145,7 +147,16 @@ void Receiver::apply(Incoming item, const Finding& finding) {
 
   ++tally_.needed;
   tally_.bytes_needed += item.entry.size;
-  options_.dry_run ? done(item, Outcome::created) : intake_.add(std::move(item));
+  if (options_.dry_run) return done(item, Outcome::created);
+  if (!settings_.relay) return intake_.add(std::move(item));
+  const wire::Number number = item.number;
+  held_.emplace(number, std::move(item));
+}
+
+void Receiver::admit_in_order() {
+  while (!held_.empty() && (unexamined_.empty() || held_.begin()->first < *unexamined_.begin())) {
+    intake_.add(std::move(held_.extract(held_.begin()).mapped()));
+  }
 }
 
 void Receiver::examine_again(std::vector<Incoming> items) {
@@ -176,6 +187,7 @@ void Receiver::done(const Incoming& item, Outcome outcome) {
   if (is_written(outcome) && options_.stages()) directories_.hold_to_the_end(directory);
   count(item, outcome);
   note_change(item, outcome);
+  if (settings_.relay && item.entry.kind == Kind::file) settings_.relay(item);
   if (options_.verify && (is_in_place(outcome) || outcome == Outcome::kept))
     return verify(item, outcome);
   end(item, outcome, is_in_place(outcome));
@@ -300,6 +312,7 @@ void Receiver::advance() {
       }
     }
   }
+  admit_in_order();
   tally_.complete = directories_.all_listed() && undecided_ == 0;
   tally_.bytes_resumed = intake_.bytes_resumed();
   decide_on_lanes();

@@ -70,6 +70,11 @@ std::uint64_t hash_of_name(std::string_view name) {
   return hash;
 }
 
+bool is_in(const std::optional<wire::Shard>& shard, const std::string& prefix,
+           const std::string& name) {
+  return !shard || hash_of_name(prefix + name) % shard->count == shard->index;
+}
+
 std::string partial_name(std::string_view name, std::uint64_t run) {
   return fmt::format(".rdcp-{:016x}-{:016x}.part", hash_of_name(name), run);
 }

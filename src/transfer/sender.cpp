@@ -120,6 +120,15 @@ void Sender::settle(wire::Number first) {
   if (removes_late_) unreleased_[first] = std::move(page.mapped().files);
 }
 
+std::vector<SourceFile> Sender::hand_over() {
+  std::vector<SourceFile> files;
+  for (auto& [first, page] : std::exchange(pages_, {})) {
+    std::move(page.files.begin(), page.files.end(), std::back_inserter(files));
+  }
+  unsettled_ = 0;
+  return files;
+}
+
 void Sender::probe(const wire::Probes& message) {
   if (++digests_ > wire::Probes::kMostUnanswered) throw protocol_error("it ignores its windows");
   std::vector<SourceRange> ranges;

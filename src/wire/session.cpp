@@ -5,7 +5,10 @@
 namespace rdcp::wire {
 
 Hello own_hello() {
-  return {RDCP_VERSION, kProtocolVersion, kProtocolVersion, {kCompression, kSpeedTest, kFabric}};
+  return {RDCP_VERSION,
+          kProtocolVersion,
+          kProtocolVersion,
+          {kCompression, kSpeedTest, kFabric, kCluster}};
 }
 
 bool Hello::has(std::string_view feature) const {
@@ -44,6 +47,18 @@ void KindCounts::add(const KindCounts& more) {
   links += more.links;
   devices += more.devices;
   specials += more.specials;
+}
+
+void FileTally::add(const FileTally& more) {
+  for (const auto count :
+       {&FileTally::needed, &FileTally::copied, &FileTally::skipped, &FileTally::linked,
+        &FileTally::failed, &FileTally::verified, &FileTally::bytes_total, &FileTally::bytes_needed,
+        &FileTally::bytes_resumed, &FileTally::bytes_in_links}) {
+    this->*count += more.*count;
+  }
+  listed.add(more.listed);
+  created.add(more.created);
+  deleted.add(more.deleted);
 }
 
 }  // namespace rdcp::wire

@@ -13,6 +13,7 @@ class Patience {
   Patience(Duration limit, Time now) : limit_(limit), last_(now) {}
 
   void renew() { waited_ = {}; }
+  Duration waited() const { return waited_; }
   // Call it several times a second.
   bool run_out(Time now) {
     waited_ += std::min<Duration>(now - last_, std::chrono::seconds(1));

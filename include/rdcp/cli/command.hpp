@@ -41,12 +41,14 @@ struct FileList : Pinned {
 
 // One command line, understood.
 struct Command {
-  enum class Task : std::uint8_t { copy, list_exports, serve, help, version };
+  enum class Task : std::uint8_t { copy, list_exports, serve, call_back, help, version };
+  enum class Launch : std::uint8_t { automatic, ssh, srun };
   Task task = Task::copy;
 
   Location source;  // where all the sources are; its path matters only with --files-from
   wire::Operands operands;
   Location destination;
+  bool gather = false;  // then the source has its hosts, even if that is one
   bool from_stdin = false;
   bool to_stdout = false;
   std::optional<Location> files_from;
@@ -58,8 +60,9 @@ struct Command {
   wire::LaneOptions lanes;
   wire::DiskOptions disk;
   Display display;
+  Launch launch = Launch::automatic;
   std::vector<std::string> shell{"ssh"};
-  std::string program = "rdcp";
+  std::string program;   // empty for the default
   std::string key_file;  // empty for the default
   std::uint32_t timeout_seconds = 120;
   std::uint32_t retries = 2;
@@ -67,7 +70,10 @@ struct Command {
   std::vector<Error> notices;  // of options that this copy has no use for
 
   bool local() const { return !source.remote() && !destination.remote(); }
+  bool broadcasts() const { return !destination.hosts.empty(); }
 };
+
+std::string_view name_of(Command::Launch launch);
 
 // Takes the arguments after the program's name, and defaults from the environment. It reads files
 // of patterns, but not the list of --files-from. Throws a usage error.

@@ -30,6 +30,7 @@ struct Terms {
   Schedule* shared_rate = nullptr;
   std::string reached_at;              // the address on which the channel came in, if known
   std::shared_ptr<Shortcut> shortcut;  // only in a local copy
+  std::uint32_t shares = 1;  // how many transfers share this process's descriptors and memory
   std::function<void(const wire::Job&)> check_job;  // throws to refuse it
 
   int stop_fd = -1;

@@ -23,9 +23,12 @@ class NameStream {
 
   // Null at the end. Never "." or "..".
   const char* next();
+  // The last name is known to be of something else.
+  bool no_directory() const { return type_ != DT_DIR && type_ != DT_UNKNOWN; }
 
  private:
   Handle<DIR, closedir> stream_;
+  unsigned char type_ = DT_UNKNOWN;
 };
 
 // Makes a directory's names durable.

@@ -14,6 +14,7 @@ class Reader : Pinned {
     std::vector<wire::Extent> extents;
     Bytes payload;
     std::vector<transfer::Reading> left_out;
+    std::vector<wire::Sha256> sums;  // only in a broadcast
   };
 
   // A large file for the lanes to read.
@@ -30,6 +31,13 @@ class Reader : Pinned {
   transfer::Reading open(const transfer::SourceFile& file, Opened& opened);
   // After the last read. `read_error` is the errno of one that failed, or ENODATA for a short one.
   transfer::Reading check(const transfer::SourceFile& file, int fd, int read_error);
+
+  // For a broadcast, which takes a file as it was listed or not at all. A change is a failure.
+  transfer::Reading read(const transfer::SourceFile& file, std::uint64_t offset, ByteSpan into);
+  // For a relay: from its copy, which is under `hidden_name` until it is renamed. False if there is
+  // no such file to read.
+  bool read_copy(const transfer::SourceFile& file, const std::string& hidden_name,
+                 std::uint64_t offset, ByteSpan into);
 
   wire::Digest digest(const transfer::SourceRange& source, const Progress& progress);
   // For --remove-source-files, as wire::Release describes. Throws an Error that costs one file.

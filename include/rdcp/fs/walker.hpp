@@ -78,8 +78,9 @@ class Walker : Pinned {
 
   std::string under_base(const std::string& path) const;
   wire::Begin::Shape shape_of(const Listing& top);
-  // As list(), with empty directories.
-  transfer::Page read(Listing& listing, const wire::Identity& destination);
+  // As list(), with empty directories, and unless `own_share` with the files of other shards.
+  transfer::Page read(Listing& listing, const wire::Identity& destination, bool own_share);
+  void prune(transfer::Page& page, const wire::Identity& destination);
   void look_at(const Mention& mention, const wire::Identity& destination, Sighting& sighting);
   void enter(const Mention& mention, const Stat& status, Sighting& sighting);
   wire::Entry describe(const std::string& name, const Stat& status, Node node);

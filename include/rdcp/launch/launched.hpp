@@ -41,6 +41,9 @@ struct Login {
 
 std::unique_ptr<Launched> launch_by_ssh(const Login& login);
 
+// Empty unless a shell ends so because it could not run the program.
+std::optional<Error> explain_shell_status(int status, const std::string& program);
+
 // At the far end of such a login: the address on which it came in. Empty if that is not known.
 std::string address_reached_by_ssh();
 

@@ -37,6 +37,7 @@ struct Negotiation {
   std::function<void(wire::Frame)> send;
   // The peer's messages. An empty one cancels the negotiation, which then throws.
   Mailbox<std::optional<wire::Frame>>& inbox;
+  std::uint32_t shares = 1;  // how many sets of lanes share this process's cores and locked memory
 };
 
 Negotiated negotiate(const Negotiation& negotiation);

@@ -93,6 +93,7 @@ struct Examination {
 struct Pack {
   std::vector<wire::Extent> extents;
   std::shared_ptr<const Bytes> payload;
+  std::vector<wire::Sha256> sums;  // only in a broadcast
 };
 
 struct PackedFile {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "rdcp/transfer/hard_links.hpp"
 #include "rdcp/transfer/intake.hpp"
 #include "rdcp/transfer/ledger.hpp"
@@ -27,6 +29,9 @@ class Receiver : Pinned {
     Intake::Limits limits;
     // For what grows with the tree.
     std::pmr::memory_resource* tables = std::pmr::get_default_resource();
+    // For a node of a broadcast, which takes files in the order of their numbers. It is told of
+    // each regular file once nothing more will be written for it.
+    std::function<void(const Incoming&)> relay;
   };
 
   // Below this, setting up lanes takes longer than the tunnel does.
@@ -64,6 +69,7 @@ class Receiver : Pinned {
   void end(const Incoming& item, Outcome outcome, bool sound);
   void count(const Incoming& item, Outcome outcome);
   void note_change(const Incoming& item, Outcome outcome);
+  void admit_in_order();
   void decide_on_lanes();
   void conclude_if_settled();
 
@@ -84,6 +90,8 @@ class Receiver : Pinned {
   std::string renamed_from_;
   wire::Number next_number_ = wire::kTop + 1;
   std::size_t undecided_ = 0;  // entries of which it is not yet known whether they are needed
+  std::set<wire::Number> unexamined_;      // these two only for a relay
+  std::map<wire::Number, Incoming> held_;  // needed, and after one of those
   bool lanes_asked_ = false;
   wire::FileTally tally_;
 };

@@ -17,6 +17,9 @@ bool is_later(wire::Timestamp a, wire::Timestamp b, std::optional<std::int32_t> 
 bool is_copied(wire::Kind kind, const wire::CopyOptions& options);
 
 std::uint64_t hash_of_name(std::string_view name);
+// Whether a file is this shard's to copy. `prefix` is its directory in the transfer, and a slash.
+bool is_in(const std::optional<wire::Shard>& shard, const std::string& prefix,
+           const std::string& name);
 
 // The hidden name under which a file is written. Its length is fixed, so it fits wherever the
 // file's own name does.

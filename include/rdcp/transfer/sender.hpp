@@ -59,6 +59,9 @@ class Sender : Pinned {
   void digested(const wire::Digests& digests);
   void removed(wire::Number page);
   void advance();
+  // For the origin of a broadcast: settles the pages that have been sent, and returns their files.
+  std::vector<SourceFile> hand_over();
+  bool all_listed() const { return stage_ == Stage::working && walks_.empty() && unsent_.empty(); }
 
   // Known by the time of the first listing.
   const wire::Identity& destination() const { return destination_; }

@@ -24,6 +24,15 @@ enum class Type : std::uint8_t {
   open = 16,
   exports = 17,
 
+  // Between the Controller and an end of a broadcast: broadcast.hpp.
+  attach = 20,
+  detach = 21,
+  on_edge = 22,
+  query = 23,
+  walk = 24,
+  spoiled = 25,
+  standing = 26,
+
   // From here on between the ends; the Controller passes them on unread. First files.hpp.
   begin = 32,
   ready = 33,
@@ -42,6 +51,12 @@ enum class Type : std::uint8_t {
   pipe_open = 48,
   pipe_taken = 49,
   pipe_end = 50,
+
+  // broadcast.hpp, inside an OnEdge or a Query.
+  ask = 56,
+  lacking = 57,
+  fetch = 58,
+  fetched = 59,
 
   // lanes.hpp.
   need_lanes = 64,

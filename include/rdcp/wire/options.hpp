@@ -49,6 +49,14 @@ struct ModeEdit {
 enum class Deletion : std::uint8_t { none, before, during, after };
 constexpr std::size_t kMaxLinkDestinations = 20;
 
+// One of several copies that share the files among them, by a hash of each path.
+struct Shard {
+  std::uint32_t index = 0;
+  std::uint32_t count = 1;
+
+  void fields(auto& io) { io(index, count); }
+};
+
 // What the copy means. The names follow rsync's options.
 struct CopyOptions {
   // What is kept.
@@ -108,6 +116,7 @@ struct CopyOptions {
   bool fsync = false;
   bool verify = false;
   bool manifest = false;
+  std::optional<Shard> shard;
 
   void fields(auto& io) {
     io(recursive, dirs, links, copy_links, keep_dirlinks, perms, times, omit_dir_times, group,
@@ -118,7 +127,7 @@ struct CopyOptions {
     io(update, checksum, ignore_times, size_only, modify_window, existing, ignore_existing,
        link_dest);
     io(deletion, delete_excluded, max_delete, remove_source_files);
-    io(dry_run, list_only, mkpath, inplace, partial, delay_updates, fsync, verify, manifest);
+    io(dry_run, list_only, mkpath, inplace, partial, delay_updates, fsync, verify, manifest, shard);
   }
 
   bool copies_directories() const { return recursive || dirs; }

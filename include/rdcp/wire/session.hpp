@@ -25,7 +25,8 @@ constexpr std::size_t kMaxOperandBytes = 128 * kMiB;
 // Features: a Job may ask for one only if both ends have it.
 constexpr const char* kCompression = "zstd";
 constexpr const char* kSpeedTest = "speed-test";
-constexpr const char* kFabric = "fabric";  // the doctor, and a Selection
+constexpr const char* kFabric = "fabric";    // the doctor, and a Selection
+constexpr const char* kCluster = "cluster";  // a broadcast, and a Shard
 
 struct Hello {
   static constexpr Type kType = Type::hello;
@@ -74,12 +75,15 @@ struct Job {
   bool to_stdout = false;
   bool speed_test = false;
   bool doctor = false;
+  std::uint32_t nodes = 0;  // of a broadcast, whose origin is the end that sends
 
   void fields(auto& io) {
     io(sends, remote_source, remote_destination, destination, copy, lanes, disk, meeting, secret,
        report_changes, report_unchanged, timeout_seconds, base, from_stdin, to_stdout, speed_test,
-       doctor);
+       doctor, nodes);
   }
+  // Longer where one Controller hears many ends.
+  Duration heartbeat_period() const { return kHeartbeatPeriod * (nodes > 64 ? 5 : 1); }
 };
 
 struct KindCounts {
@@ -116,6 +120,7 @@ struct FileTally {
     io(needed, copied, skipped, linked, failed, verified, bytes_total, bytes_needed, bytes_resumed,
        bytes_in_links, listed, created, deleted, complete);
   }
+  void add(const FileTally& more);
 };
 
 struct Heartbeat {

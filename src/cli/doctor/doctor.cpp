@@ -7,19 +7,19 @@
 
 namespace rdcp::cli {
 
-Ending run_doctor(const Command& command, View& view, Printer& printer, int signal_fd) {
-  const config::Site site = config::read_site_file();
+Ending run_doctor(const Command& command, const Setting& setting) {
+  View& view = setting.view;
   const Time started = Clock::now();
   State state{.local = command.local(), .by_daemon = command.source.by_daemon()};
   Ending ending;
-  if (!command.local())
-    ending = run_controller(command, site, state, started, view, printer, signal_fd);
+  if (!command.local()) ending = run_controller(command, setting, state, started);
 
   if (ending.status() != Status::interrupted) {
     State::Checkup& here = state.checkups.back();
     if (!here.inventory) here = {RDCP_VERSION, engine::examine_host()};
     const Report report = make_report(state, command);
-    printer.print(STDOUT_FILENO, (command.display.json ? report_as_json : report_as_text)(report));
+    setting.printer.print(STDOUT_FILENO,
+                          (command.display.json ? report_as_json : report_as_text)(report));
     if (!report.usable) ending.of_files = Status::network;
   }
   if (ending.fatal) {

@@ -5,6 +5,6 @@
 namespace rdcp::cli {
 
 // Examines this host, or both and the way between them, and shows the report.
-Ending run_doctor(const Command& command, View& view, Printer& printer, int signal_fd);
+Ending run_doctor(const Command& command, const Setting& setting);
 
 }  // namespace rdcp::cli

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "rdcp/base/error.hpp"
+#include "rdcp/base/host_list.hpp"
 #include "rdcp/net/endpoint.hpp"
 #include "rdcp/wire/daemon.hpp"
 
@@ -23,10 +24,6 @@ void check_names(const std::string& operand, const Location& location) {
   }
   if (location.host.starts_with('-') || location.user.starts_with('-')) {
     throw refusal(operand, "a host or user may not start with a dash");
-  }
-  if (location.host.find_first_of("[],") != kNone) {
-    throw refusal(operand, "lists of hosts are not supported")
-        .hint("for a local name with a colon, put ./ in front");
   }
 }
 
@@ -55,7 +52,40 @@ Location parse_daemon_location(const std::string& operand, std::string_view rest
   Location location{.host = daemon.host, .port = daemon.port, .export_name = take_part()};
   location.path = rest.empty() ? "." : rest;
   check_names(operand, location);
+  if (location.host.find_first_of("[],") != kNone) {
+    throw refusal(operand, "rdcpd takes no list of hosts")
+        .hint("use node[1-4]:path, by ssh or srun");
+  }
   return location;
+}
+
+// The first colon outside brackets, or if they do not pair up, the first of all.
+std::size_t end_of_hosts(const std::string& operand, std::size_t start) {
+  bool inside = false;
+  for (std::size_t at = start; at < operand.size() && operand[at] != '/'; ++at) {
+    if (operand[at] == ':' && !inside) return at;
+    if (operand[at] == '[' || operand[at] == ']') inside = operand[at] == '[';
+  }
+  return operand.find(':', start);
+}
+
+void read_hosts(Location& location) {
+  std::string& host = location.host;
+  if (host.find_first_of("[],") == kNone) return;
+  if (host.starts_with('[') && host.ends_with(']') &&
+      host.find_first_of("[],", 1) == host.size() - 1) {
+    host = host.substr(1, host.size() - 2);
+    return;
+  }
+  try {
+    location.hosts = expand_hosts(host);
+  } catch (const Error& error) {
+    constexpr std::size_t kMostShown = 200;
+    throw Error(Status::usage, "cannot use the list of hosts")
+        .on(host.size() > kMostShown ? host.substr(0, kMostShown) + "..." : host)
+        .because(error.cause)
+        .hint("a list is like node[01-16,20],gpu1; for a local name with a colon, put ./ in front");
+  }
 }
 
 Error no_rsync_daemon(const std::string& operand) {
@@ -78,13 +108,9 @@ Location parse_location(const std::string& operand) {
   Location location;
   const std::size_t start = operand.rfind('@', colon) + 1;  // 0 if there is no user
   if (start > 0) location.user = operand.substr(0, start - 1);
-  const std::size_t bracket = operand.find("]:", start);
-  if (operand[start] == '[' && bracket < operand.find('/')) {
-    location.host = operand.substr(start + 1, bracket - start - 1);
-    colon = bracket + 1;
-  } else {
-    location.host = operand.substr(start, colon - start);
-  }
+  colon = end_of_hosts(operand, start);
+  location.host = operand.substr(start, colon - start);
+  read_hosts(location);
   location.path = operand.substr(colon + 1);
   check_names(operand, location);
   if (location.path.starts_with(':')) throw no_rsync_daemon(operand);

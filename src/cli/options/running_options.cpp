@@ -1,6 +1,4 @@
 // The options that say how a copy is run and shown, and make no difference to its result.
-#include <fmt/core.h>
-
 #include <sstream>
 
 #include "table.hpp"
@@ -10,25 +8,6 @@ namespace {
 
 std::uint32_t count(Value text, std::uint32_t least, std::uint32_t most) {
   return static_cast<std::uint32_t>(parse_number(text, least, most));
-}
-
-// An option whose value is the name of one of an enum's members, from `first` to `last`.
-template <class Enum>
-Option choice(std::string name, std::string help, Enum first, Enum last, Enum& (*field)(Draft&),
-              const char* variable = nullptr) {
-  std::vector<Enum> members;
-  std::string names;
-  for (int index = static_cast<int>(first); index <= static_cast<int>(last); ++index) {
-    members.push_back(static_cast<Enum>(index));
-    names += fmt::format("{}{}", names.empty() ? "" : "|", name_of(members.back()));
-  }
-  const auto apply = [=](Draft& draft, Value text) {
-    for (const Enum member : members) {
-      if (text == name_of(member)) return void(field(draft) = member);
-    }
-    throw bad_value("it must be one of " + names);
-  };
-  return {0, std::move(name), names, std::move(help), apply, variable};
 }
 
 auto show(bool Display::*field) {
@@ -105,7 +84,11 @@ OptionGroup connecting() {
   return {
       "Connecting",
       {{'e', "rsh", "COMMAND", "the remote shell (default: ssh)",
-        [](Draft& draft, Value text) { draft.shell = split_command(text); }, "RDCP_RSH"},
+        [](Draft& draft, Value text) {
+          draft.shell = split_command(text);
+          draft.has_shell = true;
+        },
+        "RDCP_RSH"},
        {0, "rdcp-path", "COMMAND", "the program on the remote host", set_program, "RDCP_PATH"},
        {0, "key-file", "FILE", "the key for rdcpd (default: ~/.config/rdcp/key)", set_key_file,
         "RDCP_KEY_FILE"},
@@ -115,7 +98,8 @@ OptionGroup connecting() {
         [](Draft& draft, Value text) { draft.timeout_seconds = count(text, 0, 100'000'000); }},
        {0, "retries", "N", "times to reconnect and resume (default: 2)",
         [](Draft& draft, Value text) { draft.retries = count(text, 0, 1'000'000); }},
-       {0, "server", "", "", perform(Command::Task::serve)}}};
+       {0, "server", "", "", perform(Command::Task::serve)},
+       {0, "call-back", "", "", perform(Command::Task::call_back)}}};
 }
 
 void set_chunk_size(Draft& draft, Value text) {
@@ -178,7 +162,7 @@ OptionGroup moving_data() {
 }  // namespace
 
 std::vector<OptionGroup> running_options() {
-  return {what_is_shown(), connecting(), moving_data(), fabric_options()};
+  return {what_is_shown(), connecting(), moving_data(), fabric_options(), cluster_options()};
 }
 
 }  // namespace rdcp::cli

@@ -10,15 +10,6 @@ namespace {
 
 using Names = std::initializer_list<std::string_view>;
 
-// Those of them that were given, for a message.
-std::string those_given(const Draft& draft, Names names) {
-  std::string list;
-  for (const std::string_view name : names) {
-    if (draft.has(name)) list += fmt::format("{}--{}", list.empty() ? "" : ", ", name);
-  }
-  return list;
-}
-
 Error bad_operand(const std::string& operand, const std::string& cause) {
   return Error(Status::usage, "cannot use the operand").on(operand).because(cause);
 }
@@ -63,6 +54,7 @@ Location host_operand(const std::string& host, const char* option) {
   if (!location.remote() || location.path != ".") {
     throw bad_operand(host, fmt::format("{} takes a host, and no path", option));
   }
+  if (!location.hosts.empty()) throw bad_operand(host, fmt::format("{} takes one host", option));
   return location;
 }
 
@@ -78,8 +70,8 @@ void allow_only(const Draft& draft, const char* task, std::initializer_list<Name
 }
 
 const Names kOfThisHost{"ipv4", "ipv6", "rdma-device", "pkey", "json"};
-const Names kOfLanes{"rsh",   "rdcp-path",  "key-file",     "timeout",    "encrypt",
-                     "lanes", "chunk-size", "lane-address", "port-range", "tos"};
+const Names kOfLanes{"rsh",        "rdcp-path",    "key-file",   "timeout", "encrypt", "lanes",
+                     "chunk-size", "lane-address", "port-range", "tos",     "launcher"};
 constexpr const char* kHostForms = "as in node2, user@node2 or rdcp://node2/export";
 
 void settle_speed_test(Draft& draft, const std::vector<std::string>& operands) {
@@ -134,7 +126,7 @@ void settle_daemons(Draft& draft) {
     }
     draft.task = Command::Task::list_exports;
   }
-  if (const std::string option = those_given(draft, {"rsh", "rdcp-path"});
+  if (const std::string option = draft.those_given({"rsh", "rdcp-path"});
       used && !logs_in && !option.empty()) {
     draft.notices.push_back(
         Error(Status::ok, "ignoring " + option).because("rdcpd needs no login"));
@@ -183,31 +175,31 @@ void check_pipe(Draft& draft) {
   if (draft.display.listing || (draft.from_stdin && draft.to_stdout)) {
     throw bad_operand("-", "one end of a pipe must be a file");
   }
-  std::string needs_a_tree = those_given(draft, {"exclude",
-                                                 "include",
-                                                 "exclude-from",
-                                                 "include-from",
-                                                 "files-from",
-                                                 "relative",
-                                                 "min-size",
-                                                 "max-size",
-                                                 "min-age",
-                                                 "update",
-                                                 "size-only",
-                                                 "checksum",
-                                                 "existing",
-                                                 "ignore-non-existing",
-                                                 "ignore-existing",
-                                                 "ignore-missing-args",
-                                                 "link-dest",
-                                                 "dry-run",
-                                                 "remove-source-files",
-                                                 "delay-updates",
-                                                 "max-delete"});
+  std::string needs_a_tree = draft.those_given({"exclude",
+                                                "include",
+                                                "exclude-from",
+                                                "include-from",
+                                                "files-from",
+                                                "relative",
+                                                "min-size",
+                                                "max-size",
+                                                "min-age",
+                                                "update",
+                                                "size-only",
+                                                "checksum",
+                                                "existing",
+                                                "ignore-non-existing",
+                                                "ignore-existing",
+                                                "ignore-missing-args",
+                                                "link-dest",
+                                                "dry-run",
+                                                "remove-source-files",
+                                                "delay-updates",
+                                                "max-delete"});
   if (draft.copy.deletion != wire::Deletion::none) needs_a_tree = "--delete";
   if (needs_a_tree.empty() && draft.to_stdout) {
-    needs_a_tree = those_given(draft, {"json", "verify", "manifest", "chmod", "chown", "fsync",
-                                       "inplace", "mkpath", "sparse"});
+    needs_a_tree = draft.those_given(
+        {"json", "verify", "manifest", "chmod", "chown", "fsync", "inplace", "mkpath", "sparse"});
   }
   if (!needs_a_tree.empty()) {
     throw Error(Status::usage,
@@ -222,32 +214,29 @@ void check_pipe(Draft& draft) {
 }
 
 void note_unused_options(Draft& draft) {
-  const auto note = [&](const std::string& option, const char* cause) {
-    if (!option.empty())
-      draft.notices.push_back(Error(Status::ok, "ignoring " + option).because(cause));
-  };
   if (draft.copy.dry_run && std::exchange(draft.copy.manifest, false)) {
-    note("the file of --manifest", "a dry run verifies, and writes nothing");
+    draft.ignore("the file of --manifest", "a dry run verifies, and writes nothing");
   }
   if (!draft.local() && draft.retries > 0 &&
       (draft.from_stdin || draft.to_stdout || draft.copy.dry_run)) {
-    note(those_given(draft, {"retries"}), "neither a stream nor a dry run is resumed");
+    draft.ignore(draft.those_given({"retries"}), "neither a stream nor a dry run is resumed");
   }
   if (draft.display.doctor) return;
   const wire::Transport transport = draft.lanes.transport;
   if (!draft.local() &&
       (transport == wire::Transport::tcp || transport == wire::Transport::tunnel)) {
-    note(those_given(draft, {"rdma-device", "pkey"}), "the transport is not RDMA");
+    draft.ignore(draft.those_given({"rdma-device", "pkey"}), "the transport is not RDMA");
   }
   if (!draft.local() && transport == wire::Transport::tunnel) {
-    note(those_given(draft, {"lane-address", "port-range", "tos"}),
-         "the tunnel makes no connection of its own");
+    draft.ignore(draft.those_given({"lane-address", "port-range", "tos"}),
+                 "the tunnel makes no connection of its own");
   }
   if (draft.local()) {
     draft.lanes.selection = {};
-    note(those_given(draft, {"transport", "encrypt", "wire-checksum", "buffers", "io", "retries",
-                             "rdma-device", "lane-address", "port-range", "tos", "pkey"}),
-         "a local copy crosses no network, and the kernel moves its data");
+    draft.ignore(
+        draft.those_given({"transport", "encrypt", "wire-checksum", "buffers", "io", "retries",
+                           "rdma-device", "lane-address", "port-range", "tos", "pkey"}),
+        "a local copy crosses no network, and the kernel moves its data");
     draft.lanes.transport = wire::Transport::automatic;
     draft.lanes.buffers = wire::Buffers::automatic;
     draft.lanes.compress = false;  // silently, as -az is a habit and rsync says nothing
@@ -255,6 +244,18 @@ void note_unused_options(Draft& draft) {
 }
 
 }  // namespace
+
+std::string Draft::those_given(Names names) const {
+  std::string list;
+  for (const std::string_view name : names) {
+    if (has(name)) list += fmt::format("{}--{}", list.empty() ? "" : ", ", name);
+  }
+  return list;
+}
+
+void Draft::ignore(const std::string& options, const char* cause) {
+  if (!options.empty()) notices.push_back(Error(Status::ok, "ignoring " + options).because(cause));
+}
 
 void settle(Draft& draft, const std::vector<std::string>& operands) {
   (draft.display.doctor       ? settle_doctor
@@ -272,6 +273,7 @@ void settle(Draft& draft, const std::vector<std::string>& operands) {
   }
   settle_daemons(draft);
   check_copy(draft);
+  settle_cluster(draft);
   if (draft.from_stdin || draft.to_stdout) check_pipe(draft);
   read_patterns(draft);
   note_unused_options(draft);

@@ -1,6 +1,8 @@
 // The parser and --help are both made from this table.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <functional>
 #include <string_view>
 
@@ -24,9 +26,13 @@ struct Draft : Command {
   std::optional<bool> relative;
   std::optional<bool> dirs;
   bool recursive_by_archive = false;
+  bool has_shell = false;          // by -e or its variable
   std::vector<std::string> given;  // the long name of each option on the command line
 
   bool has(std::string_view name) const { return std::count(given.begin(), given.end(), name) > 0; }
+  // For a message.
+  std::string those_given(std::initializer_list<std::string_view> names) const;
+  void ignore(const std::string& options, const char* cause);  // if there are any
 };
 
 using Value = const std::string&;
@@ -40,6 +46,25 @@ struct Option {
   std::function<void(Draft&, Value)> apply;
   const char* variable = nullptr;  // in the environment, giving its default
 };
+
+// An option whose value is the name of one of an enum's members, from `first` to `last`.
+template <class Enum>
+Option choice(std::string name, std::string help, Enum first, Enum last, Enum& (*field)(Draft&),
+              const char* variable = nullptr) {
+  std::vector<Enum> members;
+  std::string names;
+  for (int index = static_cast<int>(first); index <= static_cast<int>(last); ++index) {
+    members.push_back(static_cast<Enum>(index));
+    names += fmt::format("{}{}", names.empty() ? "" : "|", name_of(members.back()));
+  }
+  const auto apply = [=](Draft& draft, Value text) {
+    for (const Enum member : members) {
+      if (text == name_of(member)) return void(field(draft) = member);
+    }
+    throw bad_value("it must be one of " + names);
+  };
+  return {0, std::move(name), names, std::move(help), apply, variable};
+}
 
 struct OptionGroup {
   std::string title;
@@ -57,9 +82,12 @@ const std::vector<OptionGroup>& option_groups();
 std::vector<OptionGroup> copy_options();
 std::vector<OptionGroup> running_options();
 OptionGroup fabric_options();
+OptionGroup cluster_options();
 
 // Checks that the options go together, and works out what follows from them.
 void settle(Draft& draft, const std::vector<std::string>& operands);
+// The part of that for lists of hosts, shards and the launcher.
+void settle_cluster(Draft& draft);
 // Reads the patterns into rules.
 void read_patterns(Draft& draft);
 

@@ -23,7 +23,7 @@ void set_name(Json& object, const std::string& key, const std::string& name) {
   if (!is_utf8(name)) object[key + "_base64"] = base64(name);
 }
 
-double rounded_seconds(const State& state) { return std::round(state.seconds * 1000) / 1000; }
+double rounded(double seconds) { return std::round(seconds * 1000) / 1000; }
 
 const char* type_name(wire::Kind kind) {
   switch (kind) {
@@ -78,14 +78,49 @@ Json speed_of(const State& state) {
           {"rails", rails}};
 }
 
+const char* stage_name(NodeState::Stage stage) {
+  constexpr std::array kNames{"waiting", "copying", "done", "failed"};
+  return kNames.at(static_cast<std::size_t>(stage));
+}
+
+Json progress_of(const NodeState& node) {
+  return {{"host", node.host},
+          {"state", stage_name(node.stage)},
+          {"bytes_done", node.bytes_done},
+          {"bytes_to_copy", node.files.bytes_needed},
+          {"files_done", node.files.copied},
+          {"files_to_copy", node.files.needed}};
+}
+
+Json result_of(const NodeState& node) {
+  return {{"host", node.host},
+          {"state", stage_name(node.stage)},
+          {"exit_code", static_cast<int>(node.status)},
+          {"error", text_or_null(node.error)},
+          {"seconds", rounded(node.seconds)},
+          {"files_copied", node.files.copied},
+          {"files_skipped", node.files.skipped},
+          {"files_failed", node.files.failed},
+          {"entries_deleted", node.files.deleted.total()},
+          {"bytes_received", node.bytes_received},
+          {"bytes_relayed", node.bytes_relayed},
+          {"transport", node.transport ? Json(name_of(*node.transport)) : Json()}};
+}
+
+Json with_nodes(Json event, const State& state, Json (*describe)(const NodeState&)) {
+  for (const NodeState& node : state.nodes) event["nodes"].push_back(describe(node));
+  return event;
+}
+
 // Problems also go to standard error as text, where a job's log will keep them.
 class JsonView final : public View {
  public:
   JsonView(Display display, Printer& printer)
       : display_(display), printer_(printer), log_(make_text_view(display, printer)) {}
 
-  void change(const wire::Change& change) override {
+  void change(const wire::Change& change, const std::string& node) override {
     Json event{{"event", "file"}};
+    if (!node.empty()) event["host"] = node;
     set_name(event, "path", change.path);
     event["type"] = type_name(change.kind);
     event["action"] = display_.listing ? "listed" : action_name(change.action);
@@ -121,53 +156,64 @@ class JsonView final : public View {
 
   void shell_message(const std::string& line) override { log_->shell_message(line); }
 
+  void node_over(const NodeState& node) override {
+    Json event{{"event", "node"}};
+    event.update(result_of(node));
+    emit(event);
+  }
+
   void progress(const State& state) override {
     if (display_.speed_test || display_.doctor || state.seconds < shown_at_ + 1) return;
     shown_at_ = state.seconds;
     const wire::FileTally& files = state.receiver.files;
-    emit({{"event", "progress"},
-          {"seconds", rounded_seconds(state)},
-          {"bytes_done", state.bytes_done()},
-          {"bytes_to_copy", files.bytes_needed},
-          {"files_done", files.copied},
-          {"files_to_copy", files.needed},
-          {"totals_final", files.complete},
-          {"transport", state.lanes ? Json(name_of(state.lanes->plan.transport)) : Json()}});
+    const Json event{
+        {"event", "progress"},
+        {"seconds", rounded(state.seconds)},
+        {"bytes_done", state.bytes_done()},
+        {"bytes_to_copy", files.bytes_needed},
+        {"files_done", files.copied},
+        {"files_to_copy", files.needed},
+        {"totals_final", files.complete},
+        {"transport", state.lanes ? Json(name_of(state.lanes->plan.transport)) : Json()}};
+    emit(with_nodes(event, state, progress_of));
   }
 
   void summary(const State& state, Status status) override {
     const wire::FileTally& files = state.receiver.files;
     const std::optional<Limit> limit = display_.doctor ? std::nullopt : find_limit(state);
-    emit({{"event", "summary"},
-          {"exit_code", static_cast<int>(status)},
-          {"seconds", rounded_seconds(state)},
-          {"dry_run", display_.dry_run},
-          {"files_copied", display_.listing ? 0 : files.copied},
-          {"files_skipped", files.skipped},
-          {"files_failed", files.failed},
-          {"files_deleted", files.deleted.files},
-          {"files_verified", files.verified},
-          {"files_linked", files.linked},
-          {"entries_deleted", files.deleted.total()},
-          {"bytes_total", files.bytes_total},
-          {"bytes_sent", State::bytes_of(state.sender)},
-          {"bytes_on_wire", state.bytes_on_wire()},
-          {"bytes_resumed", files.bytes_resumed},
-          {"bytes_mapped_source", state.sender.bytes_mapped},
-          {"bytes_mapped_dest", state.receiver.bytes_mapped},
-          {"transport", state.transport_name()},
-          {"fallback_reason", text_or_null(state.fallback_reason)},
-          {"encrypted", state.encrypted()},
-          {"checksum", state.local ? Json() : Json(name_of(state.seal()))},
-          {"io", state.lanes && !state.local && !display_.doctor ? Json(name_of(state.back_end))
-                                                                 : Json()},
-          {"chunk_size", state.lanes ? Json(state.lanes->plan.chunk_bytes) : Json()},
-          {"window_size", state.lanes && state.lanes->plan.transport == wire::Transport::rdma
-                              ? Json(state.lanes->plan.bytes_in_flight())
-                              : Json()},
-          {"limited_by", limit ? Json(name_of(limit->stage)) : Json()},
-          {"speed_test", speed_of(state)},
-          {"lanes", lanes_of(state)}});
+    Json event{
+        {"event", "summary"},
+        {"exit_code", static_cast<int>(status)},
+        {"seconds", rounded(state.seconds)},
+        {"dry_run", display_.dry_run},
+        {"files_copied", display_.listing ? 0 : files.copied},
+        {"files_skipped", files.skipped},
+        {"files_failed", files.failed},
+        {"files_deleted", files.deleted.files},
+        {"files_verified", files.verified},
+        {"files_linked", files.linked},
+        {"entries_deleted", files.deleted.total()},
+        {"bytes_total", files.bytes_total},
+        {"bytes_sent", State::bytes_of(state.sender)},
+        {"bytes_on_wire", state.bytes_on_wire()},
+        {"bytes_resumed", files.bytes_resumed},
+        {"bytes_mapped_source", state.sender.bytes_mapped},
+        {"bytes_mapped_dest", state.receiver.bytes_mapped},
+        {"transport", state.transport_name()},
+        {"fallback_reason", text_or_null(state.fallback_reason)},
+        {"encrypted", state.encrypted()},
+        {"checksum", state.local ? Json() : Json(name_of(state.seal()))},
+        {"io",
+         state.lanes && !state.local && !display_.doctor ? Json(name_of(state.back_end)) : Json()},
+        {"chunk_size", state.lanes ? Json(state.lanes->plan.chunk_bytes) : Json()},
+        {"window_size", state.lanes && state.lanes->plan.transport == wire::Transport::rdma
+                            ? Json(state.lanes->plan.bytes_in_flight())
+                            : Json()},
+        {"limited_by", limit ? Json(name_of(limit->stage)) : Json()},
+        {"speed_test", speed_of(state)},
+        {"lanes", lanes_of(state)}};
+    if (state.bytes_from_source) event["bytes_from_source"] = *state.bytes_from_source;
+    emit(with_nodes(event, state, result_of));
   }
 
  private:

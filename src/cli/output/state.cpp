@@ -41,6 +41,17 @@ void State::hear_lanes(const wire::LanesUp& started) {
   }
 }
 
+void State::add_up_nodes() {
+  receiver.files = {.complete = true};
+  receiver.lane_bytes.clear();
+  for (const NodeState& node : nodes) {
+    const bool complete = receiver.files.complete && (node.files.complete || node.over());
+    receiver.files.add(node.files);
+    receiver.files.complete = complete;
+    receiver.lane_bytes.push_back(node.bytes_received);
+  }
+}
+
 void State::reconnect(const wire::CopyOptions& options) {
   landmarks.reconnect();
   sender.lane_bytes.resize(all_lanes.size());
@@ -77,6 +88,10 @@ std::vector<State::Rail> State::rails() const {
 }
 
 std::uint64_t State::bytes_done() const {
+  if (!nodes.empty()) {
+    return std::transform_reduce(nodes.begin(), nodes.end(), std::uint64_t{0}, std::plus(),
+                                 std::mem_fn(&NodeState::bytes_done));
+  }
   const wire::Heartbeat& end = local ? sender : receiver;
   return std::min(bytes_of(end) + end.bytes_in_holes + receiver.files.bytes_resumed,
                   receiver.files.bytes_needed);

@@ -6,6 +6,24 @@
 
 namespace rdcp::cli {
 
+// One host of a broadcast or a gather.
+struct NodeState {
+  enum class Stage : std::uint8_t { waiting, copying, done, failed };
+
+  bool over() const { return stage >= Stage::done; }
+
+  std::string host;
+  Stage stage = Stage::waiting;
+  Status status = Status::ok;
+  std::string error;   // what ended it
+  double seconds = 0;  // from the command's start to its end
+  wire::FileTally files;
+  std::uint64_t bytes_done = 0;
+  std::uint64_t bytes_received = 0;  // of its copy, at whichever host that is
+  std::uint64_t bytes_relayed = 0;
+  std::optional<wire::Transport> transport;
+};
+
 // All that is known of a transfer so far, over all its connections.
 struct State {
   struct Lane {
@@ -34,6 +52,8 @@ struct State {
   void hear_sender(wire::Heartbeat heartbeat);
   void hear_receiver(wire::Heartbeat heartbeat);
   void hear_lanes(const wire::LanesUp& started);
+  // Makes the receiver's counts the sum of the nodes'.
+  void add_up_nodes();
   void reconnect(const wire::CopyOptions& options);
 
   static std::uint64_t bytes_of(const wire::Heartbeat& end);
@@ -63,6 +83,8 @@ struct State {
   std::string fallback_reason;
   std::array<bool, 2> told_of_rails{};  // that each end has left out
   std::array<Checkup, 2> checkups;      // the sender's, then the receiver's
+  std::vector<NodeState> nodes;
+  std::optional<std::uint64_t> bytes_from_source;  // in a broadcast
   Earlier earlier;
   Landmarks landmarks;
   Status of_files = Status::ok;  // the gravest problem, which a retry may never meet again

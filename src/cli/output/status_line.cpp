@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "limit.hpp"
@@ -12,6 +13,15 @@ namespace rdcp::cli {
 namespace {
 
 using wire::Transport;
+
+double share_of(std::uint64_t done, std::uint64_t all) {
+  return static_cast<double>(done) / static_cast<double>(std::max<std::uint64_t>(all, 1));
+}
+
+std::size_t count_of(const State& state, NodeState::Stage stage) {
+  const auto is_at = [&](const NodeState& node) { return node.stage == stage; };
+  return static_cast<std::size_t>(std::count_if(state.nodes.begin(), state.nodes.end(), is_at));
+}
 
 std::string counted(std::uint64_t count, const char* noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
@@ -132,8 +142,7 @@ std::string progress_line(const State& state, double bytes_per_second, std::size
 
   const std::uint64_t done = state.bytes_done();
   const char* more = files.complete ? "" : "+";
-  const double share = static_cast<double>(done) /
-                       static_cast<double>(std::max<std::uint64_t>(files.bytes_needed, 1));
+  const double share = share_of(done, files.bytes_needed);
   const std::string percent =
       files.complete ? fmt::format("{:3}%  ", static_cast<int>(100 * share)) : "";
   const std::string bytes =
@@ -158,10 +167,45 @@ std::string progress_line(const State& state, double bytes_per_second, std::size
   return line.substr(0, room);
 }
 
+std::vector<std::string> node_progress_lines(const State& state, std::size_t width) {
+  constexpr std::size_t kMostShown = 8;
+  if (state.nodes.empty()) return {};
+  std::multimap<double, const NodeState*> by_share;
+  for (const NodeState& node : state.nodes) {
+    if (node.stage != NodeState::Stage::copying) continue;
+    by_share.emplace(share_of(node.bytes_done, node.files.bytes_needed), &node);
+  }
+  std::vector<std::string> lines;
+  for (const auto& [share, node] : by_share) {
+    if (lines.size() == kMostShown) break;
+    const wire::FileTally& files = node->files;
+    const char* more = files.complete ? "" : "+";
+    lines.push_back(fmt::format("  {}: {}/{}{}  {}/{}{} files", printable(node->host),
+                                format_bytes(node->bytes_done), format_bytes(files.bytes_needed),
+                                more, files.copied, files.needed, more));
+  }
+  lines.push_back(fmt::format(
+      "  {}: {} done, {} failed, {} copying, {} waiting", counted(state.nodes.size(), "node"),
+      count_of(state, NodeState::Stage::done), count_of(state, NodeState::Stage::failed),
+      by_share.size(), count_of(state, NodeState::Stage::waiting)));
+  for (std::string& line : lines)
+    line.resize(width == 0 ? line.size() : std::min(width, line.size()));
+  return lines;
+}
+
+std::string node_line(const NodeState& node, const Display& display) {
+  const wire::FileTally& files = node.files;
+  return fmt::format("{}: {} after {:.1f} s; {} {}, {}; {} skipped", printable(node.host),
+                     node.stage == NodeState::Stage::done ? "done" : "FAILED", node.seconds,
+                     display.dry_run ? "would copy" : "copied", counted(files.copied, "file"),
+                     format_bytes(display.dry_run ? files.bytes_needed : node.bytes_received),
+                     files.skipped);
+}
+
 std::string closing_line(const State& state, const Display& display, Status status,
                          std::size_t width) {
   const wire::FileTally& files = state.receiver.files;
-  const std::uint64_t bytes = State::bytes_of(state.sender);
+  const std::uint64_t bytes = State::bytes_of(state.nodes.empty() ? state.sender : state.receiver);
   std::vector<std::string> parts{display.dry_run ? "Would copy no files" : "Copied no files"};
   if (files.copied > 0 && display.dry_run) {
     parts = {fmt::format("Would copy {}, {}", counted(files.copied, "file"),
@@ -177,6 +221,10 @@ std::string closing_line(const State& state, const Display& display, Status stat
     parts.back() += ';';
     parts.push_back(part);
   };
+  add(!state.nodes.empty(), fmt::format("{} of {} done", count_of(state, NodeState::Stage::done),
+                                        counted(state.nodes.size(), "node")));
+  add(state.bytes_from_source > 0U,
+      format_bytes(state.bytes_from_source.value_or(0)) + " from the source");
   add(state.sender.bytes_mapped + state.receiver.bytes_mapped > 0,
       fmt::format("file-backed: {} read, {} written", format_bytes(state.sender.bytes_mapped),
                   format_bytes(state.receiver.bytes_mapped)));

@@ -17,5 +17,9 @@ std::string closing_line(const State& state, const Display& display, Status stat
 std::string limit_line(const State& state, const Display& display);
 // Whole lines.
 std::string speed_report(const State& state);
+// The nodes that are furthest behind, and a count of the rest. Empty without a list of hosts.
+std::vector<std::string> node_progress_lines(const State& state, std::size_t width);
+// For one that is over.
+std::string node_line(const NodeState& node, const Display& display);
 
 }  // namespace rdcp::cli

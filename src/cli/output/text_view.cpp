@@ -37,12 +37,13 @@ class TextView final : public View {
         live_(terminal_ && is_capable_terminal(out_)),
         colour_(is_capable_terminal(STDERR_FILENO) && !is_set("NO_COLOR")) {}
 
-  void change(const wire::Change& change) override {
+  void change(const wire::Change& change, const std::string& node) override {
     if (display_.listing) {
       listing_.emplace(listing_key(change), listing_line(change, display_));
       if (listing_.size() == kMostHeldLines) print_listing();
     } else if (const std::string line = change_line(change, display_); !line.empty()) {
-      print(out_, line + '\n');
+      // The paths of a gather start with the host already.
+      print(out_, (node.empty() || !display_.pushes ? "" : printable(node) + ": ") + line + '\n');
     }
   }
 
@@ -68,6 +69,11 @@ class TextView final : public View {
     print(STDERR_FILENO, printable(line) + '\n');
   }
 
+  void node_over(const NodeState& node) override {
+    if (display_.quiet || !(display_.verbose || display_.progress.value_or(false))) return;
+    print(out_, node_line(node, display_) + '\n');
+  }
+
   void progress(const State& state) override {
     if (display_.quiet || display_.listing || display_.speed_test || display_.doctor ||
         !display_.progress.value_or(live_))
@@ -83,9 +89,13 @@ class TextView final : public View {
     shown_at_ = state.seconds;
     shown_bytes_ = done;
 
-    const std::string line = progress_line(state, rate_, live_ ? columns() - 1 : 0);
-    printer_.print(out_, live_ ? '\r' + line + "\x1b[K" : line + '\n');
-    line_shown_ = live_;
+    const std::size_t width = live_ ? columns() - 1 : 0;
+    std::string text = progress_line(state, rate_, width);
+    const std::vector<std::string> nodes = node_progress_lines(state, width);
+    for (const std::string& line : nodes) text += (live_ ? "\x1b[K\n" : "\n") + line;
+    if (!live_) return printer_.print(out_, text + '\n');
+    printer_.print(out_, back_to_first_line() + text + eraser(state.nodes.empty()));
+    lines_shown_ = 1 + nodes.size();
   }
 
   void summary(const State& state, Status status) override {
@@ -96,7 +106,7 @@ class TextView final : public View {
     } else if (ran_to_the_end(status) && !display_.quiet) {
       if (display_.stats) {
         for (const std::string& line : statistics(state, display_)) text += '\n' + line;
-        text += '\n' + limit_line(state, display_) + "\n\n";
+        text += state.nodes.empty() ? '\n' + limit_line(state, display_) + "\n\n" : "\n\n";
       }
       if (!display_.listing &&
           (terminal_ || display_.verbose || display_.stats || display_.progress.value_or(false))) {
@@ -116,8 +126,14 @@ class TextView final : public View {
     for (const auto& [key, line] : std::exchange(listing_, {})) print(out_, line + '\n');
   }
 
+  std::string back_to_first_line() const {
+    return lines_shown_ > 1 ? fmt::format("\r\x1b[{}A", lines_shown_ - 1) : "\r";
+  }
+  static const char* eraser(bool one_line) { return one_line ? "\x1b[K" : "\x1b[J"; }
+
   void print(int fd, std::string text) {
-    if (std::exchange(line_shown_, false)) printer_.print(out_, "\r\x1b[K");
+    if (lines_shown_ > 0) printer_.print(out_, back_to_first_line() + eraser(lines_shown_ == 1));
+    lines_shown_ = 0;
     if (!text.empty()) printer_.print(fd, std::move(text));
   }
 
@@ -127,7 +143,7 @@ class TextView final : public View {
   bool terminal_;
   bool live_;
   bool colour_;
-  bool line_shown_ = false;
+  std::size_t lines_shown_ = 0;
   double shown_at_ = 0;
   std::uint64_t shown_bytes_ = 0;
   double rate_ = 0;

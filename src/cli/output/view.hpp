@@ -18,11 +18,13 @@ class View : Pinned {
  public:
   virtual ~View() = default;
 
-  virtual void change(const wire::Change& change) = 0;
+  // `node` is empty unless there is a list of hosts.
+  virtual void change(const wire::Change& change, const std::string& node) = 0;
   // `host` is empty for this one. A problem with Status::ok is a warning.
   virtual void problem(const std::string& host, const Error& problem) = 0;
   virtual void offer(const wire::Exports::Export& offered) = 0;
   virtual void shell_message(const std::string& line) = 0;
+  virtual void node_over(const NodeState& node) = 0;
   // Called several times a second.
   virtual void progress(const State& state) = 0;
   virtual void summary(const State& state, Status status) = 0;

@@ -165,7 +165,7 @@ void ReceiveLane::take_pack(const Chunk& chunk, const crypto::PayloadSeal& seal)
   const auto payload = std::make_shared<Bytes>(header_.data_bytes());
   if (!check(seal, bring(chunk.payload, *payload), *payload)) return;
   counters().bytes += payload->size();
-  arrivals_.pack_arrived({header_.extents, payload});
+  arrivals_.pack_arrived({header_.extents, payload, header_.sums});
 }
 
 // It goes the way of a part, as far as the disk.

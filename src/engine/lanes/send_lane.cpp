@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "copy_lane.hpp"
+#include "rdcp/wire/broadcast.hpp"
 
 namespace rdcp::engine {
 namespace {
@@ -301,8 +302,10 @@ void SendLane::describe(const Slot& slot) {
   header_.window = slot.run;
   header_.from_mapping = slot.of_run() && runs_.at(slot.run).source;
   header_.compressed = slot.compressed.has_value();
+  header_.sums.clear();
   if (slot.pack) {
     header_.extents = slot.pack->extents;
+    header_.sums = slot.pack->sums;
   } else if (slot.of_run()) {
     const transfer::SourceFile& file = runs_.at(slot.run).stream->file;
     header_.extents.assign(1, {file.number, file.attempt, slot.range});
@@ -343,8 +346,10 @@ void SendLane::send(std::uint32_t index) {
   log_.add(data_of_header());
 
   // Counted first, so that the count is complete when the receiver acknowledges.
-  counters().bytes += data_bytes;
-  counters().saved_bytes += data_bytes - plain.size();
+  if (slot.holds != Holds::pack || header_.extents.front().file != wire::kCatalogue) {
+    counters().bytes += data_bytes;
+    counters().saved_bytes += data_bytes - plain.size();
+  }
   if (slot.holds == Holds::hole) counters().hole_bytes += slot.range.length;
   if (chunk.source != nullptr) counters().mapped_bytes += chunk.payload.size();
   turn_to(Stage::driving_link);

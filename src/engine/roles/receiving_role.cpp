@@ -1,10 +1,11 @@
+#include "receiving_role.hpp"
+
 #include "../lanes/copy_lane.hpp"
 #include "../lanes/receive_lane.hpp"
 #include "rdcp/fs/destination.hpp"
 #include "rdcp/fs/digest.hpp"
 #include "rdcp/fs/expand.hpp"
 #include "rdcp/transfer/receiver.hpp"
-#include "role.hpp"
 
 namespace rdcp::engine {
 namespace {
@@ -20,11 +21,25 @@ fs::Witness witness_for(Context& context) {
           [&context](Error problem) { context.report_from_pool(std::move(problem)); }};
 }
 
-class ReceivingRole final : public Role, transfer::DestinationActions, Arrivals {
+// A broadcast gets and relays only whole pieces.
+void trim_to_pieces(std::vector<Range>& ranges, std::uint64_t size) {
+  for (Range& range : ranges) {
+    const std::uint64_t start = round_up(range.offset, wire::kPieceBytes);
+    const std::uint64_t end =
+        range.end() == size ? size : round_down(range.end(), wire::kPieceBytes);
+    range = {start, std::max(start, end) - start};
+  }
+  std::erase_if(ranges, [](const Range& range) { return range.length == 0; });
+}
+
+class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals {
  public:
-  ReceivingRole(Context& context, NeedLanes need_lanes)
+  ReceivingRole(Context& context, NeedLanes need_lanes, std::function<void(wire::Frame)> send,
+                transfer::Node* node)
       : context_(context),
         need_lanes_(std::move(need_lanes)),
+        send_(std::move(send)),
+        node_(node),
         request_(context.sources, job_.remote_source && !job_.base, job_.copy),
         destination_(context.directories, context.metadata, context.filter, witness_for(context),
                      context.budget.sync_batch, context.tables.memory()),
@@ -56,6 +71,10 @@ class ReceivingRole final : public Role, transfer::DestinationActions, Arrivals 
     tally.deleted = destination_.remover().deleted();
     return tally;
   }
+  Arrivals& arrivals() override { return *this; }
+  std::string hidden_name(const std::string& name) override {
+    return destination_.hidden().of(name);
+  }
 
  private:
   transfer::Intake& intake() { return receiver_->intake(); }
@@ -72,6 +91,8 @@ class ReceivingRole final : public Role, transfer::DestinationActions, Arrivals 
                                                      .small_files = wire::kEntryWindow / 2,
                                                      .small_bytes = kSmallFileBytes},
                                           .tables = context_.tables.memory()};
+    if (node_ != nullptr && !surveying_)
+      settings.relay = std::bind_front(&transfer::Node::over, node_);
     receiver_.emplace(static_cast<DestinationActions&>(*this), request_, context_.filter,
                       std::move(settings));
     intake().lanes_ready(plan_.chunk_bytes);
@@ -89,7 +110,7 @@ class ReceivingRole final : public Role, transfer::DestinationActions, Arrivals 
     }
   }
 
-  void send(wire::Frame frame) override { context_.channel.send(std::move(frame)); }
+  void send(wire::Frame frame) override { send_(std::move(frame)); }
   void report(Error problem) override { context_.reporter.add(std::move(problem)); }
   void report_change(wire::Change change) override { context_.reporter.add(std::move(change)); }
   void report_sum(wire::FileSum sum) override { context_.reporter.add(std::move(sum)); }
@@ -169,6 +190,7 @@ class ReceivingRole final : public Role, transfer::DestinationActions, Arrivals 
       opened.result = attempt(file, [&] {
         std::unique_ptr<fs::PartialFile> partial = destination_.create(file);
         opened.kept = partial->adopt();
+        if (node_ != nullptr) trim_to_pieces(opened.kept, file.entry.size);
         opened.hidden_name = partial->current_name();
         auto target =
             std::make_shared<Target>(std::move(partial), context_.direct, !context_.shortcut);
@@ -184,6 +206,7 @@ class ReceivingRole final : public Role, transfer::DestinationActions, Arrivals 
   }
 
   void open(Incoming file) override {
+    if (node_ != nullptr) node_->opened(file);
     context_.in_pool(
         [this, file = std::move(file)] { return open_target(file); },
         [this](const transfer::Opened& opened) {
@@ -200,6 +223,7 @@ class ReceivingRole final : public Role, transfer::DestinationActions, Arrivals 
   void keep(wire::Extent extent) override {
     const std::shared_ptr<Target> target = targets().find(extent);
     if (target->claim(extent.range)) settle(*target, extent.range, {&extent.range, 1});
+    if (node_ != nullptr) node_->kept(extent);
   }
 
   void commit(wire::Number file) override {
@@ -264,6 +288,8 @@ class ReceivingRole final : public Role, transfer::DestinationActions, Arrivals 
   Context& context_;
   const wire::Job& job_ = context_.job;
   NeedLanes need_lanes_;
+  std::function<void(wire::Frame)> send_;
+  transfer::Node* node_;  // null unless this is part of a broadcast
   transfer::Request request_;
   fs::Destination destination_;
   bool surveying_;  // in the first walk of --delete-before
@@ -274,7 +300,17 @@ class ReceivingRole final : public Role, transfer::DestinationActions, Arrivals 
 }  // namespace
 
 std::unique_ptr<Role> make_receiving_role(Context& context, NeedLanes need_lanes) {
-  return std::make_unique<ReceivingRole>(context, std::move(need_lanes));
+  return std::make_unique<ReceivingRole>(context, std::move(need_lanes),
+                                         std::bind_front(&wire::Channel::send, &context.channel),
+                                         nullptr);
+}
+
+std::unique_ptr<Store> make_store(Context& context, transfer::Node& node,
+                                  std::function<void(wire::Frame)> send) {
+  auto store = std::make_unique<ReceivingRole>(
+      context, [](bool) {}, std::move(send), &node);
+  store->lanes_planned({.chunk_bytes = wire::kStripeBytes});
+  return store;
 }
 
 }  // namespace rdcp::engine

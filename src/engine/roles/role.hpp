@@ -5,21 +5,31 @@
 
 namespace rdcp::engine {
 
-// Joins a state machine, the Sender or the Receiver, to the file pool and the lanes. Its methods
-// run on the control thread. The pool and the lanes must stop before it is destroyed.
-class Role : Pinned {
+// What a set of lanes works for.
+class LaneUser : Pinned {
  public:
-  virtual ~Role() = default;
+  virtual ~LaneUser() = default;
 
-  virtual void receive(const wire::Frame& frame) = 0;
   // Called once, before any make_lane().
   virtual void lanes_planned(const wire::LanePlan& plan) = 0;
   virtual std::unique_ptr<Lane> make_lane(LaneKit kit) = 0;
+  virtual bool finished() const = 0;
+};
+
+// Joins a state machine, the Sender or the Receiver, to the file pool and the lanes. Its methods
+// run on the control thread. The pool and the lanes must stop before it is destroyed.
+class Role : public LaneUser {
+ public:
+  virtual void receive(const wire::Frame& frame) = 0;
   virtual void advance() = 0;
 
-  virtual bool finished() const = 0;
   virtual wire::FileTally tally() = 0;
   virtual std::optional<wire::Measurement> measurement() const { return std::nullopt; }
+
+  // For a role that has lanes of its own. beat() comes before each Heartbeat.
+  virtual void watch(PollSet& /*set*/) {}
+  virtual void beat() {}
+  virtual void stop_lanes() {}
 };
 
 // It is told whether the job is small.
@@ -31,6 +41,9 @@ std::unique_ptr<Role> make_receiving_role(Context& context, NeedLanes need_lanes
 std::unique_ptr<Role> make_pipe_sending_role(Context& context);
 std::unique_ptr<Role> make_pipe_receiving_role(Context& context, NeedLanes need_lanes);
 std::unique_ptr<Role> make_speed_test_role(Context& context, const NeedLanes& need_lanes);
+// The ends of a broadcast.
+std::unique_ptr<Role> make_origin_role(Context& context);
+std::unique_ptr<Role> make_node_role(Context& context);
 std::unique_ptr<Role> make_doctor_role(Context& context, const NeedLanes& need_lanes);
 
 }  // namespace rdcp::engine

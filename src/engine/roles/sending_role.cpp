@@ -1,37 +1,19 @@
 #include "../lanes/send_lane.hpp"
-#include "rdcp/fs/expand.hpp"
-#include "rdcp/fs/walker.hpp"
 #include "rdcp/transfer/sender.hpp"
 #include "role.hpp"
+#include "source_walk.hpp"
 
 namespace rdcp::engine {
 namespace {
 
 using transfer::Reading;
 using transfer::SourceFile;
-using Sources = std::vector<fs::Walker::Source>;
-
-// A list of files can be long, and on a slow file system. So it is looked for in parallel, a round
-// of batches at a time, and then taken in order.
-struct Round {
-  static constexpr std::size_t kMostBatches = wire::kMaxMetadataThreads;
-
-  std::shared_ptr<fs::Walker::Top> top;
-  std::vector<Sources> batches;
-  std::atomic<std::size_t> unfinished = 0;
-  std::size_t end = 0;  // in the list
-};
-
-std::optional<std::string> base_of(const wire::Job& job) {
-  return job.base && job.remote_source ? fs::expand_home(*job.base) : job.base;
-}
 
 class SendingRole final : public Role, transfer::Sender::Actions {
  public:
   explicit SendingRole(Context& context)
       : context_(context),
-        walker_(context.directories, context.metadata, context.filter, base_of(context.job),
-                context.progress(), context.tables.memory()),
+        walk_(context, [this](Error problem) { report(std::move(problem)); }),
         reader_(context.directories, context.metadata, context.direct),
         surveying_(context.job.copy.walks_twice()) {
     start_walk();
@@ -64,60 +46,7 @@ class SendingRole final : public Role, transfer::Sender::Actions {
                                           .pack_bytes = kSmallFileBytes};
     sender_.emplace(static_cast<Actions&>(*this), limits, context_.job.copy);
     sender_->lanes_ready(chunk_bytes_);
-    context_.pool.submit([this] {
-      context_.pool.working_on(transfer::make_place(nullptr, context_.job.base.value_or(".")), {});
-      start_round(std::make_shared<fs::Walker::Top>(walker_), 0);
-    });
-  }
-
-  void start_round(std::shared_ptr<fs::Walker::Top> top, std::size_t first) {
-    const std::size_t left = context_.sources.size() - first;
-    if (left == 0) return begin(top->finish());
-    const std::size_t count = std::min(left, Round::kMostBatches * wire::kPageEntries);
-    const std::size_t batches = (count - 1) / wire::kPageEntries + 1;
-    const auto round = std::make_shared<Round>();
-    round->top = std::move(top);
-    round->batches.resize(batches);
-    round->unfinished = batches;
-    round->end = first + count;
-    for (std::size_t batch = 0; batch < batches; ++batch) {
-      context_.pool.submit([this, round, batch, from = first + batch * wire::kPageEntries] {
-        round->batches[batch] = look_for(from, std::min(from + wire::kPageEntries, round->end));
-        if (--round->unfinished == 0) end_round(*round);
-      });
-    }
-  }
-
-  Sources look_for(std::size_t first, std::size_t end) {
-    Sources found;
-    const bool expand = context_.job.remote_source && !context_.job.base;
-    for (std::size_t index = first; index < end; ++index) {
-      const std::string operand(context_.sources[index]);
-      context_.pool.working_on(transfer::make_place(nullptr, operand), {});
-      for (std::string& path : expand ? fs::expand_pattern(operand) : std::vector{operand}) {
-        found.push_back(walker_.look_for(std::move(path)));
-      }
-    }
-    return found;
-  }
-
-  void end_round(Round& round) {
-    for (const Sources& batch : std::exchange(round.batches, {})) {
-      for (const fs::Walker::Source& source : batch) {
-        if (const std::optional<Error> problem = round.top->add(source)) {
-          context_.wait_for_reader();
-          context_.post([this, problem] { report(*problem); });
-        }
-      }
-    }
-    start_round(std::move(round.top), round.end);
-  }
-
-  void begin(fs::Walker::Start start) {
-    context_.post([this, start = std::move(start)] {
-      if (start.problem) report(*start.problem);
-      sender_->start(start.begin, start.top);
-    });
+    walk_.start(*sender_);
   }
 
   void send(wire::Frame frame) override { context_.channel.send(std::move(frame)); }
@@ -126,11 +55,7 @@ class SendingRole final : public Role, transfer::Sender::Actions {
   }
 
   void list(wire::Number directory, transfer::CursorPtr cursor) override {
-    context_.in_pool(
-        [this, cursor = std::move(cursor)] {
-          return walker_.list(*cursor, sender_->destination());
-        },
-        [this, directory](transfer::Page page) { sender_->listed(directory, std::move(page)); });
+    walk_.list(*sender_, directory, std::move(cursor));
   }
 
   void digest(std::uint64_t batch, std::vector<transfer::SourceRange> ranges) override {
@@ -208,7 +133,7 @@ class SendingRole final : public Role, transfer::Sender::Actions {
   }
 
   Context& context_;
-  fs::Walker walker_;
+  SourceWalk walk_;
   fs::Reader reader_;
   bool surveying_;  // in the first walk of --delete-before
   std::uint32_t chunk_bytes_ = 0;

@@ -72,8 +72,11 @@ transfer::Stored Destination::finish(const transfer::FinishedDirectory& director
   if (metadata_.options().dry_run) return {directory.number, {}};
   try {
     const DirectoryFd fd = directories_.open(directory.place);
-    if (directory.sweep) hidden_.sweep(fd->get(), directory.place);
+    // Other shards may still be writing in it, or have partial files there to take up.
+    const bool shared = metadata_.options().shard.has_value();
+    if (directory.sweep && !shared) hidden_.sweep(fd->get(), directory.place);
     if (metadata_.options().fsync) sync_directory(fd->get());
+    if (shared) return {directory.number, {}};
 
     const Node node{fd->get(), "."};
     const Stat status = look_up(fd->get(), "").value_or(Stat{});

@@ -306,7 +306,7 @@ void Examiner::make_special(const Spot& spot) {
 Finding Examiner::examine_directory(const Spot& spot) {
   if (spot.holds_its_kind()) return enter(spot.node, *spot.old, spot.entry.attributes);
   if (spot.old && !options_.dry_run && ::unlinkat(spot.node.fd, spot.node.name, 0) != 0 &&
-      errno != ENOENT) {
+      errno != ENOENT && errno != EISDIR) {  // another run may have been quicker
     throw system_error(Status::partial, "cannot make way for directory");
   }
   Finding finding = make_directory(spot.node, spot.entry.attributes.mode);

@@ -63,8 +63,8 @@ void Listing::read_name(DirectoryCache& directories) {
     stream_.reset();
     ++next_;
   } else if (!transfer::is_partial_name(name)) {
-    read_[name].mentions.push_back(
-        {Mention::Role::found, contents->place, contents->operand, contents});
+    read_[name].mentions.push_back({Mention::Role::found, contents->place, contents->operand,
+                                    contents, stream_->no_directory()});
   }
 }
 

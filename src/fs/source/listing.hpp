@@ -25,6 +25,7 @@ struct Mention {
   transfer::PlacePtr holder;
   std::size_t operand = 0;
   std::shared_ptr<const Contents> found_in;
+  bool no_directory = false;  // as the listing says, where it does
 };
 
 struct Selection;
@@ -44,7 +45,7 @@ struct Selection : std::pmr::map<std::pmr::string, Name> {
 class Listing final : public transfer::Cursor {
  public:
   struct Recipe {
-    std::string prefix;  // its path in the transfer and a slash, if the filter needs them
+    std::string prefix;  // its path in the transfer and a slash, if a filter or a shard needs them
     std::uint32_t depth = 0;
     std::vector<std::shared_ptr<const Contents>> contents;
     std::shared_ptr<const Selection> selection;

@@ -162,7 +162,8 @@ Shape Walker::shape_of(const Listing& top) {
     Listing fresh(static_cast<const Listing&>(cursor).recipe, tables_);
     std::vector<transfer::Found> found;
     for (bool more = true; more && found.size() < enough;) {
-      transfer::Page page = list(fresh, {});  // the walk will meet its problems again
+      transfer::Page page = read(fresh, {}, false);  // the walk will meet its problems again
+      prune(page, {});
       std::move(page.found.begin(), page.found.end(), std::back_inserter(found));
       more = page.more;
     }

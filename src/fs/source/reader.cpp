@@ -22,13 +22,14 @@ Reading failure(const SourceFile& file, Error error) {
           std::move(error).on(full_path(*file.directory, file.name))};
 }
 
-// Reads from the start of the file until it ends or `into` is full. With `expected` bytes in hand a
-// short read is taken as the end, which saves a call for each file.
-std::size_t read_from_start(int fd, ByteSpan into, std::size_t expected) {
+// Reads until the file ends or `into` is full. With `expected` bytes in hand a short read is taken
+// as the end, which saves a call for each file.
+std::size_t read_from(int fd, std::uint64_t offset, ByteSpan into, std::size_t expected) {
   const DataTime time;
   std::size_t got = 0;
   while (got < into.size()) {
-    const ssize_t more = ::pread(fd, &into[got], into.size() - got, static_cast<off_t>(got));
+    const ssize_t more =
+        ::pread(fd, &into[got], into.size() - got, static_cast<off_t>(offset + got));
     if (more < 0 && errno == EINTR) continue;
     if (more < 0) throw system_error(Status::partial, "cannot read");
     got += static_cast<std::size_t>(more);
@@ -40,7 +41,7 @@ std::size_t read_from_start(int fd, ByteSpan into, std::size_t expected) {
 // For files in procfs and sysfs. Such a file must go in a pack, to be read in one pass.
 std::size_t true_size(int fd) {
   Bytes content(wire::kMinChunkBytes + 1);
-  const std::size_t size = read_from_start(fd, content, content.size());
+  const std::size_t size = read_from(fd, 0, content, content.size());
   if (size == content.size()) {
     throw Error(Status::partial, "cannot copy")
         .because("its stated size is false, and it is longer than 128 KiB")
@@ -86,7 +87,7 @@ void Reader::add_to_pack(const SourceFile& file, Pack& pack) {
     pack.payload.resize(start + file.size + 1);  // one more, to notice a file that is longer
     const ByteSpan room = ByteSpan(pack.payload).subspan(start);
     const bool size_is_true = file.size == file.stamp.size && file.size > 0;
-    const std::size_t got = read_from_start(fd.get(), room, size_is_true ? file.size : room.size());
+    const std::size_t got = read_from(fd.get(), 0, room, size_is_true ? file.size : room.size());
     reading = compare(file, fd.get());
     if (reading.word.says == Says::held && got != file.size) {
       Stat status{};
@@ -132,6 +133,44 @@ Reading Reader::check(const SourceFile& file, int fd, int read_error) {
   } catch (Error& error) {
     return failure(file, std::move(error));
   }
+}
+
+Reading Reader::read(const SourceFile& file, std::uint64_t offset, ByteSpan into) {
+  try {
+    const Fd fd = open_file(file, directories_.open(file.directory)->get());
+    std::array<std::uint8_t, 1> beyond{};
+    const bool as_stated = read_from(fd.get(), offset, into, into.size()) == into.size() &&
+                           (file.size > 0 || read_from(fd.get(), 0, beyond, 1) == 0);
+    Reading reading = compare(file, fd.get());
+    if (reading.word.says != Says::held) {
+      throw Error(Status::partial, "cannot copy")
+          .because("it changed during the broadcast")
+          .hint("copy it again when nothing is writing to it");
+    }
+    if (as_stated) return reading;
+    throw Error(Status::partial, "cannot copy")
+        .because("its stated size is false")
+        .hint("save it to a regular file first");
+  } catch (Error& error) {
+    return failure(file, std::move(error));
+  }
+}
+
+bool Reader::read_copy(const SourceFile& file, const std::string& hidden_name, std::uint64_t offset,
+                       ByteSpan into) {
+  try {
+    const DirectoryFd directory = directories_.open(file.directory);
+    for (const char* name : {hidden_name.c_str(), file.name.c_str()}) {
+      // Opening a device can do things to it.
+      const std::optional<Stat> status = look_up(directory->get(), name);
+      if (!status || !S_ISREG(status->st_mode)) continue;
+      const Fd fd(::openat(directory->get(), name,
+                           O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+      if (fd) return read_from(fd.get(), offset, into, into.size()) == into.size();
+    }
+  } catch (const Error&) {  // the child turns to the origin
+  }
+  return false;
 }
 
 wire::Digest Reader::digest(const transfer::SourceRange& source, const Progress& progress) {

@@ -6,6 +6,7 @@
 
 #include "listing.hpp"
 #include "rdcp/fs/reach.hpp"
+#include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::fs {
 namespace {
@@ -56,12 +57,16 @@ struct Walker::Sighting {
 };
 
 transfer::Page Walker::list(transfer::Cursor& cursor, const wire::Identity& destination) {
-  transfer::Page page = read(static_cast<Listing&>(cursor), destination);
-  if (!options_.prune_empty_dirs) return page;
+  transfer::Page page = read(static_cast<Listing&>(cursor), destination, true);
+  prune(page, destination);
+  return page;
+}
+
+void Walker::prune(transfer::Page& page, const wire::Identity& destination) {
+  if (!options_.prune_empty_dirs) return;
   std::erase_if(page.found, [&](const transfer::Found& found) {
     return found.contents && !holds_files(found, destination, page.problems);
   });
-  return page;
 }
 
 // Looks ahead as far as the first file. If there is none, the walk will not come this way, and so
@@ -72,7 +77,7 @@ bool Walker::holds_files(const transfer::Found& directory, const wire::Identity&
   std::vector<transfer::CursorPtr> stack{
       std::make_shared<Listing>(static_cast<Listing&>(*directory.contents).recipe, tables_)};
   while (!stack.empty()) {
-    transfer::Page page = read(static_cast<Listing&>(*stack.back()), destination);
+    transfer::Page page = read(static_cast<Listing&>(*stack.back()), destination, false);
     if (!page.more) stack.pop_back();
     for (transfer::Found& found : page.found) {
       if (!found.contents) return true;
@@ -84,11 +89,18 @@ bool Walker::holds_files(const transfer::Found& directory, const wire::Identity&
   return false;
 }
 
-transfer::Page Walker::read(Listing& listing, const wire::Identity& destination) {
+transfer::Page Walker::read(Listing& listing, const wire::Identity& destination, bool own_share) {
   transfer::Page page;
   const Listing::Recipe& recipe = listing.recipe;
   for (auto& [key, name] : listing.take(directories_, progress_, page)) {
     const std::string text(key);
+    // Every shard has every directory.
+    const bool foreign = own_share && !transfer::is_in(options_.shard, recipe.prefix, text);
+    if (foreign && !options_.copy_links &&
+        std::all_of(name.mentions.begin(), name.mentions.end(),
+                    std::mem_fn(&Mention::no_directory))) {
+      continue;
+    }
     Sighting sighting{recipe, text};
     if (name.mentions.size() > 1) {
       std::stable_sort(name.mentions.begin(), name.mentions.end(),
@@ -98,14 +110,15 @@ transfer::Page Walker::read(Listing& listing, const wire::Identity& destination)
       try {
         look_at(mention, destination, sighting);
       } catch (const Error& error) {
+        if (foreign && error.number == ENOENT) continue;  // its shard may have moved it
         page.problems.push_back(vanished_if_missing(error, full_path(*mention.holder, text)));
       }
     }
-    if (!sighting.found) continue;
+    if (!sighting.found || (foreign && sighting.found->entry.kind != Kind::directory)) continue;
     if (sighting.found->entry.kind == Kind::directory) {
       sighting.found->contents = std::make_shared<Listing>(
-          Listing::Recipe{filter_.empty() ? "" : recipe.prefix + text + '/', recipe.depth + 1,
-                          std::move(sighting.contents), name.below},
+          Listing::Recipe{filter_.empty() && !options_.shard ? "" : recipe.prefix + text + '/',
+                          recipe.depth + 1, std::move(sighting.contents), name.below},
           tables_);
     }
     page.found.push_back(std::move(*sighting.found));

@@ -29,6 +29,8 @@ wire::Survey Conversation::exchange_surveys() {
   own.requires_encryption = given_.site.require_encryption;
   own.recovers = own.many_doors = true;
   own.max_lanes = given_.site.max_lanes;
+  own.lockable_bytes /= given_.shares;
+  own.cores = std::max(own.cores / given_.shares, 1U);
   own.cores = std::min(own.cores, own.max_lanes);  // for a peer that knows nothing of the cap
   say(own);
   auto peer = await<wire::Survey>();

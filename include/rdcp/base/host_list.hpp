@@ -1,0 +1,19 @@
+// Lists of hosts as Slurm writes them: "node[01-03,07],gpu[1-2]-ib".
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace rdcp {
+
+constexpr std::size_t kMaxHosts = 8192;
+
+// In the list's order, each once. An IPv6 address is an item in brackets. Every name is safe as a
+// word of a command and as the name of a directory. Throws a bad_value() if the list is malformed
+// or has more than `most` names, however many that is.
+std::vector<std::string> expand_hosts(std::string_view list, std::size_t most = kMaxHosts);
+
+// A list that expands to them, with ranges for runs of numbers at the ends of names.
+std::string fold_hosts(const std::vector<std::string>& hosts);
+
+}  // namespace rdcp

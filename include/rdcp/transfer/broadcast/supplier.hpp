@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+
+#include "rdcp/transfer/broadcast/stock.hpp"
+
+namespace rdcp::transfer {
+
+// Gives one end's children the pieces that they ask for, as the Stock comes to have them. Each
+// child has a queue of its own, and nothing here holds up what this end receives. It makes no
+// system call, and belongs to one thread.
+class Supplier : Pinned {
+ public:
+  // No action may call back before it returns.
+  class Actions {
+   public:
+    // Reads them and puts them on a lane as one chunk. Answered by pack_gone().
+    virtual void pack(wire::Edge edge, std::vector<Lot> lots) = 0;
+    // Its digest is not known. True if it will be got, and the piece then offered again; false at
+    // the origin, which makes them.
+    virtual bool seek_sum(wire::Piece piece) = 0;
+
+   protected:
+    ~Actions() = default;
+  };
+
+  Supplier(Actions& actions, const Stock& stock) : actions_(actions), stock_(stock) {}
+
+  void attach(wire::Edge edge) { outlets_[edge]; }
+  void lanes_ready(wire::Edge edge, const wire::LanePlan& plan);
+  void detach(wire::Edge edge) { outlets_.erase(edge); }
+  void hear(wire::Edge edge, const wire::Ask& ask);
+  // The Stock has something new of this file, from that piece on.
+  void offer(wire::Piece first, std::uint64_t pieces = UINT64_MAX);
+  void pack_gone(wire::Edge edge);
+  void advance();
+
+  bool busy(wire::Edge edge) const { return outlets_.at(edge).packs > 0; }
+
+ private:
+  struct Outlet {
+    std::set<wire::Piece> waiting;
+    std::set<wire::Piece> ready;
+    std::uint32_t chunk_bytes = 0;
+    std::size_t most_packs = 0;
+    std::size_t packs = 0;
+  };
+
+  std::vector<Lot> take_lots(Outlet& outlet);
+
+  Actions& actions_;
+  const Stock& stock_;
+  std::map<wire::Edge, Outlet> outlets_;
+};
+
+}  // namespace rdcp::transfer

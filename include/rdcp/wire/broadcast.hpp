@@ -1,0 +1,167 @@
+// Messages of a broadcast, from one origin to many nodes.
+//
+//   origin to nodes:      Begin, Spoiled
+//   nodes to origin:      Ready, and Query, which is answered by another
+//   Controller to ends:   Attach, Detach, Walk, and last Finished
+//   ends to Controller:   Standing, Detach
+//
+// An edge joins a child to its parent in one of two trees. Its messages, those of lanes.hpp among
+// them, travel in OnEdge. The child sends Ask. The parent answers on the lanes, or with Lacking.
+#pragma once
+
+#include <compare>
+
+#include "rdcp/wire/session.hpp"
+
+namespace rdcp::wire {
+
+constexpr std::uint32_t kTrees = 2;
+// So that a piece fits a chunk on every edge.
+constexpr std::uint64_t kPieceBytes = kMinChunkBytes;
+// The trees take turns by this much. A file that is no longer stays in one.
+constexpr std::uint64_t kStripeBytes = kMiB;
+// The Entries, end to end, travel as the pieces of a file with this number.
+constexpr Number kCatalogue = kTop;
+// In place of the digest of a piece that is all zeros, which is then not sent.
+constexpr Sha256 kAllZeros{};
+
+using Edge = std::uint32_t;
+
+// What is asked for, checked and relayed. An empty file has one.
+struct Piece {
+  Number file = 0;
+  std::uint64_t index = 0;
+
+  static Piece of(const Extent& extent) { return {extent.file, extent.range.offset / kPieceBytes}; }
+  auto operator<=>(const Piece&) const = default;
+  void fields(auto& io) { io(file, index); }
+};
+
+struct Attach {
+  static constexpr Type kType = Type::attach;
+  Edge edge = 0;
+  std::uint32_t tree = 0;
+  bool sends = false;
+  Meeting meeting;
+  Secret secret{};
+  bool remote_parent = false;
+  std::string parent;  // its name, for messages
+
+  void fields(auto& io) { io(edge, tree, sends, meeting, secret, remote_parent, parent); }
+};
+
+// From an end, it says why the edge has failed.
+struct Detach {
+  static constexpr Type kType = Type::detach;
+  Edge edge = 0;
+  Failure failure;
+
+  void fields(auto& io) { io(edge, failure); }
+};
+
+template <Type kOwnType>
+struct Envelope {
+  static constexpr Type kType = kOwnType;
+  std::uint32_t address = 0;
+  Type type{};
+  Bytes body;
+
+  static Frame around(std::uint32_t address, Frame frame) {
+    return encode(Envelope{address, frame.type, std::move(frame.body)});
+  }
+  Frame open() && { return {type, std::move(body)}; }
+  void fields(auto& io) { io(address, type, body); }
+};
+
+// Its address is the edge.
+using OnEdge = Envelope<Type::on_edge>;
+// Holds Probes or Fetch, and on the way back Digests or Fetched. Its address is the node, which the
+// Controller fills in.
+using Query = Envelope<Type::query>;
+
+// The origin has had the Ready of every node that is worth waiting for.
+struct Walk {
+  static constexpr Type kType = Type::walk;
+
+  void fields(auto& /*io*/) {}
+};
+
+// The file cannot be read as it was listed, and the origin has reported that.
+struct Spoiled {
+  static constexpr Type kType = Type::spoiled;
+  Number file = 0;
+
+  void fields(auto& io) { io(file); }
+};
+
+// Goes with each Heartbeat.
+struct Standing {
+  static constexpr Type kType = Type::standing;
+  struct Outlet {
+    Edge edge = 0;
+    bool busy = false;  // it has more for the child than the edge will take
+    std::vector<std::uint64_t> lane_bytes;
+    std::uint64_t bytes_saved = 0;
+
+    void fields(auto& io) { io(edge, busy, lane_bytes, bytes_saved); }
+  };
+  std::uint64_t activity = 0;  // of its lanes
+  std::vector<Outlet> outlets;
+  bool waiting = false;   // for a parent, or for the origin
+  bool complete = false;  // every entry is stored or reported
+  std::uint64_t bytes_received = 0;
+  std::uint64_t bytes_in_zeros = 0;
+  std::uint64_t bytes_fetched = 0;  // of those received or sent: by Query
+
+  void fields(auto& io) {
+    io(activity, outlets, waiting, complete, bytes_received, bytes_in_zeros, bytes_fetched);
+  }
+};
+
+struct Ask {
+  static constexpr Type kType = Type::ask;
+  // Of what a child may have asked for on one edge, and not been sent.
+  static constexpr std::size_t kMostPieces = std::size_t{1} << 18U;
+  // The same pieces of several files in a row.
+  struct Run {
+    Piece first;
+    std::uint32_t pieces = 1;
+    std::uint32_t files = 1;
+
+    void fields(auto& io) { io(first, pieces, files); }
+  };
+  std::vector<Run> runs;
+
+  void fields(auto& io) { io(runs); }
+};
+
+// The parent cannot read these from its copy.
+struct Lacking {
+  static constexpr Type kType = Type::lacking;
+  std::vector<Piece> pieces;
+
+  void fields(auto& io) { io(pieces); }
+};
+
+// For pieces that a parent could not give, or for the digests of those that a node had already.
+struct Fetch {
+  static constexpr Type kType = Type::fetch;
+  static constexpr std::size_t kMostUnanswered = 4;
+  static constexpr std::size_t kMostWithData = kStripeBytes / kPieceBytes;
+  std::vector<Piece> pieces;
+  bool with_data = false;
+
+  void fields(auto& io) { io(pieces, with_data); }
+};
+
+// As a pack has them. Those of a file that is Spoiled are left out.
+struct Fetched {
+  static constexpr Type kType = Type::fetched;
+  std::vector<Extent> extents;
+  std::vector<Sha256> sums;
+  std::optional<Bytes> payload;
+
+  void fields(auto& io) { io(extents, sums, payload); }
+};
+
+}  // namespace rdcp::wire

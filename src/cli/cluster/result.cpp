@@ -1,0 +1,30 @@
+#include <fmt/core.h>
+
+#include "cluster.hpp"
+#include "rdcp/base/host_list.hpp"
+
+namespace rdcp::cli {
+
+void show_result(State& state, Ending& ending, View& view) {
+  std::vector<std::string> failed;
+  for (NodeState& node : state.nodes) {
+    if (node.stage == NodeState::Stage::failed) failed.push_back(node.host);
+    ending.of_files = graver(
+        ending.of_files, node.stage == NodeState::Stage::failed ? Status::partial : node.status);
+    if (node.over() || !ending.fatal) continue;
+    node.stage = NodeState::Stage::failed;
+    node.status = ending.status();
+    node.error = ending.fatal->error.message();
+    node.seconds = state.seconds;
+  }
+  if (!failed.empty()) {
+    view.problem("", Error(Status::partial,
+                           fmt::format("{} of {} nodes failed", failed.size(), state.nodes.size()))
+                         .because(fold_hosts(failed)));
+  }
+  if (ending.fatal) view.problem(ending.fatal->host, ending.fatal->error);
+  state.add_up_nodes();
+  view.summary(state, ending.status());
+}
+
+}  // namespace rdcp::cli

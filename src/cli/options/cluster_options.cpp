@@ -1,0 +1,137 @@
+// Lists of hosts, shards, and what starts the remote ends.
+#include "rdcp/launch/slurm.hpp"
+#include "table.hpp"
+
+namespace rdcp::cli {
+namespace {
+
+using Launch = Command::Launch;
+
+constexpr std::int64_t kMostShards = 1'000'000;
+
+wire::Shard shard_of(const std::string& index, const std::string& count) {
+  const std::int64_t shards = parse_number(count, 1, kMostShards);
+  return {static_cast<std::uint32_t>(parse_number(index, 0, shards - 1)),
+          static_cast<std::uint32_t>(shards)};
+}
+
+// mpirun's come first: in an allocation it starts its daemons by srun, whose ranks are not these.
+wire::Shard shard_of_this_rank() {
+  std::vector<std::pair<const char*, const char*>> launchers{
+      {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}, {"PMI_RANK", "PMI_SIZE"}};
+  if (launch::is_task_of_step()) launchers.emplace_back("SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
+  for (const auto& [rank_variable, size_variable] : launchers) {
+    const char* rank = std::getenv(rank_variable);
+    const char* size = std::getenv(size_variable);
+    if (rank == nullptr || size == nullptr) continue;
+    try {
+      return shard_of(rank, size);
+    } catch (const Error&) {
+      throw bad_value(
+          fmt::format("{}={} is no rank of {}={}", rank_variable, rank, size_variable, size));
+    }
+  }
+  throw bad_value("neither srun nor mpirun started this; otherwise give each copy --shard=I/N");
+}
+
+void set_shard(Draft& draft, Value text) {
+  const std::size_t slash = text.find('/');
+  if (text != "auto" && slash == std::string::npos) throw bad_value("it must be auto, or like 0/8");
+  draft.copy.shard = text == "auto" ? shard_of_this_rank()
+                                    : shard_of(text.substr(0, slash), text.substr(slash + 1));
+}
+
+void refuse_if(bool given, std::string_view what, std::string_view with, const char* cause,
+               const char* remedy = "") {
+  if (!given) return;
+  throw Error(Status::usage, fmt::format("cannot use {} with {}", what, with))
+      .because(cause)
+      .hint(remedy);
+}
+
+void check_shard(const Draft& draft) {
+  const auto refuse = [](bool given, const char* option, const char* cause) {
+    refuse_if(given, option, "--shard", cause, "give it to the run without --shard that follows");
+  };
+  const wire::CopyOptions& copy = draft.copy;
+  refuse(copy.deletion != wire::Deletion::none, "--delete", "a shard sees only its own files");
+  refuse(copy.hard_links, "-H", "the names of one file may fall to several shards");
+  refuse(copy.manifest, "--manifest", "a shard sees only its own files");
+  refuse_if(draft.from_stdin || draft.to_stdout, "a pipe", "--shard", "a pipe carries one file");
+}
+
+void check_many_hosts(const Draft& draft, const char* task) {
+  refuse_if(draft.from_stdin || draft.to_stdout, "a pipe", task,
+            "a stream has one reader and one writer");
+  refuse_if(draft.copy.manifest, "--manifest", task, "each node would need its own",
+            "--verify checks every copy");
+}
+
+void settle_broadcast(Draft& draft) {
+  check_many_hosts(draft, "a list of hosts");
+  refuse_if(draft.copy.remove_source_files, "--remove-source-files", "a list of hosts",
+            "a node that fails needs the source again");
+  refuse_if(draft.source.by_daemon(), "a source on rdcpd", "a list of hosts",
+            "rdcpd serves one client in a connection");
+  draft.ignore(draft.those_given({"retries"}), "a broadcast goes on without a node that fails");
+  draft.ignore(draft.those_given({"buffers", "direct", "io"}),
+               "a broadcast relays through the page cache");
+  draft.lanes.buffers = wire::Buffers::pool;
+  draft.disk.direct = wire::When::never;
+  draft.disk.back_end = wire::Io::threads;
+}
+
+void settle_gather(Draft& draft) {
+  Location& source = draft.source;
+  if (!source.remote() || source.by_daemon() || draft.display.listing ||
+      draft.destination.remote()) {
+    throw Error(Status::usage, "--gather copies from hosts to a local directory")
+        .hint("as in rdcp -a --gather 'node[01-64]':/local/out/ results/");
+  }
+  check_many_hosts(draft, "--gather");
+  if (source.hosts.empty()) source.hosts = {source.host};
+  refuse_if(source.host.starts_with('.'), "a host that starts with a dot", "--gather",
+            "each host names a directory");
+}
+
+void settle_launcher(Draft& draft) {
+  const auto logs_in = [](const Location& end) { return end.remote() && !end.by_daemon(); };
+  if (!logs_in(draft.source) && !logs_in(draft.destination)) {
+    draft.ignore(draft.those_given({"launcher"}), "no end has to be started");
+  }
+  if (draft.launch == Launch::srun)
+    draft.ignore(draft.those_given({"rsh"}), "srun starts the ends");
+  if (draft.launch == Launch::automatic && draft.has_shell) draft.launch = Launch::ssh;
+}
+
+}  // namespace
+
+std::string_view name_of(Launch launch) {
+  return launch == Launch::ssh ? "ssh" : launch == Launch::srun ? "srun" : "auto";
+}
+
+OptionGroup cluster_options() {
+  return {"Clusters",
+          {{0, "gather", "", "copy from each of a list of hosts into DEST/HOST/",
+            [](Draft& draft, Value) { draft.gather = true; }},
+           {0, "shard", "I/N", "copy only that share of the files; auto: this rank's", set_shard},
+           choice<Launch>(
+               "launcher", "auto: srun for this job's nodes", Launch::automatic, Launch::srun,
+               [](Draft & d) -> auto& { return d.launch; }, "RDCP_LAUNCHER")}};
+}
+
+void settle_cluster(Draft& draft) {
+  if (draft.files_from && !draft.files_from->hosts.empty()) {
+    throw Error(Status::usage, "--files-from takes its list from one host");
+  }
+  if (draft.gather) settle_gather(draft);
+  if (!draft.gather && !draft.source.hosts.empty()) {
+    throw Error(Status::usage, "the source is a list of hosts")
+        .hint("--gather copies from each into a directory of its own");
+  }
+  if (draft.broadcasts()) settle_broadcast(draft);
+  if (draft.copy.shard) check_shard(draft);
+  settle_launcher(draft);
+}
+
+}  // namespace rdcp::cli

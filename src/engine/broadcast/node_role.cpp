@@ -1,0 +1,236 @@
+// A node of a broadcast. Its lanes check each piece against the origin's digest, and write those of
+// large files themselves, so a slow disk holds back only the credits of this node's own edges.
+#include <fmt/core.h>
+
+#include "../roles/receiving_role.hpp"
+#include "rdcp/crypto/sha256.hpp"
+#include "relaying_role.hpp"
+
+namespace rdcp::engine {
+namespace {
+
+using transfer::Arrival;
+
+bool is_intact(const Arrival& arrival) {
+  if (arrival.data.empty()) return arrival.sum == wire::kAllZeros;
+  crypto::Sha256 hash;
+  hash.add(arrival.data);
+  return hash.finish() == arrival.sum;
+}
+
+// False if it is there already.
+bool write_piece(const std::shared_ptr<Target>& target, const Arrival& arrival) {
+  const std::uint64_t size = target->file().entry.size;
+  const Range range = transfer::range_of_piece(arrival.piece.index, size);
+  if (range.offset >= size || (!arrival.data.empty() && arrival.data.size() != range.length)) {
+    throw protocol_error("a piece has the wrong length");
+  }
+  if (!target->claim(range)) return false;
+  arrival.data.empty() ? target->write_hole(range) : target->write(range.offset, arrival.data);
+  thread_local fs::WriteBack write_back;
+  write_back.wrote({target, &target->data()}, range);
+  return true;
+}
+
+class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
+ public:
+  explicit NodeRole(Context& context)
+      : RelayingRole(context),
+        fetcher_(*this, stock()),
+        node_(stock(), fetcher_, supplier(), context.job.copy.walks_twice()),
+        store_(make_store(context, node_,
+                          [this](wire::Frame frame) { hear_store(std::move(frame)); })) {}
+
+  void receive(const wire::Frame& frame) override {
+    switch (frame.type) {
+      case wire::Type::begin:
+        return node_.begin(frame);
+      case wire::Type::spoiled:
+        return node_.spoil(wire::decode<wire::Spoiled>(frame).file);
+      case wire::Type::query:
+        return hear_origin(wire::decode<wire::Query>(frame).open());
+      default:
+        RelayingRole::receive(frame);
+    }
+  }
+
+  void advance() override {
+    store_->advance();
+    while (std::optional<wire::Frame> frame = node_.speak()) {
+      for (; frame; frame = node_.speak()) store_->receive(*frame);
+      store_->advance();
+    }
+    RelayingRole::advance();
+    fetcher_.advance();
+    if (standing().complete || !store_->finished()) return;
+    context().reporter.flush();
+    if (!context().reporter.empty()) return;
+    // In this order, so that the Controller has the last counts when it hears of it.
+    standing().complete = true;
+    context().channel.send(wire::encode(wire::Heartbeat{.files = tally()}));
+    beat();
+  }
+
+  void beat() override {
+    standing().waiting = fetcher_.waiting() || probes_ > 0 ||
+                         (node_.awaits_catalogue() && !store_->tally().complete);
+    RelayingRole::beat();
+  }
+
+  wire::FileTally tally() override { return store_->tally(); }
+
+ private:
+  void hear_store(wire::Frame frame) {
+    if (frame.type == wire::Type::probes) {
+      ++probes_;
+      return context().channel.send(wire::Query::around(0, std::move(frame)));
+    }
+    node_.hear(frame);
+    if (frame.type == wire::Type::ready && !std::exchange(was_ready_, true)) {
+      context().channel.send(std::move(frame));
+    }
+  }
+
+  void hear_origin(const wire::Frame& frame) {
+    if (frame.type == wire::Type::digests) {
+      --probes_;
+      return store_->receive(frame);
+    }
+    auto answer = wire::decode<wire::Fetched>(frame);
+    if (!answer.payload) {
+      for (std::size_t index = 0; index < answer.extents.size(); ++index) {
+        node_.hear_sum(wire::Piece::of(answer.extents[index]), answer.sums.at(index));
+      }
+      return fetcher_.fetched();
+    }
+    standing().bytes_fetched += answer.payload->size();
+    const transfer::Pack pack{
+        answer.extents, std::make_shared<const Bytes>(std::move(*answer.payload)), answer.sums};
+    context().pool.submit([this, pack] {
+      arrive("", pack);
+      context().post([this] { fetcher_.fetched(); });
+    });
+  }
+
+  void attach_parent(const wire::Attach& attach) override {
+    fetcher_.attach(attach.tree, attach.edge);
+  }
+
+  void hear_parent(const wire::Frame& frame) override {
+    if (frame.type == wire::Type::lost) {
+      for (const wire::Extent& extent : wire::decode<wire::Lost>(frame).extents) {
+        fetcher_.ask_again(wire::Piece::of(extent));
+      }
+      return;
+    }
+    for (const wire::Piece& piece : wire::decode<wire::Lacking>(frame).pieces) {
+      fetcher_.ask_origin(piece);
+    }
+  }
+
+  void damaged(const wire::ChunkHeader& header) override {
+    context().notify(
+        Error(Status::ok, "asking the source again").because("a chunk was corrupted on the way"));
+    for (const wire::Extent& extent : header.extents) fetcher_.ask_origin(wire::Piece::of(extent));
+  }
+
+  // On a lane's thread; or for what the origin was asked, in the file pool, with no parent.
+  void arrive(const std::string& parent, const transfer::Pack& pack) override {
+    std::vector<Arrival> intact;
+    std::vector<std::pair<std::shared_ptr<Target>, Range>> written;
+    ByteView rest = *pack.payload;
+    for (std::size_t index = 0; index < pack.extents.size(); ++index) {
+      const wire::Extent& extent = pack.extents[index];
+      if (index >= pack.sums.size() || extent.range.length > rest.size()) {
+        throw protocol_error("a chunk's header is malformed");
+      }
+      Arrival arrival{wire::Piece::of(extent), pack.sums[index], rest.first(extent.range.length)};
+      rest = rest.subspan(extent.range.length);
+      std::shared_ptr<Target> target = store_->arrivals().targets().find(extent);
+      if (!is_intact(arrival)) {
+        context().post([this, parent, piece = arrival.piece] { refuse(parent, piece); });
+        continue;
+      }
+      arrival.written = target && write_or_fail(target, arrival);
+      intact.push_back(arrival);
+      if (!arrival.written) continue;
+      const Range range = transfer::range_of_piece(arrival.piece.index, target->file().entry.size);
+      written.emplace_back(std::move(target), range);
+    }
+    context().post([this, intact, payload = pack.payload] { take(intact); });
+    for (const auto& [target, range] : written)
+      store_->arrivals().settle(*target, range, {&range, 1});
+  }
+
+  // A full disk ends the node, and not just the edge.
+  bool write_or_fail(const std::shared_ptr<Target>& target, const Arrival& arrival) {
+    try {
+      return write_piece(target, arrival);
+    } catch (Error& error) {
+      context().fail(std::move(error));
+      return false;
+    }
+  }
+
+  void take(const std::vector<Arrival>& pieces) {
+    for (const Arrival& arrival : pieces) {
+      if (arrival.piece.file == wire::kCatalogue) continue;
+      standing().bytes_received += arrival.data.size();
+      if (!arrival.data.empty()) continue;
+      const std::uint64_t size = stock().size_of(arrival.piece.file);
+      standing().bytes_in_zeros += transfer::range_of_piece(arrival.piece.index, size).length;
+    }
+    transfer::Pack whole = node_.take(pieces);
+    if (!whole.extents.empty()) store_->arrivals().pack_arrived(std::move(whole));
+  }
+
+  void refuse(const std::string& parent, wire::Piece piece) {
+    if (parent.empty()) {
+      throw Error(Status::protocol, "data keeps arriving corrupted")
+          .hint("check the memory of this node and of the source's host");
+    }
+    const wire::CopyOptions& options = context().job.copy;
+    if (!options.update && !options.ignore_existing) {
+      context().notify(
+          Error(Status::ok, fmt::format("taking from the source what {} has wrong", parent))
+              .because("its copy of a file differs from the source's")
+              .hint("--verify names the files, and -c repairs them"));
+    }
+    fetcher_.ask_origin(piece);
+  }
+
+  void ask(wire::Edge edge, const wire::Ask& pieces) override {
+    if (EdgeLanes* parent = find(edge)) parent->send(wire::encode(pieces));
+  }
+  void fetch(const wire::Fetch& pieces) override {
+    context().channel.send(wire::Query::around(0, wire::encode(pieces)));
+  }
+  bool seek_sum(wire::Piece piece) override {
+    fetcher_.seek_sum(piece);
+    return true;
+  }
+
+  bool read(const transfer::SourceFile& file, std::uint64_t offset, ByteSpan into,
+            Load& /*load*/) override {
+    return reader().read_copy(file, store_->hidden_name(file.name), offset, into);
+  }
+
+  void loaded(EdgeLanes* child, const Load& load) override {
+    if (child != nullptr && !load.unread.empty())
+      child->send(wire::encode(wire::Lacking{load.unread}));
+  }
+
+  transfer::Fetcher fetcher_;
+  transfer::Node node_;
+  std::unique_ptr<Store> store_;
+  bool was_ready_ = false;
+  std::size_t probes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Role> make_node_role(Context& context) {
+  return std::make_unique<NodeRole>(context);
+}
+
+}  // namespace rdcp::engine

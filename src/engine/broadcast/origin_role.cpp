@@ -1,0 +1,200 @@
+// The origin of a broadcast. It walks the source once, into the catalogue, and makes each piece's
+// digest from the same reading that it sends.
+#include "../roles/source_walk.hpp"
+#include "rdcp/base/host.hpp"
+#include "relaying_role.hpp"
+
+namespace rdcp::engine {
+namespace {
+
+class OriginRole final : public RelayingRole, transfer::Sender::Actions {
+ public:
+  explicit OriginRole(Context& context)
+      : RelayingRole(context),
+        walk_(context, [this](Error problem) { report(std::move(problem)); }),
+        lister_(*this, {.listings = context.budget.threads}, context.job.copy),
+        digests_(context.tables.memory()) {
+    walk_.start(lister_);
+  }
+
+  void receive(const wire::Frame& frame) override {
+    switch (frame.type) {
+      case wire::Type::ready:
+        return note_destination(wire::decode<wire::Ready>(frame));
+      case wire::Type::walk:
+        return lister_.receive(wire::encode(destination_.value_or(wire::Ready{})));
+      case wire::Type::query:
+        return answer(wire::decode<wire::Query>(frame));
+      default:
+        RelayingRole::receive(frame);
+    }
+  }
+
+  void advance() override {
+    do {
+      lister_.advance();
+    } while (stock_files());
+    publish(lister_.all_listed());
+    RelayingRole::advance();
+  }
+
+  void beat() override {
+    publish(true);  // so that a slow walk does not keep the nodes idle
+    RelayingRole::beat();
+  }
+
+  wire::FileTally tally() override { return {}; }
+
+ private:
+  using Probed = std::tuple<wire::Number, std::uint64_t, std::uint64_t>;
+
+  // The walk can leave out one directory, and only this host's is sure to be in the source.
+  void note_destination(const wire::Ready& ready) {
+    if (!destination_ || ready.destination.kernel == kernel_) destination_ = ready;
+  }
+
+  bool stock_files() {
+    for (const transfer::SourceFile& file : lister_.hand_over()) stock().place(file, true);
+    return std::exchange(listed_more_, false);
+  }
+
+  void publish(bool all) {
+    stock().catalogue().seal(all);
+    supplier().offer({wire::kCatalogue});
+  }
+
+  void send(wire::Frame frame) override {
+    if (frame.type == wire::Type::begin) return context().channel.send(std::move(frame));
+    stock().list(wire::decode<wire::Entries>(frame));
+    stock().catalogue().write(frame);
+    listed_more_ = true;
+  }
+  void report(Error problem) override { context().reporter.add(std::move(problem)); }
+  void list(wire::Number directory, transfer::CursorPtr cursor) override {
+    walk_.list(lister_, directory, std::move(cursor));
+  }
+  // The lister hears no wants, probes or releases.
+  void pack(std::vector<transfer::SourceFile> /*files*/) override {}
+  void stream(transfer::SourceFile /*file*/, wire::Want /*want*/) override {}
+  void digest(std::uint64_t /*batch*/, std::vector<transfer::SourceRange> /*ranges*/) override {}
+  void remove(wire::Number /*page*/, std::vector<transfer::SourceFile> /*files*/,
+              std::string /*marker*/) override {}
+
+  bool seek_sum(wire::Piece /*piece*/) override { return false; }
+
+  bool read(const transfer::SourceFile& file, std::uint64_t offset, ByteSpan into,
+            Load& load) override {
+    transfer::Reading reading = reader().read(file, offset, into);
+    if (reading.word.says == wire::Word::Says::held) return true;
+    load.pack.left_out.push_back(std::move(reading));
+    return false;
+  }
+
+  void loaded(EdgeLanes* /*child*/, const Load& load) override {
+    for (std::size_t index = 0; index < load.pack.extents.size(); ++index) {
+      const wire::Piece piece = wire::Piece::of(load.pack.extents[index]);
+      if (piece.file != wire::kCatalogue) stock().note_sum(piece, load.pack.sums[index]);
+    }
+    for (const transfer::Reading& reading : load.pack.left_out) {
+      if (!stock().spoil(reading.word.file)) continue;
+      report(reading.problem);
+      context().channel.send(wire::encode(wire::Spoiled{reading.word.file}));
+    }
+  }
+
+  void answer(wire::Query query) {
+    const std::uint32_t node = query.address;
+    const wire::Frame frame = std::move(query).open();
+    frame.type == wire::Type::fetch ? fetch(node, wire::decode<wire::Fetch>(frame))
+                                    : probe(node, wire::decode<wire::Probes>(frame));
+  }
+
+  void reply(std::uint32_t node, const auto& message) {
+    context().channel.send(wire::Query::around(node, wire::encode(message)));
+  }
+
+  void fetch(std::uint32_t node, const wire::Fetch& asked) {
+    if (asked.pieces.size() > (asked.with_data ? wire::Fetch::kMostWithData : wire::kMaxExtents)) {
+      throw protocol_error("it ignores its windows");
+    }
+    wire::Fetched known;
+    std::vector<transfer::Lot> lots;
+    for (const wire::Piece& piece : asked.pieces) {
+      transfer::Lot lot = stock().lot_of(piece);
+      if (lot.sum && !asked.with_data) {
+        known.extents.push_back({piece.file, 0, lot.range});
+        known.sums.push_back(*lot.sum);
+      } else {
+        lots.push_back(std::move(lot));
+      }
+    }
+    const auto then = [this, node, cached = known, with_data = asked.with_data](Load read) {
+      wire::Fetched all = cached;
+      loaded(nullptr, read);
+      fs::Reader::Pack& pack = read.pack;
+      all.extents.insert(all.extents.end(), pack.extents.begin(), pack.extents.end());
+      all.sums.insert(all.sums.end(), pack.sums.begin(), pack.sums.end());
+      if (with_data) standing().bytes_fetched += pack.payload.size();
+      if (with_data) all.payload = std::move(pack.payload);
+      reply(node, all);
+    };
+    context().in_pool([this, lots = std::move(lots)] { return load(lots); }, then);
+  }
+
+  // For -c, --verify and resuming. Most nodes ask the same at about the same time, so each range is
+  // hashed once, and a question waits for the ranges that another has set going.
+  void probe(std::uint32_t node, const wire::Probes& asked) {
+    std::vector<transfer::SourceRange> ranges;
+    for (const wire::Probes::Probe& one : asked.probes) {
+      const transfer::SourceFile file = stock().lot_of({one.file}).file;
+      if (digests_.try_emplace(key_of(one)).second) ranges.push_back({file, one.range});
+    }
+    questions_.emplace_back(node, asked);
+    const auto work = [this, ranges] {
+      std::vector<wire::Digest> digests;
+      digests.reserve(ranges.size());
+      for (const auto& range : ranges)
+        digests.push_back(reader().digest(range, context().progress()));
+      return digests;
+    };
+    context().in_pool(work, [this, ranges](const std::vector<wire::Digest>& digests) {
+      for (std::size_t index = 0; index < ranges.size(); ++index) {
+        digests_.at(key_of({ranges[index].file.number, ranges[index].range})) = digests[index];
+      }
+      questions_.remove_if([this](const auto& question) {
+        return answer_if_known(question.first, question.second);
+      });
+    });
+  }
+
+  bool answer_if_known(std::uint32_t node, const wire::Probes& asked) {
+    wire::Digests answer{asked.batch, {}};
+    for (const wire::Probes::Probe& one : asked.probes) {
+      const std::optional<wire::Digest>& digest = digests_.at(key_of(one));
+      if (!digest) return false;
+      answer.digests.push_back(*digest);
+    }
+    reply(node, answer);
+    return true;
+  }
+
+  static Probed key_of(const wire::Probes::Probe& probe) {
+    return {probe.file, probe.range.offset, probe.range.length};
+  }
+
+  const std::string kernel_ = kernel_identity();
+  SourceWalk walk_;
+  transfer::Sender lister_;
+  std::optional<wire::Ready> destination_;
+  bool listed_more_ = false;
+  std::pmr::map<Probed, std::optional<wire::Digest>> digests_;
+  std::list<std::pair<std::uint32_t, wire::Probes>> questions_;
+};
+
+}  // namespace
+
+std::unique_ptr<Role> make_origin_role(Context& context) {
+  return std::make_unique<OriginRole>(context);
+}
+
+}  // namespace rdcp::engine

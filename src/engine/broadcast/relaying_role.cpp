@@ -1,0 +1,182 @@
+#include "relaying_role.hpp"
+
+#include <cstring>
+
+namespace rdcp::engine {
+
+RelayingRole::RelayingRole(Context& context)
+    : context_(context),
+      reader_(context.directories, context.metadata, context.direct),
+      stock_(context.tables.memory()),
+      supplier_(*this, stock_),
+      sending_(context.job.lanes.bytes_per_second, nullptr) {}
+
+void RelayingRole::receive(const wire::Frame& frame) {
+  switch (frame.type) {
+    case wire::Type::attach:
+      return attach(wire::decode<wire::Attach>(frame));
+    case wire::Type::detach:
+      return detach(wire::decode<wire::Detach>(frame).edge);
+    case wire::Type::on_edge:
+      return hear(wire::decode<wire::OnEdge>(frame));
+    case wire::Type::finished:
+      released_ = true;
+      return beat();
+    default:
+      throw wire::unexpected(frame);
+  }
+}
+
+void RelayingRole::attach_parent(const wire::Attach& /*attach*/) {
+  throw protocol_error("the origin has no parent");
+}
+
+void RelayingRole::attach(const wire::Attach& attach) {
+  const wire::Edge edge = attach.edge;
+  if (attach.tree >= wire::kTrees || edges_.contains(edge))
+    throw protocol_error("an edge is unsound");
+  attach.sends ? supplier_.attach(edge) : attach_parent(attach);
+  EdgeLanes::Events events{
+      [this, edge](std::function<void()> event) {
+        context_.post(
+            [this, edge, event = std::move(event)] { guard(edge, [&](EdgeLanes&) { event(); }); });
+      },
+      [this, edge](const wire::LanePlan& plan) { supplier_.lanes_ready(edge, plan); },
+      [this, parent = attach.parent](const transfer::Pack& pack) { arrive(parent, pack); },
+      [this](wire::ChunkHeader header) {
+        context_.post([this, header = std::move(header)] { damaged(header); });
+      }};
+  edges_[edge] = std::make_unique<EdgeLanes>(context_, attach, attach.sends ? sending_ : receiving_,
+                                             std::move(events));
+  guard(edge, [](EdgeLanes& lanes) { lanes.start(); });
+}
+
+void RelayingRole::detach(wire::Edge edge) {
+  supplier_.detach(edge);
+  edges_.erase(edge);
+}
+
+EdgeLanes* RelayingRole::find(wire::Edge edge) {
+  const auto found = edges_.find(edge);
+  return found != edges_.end() ? found->second.get() : nullptr;
+}
+
+void RelayingRole::guard(wire::Edge edge, const std::function<void(EdgeLanes&)>& step) {
+  wire::Failure failure;
+  try {
+    if (EdgeLanes* lanes = find(edge)) step(*lanes);
+    return;
+  } catch (NoLanes& none) {
+    failure = {Error(Status::network, "cannot set up lanes"), std::move(none.obstacles)};
+  } catch (Error& error) {
+    failure.error = std::move(error);
+  }
+  context_.channel.send(wire::encode(wire::Detach{edge, std::move(failure)}));
+  detach(edge);
+}
+
+void RelayingRole::hear(wire::OnEdge message) {
+  const wire::Edge edge = message.address;
+  wire::Frame frame = std::move(message).open();
+  guard(edge, [&](EdgeLanes& lanes) {
+    if (frame.type > wire::Type::need_lanes) return lanes.lanes().receive(std::move(frame));
+    lanes.attach().sends ? supplier_.hear(edge, wire::decode<wire::Ask>(frame))
+                         : hear_parent(frame);
+  });
+}
+
+void RelayingRole::advance() {
+  supplier_.advance();
+  for (auto edge = edges_.begin(); edge != edges_.end();) {
+    guard((edge++)->first, [](EdgeLanes& lanes) { lanes.lanes().pump(); });
+  }
+}
+
+void RelayingRole::watch(PollSet& set) {
+  for (const auto& [edge, lanes] : edges_) lanes->lanes().watch(set);
+}
+
+void RelayingRole::beat() {
+  standing_.activity = 0;
+  standing_.outlets.clear();
+  for (const auto& [edge, lanes] : edges_) {
+    wire::Heartbeat counts;
+    lanes->lanes().beat();
+    lanes->lanes().add_counts(counts);
+    standing_.activity += counts.activity;
+    if (!lanes->attach().sends || standing_.outlets.size() == wire::kMaxListItems) continue;
+    standing_.outlets.push_back(
+        {edge, supplier_.busy(edge), std::move(counts.lane_bytes), counts.bytes_saved});
+  }
+  context_.channel.send(wire::encode(standing_));
+}
+
+void RelayingRole::pack(wire::Edge edge, std::vector<transfer::Lot> lots) {
+  context_.in_pool(
+      [this, lots = std::move(lots)] { return load(lots); },
+      [this, edge](Load read) {
+        EdgeLanes* child = find(edge);
+        loaded(child, read);
+        if (child == nullptr || read.pack.extents.empty()) {
+          return supplier_.pack_gone(edge);
+        }
+        child->add({new fs::Reader::Pack(std::move(read.pack)), [this, edge](auto* gone) {
+                      delete gone;
+                      context_.post([this, edge] { supplier_.pack_gone(edge); });
+                    }});
+      });
+}
+
+RelayingRole::Load RelayingRole::load(const std::vector<transfer::Lot>& lots) {
+  Load load;
+  std::uint64_t bytes = 0;
+  for (const transfer::Lot& lot : lots) bytes += lot.range.length;
+  load.pack.payload.reserve(bytes);
+  for (auto first = lots.begin(); first != lots.end();) {
+    auto end = std::adjacent_find(first, lots.end(), [](const auto& a, const auto& b) {
+      return a.piece.file == wire::kCatalogue ||
+             b.piece != wire::Piece{a.piece.file, a.piece.index + 1};
+    });
+    if (end != lots.end()) ++end;
+    load_run({first, end}, load);
+    first = end;
+  }
+  return load;
+}
+
+// Pieces of one file that follow each other take one read. Those that are all zeros take no room.
+void RelayingRole::load_run(std::span<const transfer::Lot> lots, Load& load) {
+  const transfer::Lot& first = lots.front();
+  Bytes& payload = load.pack.payload;
+  const std::size_t start = payload.size();
+  payload.resize(start + lots.back().range.end() - first.range.offset);
+  const ByteSpan room = ByteSpan(payload).subspan(start);
+  const auto is_zeros = [](const transfer::Lot& lot) { return lot.sum == wire::kAllZeros; };
+  bool was_read = true;
+  if (first.piece.file == wire::kCatalogue) {
+    std::copy(first.block.begin(), first.block.end(), room.begin());
+  } else if (!std::all_of(lots.begin(), lots.end(), is_zeros)) {
+    context_.pool.working_on(first.file.directory, first.file.name);
+    was_read = read(first.file, first.range.offset, room, load);
+  }
+
+  std::size_t used = 0;
+  for (const transfer::Lot& lot : lots) {
+    if (!was_read) {
+      load.unread.push_back(lot.piece);
+      continue;
+    }
+    ByteView data = room.subspan(lot.range.offset - first.range.offset, lot.range.length);
+    const wire::Sha256 sum = lot.sum ? *lot.sum : transfer::sum_of_piece(data);
+    if (sum == wire::kAllZeros) data = {};
+    if (!data.empty() && data.data() != &room[used]) {
+      std::memmove(&room[used], data.data(), data.size());
+    }
+    used += data.size();
+    load.pack.extents.push_back({lot.piece.file, 0, {lot.range.offset, data.size()}});
+    load.pack.sums.push_back(sum);
+  }
+  payload.resize(start + used);
+}
+
+}  // namespace rdcp::engine

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "../lanes/targets.hpp"
+#include "rdcp/transfer/broadcast/node.hpp"
+#include "role.hpp"
+
+namespace rdcp::engine {
+
+// A receiving role, as the node of a broadcast that holds it sees it.
+class Store : public Role {
+ public:
+  virtual Arrivals& arrivals() = 0;
+  // For any thread.
+  virtual std::string hidden_name(const std::string& name) = 0;
+};
+
+// Its Receiver speaks to `send` in place of the channel, and tells `node` what it stores.
+std::unique_ptr<Store> make_store(Context& context, transfer::Node& node,
+                                  std::function<void(wire::Frame)> send);
+
+}  // namespace rdcp::engine

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "../context.hpp"
+#include "rdcp/fs/walker.hpp"
+#include "rdcp/transfer/sender.hpp"
+
+namespace rdcp::engine {
+
+// Finds and lists the sources for a Sender, in the file pool.
+class SourceWalk : Pinned {
+ public:
+  // `report` runs on the control thread.
+  SourceWalk(Context& context, std::function<void(Error)> report);
+
+  // Answered by Sender::start().
+  void start(transfer::Sender& sender);
+  // Answered by Sender::listed().
+  void list(transfer::Sender& sender, wire::Number directory, transfer::CursorPtr cursor);
+
+ private:
+  struct Round;
+  using Sources = std::vector<fs::Walker::Source>;
+
+  void start_round(transfer::Sender& sender, std::shared_ptr<fs::Walker::Top> top,
+                   std::size_t first);
+  Sources look_for(std::size_t first, std::size_t end);
+  void end_round(transfer::Sender& sender, Round& round);
+
+  Context& context_;
+  std::function<void(Error)> report_;
+  fs::Walker walker_;
+};
+
+}  // namespace rdcp::engine

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <thread>
+#include <variant>
+
+#include "../child.hpp"
+#include "switchboard.hpp"
+
+namespace rdcp::launch {
+
+// Runs srun, on a thread of its own, and holds each task's call until it is claimed.
+//
+// If srun cannot start one task it ends them all, and some may just have called. So calls are held
+// until every task has started, and a step that fails is tried once more with the nodes that are
+// alive.
+class Step : Pinned {
+ public:
+  explicit Step(StepRequest request);
+  ~Step();
+
+  // Null while it may still call. Throws if it never will.
+  std::unique_ptr<TlsStream> claim(const std::string& node);
+  // From srun and its tasks.
+  std::vector<std::string> take_messages();
+
+ private:
+  using Fate = std::variant<std::unique_ptr<TlsStream>, Error>;
+  using Fates = std::map<std::string, Fate>;
+
+  void run();
+  // Empty unless srun gave up before any call was given out. Then it is the nodes that it did
+  // reach.
+  std::optional<std::set<std::string>> run_srun(const std::vector<std::string>& nodes);
+  Error explain_exit(int status) const;
+  std::set<std::string> nodes_still_in_job();
+  void publish(Fates fates);
+  void pass_on(std::vector<std::string> lines);
+
+  const StepRequest request_;
+  std::mutex mutex_;
+  Fates fates_;
+  std::optional<Error> fate_of_the_rest_;
+  std::vector<std::string> messages_;
+  std::atomic<bool> closing_ = false;
+  Doorbell bell_;
+  std::thread thread_;
+};
+
+}  // namespace rdcp::launch

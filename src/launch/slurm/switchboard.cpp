@@ -1,0 +1,71 @@
+#include "switchboard.hpp"
+
+#include "rdcp/net/socket.hpp"
+
+namespace rdcp::launch {
+namespace {
+
+// From the top of the range, as lanes may want the rest.
+Fd listen_within(const char* everywhere, wire::PortRange ports) {
+  const net::Address address = net::Address::parse(everywhere).value_or(net::Address());
+  for (std::uint16_t port = ports.high;; --port) {
+    try {
+      return net::listening_socket(address.with_port(port));
+    } catch (const Error& error) {
+      if (error.number != EADDRINUSE || port == ports.low) throw;
+    }
+  }
+}
+
+}  // namespace
+
+Switchboard::Switchboard(const std::vector<std::string>& nodes, wire::PortRange ports) {
+  crypto::fill_random(invitation_.secret);
+  for (const std::string& node : nodes) {
+    const crypto::Key key = invitation_.key_of(node);
+    lines_[key_identity(key)] = {node, key};
+  }
+  const auto listen = [&](const char* everywhere) {
+    const Fd& socket = listeners_.emplace_back(listen_within(everywhere, ports));
+    return htobe16(net::local_address(socket.get()).port());
+  };
+  invitation_.ipv4_port = listen("0.0.0.0");
+  try {
+    invitation_.ipv6_port = listen("::");
+  } catch (const Error& error) {
+    if (error.number != EAFNOSUPPORT) throw;
+  }
+}
+
+Switchboard::Calls Switchboard::take_calls() {
+  constexpr std::size_t kSpareLines = 64;
+  const auto find_key = [this](const std::string& identity) {
+    const auto line = lines_.find(identity);
+    return line != lines_.end() ? &line->second.key : nullptr;
+  };
+  for (const Fd& listener : listeners_) {
+    while (Fd socket = net::accept_socket(listener.get())) {
+      if (strangers_.size() == lines_.size() + kSpareLines) strangers_.pop_front();
+      strangers_.push_back(std::make_unique<TlsStream>(std::move(socket), find_key));
+    }
+  }
+  Calls calls;
+  for (std::unique_ptr<TlsStream>& stranger : strangers_) {
+    try {
+      if (!stranger->shake_hands()) continue;
+      const std::string& node = lines_.at(stranger->identity()).node;
+      calls[node] = std::move(stranger);
+    } catch (const Error&) {
+      stranger.reset();
+    }
+  }
+  strangers_.remove(nullptr);
+  return calls;
+}
+
+void Switchboard::watch(PollSet& set) const {
+  for (const Fd& listener : listeners_) set.add(listener.get());
+  for (const auto& stranger : strangers_) stranger->watch_handshake(set);
+}
+
+}  // namespace rdcp::launch

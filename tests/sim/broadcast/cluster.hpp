@@ -1,0 +1,132 @@
+// A broadcast with the real Dispatcher, and on every node the real Node, Fetcher, Supplier and
+// Receiver. Links, disks and time are simulated, and a piece is only right or wrong.
+#pragma once
+
+#include <random>
+
+#include "rdcp/transfer/broadcast/dispatcher.hpp"
+#include "rdcp/transfer/broadcast/node.hpp"
+#include "rdcp/transfer/receiver.hpp"
+
+namespace rdcp::sim {
+
+using Ticks = std::uint64_t;  // a link carries a byte in each
+using wire::Piece;
+using HostNumber = transfer::Trees::Node;
+constexpr HostNumber kOrigin = transfer::Trees::kOrigin;
+
+class Cluster;
+
+// The origin, and the part of a node that relays.
+class Host : protected transfer::Supplier::Actions {
+ public:
+  explicit Host(Cluster& cluster) : cluster_(cluster) {}
+  virtual ~Host() = default;
+
+  virtual void advance() { supplier.advance(); }
+  // After a delay, unless this host has stopped by then.
+  void later(Ticks delay, std::function<void()> event);
+
+  transfer::Stock stock{std::pmr::get_default_resource()};
+  transfer::Supplier supplier{*this, stock};
+  std::map<Piece, bool> disk;  // and whether each is right
+  bool stopped = false;
+  Ticks slowness = 1;
+  std::uint64_t bytes_sent = 0;
+  std::uint64_t bytes_received = 0;
+
+ protected:
+  bool seek_sum(Piece /*piece*/) override { return false; }
+
+  Cluster& cluster_;
+
+ private:
+  void pack(wire::Edge edge, std::vector<transfer::Lot> lots) override;
+
+  Ticks sending_until_ = 0;
+  Ticks receiving_until_ = 0;
+};
+
+class NodeHost final : public Host, transfer::Fetcher::Actions, transfer::DestinationActions {
+ public:
+  NodeHost(Cluster& cluster, std::size_t open_files);
+
+  void advance() override;
+  void arrive(const std::vector<std::pair<transfer::Lot, bool>>& lots);
+
+  transfer::Fetcher fetcher{*this, stock};
+  transfer::Node node{stock, fetcher, supplier, false};
+  std::set<wire::Number> up_to_date;
+  std::set<wire::Number> unwritable;
+  std::set<wire::Number> committed;
+  std::optional<Ticks> finished_at;
+
+ private:
+  void on_disk(std::function<void()> event);
+  void ask(wire::Edge edge, const wire::Ask& pieces) override;
+  void fetch(const wire::Fetch& asked) override;
+  bool seek_sum(Piece piece) override;
+
+  void send(wire::Frame frame) override { node.hear(frame); }
+  void prepare(wire::Begin begin) override;
+  void examine(std::shared_ptr<transfer::Examination> page) override;
+  void conclude(bool may_delete) override;
+  void finish_directory(transfer::FinishedDirectory directory) override;
+  void store(std::vector<transfer::PackedFile> files,
+             std::shared_ptr<const Bytes> payload) override;
+  void open(transfer::Incoming file) override;
+  void commit(wire::Number file) override;
+  void discard(wire::Number file) override;
+  // Nothing here calls for these.
+  void report(Error /*problem*/) override {}
+  void report_change(wire::Change /*change*/) override {}
+  void report_sum(wire::FileSum /*sum*/) override {}
+  void need_lanes(bool /*small*/) override {}
+  void withdraw(transfer::Location /*file*/) override {}
+  void purge(transfer::Purge /*directory*/) override {}
+  void keep(wire::Extent /*extent*/) override {}
+  void digest(std::uint64_t /*batch*/, std::vector<transfer::CopyRange> /*ranges*/) override {}
+  void secure(wire::Number /*page*/, transfer::PlacePtr /*directory*/, bool /*mark*/) override {}
+  void unmark(wire::Number /*page*/, transfer::Location /*marker*/) override {}
+
+  const wire::CopyOptions options_{.recursive = true};
+  const transfer::Request request_{{"source/"}, false, options_};
+  transfer::Filter filter_{{}};
+  transfer::Receiver receiver_;
+  std::map<wire::Number, std::uint64_t> unwritten_;  // pieces of each open file
+};
+
+class Cluster final : transfer::Dispatcher::Actions {
+ public:
+  static constexpr Ticks kLatency = 2000;
+
+  // The files have the numbers from 1 up.
+  Cluster(std::uint64_t seed, std::size_t count, std::vector<std::uint64_t> file_sizes);
+
+  // Until nothing more happens.
+  void run();
+  void at(Ticks time, std::function<void()> event) { events_.emplace(time, std::move(event)); }
+  std::uint64_t below(std::uint64_t limit) { return random_() % limit; }
+  Host& host(HostNumber number) { return number == kOrigin ? origin : *nodes.at(number); }
+  std::uint64_t total_bytes() const;
+
+  // It stops at once, and the Dispatcher is told later; or only to shun it.
+  void kill(HostNumber node, bool noticed);
+  void break_an_edge();
+
+  const std::vector<std::uint64_t> sizes;
+  Ticks now = 0;
+  Host origin{*this};
+  std::vector<std::unique_ptr<NodeHost>> nodes;
+  transfer::Dispatcher dispatcher;
+
+ private:
+  void attach(wire::Edge edge, const transfer::Dispatcher::Link& link) override;
+  void detach(wire::Edge edge, const transfer::Dispatcher::Link& link) override;
+
+  std::mt19937_64 random_;
+  std::multimap<Ticks, std::function<void()>> events_;
+  wire::Edge edges_ = 0;
+};
+
+}  // namespace rdcp::sim

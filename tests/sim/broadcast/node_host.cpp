@@ -1,0 +1,144 @@
+// What a node's lanes and file pool would do.
+#include "cluster.hpp"
+
+namespace rdcp::sim {
+
+using Outcome = transfer::Finding::Outcome;
+
+NodeHost::NodeHost(Cluster& cluster, std::size_t open_files)
+    : Host(cluster),
+      receiver_(*this, request_, filter_,
+                {.options = options_,
+                 .limits = {open_files, 4 * open_files, open_files * kMiB},
+                 .relay = [this](const transfer::Incoming& file) { node.over(file); }}) {
+  receiver_.intake().lanes_ready(wire::kStripeBytes);
+}
+
+void NodeHost::advance() {
+  receiver_.advance();
+  while (const std::optional<wire::Frame> frame = node.speak()) {
+    receiver_.receive(*frame);
+    receiver_.advance();
+  }
+  supplier.advance();
+  fetcher.advance();
+  if (receiver_.finished() && !finished_at) finished_at = cluster_.now;
+}
+
+void NodeHost::arrive(const std::vector<std::pair<transfer::Lot, bool>>& lots) {
+  std::vector<transfer::Arrival> intact;
+  std::vector<wire::Number> filled;
+  for (const auto& [lot, right] : lots) {
+    bytes_received += lot.range.length;
+    if (!right) {
+      fetcher.ask_origin(lot.piece);
+      continue;
+    }
+    const auto open = unwritten_.find(lot.piece.file);
+    const bool written = open != unwritten_.end() && disk.emplace(lot.piece, true).second;
+    intact.push_back({lot.piece, {}, lot.block, written});
+    if (written && --open->second == 0) filled.push_back(lot.piece.file);
+  }
+  const transfer::Pack whole = node.take(intact);
+  if (!whole.extents.empty()) receiver_.intake().pack_arrived(whole);
+  for (const wire::Number file : filled) receiver_.intake().filled(file, 0);
+}
+
+void NodeHost::ask(wire::Edge edge, const wire::Ask& pieces) {
+  const transfer::Dispatcher::Link* link = cluster_.dispatcher.find(edge);
+  if (link == nullptr) return;
+  Host& parent = cluster_.host(link->parent);
+  parent.later(Cluster::kLatency, [=, &parent] { parent.supplier.hear(edge, pieces); });
+}
+
+void NodeHost::fetch(const wire::Fetch& asked) {
+  later(2 * Cluster::kLatency, [this, asked] {
+    std::vector<std::pair<transfer::Lot, bool>> lots;
+    for (const Piece& piece : asked.pieces) {
+      if (!asked.with_data) {
+        node.hear_sum(piece, {});
+        continue;
+      }
+      cluster_.origin.bytes_sent +=
+          lots.emplace_back(cluster_.origin.stock.lot_of(piece), true).first.range.length;
+    }
+    arrive(lots);
+    fetcher.fetched();
+  });
+}
+
+bool NodeHost::seek_sum(Piece piece) {
+  fetcher.seek_sum(piece);
+  return true;
+}
+
+void NodeHost::on_disk(std::function<void()> event) {
+  later(cluster_.below(10 * Cluster::kLatency), std::move(event));
+}
+
+void NodeHost::prepare(wire::Begin /*begin*/) {
+  on_disk([this] { receiver_.prepared({transfer::make_place(nullptr, ".")}); });
+}
+
+void NodeHost::examine(std::shared_ptr<transfer::Examination> page) {
+  on_disk([this, page] {
+    std::vector<transfer::Finding> findings;
+    for (const transfer::Incoming& item : page->items) {
+      findings.push_back({up_to_date.contains(item.number) ? Outcome::unchanged : Outcome::needed});
+    }
+    receiver_.examined(*page, findings);
+  });
+}
+
+void NodeHost::conclude(bool /*may_delete*/) {
+  on_disk([this] { receiver_.concluded(true); });
+}
+
+void NodeHost::finish_directory(transfer::FinishedDirectory directory) {
+  on_disk([this, directory] { receiver_.directories().finished({directory.number, {}}); });
+}
+
+void NodeHost::store(std::vector<transfer::PackedFile> files,
+                     std::shared_ptr<const Bytes> payload) {
+  on_disk([this, files, bytes = payload->size()] {
+    std::vector<transfer::Stored> results;
+    for (const auto& [file, data] : files) {
+      results.push_back({file.number});
+      if (unwritable.contains(file.number)) {
+        results.back().problem = Error(Status::partial, "cannot create");
+        continue;
+      }
+      committed.insert(file.number);
+      for (std::uint64_t index = 0; index < transfer::pieces_in(file.entry.size); ++index) {
+        disk[{file.number, index}] = true;
+      }
+    }
+    receiver_.intake().pack_stored(results, bytes);
+  });
+}
+
+void NodeHost::open(transfer::Incoming file) {
+  node.opened(file);
+  on_disk([this, file] {
+    transfer::Opened opened{{file.number}};
+    if (unwritable.contains(file.number)) {
+      opened.result.problem = Error(Status::partial, "cannot create");
+    } else {
+      unwritten_[file.number] = transfer::pieces_in(file.entry.size);
+    }
+    receiver_.intake().opened(opened);
+  });
+}
+
+void NodeHost::commit(wire::Number file) {
+  unwritten_.erase(file);
+  committed.insert(file);
+  on_disk([this, file] { receiver_.intake().committed({file}); });
+}
+
+void NodeHost::discard(wire::Number file) {
+  unwritten_.erase(file);
+  on_disk([this, file] { receiver_.intake().discarded(file); });
+}
+
+}  // namespace rdcp::sim
