@@ -11,7 +11,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
   lab_packages=(python3 openssh-client openssh-server qemu-system-x86 busybox-static cpio kmod
     iproute2 e2fsprogs make xz-utils libelf1)
   test_packages=(libgtest-dev python3-pytest python3-pytest-xdist python3-seccomp python3-jsonschema
-    python3-cryptography python3-xxhash rsync nftables
+    python3-cryptography python3-xxhash rsync nftables slurmctld slurmd slurm-client munge openmpi-bin
     mandoc acl xfsprogs jq strace openssl procps zsh bash-completion systemd debootstrap git)
   bench_packages=(rsync fio perftest rdmacm-utils time linux-source-6.12 libgtest-dev libfuse3-dev
     fuse3 fpart rclone globus-gass-copy-progs globus-gridftp-server-progs gnuplot-nox procps)

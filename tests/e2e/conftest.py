@@ -29,7 +29,7 @@ def programs(build):
 @pytest.fixture(autouse=True)
 def scratch(programs, monkeypatch):
     defaults = ("RDCP_PATH", "RDCP_TRANSPORT", "RDCP_ENCRYPT", "RDCP_KEY_FILE")
-    for variable in (*defaults, "SSH_CONNECTION", "NO_COLOR"):
+    for variable in (*defaults, "RDCP_LAUNCHER", "SLURM_JOB_ID", "SSH_CONNECTION", "NO_COLOR"):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}:/usr/sbin")
     monkeypatch.setenv("RDCP_RSH", "shell")

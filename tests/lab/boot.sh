@@ -40,7 +40,8 @@ sshd:*:999:65534::/run/sshd:/bin/false
 user:*:1000:1000::/run/home/user:/bin/sh
 END
 printf 'root:x:0:\nuser:x:1000:\n' >/run/group
-printf '127.0.0.1 localhost\n198.51.100.1 node1\n198.51.100.2 node2\n' >/run/hosts
+printf '127.0.0.1 localhost\n' >/run/hosts
+printf '198.51.100.%s node%s\n' 1 1 2 2 3 3 >>/run/hosts
 printf 'passwd: files\ngroup: files\nhosts: files\n' >/run/nsswitch.conf
 for file in passwd group hosts nsswitch.conf; do mount --bind "/run/$file" "/etc/$file"; done
 

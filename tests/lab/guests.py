@@ -1,4 +1,4 @@
-"""Boots two guests that are wired to each other, and to nothing else."""
+"""Boots guests that are wired to each other, and to nothing else."""
 
 import os
 import shutil
@@ -33,22 +33,40 @@ LIFE_SECONDS = 3600
 
 
 class Guest:
-    def __init__(self, run: Path, number: int, rails: int) -> None:
+    def __init__(self, run: Path, number: int, rails: int, guests: int = 2) -> None:
+        self.guests = guests
         self.run = run
         self.number = number
         self.rails = rails
         self.port = unused_port()
         self.log = run / f"node{number}.log"
 
+    def wiring(self, card: int) -> Iterator[str]:
+        """Each guest has a wire to the first, which has a hub if there are several."""
+
+        def wire(guest: int, name: str) -> str:
+            server = "on" if self.number == 1 else "off"
+            path = f"{self.run}/wire{card}-{guest}"
+            return f"stream,server={server},addr.type=unix,addr.path={path},id={name}"
+
+        if self.number > 1 or self.guests == 2:
+            yield wire(max(self.number, 2), f"eth{card}")
+            return
+        yield f"hubport,hubid={card},id=eth{card}"
+        for guest in range(2, self.guests + 1):
+            yield wire(guest, f"wire{card}-{guest}")
+            yield f"hubport,hubid={card},id=port{card}-{guest},netdev=wire{card}-{guest}"
+
+    def wired(self) -> bool:
+        return (self.run / f"wire{1 if self.rails == 1 else 3}-{self.guests}").exists()
+
     def network(self, capture: Path | None) -> Iterator[str]:
-        server = "on" if self.number == 1 else "off"
-        wire = f"stream,server={server},addr.type=unix,addr.path={self.run}/wire"
         login = f"user,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{self.port}-:22"
-        cards = [f"{wire}0", f"{wire}1", login, f"{wire}2"][: 2 + self.rails]
         speed = "speed=1000,duplex=full"  # only what the card claims
-        for index, card in enumerate(cards):
+        for index in range(2 + self.rails):
             mac = f"52:54:00:00:0{index}:0{self.number}"
-            yield from ("-netdev", f"{card},id=eth{index}")
+            for device in [f"{login},id=eth2"] if index == 2 else self.wiring(index):
+                yield from ("-netdev", device)
             yield from ("-device", f"virtio-net-pci,netdev=eth{index},mac={mac},romfile=,{speed}")
         if capture:
             yield from ("-object", f"filter-dump,id=capture,netdev=eth0,maxlen=96,file={capture}")
@@ -133,7 +151,7 @@ def lab(
         packets = run / "fabric.pcap" if capture else None
         near, far = Guest(run, 1, rails), Guest(run, 2, rails)
         stack.enter_context(near.running(boot, driver, packets))
-        near.wait_for((run / f"wire{rails}").exists)
+        near.wait_for(near.wired)
         stack.enter_context(far.running(boot, driver, None))
         for guest in (near, far):
             guest.wait_for(guest.listening)
@@ -156,3 +174,19 @@ def lab(
             packets,
             cut_power,
         )
+
+
+@contextmanager
+def three_guests(driver: str, programs: list[Path]) -> Iterator[list[dict[str, Shell]]]:
+    """node1 to node3, each by account."""
+    boot = kernel.prepare("6.12", driver)
+    with ExitStack() as stack:
+        run = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rdcp-lab-", dir="/tmp")))
+        lay_out(run, programs)
+        guests = [Guest(run, number, 1, 3) for number in (1, 2, 3)]
+        for guest in guests:
+            stack.enter_context(guest.running(boot, driver, None))
+            guest.wait_for(guest.wired)
+        for guest in guests:
+            guest.wait_for(guest.listening)
+        yield [guest.shells() for guest in guests]

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 CLIENT_CONFIG = """\
@@ -21,7 +21,7 @@ AddressFamily inet
 Ciphers aes128-gcm@openssh.com
 """
 SERVER_CONFIG = """\
-ListenAddress 127.0.0.1:{port}
+ListenAddress {address}:{port}
 HostKey {folder}/key
 AuthorizedKeysFile {folder}/key.pub
 AuthenticationMethods publickey
@@ -41,6 +41,13 @@ def unused_port() -> int:
 @contextmanager
 def loopback_sshd(programs: Path) -> Iterator[str]:
     """Yields the value for -e. Logins find `programs` on their PATH, and run no start-up files."""
+    with sshd_on(programs, "127.0.0.1", [[]]) as shell:
+        yield shell
+
+
+@contextmanager
+def sshd_on(programs: Path, address: str, prefixes: list[list[str]]) -> Iterator[str]:
+    """The same, with a server under each prefix of a command."""
     sshd = shutil.which("sshd", path="/usr/sbin:/usr/bin:/sbin")
     if not sshd:
         raise RuntimeError("sshd is not installed")
@@ -48,22 +55,23 @@ def loopback_sshd(programs: Path) -> Iterator[str]:
         Path("/run/sshd").mkdir(exist_ok=True)  # sshd needs this when it runs as root
     except PermissionError:
         pass
-    with tempfile.TemporaryDirectory(prefix="rdcp-sshd-") as name:
+    with tempfile.TemporaryDirectory(prefix="rdcp-sshd-") as name, ExitStack() as servers:
         folder = Path(name)
         subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / "key"], check=True)
-        settings = {"port": unused_port(), "folder": folder, "path": programs}
+        settings = {"port": unused_port(), "folder": folder, "path": programs, "address": address}
         (folder / "client").write_text(CLIENT_CONFIG.format(**settings))
         (folder / "server").write_text(SERVER_CONFIG.format(**settings))
-        log = folder / "log"
-        log.touch()
-        server = subprocess.Popen([sshd, "-D", "-f", str(folder / "server"), "-E", str(log)])
-        try:
+        for number, prefix in enumerate(prefixes):
+            log = folder / f"log{number}"
+            log.touch()
+            server = subprocess.Popen(
+                [*prefix, sshd, "-D", "-f", f"{folder}/server", "-E", str(log)]
+            )
+            servers.callback(server.wait, timeout=30)
+            servers.callback(server.terminate)
             deadline = time.monotonic() + 30
             while "Server listening" not in log.read_text():
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError("sshd did not start: " + log.read_text())
                 time.sleep(0.01)
-            yield f"ssh -F {folder}/client"
-        finally:
-            server.terminate()
-            server.wait(timeout=30)
+        yield f"ssh -F {folder}/client"

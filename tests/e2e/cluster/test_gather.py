@@ -1,0 +1,90 @@
+import signal
+from pathlib import Path
+
+from support.trees import MIB, names, plant, snapshot
+
+
+def plant_outputs(hosts, size=2 * MIB):
+    for number in hosts.numbers:
+        plant(hosts.home(number) / "out", {"rank": str(number), f"data/{number}": size})
+
+
+def assert_gathered(hosts, numbers):
+    for number in numbers:
+        assert snapshot(f"results/{hosts.name(number)}") == snapshot(hosts.home(number) / "out")
+
+
+def test_each_host_fills_its_own_directory_a_few_at_a_time(rdcp, nodes):
+    hosts = nodes(20)
+    plant_outputs(hosts)
+    for number in hosts.numbers:
+        hosts.before(number, "echo + >>../ends; sleep 0.5; rdcp --server; echo - >>../ends; exit")
+    result = rdcp("-a", "--json", "--gather", f"{hosts.list}:out/", "results/")
+    assert_gathered(hosts, hosts.numbers)
+    marks = Path("hosts/ends").read_text().split()
+    assert 2 < max(marks[:end].count("+") - marks[:end].count("-") for end in range(40)) <= 8
+    assert [node["files_copied"] for node in result.summary["nodes"]] == [2] * 20
+    assert result.summary["files_copied"] == 40 and len(result.events("warning")) == 1
+    assert {"host": "127.0.0.7", "path": "127.0.0.7/data/7"} in [
+        {key: event[key] for key in ("host", "path")} for event in result.events("file")
+    ]
+
+
+def test_a_list_of_one_and_a_single_file_get_a_directory_too(rdcp, nodes):
+    plant_outputs(nodes(1))
+    rdcp("--gather", "127.0.0.1:out/rank", "results")
+    assert names("results") == ["127.0.0.1", "127.0.0.1/rank"]
+
+
+def test_hosts_that_fail_are_named_and_the_rest_are_gathered(rdcp, nodes):
+    hosts = nodes(3)
+    plant_outputs(hosts)
+    nodes(4)
+    result = rdcp("-a", "--json", "--gather", "127.0.0.[1-5]:out/", "results", status=23)
+    assert "2 of 5 nodes failed: 127.0.0.[4-5]" in result.err
+    assert [node["exit_code"] for node in result.summary["nodes"]] == [0, 0, 0, 23, 5]
+    assert_gathered(hosts, hosts.numbers)
+
+
+def test_deleting_and_moving_stay_within_each_hosts_directory(rdcp, nodes):
+    hosts = nodes(2)
+    plant_outputs(hosts, 10)
+    plant("results", {"127.0.0.1/stale": 1, "127.0.0.9/kept": 1})
+    out = rdcp(
+        "-ai", "--delete", "--remove-source-files", "--gather", f"{hosts.list}:out/", "results"
+    ).out
+    assert "*deleting   127.0.0.1/stale" in out
+    assert Path("results/127.0.0.9/kept").exists() and Path("results/127.0.0.2/data/2").exists()
+    assert names(hosts.home(2) / "out") == ["data"]
+
+
+def test_only_the_last_level_of_the_destination_is_made_and_none_in_a_dry_run(rdcp, nodes):
+    hosts = nodes(2)
+    plant_outputs(hosts, 10)
+    gather = ["-a", "--gather", f"{hosts.list}:out/"]
+    assert "--mkpath" in rdcp(*gather, "new/results", status=11).err
+    assert "127.0.0.2/rank" in rdcp("-nv", *gather, "new").out
+    assert not Path("new").exists()
+    rdcp("--mkpath", *gather, "new/results")
+    assert Path("new/results/127.0.0.2/rank").read_text() == "2"
+
+
+def test_a_lost_host_is_tried_again(nodes, under_way):
+    hosts = nodes(2)
+    plant_outputs(hosts, 12 * MIB)
+    copy = under_way("-a", "--bwlimit=3M", "--gather", f"{hosts.list}:out/", "results")
+    copy.wait_for_bytes(6 * MIB)
+    hosts.signal(2)
+    result = copy.result()
+    assert result.status == 0 and "reconnecting" in result.err
+    assert_gathered(hosts, hosts.numbers)
+
+
+def test_an_interrupt_starts_no_more_hosts(nodes, under_way):
+    hosts = nodes(10)
+    plant_outputs(hosts, 8 * MIB)
+    copy = under_way("-a", "--bwlimit=1M", "--gather", f"{hosts.list}:out/", "results")
+    copy.process.send_signal(signal.SIGINT)
+    result = copy.result()
+    assert result.summary["exit_code"] == 20 and result.err.count("interrupted") == 1
+    assert not Path("results/127.0.0.10").exists()
