@@ -10,7 +10,7 @@ from pathlib import Path
 from lab.kernel import Unavailable
 from support.sshd import loopback_sshd
 
-from . import chart, cores, fabric, hosts, local, remote, scale
+from . import chart, cluster, cores, fabric, hosts, local, remote, scale
 from .race import Bench
 
 Work = dict[str, Callable[[Bench], None]]
@@ -37,6 +37,8 @@ ON_THIS_MACHINE: Work = BETWEEN_HOSTS | {
     "siw": lambda bench: fabric.in_the_lab(bench, "siw"),
     "long-path": fabric.long_path,
     "rails": fabric.two_rails,
+    "broadcast": cluster.broadcast,
+    "shards": cluster.shards,
     "many-files": scale.many_files,
     "listed-files": scale.listed_files,
     "merged-files": scale.merged_files,
