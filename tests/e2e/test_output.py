@@ -127,7 +127,8 @@ def test_json_has_files_progress_and_a_summary(rdcp):
     assert base64.b64decode(result.events("file")[-1]["path_base64"]) == b"caf\xe9"
     assert result.events("progress")[-1]["bytes_to_copy"] == 8 * MIB
     assert result.summary["lanes"] == [
-        {"transport": "tunnel", "device": None, "signal": None, "bytes": 8 * MIB}
+        {"transport": "tunnel", "bytes": 8 * MIB}
+        | dict.fromkeys(["device", "signal", "address", "peer_address"])
     ]
 
 

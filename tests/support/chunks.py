@@ -39,7 +39,7 @@ class Sealer:
         else:
             tag = xxhash.xxh3_128_digest(payload)
         listed: list[Value] = [(file, 0, (offset, length)) for file, offset, length in extents]
-        header = encode((holds, listed, 0, 0, int(compressed))) + tag
+        header = encode((holds, listed, 0, 0, int(compressed), [])) + tag
         header += self.cipher.encrypt(header_nonce, b"", header)
         return struct.pack("<III", slot, len(header), len(payload)) + header + payload
 

@@ -45,7 +45,8 @@ class Network:
     def add(self, host: str, address: str) -> None:
         self.disk_of(host).mkdir(parents=True)
         script = f"""hostname {host}; ip link set lo up
-            mount --bind {self.folder}/hosts /etc/hosts; mount --bind {self.disk_of(host)} {self.local}
+            mount --bind {self.folder}/hosts /etc/hosts
+            mount --bind {self.disk_of(host)} {self.local}
             echo; exec sleep {LIFE_SECONDS}"""
         unshare = ["unshare", "--net", "--mount", "--uts", "sh", "-ec", script]
         holder = self.stack.enter_context(subprocess.Popen(unshare, stdout=subprocess.PIPE))
@@ -54,7 +55,8 @@ class Network:
             raise RuntimeError(f"cannot make the namespaces of {host}")
         self.pids[host] = holder.pid
         if host == HEAD:
-            self.run(HEAD, "ip link add switch up type bridge")
+            # Otherwise it borrows a port's address, and changes it when that cable is pulled.
+            self.run(HEAD, "ip link add switch address 02:00:00:00:00:01 up type bridge")
         self.run(
             HEAD, f"ip link add to-{host} up master switch type veth peer eth0 netns {holder.pid}"
         )
