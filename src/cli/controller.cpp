@@ -224,6 +224,7 @@ void Controller::note_lanes(const Party& party, const wire::LanesUp& lanes) {
     throw protocol_error("it reports too many lanes");
   }
   const bool first = !state_.lanes;
+  state_.by_srun = setting_.launcher.used_only_srun();
   state_.hear_lanes(lanes);
   if (!lanes.obstacles.empty()) {
     const Error notice = explain_fallback(lanes, state_.tunnel_name(), command_);

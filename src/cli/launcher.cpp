@@ -43,11 +43,13 @@ std::unique_ptr<launch::Launched> Launcher::start(const Location& where, bool se
                                     {where.export_name, writes});
   }
   if (!uses_srun(where)) return log_in(where);
+  used_srun_ = true;
   return launch::launch_by_srun(step_for(where.host), where.host,
                                 std::bind_front(&Launcher::fall_back, this, where));
 }
 
-std::unique_ptr<launch::Launched> Launcher::log_in(const Location& where) const {
+std::unique_ptr<launch::Launched> Launcher::log_in(const Location& where) {
+  used_ssh_ = true;
   return launch::launch_by_ssh({command_.shell, where.user, where.host,
                                 command_.program.empty() ? "rdcp" : command_.program});
 }

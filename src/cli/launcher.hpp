@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "output/view.hpp"
@@ -17,9 +18,11 @@ class Launcher : Pinned {
   std::unique_ptr<launch::Launched> start(const Location& where, bool sends);
   // It will be a task of srun's, and so costs this host no login.
   bool uses_srun(const Location& where) const;
+  // So far, it has started some end by srun and none by ssh.
+  bool used_only_srun() const { return used_srun_ && !used_ssh_; }
 
  private:
-  std::unique_ptr<launch::Launched> log_in(const Location& where) const;
+  std::unique_ptr<launch::Launched> log_in(const Location& where);
   std::shared_ptr<launch::Step> step_for(const std::string& node);
   std::unique_ptr<launch::Launched> fall_back(const Location& where, Error why);
 
@@ -29,6 +32,8 @@ class Launcher : Pinned {
   const engine::Terms terms_;
   const std::set<std::string> job_nodes_;
 
+  std::atomic<bool> used_srun_ = false;
+  std::atomic<bool> used_ssh_ = false;
   std::mutex mutex_;
   bool fell_back_ = false;
   std::vector<std::string> unstarted_;  // the nodes that are for the first step

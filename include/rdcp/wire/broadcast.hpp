@@ -90,8 +90,9 @@ struct Walk {
 struct Spoiled {
   static constexpr Type kType = Type::spoiled;
   Number file = 0;
+  bool vanished = false;
 
-  void fields(auto& io) { io(file); }
+  void fields(auto& io) { io(file, vanished); }
 };
 
 // Goes with each Heartbeat.
@@ -99,15 +100,14 @@ struct Standing {
   static constexpr Type kType = Type::standing;
   struct Outlet {
     Edge edge = 0;
-    bool busy = false;  // it has more for the child than the edge will take
     std::vector<std::uint64_t> lane_bytes;
     std::uint64_t bytes_saved = 0;
 
-    void fields(auto& io) { io(edge, busy, lane_bytes, bytes_saved); }
+    void fields(auto& io) { io(edge, lane_bytes, bytes_saved); }
   };
   std::uint64_t activity = 0;  // of its lanes
   std::vector<Outlet> outlets;
-  bool waiting = false;   // for a parent, or for the origin
+  bool waiting = false;   // for a parent or for the origin, and not for its disk
   bool complete = false;  // every entry is stored or reported
   std::uint64_t bytes_received = 0;
   std::uint64_t bytes_in_zeros = 0;

@@ -1,7 +1,11 @@
 #include "conductor.hpp"
 
+#include <fmt/core.h>
+
 #include "../briefing.hpp"
+#include "../hazard.hpp"
 #include "cluster.hpp"
+#include "rdcp/base/host.hpp"
 
 namespace rdcp::cli {
 namespace {
@@ -29,6 +33,7 @@ Conductor::Conductor(const Command& command, const Setting& setting, State& stat
     nodes_.push_back(member_for(static_cast<Node>(nodes_.size()), command.destination.on(host)));
     state_.nodes.push_back({host});
   }
+  check_descriptors();
 }
 
 Conductor::Member Conductor::member_for(Node node, Location location) const {
@@ -67,6 +72,20 @@ Ending Conductor::run() {
 bool Conductor::is_awaited(const Member& member) const {
   if (!released_) return !state_.nodes[member.node].over();
   return member.present() && !member.party.done && Clock::now() < *released_ + 2s;
+}
+
+// Better to refuse than to start some nodes, and leave the origin too few for any.
+void Conductor::check_descriptors() const {
+  std::uint64_t held = 0;
+  for (const Member& member : nodes_)
+    held += setting_.launcher.uses_srun(member.party.location) ? 1 : 3;
+  // An origin in this process takes up to a third of what it finds, besides its lanes.
+  const std::uint64_t needed = held + held / 2 + 96;
+  if (const std::uint64_t unused = unused_descriptors(); unused < needed) {
+    throw Error(Status::usage, fmt::format("cannot broadcast to {} nodes", nodes_.size()))
+        .because(fmt::format("that takes {} open files, and the limit leaves {}", needed, unused))
+        .hint("raise ulimit -Hn, or give a part of the list at a time");
+  }
 }
 
 void Conductor::turn(PollSet& set) {
@@ -167,12 +186,12 @@ void Conductor::guard(Member& member, const std::function<void()>& step) {
     if (member.node == kOrigin || is_readable(setting_.signal_fd)) {
       throw HostError(member.party.location.host, std::move(error));
     }
-    drop(member, error);
+    drop(member, std::move(error));
   }
 }
 
 // One that had all of its copy has lost nothing.
-void Conductor::drop(Member& member, const Error& why) {
+void Conductor::drop(Member& member, Error why) {
   if (std::exchange(member.gone, true)) return;
   if (member.party.end) member.party.relay_shell_messages(setting_);
   leaving_.push_back(member.node);
@@ -180,6 +199,7 @@ void Conductor::drop(Member& member, const Error& why) {
   progress_.renew();
   NodeState& node = state_.nodes[member.node];
   if (node.over()) return;
+  if (const auto hazard = hazard_of_repeating(command_)) correct_advice(why, *hazard);
   setting_.view.problem(node.host, why);
   node.error = why.message();
   conclude(member, why.status);
@@ -197,21 +217,10 @@ void Conductor::conclude(const Member& member, Status status) {
 void Conductor::tick(Time now) {
   next_tick_ = now + wire::kHeartbeatPeriod;
   state_.seconds = std::chrono::duration<double>(now - started_).count();
-  std::vector<bool> fed(nodes_.size());
-  const auto note_fed = [&](const Member& parent) {
-    for (const wire::Standing::Outlet& outlet : parent.standing.outlets) {
-      const Link* link = link_of(outlet.edge, parent);
-      // A parent that is stuck itself, or silent, shows nothing about its child.
-      if (link != nullptr && outlet.busy && parent.heartbeat.busy_with.empty())
-        fed[link->child] = true;
-    }
-  };
-  note_fed(origin_);
-  std::for_each(nodes_.begin(), nodes_.end(), note_fed);
-  guard(origin_, [&] { check_patience(origin_, false, now); });
+  guard(origin_, [&] { check_patience(origin_, now); });
   bool logging_in = !origin_.briefed;
   for (Member& member : nodes_) {
-    guard(member, [&] { check_patience(member, fed[member.node], now); });
+    guard(member, [&] { check_patience(member, now); });
     logging_in = logging_in || (!member.gone && !member.briefed);
   }
   if (logging_in || setting_.printer.behind()) progress_.renew();
@@ -223,8 +232,9 @@ void Conductor::tick(Time now) {
   if (walking_ && !setting_.printer.behind()) setting_.view.progress(state_);
 }
 
-// `fed` is whether a parent has more for it than it takes.
-void Conductor::check_patience(Member& member, bool fed, Time now) {
+// A node that waits for its parents is not at fault, however slow they are. If its lanes are dead,
+// they find that out themselves.
+void Conductor::check_patience(Member& member, Time now) {
   if (!member.present() || member.party.done) return;
   Party& party = member.party;
   if (party.greeted) party.send(wire::Heartbeat{});
@@ -233,8 +243,7 @@ void Conductor::check_patience(Member& member, bool fed, Time now) {
   if (member.node == kOrigin) return;
 
   const wire::Standing& standing = member.standing;
-  const bool idle =
-      (standing.complete || (standing.waiting && !fed)) && member.heartbeat.busy_with.empty();
+  const bool idle = (standing.complete || standing.waiting) && member.heartbeat.busy_with.empty();
   if (!member.briefed || setting_.printer.behind()) member.steadiness.renew();
   if (!member.briefed || setting_.printer.behind() || idle || standing.complete)
     member.progress.renew();
@@ -265,7 +274,7 @@ Ending broadcast(const Command& command, const Setting& setting) {
   State state{.bytes_from_source = 0};
   auto conductor = std::make_unique<Conductor>(command, setting, state);
   Ending ending = conductor->run();
-  show_result(state, ending, setting.view);
+  show_result(command, state, ending, setting.view);
   if (ending.stuck) (void)conductor.release();  // NOLINT: the process exits before it is missed
   return ending;
 }

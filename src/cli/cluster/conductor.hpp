@@ -39,22 +39,24 @@ class Conductor final : transfer::Dispatcher::Actions, Pinned {
 
   // conductor.cpp: the loop, and who is started, waited for and given up.
   Member member_for(Node node, Location location) const;
+  void check_descriptors() const;
   void turn(PollSet& set);
   void launch_more();
   void serve(Member& member, PollSet& set);
   void brief(Member& member);
   void start_walk();
   void guard(Member& member, const std::function<void()>& step);
-  void drop(Member& member, const Error& why);
+  void drop(Member& member, Error why);
   void conclude(const Member& member, Status status);
   void tick(Time now);
-  void check_patience(Member& member, bool fed, Time now);
+  void check_patience(Member& member, Time now);
   bool is_late(const Member& member, Time now) const;
   bool is_awaited(const Member& member) const;
   void shut_down(Ending& ending);
 
   // routing.cpp: the messages.
   void take(Member& member, wire::Frame frame);
+  void take_reports(Member& member, const wire::Reports& reports);
   void take_from_origin(wire::Frame frame);
   void take_from_node(Member& member, wire::Frame frame);
   void take_standing(Member& member, wire::Standing standing);
@@ -89,6 +91,7 @@ class Conductor final : transfer::Dispatcher::Actions, Pinned {
   bool walking_ = false;
   std::optional<Time> released_;
   std::vector<wire::Frame> announcements_;  // the origin's, for every node
+  Status of_spoiled_ = Status::ok;
   std::deque<wire::Query> queries_;
   std::size_t unanswered_ = 0;
 };

@@ -8,6 +8,7 @@
 
 #include "../retries.hpp"
 #include "cluster.hpp"
+#include "rdcp/fs/expand.hpp"
 
 namespace rdcp::cli {
 namespace {
@@ -97,6 +98,7 @@ class NodeView final : public View {
     State& all = board_.state;
     all.lanes = state.lanes;
     all.back_end = state.back_end;
+    all.by_srun = state.by_srun;
     if (all.fallback_reason.empty()) all.fallback_reason = state.fallback_reason;
   }
 
@@ -120,6 +122,10 @@ void check_destination(const Command& command) {
 
 Command command_for(Command command, const std::string& host) {
   command.source = command.source.on(host);
+  // Each is an earlier gather's destination.
+  for (std::string& base : command.copy.link_dest) {
+    base = std::filesystem::absolute(command.destination.path) / fs::expand_home(base) / host;
+  }
   command.destination.path = std::filesystem::path(command.destination.path) / host / "";
   command.copy.mkpath = true;
   command.notices.clear();
@@ -174,10 +180,10 @@ Ending gather(const Command& command, View& view, Printer& printer, int signal_f
 
   Ending ending{.stuck = board.stuck};
   if (!std::all_of(state.nodes.begin(), state.nodes.end(), std::mem_fn(&NodeState::over))) {
-    ending.fatal = {"", Error(Status::interrupted, "interrupted")};
+    ending.fatal = {"", Error(Status::interrupted, "interrupted").hint(kRunAgain)};
   }
   state.seconds = board.seconds();
-  show_result(state, ending, view);
+  show_result(command, state, ending, view);
   return ending;
 }
 

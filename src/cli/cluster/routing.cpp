@@ -20,13 +20,8 @@ void Conductor::take(Member& member, wire::Frame frame) {
     }
     case Type::standing:
       return take_standing(member, wire::decode<wire::Standing>(frame));
-    case Type::reports: {
-      const Party& party = member.party;
-      Status& status = party.sends ? state_.of_files : state_.nodes[member.node].status;
-      status = graver(status, member.party.show(wire::decode<wire::Reports>(frame), setting_.view,
-                                                party.location.host));
-      return;
-    }
+    case Type::reports:
+      return take_reports(member, wire::decode<wire::Reports>(frame));
     case Type::on_edge:
       return pass_along_edge(member, std::move(frame));
     case Type::detach:
@@ -41,6 +36,19 @@ void Conductor::take(Member& member, wire::Frame frame) {
   }
 }
 
+void Conductor::take_reports(Member& member, const wire::Reports& reports) {
+  const Status status = member.party.show(reports, setting_.view, member.party.location.host);
+  if (member.node == kOrigin) {
+    state_.of_files = graver(state_.of_files, status);
+    return;
+  }
+  NodeState& node = state_.nodes[member.node];
+  node.status = graver(node.status, status);
+  for (const Error& problem : reports.problems) {
+    if (problem.status != Status::ok) node.error = problem.message();
+  }
+}
+
 void Conductor::take_from_origin(wire::Frame frame) {
   if (frame.type == Type::query && unanswered_ > 0) {
     --unanswered_;
@@ -49,6 +57,10 @@ void Conductor::take_from_origin(wire::Frame frame) {
     return send(nodes_[node], std::move(frame));
   }
   if (frame.type != Type::begin && frame.type != Type::spoiled) throw wire::unexpected(frame);
+  if (frame.type == Type::spoiled) {
+    const bool vanished = wire::decode<wire::Spoiled>(frame).vanished;
+    of_spoiled_ = graver(of_spoiled_, vanished ? Status::vanished : Status::partial);
+  }
   for (Member& member : nodes_) {
     if (member.briefed) send(member, frame);
   }
@@ -91,8 +103,13 @@ void Conductor::take_standing(Member& member, wire::Standing standing) {
   member.standing = std::move(standing);
   note_counts(member);
   if (member.node == kOrigin || !member.standing.complete) return;
-  const NodeState& node = state_.nodes[member.node];
+  NodeState& node = state_.nodes[member.node];
   if (node.over()) return;
+  // It reports only its own troubles.
+  if (node.status == Status::ok && node.files.failed > 0) {
+    node.status = of_spoiled_;
+    node.error = "it lacks files that the source could not give";
+  }
   dispatcher_.complete(member.node);
   conclude(member, node.status);
 }
@@ -127,6 +144,7 @@ void Conductor::pass_along_edge(const Member& from, wire::Frame frame) {
   const bool down = link->parent == from.node;
   if (message.type != Type::lanes_up)
     return send(at(down ? link->child : link->parent), std::move(frame));
+  state_.by_srun = setting_.launcher.used_only_srun();
   edges_.hear_lanes(edge, *link, down, wire::decode<wire::LanesUp>(std::move(message).open()));
 }
 

@@ -89,6 +89,9 @@ void settle_gather(Draft& draft) {
         .hint("as in rdcp -a --gather 'node[01-64]':/local/out/ results/");
   }
   check_many_hosts(draft, "--gather");
+  refuse_if(draft.copy.remove_source_files && draft.copy.deletion != wire::Deletion::none,
+            "both --delete and --remove-source-files", "--gather",
+            "running it again for a host that failed would delete what the others have moved");
   if (source.hosts.empty()) source.hosts = {source.host};
   refuse_if(source.host.starts_with('.'), "a host that starts with a dot", "--gather",
             "each host names a directory");

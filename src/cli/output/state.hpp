@@ -68,13 +68,14 @@ struct State {
   // That transport's.
   wire::Seal seal() const;
   // What encrypts the tunnel.
-  const char* tunnel_name() const { return by_daemon ? "TLS" : "ssh"; }
+  const char* tunnel_name() const { return by_daemon || by_srun ? "TLS" : "ssh"; }
   // On every lane.
   bool encrypted() const;
 
   double seconds = 0;
   bool local = false;
   bool by_daemon = false;
+  bool by_srun = false;
   wire::Heartbeat sender;
   wire::Heartbeat receiver;
   std::optional<wire::LanesUp> lanes;  // the sender's latest; none if nothing had to be sent

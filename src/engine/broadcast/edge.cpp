@@ -26,7 +26,10 @@ EdgeLanes::EdgeLanes(Context& context, const wire::Attach& attach, Throttle& thr
       job_(job_on_edge(context.job, attach)),
       channel_(context.channel, attach.edge),
       lanes_({channel_, job_, context.terms, throttle, kEdgesOfAnEnd, events_.post,
-              std::bind_front(&Context::notify, &context)}) {}
+              [this, &context](Error notice) {
+                if (!attach_.sends) notice.cause += " (on the way from " + attach_.parent + ')';
+                context.notify(std::move(notice));
+              }}) {}
 
 void EdgeLanes::lanes_planned(const wire::LanePlan& plan) {
   if (!attach_.sends) return;

@@ -32,6 +32,8 @@ bool write_piece(const std::shared_ptr<Target>& target, const Arrival& arrival) 
   return true;
 }
 
+void count_down(std::atomic<std::size_t>* count) { --*count; }
+
 class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
  public:
   explicit NodeRole(Context& context)
@@ -72,8 +74,9 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
   }
 
   void beat() override {
-    standing().waiting = fetcher_.waiting() || probes_ > 0 ||
+    const bool expects = fetcher_.waiting() || probes_ > 0 ||
                          (node_.awaits_catalogue() && !store_->tally().complete);
+    standing().waiting = expects && arriving_ == 0;
     RelayingRole::beat();
   }
 
@@ -136,6 +139,8 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
 
   // On a lane's thread; or for what the origin was asked, in the file pool, with no parent.
   void arrive(const std::string& parent, const transfer::Pack& pack) override {
+    ++arriving_;
+    const Handle<std::atomic<std::size_t>, count_down> counted(&arriving_);
     std::vector<Arrival> intact;
     std::vector<std::pair<std::shared_ptr<Target>, Range>> written;
     ByteView rest = *pack.payload;
@@ -225,6 +230,7 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
   std::unique_ptr<Store> store_;
   bool was_ready_ = false;
   std::size_t probes_ = 0;
+  std::atomic<std::size_t> arriving_ = 0;  // packs that are being checked and stored
 };
 
 }  // namespace

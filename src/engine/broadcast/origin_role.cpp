@@ -35,11 +35,18 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
       lister_.advance();
     } while (stock_files());
     publish(lister_.all_listed());
+    send_fetched();
     RelayingRole::advance();
+  }
+
+  void watch(PollSet& set) override {
+    if (turn_) set.wake_within(*turn_ - Clock::now());
+    RelayingRole::watch(set);
   }
 
   void beat() override {
     publish(true);  // so that a slow walk does not keep the nodes idle
+    if (turn_) count_throttled_beat();
     RelayingRole::beat();
   }
 
@@ -98,7 +105,8 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
     for (const transfer::Reading& reading : load.pack.left_out) {
       if (!stock().spoil(reading.word.file)) continue;
       report(reading.problem);
-      context().channel.send(wire::encode(wire::Spoiled{reading.word.file}));
+      context().channel.send(wire::encode(
+          wire::Spoiled{reading.word.file, reading.problem.status == Status::vanished}));
     }
   }
 
@@ -134,11 +142,24 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
       fs::Reader::Pack& pack = read.pack;
       all.extents.insert(all.extents.end(), pack.extents.begin(), pack.extents.end());
       all.sums.insert(all.sums.end(), pack.sums.begin(), pack.sums.end());
-      if (with_data) standing().bytes_fetched += pack.payload.size();
-      if (with_data) all.payload = std::move(pack.payload);
-      reply(node, all);
+      if (!with_data) return reply(node, all);
+      all.payload = std::move(pack.payload);
+      unsent_.emplace_back(node, std::move(all));
     };
     context().in_pool([this, lots = std::move(lots)] { return load(lots); }, then);
+  }
+
+  // One at a time is booked under --bwlimit, so that the lanes have their turns in between.
+  void send_fetched() {
+    for (; !unsent_.empty(); unsent_.pop_front()) {
+      const auto& [node, answer] = unsent_.front();
+      const std::size_t bytes = answer.payload ? answer.payload->size() : 0;
+      if (!turn_) turn_ = throttle().book(bytes, Clock::now());
+      if (Clock::now() < *turn_) return;
+      turn_.reset();
+      standing().bytes_fetched += bytes;
+      reply(node, answer);
+    }
   }
 
   // For -c, --verify and resuming. Most nodes ask the same at about the same time, so each range is
@@ -189,6 +210,8 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   bool listed_more_ = false;
   std::pmr::map<Probed, std::optional<wire::Digest>> digests_;
   std::list<std::pair<std::uint32_t, wire::Probes>> questions_;
+  std::deque<std::pair<std::uint32_t, wire::Fetched>> unsent_;
+  std::optional<Time> turn_;  // of the first of those
 };
 
 }  // namespace

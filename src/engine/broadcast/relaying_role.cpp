@@ -97,7 +97,7 @@ void RelayingRole::watch(PollSet& set) {
 }
 
 void RelayingRole::beat() {
-  standing_.activity = 0;
+  standing_.activity = throttled_beats_;
   standing_.outlets.clear();
   for (const auto& [edge, lanes] : edges_) {
     wire::Heartbeat counts;
@@ -105,8 +105,7 @@ void RelayingRole::beat() {
     lanes->lanes().add_counts(counts);
     standing_.activity += counts.activity;
     if (!lanes->attach().sends || standing_.outlets.size() == wire::kMaxListItems) continue;
-    standing_.outlets.push_back(
-        {edge, supplier_.busy(edge), std::move(counts.lane_bytes), counts.bytes_saved});
+    standing_.outlets.push_back({edge, std::move(counts.lane_bytes), counts.bytes_saved});
   }
   context_.channel.send(wire::encode(standing_));
 }

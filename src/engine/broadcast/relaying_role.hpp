@@ -49,6 +49,9 @@ class RelayingRole : public Role, protected transfer::Supplier::Actions {
   transfer::Stock& stock() { return stock_; }
   transfer::Supplier& supplier() { return supplier_; }
   wire::Standing& standing() { return standing_; }
+  Throttle& throttle() { return sending_; }
+  // To wait as the user asked is no stall.
+  void count_throttled_beat() { ++throttled_beats_; }
 
  private:
   void attach(const wire::Attach& attach);
@@ -65,6 +68,7 @@ class RelayingRole : public Role, protected transfer::Supplier::Actions {
   Throttle sending_;
   Throttle receiving_{0, nullptr};
   wire::Standing standing_;
+  std::uint64_t throttled_beats_ = 0;
   bool released_ = false;
   std::map<wire::Edge, std::unique_ptr<EdgeLanes>> edges_;
 };

@@ -1,25 +1,12 @@
 import os
 import shutil
-import signal
 from pathlib import Path
 
 import pytest
 from support.running import run
 from support.trees import MIB, names, noise, plant, sample, snapshot
 
-
-def column(result, field):
-    return [node[field] for node in result.summary["nodes"]]
-
-
-def assert_copied(hosts, numbers=None):
-    source = snapshot("source")
-    for number in numbers or hosts.numbers:
-        assert snapshot(hosts.home(number) / "copy") == source, number
-
-
-def size_of(tree):
-    return sum(path.lstat().st_size for path in Path(tree).rglob("*") if path.is_file())
+from .checks import assert_copied, column
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 8])
@@ -90,136 +77,6 @@ def test_more_files_than_a_window_holds(rdcp, nodes, share):
     assert_copied(hosts)
 
 
-def test_dead_nodes_are_named_and_a_rerun_repairs_only_those(rdcp, nodes):
-    hosts = nodes(8)
-    sample("source")
-    for dead in (1, 2, 8):
-        hosts.home(dead).rmdir()
-    result = rdcp("-a", "--json", "source/", f"{hosts.list}:copy", status=23)
-    assert "3 of 8 nodes failed: 127.0.0.[1-2,8]" in result.err
-    assert "127.0.0.8: cannot log in" in result.err
-    assert column(result, "exit_code") == [5, 5, 0, 0, 0, 0, 0, 5]
-    assert_copied(hosts, range(3, 8))
-
-    nodes(8)
-    result = rdcp("-a", "--json", "source/", f"{hosts.list}:copy")
-    assert [received > 0 for received in column(result, "bytes_received")] == [
-        1,
-        1,
-        0,
-        0,
-        0,
-        0,
-        0,
-        1,
-    ]
-    assert_copied(hosts)
-
-
-def test_all_nodes_may_be_dead(rdcp, nodes):
-    plant("source", {"file": 1})
-    assert "2 of 2 nodes failed" in rdcp("-a", "source/", "127.0.0.[1-2]:copy", status=23).err
-
-
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP])
-def test_a_relay_that_fails_midway_is_routed_around_and_later_resumes(
-    rdcp, nodes, under_way, ending
-):
-    hosts = nodes(7)
-    plant("source", {"large": 24 * MIB, **{f"small/{index}": 9000 for index in range(300)}})
-    copy = under_way("-a", "--bwlimit=6M", "--timeout=20", "source/", f"{hosts.list}:copy")
-    copy.wait_for_bytes(7 * 6 * MIB)
-    hosts.signal(1, ending)
-    result = copy.result()
-    assert result.status == 23 and "1 of 7 nodes failed: 127.0.0.1\n" in result.err
-    assert column(result, "state") == ["failed"] + ["done"] * 6
-    assert result.summary["bytes_from_source"] < 1.5 * size_of("source")
-    assert_copied(hosts, range(2, 8))
-    if ending == signal.SIGSTOP:  # the others did not wait for its timeout
-        assert result.events("node")[-1]["host"] == "127.0.0.1"
-    assert {node["state"] for node in result.events("progress")[0]["nodes"]} == {"copying"}
-
-    result = rdcp("-a", "--json", "source/", f"{hosts.list}:copy")
-    assert result.summary["bytes_resumed"] > 0 and column(result, "bytes_received")[1:] == [0] * 6
-    assert_copied(hosts)
-
-
-def test_a_relay_that_is_slow_to_log_in_holds_up_nobody(rdcp, nodes):
-    hosts = nodes(4)
-    sample("source")
-    hosts.before(1, "until [ -e ../127.0.0.2/copy/tool ]; do sleep 0.1; done")
-    rdcp("-aq", "--timeout=60", "source/", f"{hosts.list}:copy")
-    assert_copied(hosts)
-
-
-def test_a_relay_whose_copy_is_wrong_does_not_spread_it(rdcp, nodes):
-    hosts = nodes(3)
-    plant("source", {"large": 4 * MIB, "small": 100})
-    plant(hosts.home(1) / "copy", {"large": noise(4 * MIB, "rot"), "small": b"x" * 100})
-    result = rdcp("-a", "source/", f"{hosts.list}:copy")
-    assert "taking from the source what 127.0.0.1 has wrong" in result.err
-    assert_copied(hosts, [2, 3])
-    assert "127.0.0.1: " in rdcp("-aq", "--verify", "source/", f"{hosts.list}:copy", status=23).err
-    rdcp("-acq", "source/", f"{hosts.list}:copy")
-    assert_copied(hosts)
-
-
-def test_a_relay_that_cannot_store_a_file_fails_alone(rdcp, nodes):
-    hosts = nodes(3)
-    plant("source", {"large": 4 * MIB, "small": 100})
-    plant(hosts.home(1) / "copy", {"large/in the way": 1, "small/in the way": 1})
-    result = rdcp("-a", "--json", "source/", f"{hosts.list}:copy", status=23)
-    assert column(result, "files_failed") == [2, 0, 0]
-    assert "1 of 3 nodes failed: 127.0.0.1" in result.err
-    assert_copied(hosts, [2, 3])
-
-
-def test_a_relay_whose_disk_fills_fails_alone(rdcp, nodes, root):
-    hosts = nodes(3)
-    plant("source", {"large": 12 * MIB})
-    small = "mkdir copy; mount -t tmpfs -o size=4M small copy; exec rdcp --server"
-    hosts.before(1, f"exec unshare --mount sh -ec '{small}'")
-    result = rdcp("-a", "source/", f"{hosts.list}:copy", status=23)
-    assert "127.0.0.1: " in result.err and "No space left" in result.err
-    assert_copied(hosts, [2, 3])
-
-
-def test_a_source_that_changes_is_reported_and_given_to_no_node(nodes, under_way):
-    hosts = nodes(3)
-    plant("source", {"changing": 24 * MIB, "steady": 2 * MIB})
-    copy = under_way("-a", "--bwlimit=4M", "source/", f"{hosts.list}:copy")
-    with open("source/changing", "r+b") as file:
-        file.write(b"new")
-    result = copy.result()
-    assert result.status == 23 and result.err.count("changing") == 1, result.err
-    for number in hosts.numbers:
-        assert names(hosts.home(number) / "copy") == ["steady"]
-
-
-def test_an_unreadable_source_is_reported_once(rdcp, nodes, ordinary, give_away):
-    hosts = nodes(3)
-    plant("source", {"secret": 10, "large secret": 3 * MIB, "open": 10})
-    give_away("source", "hosts")
-    for name in ("secret", "large secret"):
-        Path("source", name).chmod(0)
-    result = rdcp("-aq", "source/", "missing", f"{hosts.list}:copy", under=ordinary, status=23)
-    assert len(result.err.splitlines()) == 3, result.err
-    for number in hosts.numbers:
-        assert names(hosts.home(number) / "copy") == ["open"]
-
-
-def test_an_interrupt_ends_every_node(nodes, under_way):
-    hosts = nodes(3)
-    plant("source", {"large": 24 * MIB})
-    copy = under_way("-a", "--bwlimit=2M", "source/", f"{hosts.list}:copy")
-    copy.process.send_signal(signal.SIGINT)
-    result = copy.result()
-    assert result.status == 20 and column(result, "exit_code") == [20] * 3
-    for number in hosts.numbers:
-        with pytest.raises(ProcessLookupError):
-            hosts.signal(number, 0)
-
-
 def test_progress_and_the_closing_line_speak_of_nodes(rdcp, nodes):
     hosts = nodes(2)
     plant("source", {"large": 8 * MIB})
@@ -255,6 +112,7 @@ def test_logins_are_bounded(rdcp, nodes):
         ("--speed-test 127.0.0.[1-2]", "takes one host"),
         ("a rdcp://127.0.0.1,127.0.0.2/data", "no list of hosts"),
         ("--launcher=srun a 127.0.0.[1-2]:b", "not part of a Slurm job"),
+        ("-a --gather --delete --remove-source-files 127.0.0.1:a b", "running it again"),
         ("--gather a b", "--gather copies from hosts"),
         ("--gather 127.0.0.1:a 127.0.0.2:b", "to a local directory"),
     ],

@@ -1,6 +1,7 @@
 import signal
 from pathlib import Path
 
+import pytest
 from support.trees import MIB, names, plant, snapshot
 
 
@@ -50,12 +51,23 @@ def test_deleting_and_moving_stay_within_each_hosts_directory(rdcp, nodes):
     hosts = nodes(2)
     plant_outputs(hosts, 10)
     plant("results", {"127.0.0.1/stale": 1, "127.0.0.9/kept": 1})
-    out = rdcp(
-        "-ai", "--delete", "--remove-source-files", "--gather", f"{hosts.list}:out/", "results"
-    ).out
-    assert "*deleting   127.0.0.1/stale" in out
+    gather = ["-ai", "--gather", f"{hosts.list}:out/", "results"]
+    assert "*deleting   127.0.0.1/stale" in rdcp("--delete", *gather).out
+    rdcp("--remove-source-files", *gather)
     assert Path("results/127.0.0.9/kept").exists() and Path("results/127.0.0.2/data/2").exists()
     assert names(hosts.home(2) / "out") == ["data"]
+
+
+@pytest.mark.parametrize("base", ["../earlier", "{}/earlier"])
+def test_link_dest_is_an_earlier_gather(rdcp, nodes, base):
+    hosts = nodes(2)
+    plant_outputs(hosts, 10)
+    gather = ["-a", "--json", "--gather", f"{hosts.list}:out/"]
+    rdcp(*gather, "earlier")
+    for dry in (["-n"], []):
+        result = rdcp(*dry, f"--link-dest={base.format(Path.cwd())}", *gather, "results")
+        assert result.summary["files_linked"] == 4
+    assert Path("results/127.0.0.2/rank").samefile("earlier/127.0.0.2/rank")
 
 
 def test_only_the_last_level_of_the_destination_is_made_and_none_in_a_dry_run(rdcp, nodes):

@@ -92,8 +92,10 @@ def test_a_single_host_needs_no_ssh_and_runs_the_clients_own_file(slurm, program
 def test_a_gather_takes_one_step_whatever_the_jobs_options(slurm):
     for node in slurm.network.nodes:
         plant(slurm.network.disk_of(node) / "out", {"name": node})
-    script = """export SLURM_LABELIO=1 SLURM_EXPORT_ENV=NONE SLURM_KILL_BAD_EXIT=1 SLURM_STDINMODE=none
-        rdcp -a --gather "$SLURM_JOB_NODELIST:$LOCAL/out/" results; unset SLURM_LABELIO SLURM_EXPORT_ENV"""
+    script = """export SLURM_LABELIO=1 SLURM_EXPORT_ENV=NONE SLURM_KILL_BAD_EXIT=1
+        export SLURM_STDINMODE=none
+        rdcp -a --gather "$SLURM_JOB_NODELIST:$LOCAL/out/" results
+        unset SLURM_LABELIO SLURM_EXPORT_ENV"""
     run(job(slurm, script + NEXT_STEP, "--nodes=4", "--ntasks-per-node=2"))
     assert Path("next-step").read_text() == "1\n"
     for node in slurm.network.nodes:
@@ -151,7 +153,8 @@ def test_a_dead_node_does_not_keep_srun_from_the_others(slurm, known):
 def test_ssh_is_for_other_hosts_and_users_and_where_srun_fails(slurm):
     plant("source", {"file": 1})
     script = """rdcp -a source/ node[1-3]:$LOCAL/copy || true; rdcp source/file root@node1: || true
-        rdcp --launcher=ssh source/file node2: || true; rdcp --rdcp-path=absent source/file node1:"""
+        rdcp --launcher=ssh source/file node2: || true
+        rdcp --rdcp-path=absent source/file node1:"""
     result = run(job(slurm, script, "--nodelist=node[1-2]"), status=5)
     assert_copied(slurm, ["node1", "node2"])
     assert [line.removesuffix(" --server") for line in Path("logins").read_text().splitlines()] == [
@@ -163,6 +166,12 @@ def test_ssh_is_for_other_hosts_and_users_and_where_srun_fails(slurm):
     assert 'using ssh where srun fails: cannot run "absent"' in result.err
     refused = run(job(slurm, "rdcp --launcher=srun source/file node3:", "--nodelist=node1"), 1)
     assert "node3 is not a node of this job" in refused.err
+
+
+def test_the_tunnel_of_a_task_is_not_called_ssh(slurm):
+    plant("source", {"file": 1})
+    for operands in ("source/ node1:$LOCAL/a", "source/ node[1-2]:$LOCAL/b"):
+        assert "through TLS" in run(job(slurm, f"rdcp -av --transport=tunnel {operands}")).out
 
 
 def test_a_firewall_is_named_and_a_port_range_gets_through_it(slurm):

@@ -35,8 +35,6 @@ class Supplier : Pinned {
   void pack_gone(wire::Edge edge);
   void advance();
 
-  bool busy(wire::Edge edge) const { return outlets_.at(edge).packs > 0; }
-
  private:
   struct Outlet {
     std::set<wire::Piece> waiting;
