@@ -210,13 +210,12 @@ class End : Pinned {
   }
 
   void take(wire::Frame frame) {
+    const bool has_lanes = parts_->context.job.nodes == 0;  // in a broadcast its edges have them
     if (frame.type == Type::reports_taken) {
       parts_->context.reporter.taken(wire::decode<wire::ReportsTaken>(frame));
-    } else if (parts_->context.job.nodes != 0) {
-      parts_->role->receive(frame);
-    } else if (frame.type == Type::need_lanes && parts_->context.job.sends) {
+    } else if (has_lanes && frame.type == Type::need_lanes && parts_->context.job.sends) {
       parts_->lanes->start(*parts_->role, wire::decode<wire::NeedLanes>(frame).small);
-    } else if (frame.type > Type::need_lanes) {
+    } else if (has_lanes && frame.type > Type::need_lanes) {
       parts_->lanes->receive(std::move(frame));
     } else {
       parts_->role->receive(frame);

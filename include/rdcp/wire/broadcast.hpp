@@ -33,7 +33,7 @@ struct Piece {
   std::uint64_t index = 0;
 
   static Piece of(const Extent& extent) { return {extent.file, extent.range.offset / kPieceBytes}; }
-  auto operator<=>(const Piece&) const = default;
+  auto operator<=>(const Piece&) const = default;  // NOLINT(modernize-use-nullptr): it has none
   void fields(auto& io) { io(file, index); }
 };
 
