@@ -1,6 +1,7 @@
 #include "state.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <numeric>
 
