@@ -45,10 +45,12 @@ Handshake::Message Handshake::speak() {
   std::copy_n(share_of_step().begin(), kShareBytes, message.begin());
   std::copy_n(proof_of_step().begin(), sizeof(crypto::Tag), message.begin() + kShareBytes);
   ++step_;
+  spoke_at_ = Clock::now();
   return message;
 }
 
 void Handshake::hear(ByteView message) {
+  round_trip_ = Clock::now() - spoke_at_;
   crypto::Tag proof{};
   const bool expected = !done() && !must_speak() && message.size() >= kMessageBytes;
   if (expected) {

@@ -89,6 +89,13 @@ std::vector<Handshake::Message> converse(Handshake& connector, Handshake& listen
   return said;
 }
 
+TEST(Handshakes, TheRoundTripIsMeasuredThoughNobodyLooksBetweenItsSteps) {
+  Handshake connector = Handshake::connector({1}, 5);
+  Handshake listener = Handshake::listener({1});
+  converse(connector, listener);
+  EXPECT_GT(connector.round_trip(), Duration::zero());
+}
+
 TEST(Handshakes, EachConnectionGetsAKeyOfItsOwn) {
   std::set<crypto::Key> keys;
   for (int count = 0; count < 2; ++count) {

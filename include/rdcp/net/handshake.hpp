@@ -1,5 +1,6 @@
 #pragma once
 
+#include "rdcp/base/basics.hpp"
 #include "rdcp/crypto/keys.hpp"
 
 namespace rdcp::net {
@@ -30,6 +31,9 @@ class Handshake {
   // Ignores padding. Throws if the proof is wrong.
   void hear(ByteView message);
 
+  // From this end's last word to the reply. Once it is done, that is the connector's round trip,
+  // with no connection to be made.
+  Duration round_trip() const { return round_trip_; }
   std::uint32_t number() const;
   // For chunks, which go one way only.
   crypto::Key lane_key() const;
@@ -45,6 +49,8 @@ class Handshake {
   crypto::Key secret_;
   bool connector_;
   unsigned step_ = 0;
+  Time spoke_at_ = Clock::now();
+  Duration round_trip_{};
   std::array<std::uint8_t, 2 * kShareBytes> shares_{};  // the connector's, then the listener's
 };
 

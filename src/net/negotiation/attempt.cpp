@@ -35,10 +35,7 @@ void Attempt::advance() {
   if (!pending()) return;
   try {
     connection_->advance();
-    const Time now = Clock::now();
-    if (!answered_at_ && answered()) answered_at_ = now;
-    if (answered_at_) round_trip_ = now - *answered_at_;
-    if (pending() && now > (answered() ? started_ + kPatience : silent_until_)) {
+    if (pending() && Clock::now() > (answered() ? started_ + kPatience : silent_until_)) {
       throw Error(Status::network, "cannot connect").because("no answer");
     }
   } catch (const Error& error) {

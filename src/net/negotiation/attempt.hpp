@@ -24,8 +24,8 @@ class Attempt : Pinned {
   const Path& rail() const { return rail_; }
   Connection& connection() const { return *connection_; }
   const wire::Obstacle& failure() const { return failure_; }
-  // The handshake's second half is one round trip, with no connection to be made.
-  Duration round_trip() const { return round_trip_; }
+  // Once it is connected.
+  Duration round_trip() const { return connection_->handshake().round_trip(); }
 
  private:
   void fail(const Error& error);
@@ -38,8 +38,6 @@ class Attempt : Pinned {
   Time silent_until_;
   std::unique_ptr<Connection> connection_;
   wire::Obstacle failure_;
-  std::optional<Time> answered_at_;
-  Duration round_trip_{};
 };
 
 // How long a path may stay silent. That is the cost of a firewall, and allows one lost SYN.
