@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # shellcheck disable=SC2034  # each script picks the lists that it needs
 {
-  build_packages=(g++ cmake ninja-build pkg-config libibverbs-dev librdmacm-dev liburing-dev
+  build_packages=(g++ cmake ninja-build ccache mold pkg-config libibverbs-dev librdmacm-dev liburing-dev
     libssl-dev libcxxopts-dev libfmt-dev libxxhash-dev nlohmann-json3-dev
     libtomlplusplus-dev libzstd-dev ibverbs-providers)
   lab_packages=(python3 openssh-client openssh-server qemu-system-x86 busybox-static cpio kmod
@@ -42,11 +42,14 @@ install_packages() {
 }
 
 # build DIRECTORY TARGET [CMAKE OPTION]...
+# Each layer is compiled as one unit, because most of a compiler's time goes on the system's headers.
 build() {
   local directory=$1 target=$2
   shift 2
   [[ -f $directory/CMakeCache.txt ]] || set -- -G Ninja "$@"
+  if command -v ccache >/dev/null; then set -- -DCMAKE_CXX_COMPILER_LAUNCHER=ccache "$@"; fi
+  if command -v mold >/dev/null; then set -- -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold "$@"; fi
   echo "Building in $directory"
-  cmake -B "$directory" --log-level=WARNING "$@" >/dev/null
+  cmake -B "$directory" --log-level=WARNING -DCMAKE_UNITY_BUILD=ON "$@" >/dev/null
   cmake --build "$directory" --target "$target" --parallel "$(nproc)"
 }
