@@ -1,7 +1,7 @@
 %bcond_without check
 
 Name:           rdcp
-Version:        1.1.0
+Version:        1.2.0
 Release:        1%{?dist}
 Summary:        File copying tool with rsync's command line, over RDMA
 License:        Apache-2.0
@@ -111,5 +111,8 @@ install -D -p -m 644 %{SOURCE1} %{buildroot}%{_sysusersdir}/rdcp-server.conf
 %{_datadir}/zsh/site-functions/_rdcpd
 
 %changelog
+* Tue Dec 29 2026 The rdcp authors <rdcp@maintainers.invalid> - 1.2.0-1
+- Make every copy durable and encrypted by default; see CHANGELOG.md
+
 * Sat Dec 26 2026 The rdcp authors <rdcp@maintainers.invalid> - 1.1.0-1
 - Package rdcp and rdcp-server

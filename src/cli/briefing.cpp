@@ -1,7 +1,5 @@
 #include "briefing.hpp"
 
-#include <fmt/core.h>
-
 #include "rdcp/net/address.hpp"
 
 namespace rdcp::cli {
@@ -13,33 +11,7 @@ bool devices_are_for(const Command& command, const Location& end) {
          (command.source.remote() && command.destination.remote());
 }
 
-// Null if there is none.
-const char* option_that_needs_fabric(const Command& command) {
-  const wire::Selection& selection = command.lanes.selection;
-  if (command.display.doctor) return "--doctor";
-  if (!selection.addresses.empty()) return "--lane-address";
-  if (selection.ports.low != 0) return "--port-range";
-  if (selection.tos) return "--tos";
-  if (selection.pkey != 0) return "--pkey";
-  const bool both = command.source.remote() && command.destination.remote();
-  return both && !selection.devices.empty() ? "--rdma-device" : nullptr;
-}
-
 }  // namespace
-
-void require_features(const Command& command, const wire::Hello& hello) {
-  const auto refuse = [&](const std::string& what) {
-    throw Error(Status::incompatible, what)
-        .because(fmt::format("rdcp {} does not have it", hello.release))
-        .hint("upgrade it");
-  };
-  if (command.display.speed_test && !hello.has(wire::kSpeedTest)) refuse("cannot run --speed-test");
-  if ((command.broadcasts() || command.copy.shard) && !hello.has(wire::kCluster)) {
-    refuse(command.copy.shard ? "cannot use --shard" : "cannot join a broadcast");
-  }
-  const char* option = option_that_needs_fabric(command);
-  if (option != nullptr && !hello.has(wire::kFabric)) refuse(fmt::format("cannot use {}", option));
-}
 
 std::string address_if_dialable(const std::string& host) {
   return host == "localhost" || net::Address::parse(host) ? host : "";

@@ -5,9 +5,6 @@
 
 namespace rdcp::cli {
 
-// Throws if the command needs what that release lacks.
-void require_features(const Command& command, const wire::Hello& hello);
-
 wire::Job job_for(const Command& command, bool sends);
 // For a Meeting. Empty for a name, which only ssh may know.
 std::string address_if_dialable(const std::string& host);

@@ -168,33 +168,13 @@ void Controller::brief_parties() {
   progress_.renew();
   jobs_assigned_ = fed;
   if (!fed) return;
-  const bool compress = agree_on_features();
   for (Party& party : parties_) {
     wire::Job job = job_for(command_, party.sends);
     job.secret = secret_;
-    job.lanes.compress = compress;
     party.channel().send(wire::encode(job));
     party.channel().flush();
   }
   if (command_.listed) command_.listed->spill.trim();
-}
-
-bool Controller::agree_on_features() {
-  bool compress = command_.lanes.compress;
-  for (const Party& party : parties_) {
-    try {
-      require_features(command_, party.hello);
-    } catch (Error& error) {
-      throw HostError(party.location.host, std::move(error));
-    }
-    if (compress && !party.hello.has(wire::kCompression)) {
-      compress = false;
-      view_.problem(party.location.host,
-                    Error(Status::ok, "ignoring -z")
-                        .because(fmt::format("rdcp {} does not have it", party.hello.release)));
-    }
-  }
-  return compress;
 }
 
 void Controller::show(Party& party, const wire::Reports& reports) {

@@ -22,8 +22,6 @@ class Controller : Pinned {
   void take(Party& party, wire::Frame frame);
   [[noreturn]] void fail_with(wire::Failure failure);
   void brief_parties();
-  // Returns whether to compress.
-  bool agree_on_features();
   void show(Party& party, const wire::Reports& reports);
   void note_inventory(const Party& party, const wire::Frame& frame);
   void note_lanes(const Party& party, const wire::LanesUp& lanes);

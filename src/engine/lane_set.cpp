@@ -86,7 +86,7 @@ void LaneSet::run(net::Negotiated lanes) {
   if (!plan_) role_->lanes_planned(plan);
   plan_ = plan;
   negotiating_ = false;
-  recovers_ = lanes.peer_recovers && plan.transport != Transport::tunnel;
+  recovers_ = plan.transport != Transport::tunnel;
   wire::LanesUp report{plan, {}, std::move(lanes.obstacles)};
   if (setback_) report.obstacles.insert(report.obstacles.begin(), *setback_);
   for (net::OpenLink& link : lanes.links) {

@@ -4,23 +4,13 @@
 
 namespace rdcp::wire {
 
-Hello own_hello() {
-  return {RDCP_VERSION,
-          kProtocolVersion,
-          kProtocolVersion,
-          {kCompression, kSpeedTest, kFabric, kCluster}};
-}
-
-bool Hello::has(std::string_view feature) const {
-  return std::find(features.begin(), features.end(), feature) != features.end();
-}
+Hello own_hello() { return {RDCP_VERSION, kProtocolVersion, kProtocolVersion}; }
 
 void check_compatible(const Hello& peer) {
   if (peer.oldest_protocol <= kProtocolVersion && kProtocolVersion <= peer.newest_protocol) return;
   throw Error(Status::incompatible, "cannot work with rdcp " + peer.release)
-      .because(fmt::format("it speaks protocols {} to {}, and rdcp {} speaks {}",
-                           peer.oldest_protocol, peer.newest_protocol, RDCP_VERSION,
-                           kProtocolVersion))
+      .because(fmt::format("it speaks protocol {}, and rdcp {} speaks protocol {}",
+                           peer.newest_protocol, RDCP_VERSION, kProtocolVersion))
       .hint("upgrade the older of the two");
 }
 

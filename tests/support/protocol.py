@@ -14,7 +14,7 @@ GREETING = b"\x7frdcp\r\n"
 # A tuple is a record, and a list is a list. An optional value is a list of none or one.
 Value = Union[int, str, bytes, "Raw", tuple["Value", ...], list["Value"]]
 SECRET = bytes(range(32))
-HELLO: Value = ("a test", 1, 1, [])
+HELLO: Value = ("a test", 2, 2)
 
 
 class Type(IntEnum):

@@ -15,7 +15,7 @@ using Ways = std::vector<std::string>;
 
 // One RoCE port for each address.
 wire::Survey host_with(const std::vector<std::string>& addresses) {
-  wire::Survey survey{.cores = 64, .lockable_bytes = 1024 * kMiB, .many_doors = true};
+  wire::Survey survey{.cores = 64, .lockable_bytes = 1024 * kMiB};
   for (const std::string& address : addresses) {
     const std::string n = std::to_string(survey.ports.size());
     survey.ports.push_back({address, 24, 100'000, "mlx5_" + n, false, 4096, "eth" + n, 1});
@@ -123,12 +123,6 @@ TEST(Rails, StayWithinAPartitionThatHasAFullMember) {
   };
   EXPECT_EQ(count(0x8001, 0x8001) + count(0x0001, 0x8001), 2U);
   EXPECT_EQ(count(0x0001, 0x0001) + count(0x8001, 0x8002) + count(0xffff, 0), 0U);
-}
-
-TEST(Rails, AreOfferedFourDoorsByAnOlderRelease) {
-  wire::Survey far = host_on_one_subnet(101, 8);
-  far.many_doors = false;
-  EXPECT_EQ(net::find_paths(Transport::rdma, {host_on_one_subnet(1, 8), far, {}}, {}).size(), 4U);
 }
 
 TEST(Rails, HaveADoorAtEachPortBeforeAnyHasTwo) {

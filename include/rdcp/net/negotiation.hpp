@@ -22,7 +22,6 @@ struct Negotiated {
   std::vector<OpenLink> links;  // none for the tunnel
   std::vector<wire::Obstacle> obstacles;
   std::vector<wire::Obstacle> left_out;
-  bool peer_recovers = false;
 };
 
 struct Negotiation {

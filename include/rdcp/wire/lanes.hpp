@@ -5,7 +5,7 @@
 //   listener:    Offer
 //   connector:   Choice, which the listener answers with a Verdict, until one is accepted
 //
-// And by which they give one up, if both Surveys say that they can.
+// And by which they give one up.
 //
 //   both:        LaneCounts, all the time
 //   sender:      LaneFailed, if it notices first
@@ -41,7 +41,7 @@ struct Port {
   std::string rdma_device;     // empty unless an active RDMA port has this address
   bool iwarp = false;
   std::uint32_t rdma_mtu = 0;
-  std::string interface;  // empty, like those below, from a release that does not say
+  std::string interface;
   std::uint32_t rdma_port = 0;
   std::uint16_t pkey =
       0;  // on InfiniBand, the interface's; without its top bit for a limited member
@@ -76,13 +76,11 @@ struct Survey {
   // These two are the host's site's, and bind the plan whatever the job says.
   std::uint32_t max_lanes = kMaxLanes;
   bool requires_encryption = false;
-  bool recovers = false;                   // from the loss of a lane
-  bool many_doors = false;                 // it knows of an Offer with over four for RDMA
   std::vector<std::string> all_addresses;  // with --lane-address: of interfaces that are down too
 
   void fields(auto& io) {
     io(ports, no_rdma, cores, lockable_bytes, network, reached_at, max_lanes, requires_encryption,
-       recovers, many_doors, all_addresses);
+       all_addresses);
   }
 };
 

@@ -11,7 +11,7 @@
 
 namespace rdcp::wire {
 
-constexpr std::uint32_t kProtocolVersion = 1;
+constexpr std::uint32_t kProtocolVersion = 2;
 constexpr auto kHeartbeatPeriod = std::chrono::milliseconds(200);
 // Reports frames that an end may send before the Controller has printed any.
 constexpr std::uint32_t kReportWindow = 8;
@@ -22,21 +22,13 @@ constexpr std::size_t kMaxBacklogBytes = 160 * kMiB;
 constexpr std::size_t kBytesPerOperand = 16;
 constexpr std::size_t kMaxOperandBytes = 128 * kMiB;
 
-// Features: a Job may ask for one only if both ends have it.
-constexpr const char* kCompression = "zstd";
-constexpr const char* kSpeedTest = "speed-test";
-constexpr const char* kFabric = "fabric";    // the doctor, and a Selection
-constexpr const char* kCluster = "cluster";  // a broadcast, and a Shard
-
 struct Hello {
   static constexpr Type kType = Type::hello;
   std::string release;
   std::uint32_t oldest_protocol = 0;
   std::uint32_t newest_protocol = 0;
-  std::vector<std::string> features;  // optional abilities; an unknown one is ignored
 
-  void fields(auto& io) { io(release, oldest_protocol, newest_protocol, features); }
-  bool has(std::string_view feature) const;
+  void fields(auto& io) { io(release, oldest_protocol, newest_protocol); }
 };
 
 Hello own_hello();

@@ -12,7 +12,7 @@ inline std::uint64_t microseconds_in(Duration time) {
 }
 
 struct Timing {
-  std::uint64_t elapsed = 0;  // 0 from a release that does not keep these
+  std::uint64_t elapsed = 0;
 
   // Of an average lane. For the rest of the time it had nothing to do.
   std::uint64_t reading = 0;

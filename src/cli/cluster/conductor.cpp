@@ -150,7 +150,6 @@ void Conductor::serve(Member& member, PollSet& set) {
 }
 
 void Conductor::brief(Member& member) {
-  require_features(command_, member.party.hello);
   if (!member.party.feed(command_)) return;
   member.party.send(job_for(command_, member.party.sends));
   member.briefed = true;

@@ -27,11 +27,9 @@ wire::Survey Conversation::exchange_surveys() {
     own.reached_at = given_.reached_at;
   }
   own.requires_encryption = given_.site.require_encryption;
-  own.recovers = own.many_doors = true;
   own.max_lanes = given_.site.max_lanes;
   own.lockable_bytes /= given_.shares;
   own.cores = std::max(own.cores / given_.shares, 1U);
-  own.cores = std::min(own.cores, own.max_lanes);  // for a peer that knows nothing of the cap
   say(own);
   auto peer = await<wire::Survey>();
   if (peer.ports.size() > wire::kMaxPorts) throw protocol_error("it has over 256 addresses");
@@ -96,7 +94,6 @@ Negotiated negotiate(const Negotiation& negotiation) {
     const std::vector<wire::Obstacle> own = conversation.left_out();
     lanes.left_out.insert(lanes.left_out.begin(), own.begin(), own.end());
   }
-  lanes.peer_recovers = conversation.peer().recovers;
   return lanes;
 }
 

@@ -174,7 +174,7 @@ class Doorman {
     return lanes;
   }
 
-  // Only a release that reads no such rule in a Survey proposes what it forbids.
+  // An honest peer has read these rules in the Survey, but the site does not count on that.
   void check_site_allows(const wire::LanePlan& plan) const {
     const config::Site& site = conversation_.given().site;
     if (site.require_encryption && plan.transport != Transport::tunnel &&

@@ -12,7 +12,7 @@ using wire::Port;
 using wire::Survey;
 using wire::Transport;
 
-// For TCP, of which one is used; and for RDMA with a release that expects no more.
+// TCP uses only one of the paths that it finds by itself.
 constexpr std::size_t kFewDoors = 4;
 
 bool one_host(const Ends& ends) {
@@ -83,7 +83,7 @@ std::vector<Path> pair_ports(Transport transport, const Ends& ends, std::size_t 
     if (!ways.empty()) paths.push_back(*std::min_element(ways.begin(), ways.end(), better));
   }
   std::stable_sort(paths.begin(), paths.end(), better);
-  if (transport == Transport::rdma && most == kMaxDoors) put_second_doors_last(paths);
+  if (transport == Transport::rdma) put_second_doors_last(paths);
   if (paths.size() > most) paths.resize(most);
   return paths;
 }
@@ -140,9 +140,7 @@ std::optional<Path> tcp_rail(const Ends& ends, Path door) {
 
 // RoCE has no P_Key here, so this keeps it from InfiniBand too.
 bool in_one_partition(const Path& way) {
-  const bool known = !way.near.interface.empty() && !way.far.interface.empty();
-  return !known || (way.near.pkey == 0 && way.far.pkey == 0) ||
-         can_talk(way.near.pkey, way.far.pkey);
+  return (way.near.pkey == 0 && way.far.pkey == 0) || can_talk(way.near.pkey, way.far.pkey);
 }
 
 }  // namespace
@@ -169,8 +167,7 @@ std::vector<Path> find_paths(Transport transport, const Ends& ends, const wire::
     return ends.listener_chosen ? chosen_tcp_paths(ends) : found_tcp_paths(ends, meeting);
   }
   if (ends.connector.no_rdma || ends.listener.no_rdma) return {};
-  const bool many = ends.connector.many_doors && ends.listener.many_doors;
-  return pair_ports(Transport::rdma, ends, many ? kMaxDoors : kFewDoors);
+  return pair_ports(Transport::rdma, ends, kMaxDoors);
 }
 
 std::vector<Path> find_rails(Transport transport, const Ends& ends,

@@ -284,14 +284,11 @@ def test_strangers_at_a_lanes_port_get_nothing_and_delay_nobody(end):
     assert Path("data/file").read_text() == "content"
 
 
-def test_with_a_peer_that_cannot_retire_a_lane_its_loss_ends_the_transfer(end):
-    """The Survey is that of release 1.0."""
-    peer = end(["./"], job(sends=False, lanes=TCP))
-    with socket.create_connection(("127.0.0.1", offered_port(peer)), 60) as lane:
-        shake_hands(lane, 1)
-        peer.send(Type.CHOICE, ((2, 0, 1, CHUNK, 4), [1], []))
-        peer.await_frame(Type.LANES_UP)
-    assert b"a lane failed" in peer.await_frame(Type.FAILURE)
+def test_a_peer_of_another_protocol_is_refused_with_both_versions():
+    with talk_to(["rdcp", "--server"]) as peer:
+        peer.send(Type.HELLO, ("1.1.0", 1, 1, ["zstd"]))
+        refusal = peer.await_frame(Type.FAILURE)
+    assert b"rdcp 1.1.0" in refusal and b"protocol 1, and" in refusal and b"protocol 2" in refusal
 
 
 @pytest.mark.parametrize(
