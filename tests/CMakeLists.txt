@@ -15,6 +15,12 @@ add_suite(rdcp_tests unit sim sim/broadcast fuzz)
 target_compile_definitions(rdcp_tests PRIVATE RDCP_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
 add_suite(rdcp_contracts contract)
 
+# It fails and delays the calls of the programs under test.
+add_executable(intercept tools/intercept.cpp)
+target_link_libraries(intercept PRIVATE Threads::Threads)
+target_compile_options(intercept PRIVATE -O0 -fno-sanitize=all)
+target_link_options(intercept PRIVATE -fno-sanitize=all)
+
 # For scripts/bench.
 add_executable(rdcp_lane_cost EXCLUDE_FROM_ALL bench/lane_cost.cpp)
 target_include_directories(rdcp_lane_cost PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -6,10 +6,35 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default="build", help="the CMake build directory")
-    parser.addoption("--seeds", default="0:240", help="FIRST:END of the differential test")
+    parser.addoption("--long", action="store_true", help="with large counts, and every repeat")
+    parser.addoption("--seeds", help="FIRST:END of the seeded tests")
     parser.addoption(
         "--hosts", nargs=2, metavar="HOST", help="two real RDMA hosts, in place of the lab's guests"
     )
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        usual = "0:1000" if metafunc.config.getoption("--long") else "0:120"
+        first, end = map(int, (metafunc.config.getoption("--seeds") or usual).split(":"))
+        metafunc.parametrize("seed", range(first, end))
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--long"):
+        config.hook.pytest_deselected(items=[it for it in items if it.get_closest_marker("long")])
+        items[:] = [it for it in items if not it.get_closest_marker("long")]
+
+
+@pytest.fixture(scope="session")
+def long(request):
+    return request.config.getoption("--long")
+
+
+@pytest.fixture(scope="session")
+def share(long):
+    """A large count in the long tests, and otherwise a tenth of it."""
+    return lambda many: many if long else many // 10
 
 
 @pytest.fixture(scope="session")

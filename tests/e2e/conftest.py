@@ -20,7 +20,7 @@ def programs(build):
     """Copies, where an ordinary user can reach them."""
     with tempfile.TemporaryDirectory(prefix="rdcp-bin-") as name:
         shutil.copytree(Path(__file__).with_name("helpers"), name, dirs_exist_ok=True)
-        for program in ("rdcp", "rdcpd"):
+        for program in ("rdcp", "rdcpd", "intercept"):
             shutil.copy(build / program, name)
         subprocess.run(["chmod", "-R", "a+rX", name], check=True)
         yield Path(name)
@@ -166,10 +166,3 @@ def open_transfer(start_rdcp):
         return client
 
     return start
-
-
-@pytest.fixture(scope="session")
-def share(request):
-    """Cuts a count down as far as --seeds is, for the slow builds with sanitizers."""
-    first, end = map(int, request.config.getoption("--seeds").split(":"))
-    return lambda many: many * min(end - first, 240) // 240

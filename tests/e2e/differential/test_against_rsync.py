@@ -14,11 +14,6 @@ from support.trees import snapshot
 from .cases import make_case
 
 
-def pytest_generate_tests(metafunc):
-    first, end = map(int, metafunc.config.getoption("--seeds").split(":"))
-    metafunc.parametrize("seed", range(first, end))
-
-
 def itemized(output):
     return sorted(set(re.findall(r"^(?:[<>ch.][fdLDS]|\*d).{9} .*", output, re.MULTILINE)))
 
