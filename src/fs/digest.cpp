@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "rdcp/crypto/sha256.hpp"
+#include "rdcp/fs/data_file.hpp"
 #include "rdcp/fs/data_time.hpp"
 #include "rdcp/fs/metadata.hpp"
 
@@ -28,13 +29,11 @@ wire::Sha256 digest_of(int fd, Range range, const std::function<void()>& on_prog
   Bytes buffer(std::min(range.length, 256 * kKiB));
   on_progress();
   for (std::uint64_t at = range.offset; at < range.end(); on_progress()) {
-    const ssize_t got = ::pread(fd, buffer.data(), std::min(buffer.size(), range.end() - at),
-                                static_cast<off_t>(at));
-    if (got < 0 && errno == EINTR) continue;
-    if (got < 0) throw system_error(Status::partial, "cannot read");
+    const std::size_t got =
+        read_some(fd, at, ByteSpan(buffer).first(std::min(buffer.size(), range.end() - at)));
     if (got == 0) throw Error(Status::partial, "cannot read").because("it ends too soon");
-    hash.add(ByteView(buffer).first(static_cast<std::size_t>(got)));
-    at += static_cast<std::size_t>(got);
+    hash.add(ByteView(buffer).first(got));
+    at += got;
   }
   return hash.finish();
 }

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,7 +10,6 @@
 #include <cstdlib>
 
 #include "extended.hpp"
-#include "rdcp/base/host.hpp"
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/chmod.hpp"
 #include "rdcp/transfer/rules.hpp"
@@ -19,14 +17,7 @@
 namespace rdcp::fs {
 namespace {
 
-// In the order of wire::Kind.
-constexpr std::array<mode_t, 7> kTypeBits{S_IFREG, S_IFDIR, S_IFLNK, S_IFCHR,
-                                          S_IFBLK, S_IFIFO, S_IFSOCK};
 constexpr mode_t kSetIdBits = S_ISUID | S_ISGID;
-
-wire::Timestamp timestamp_of(timespec time) {
-  return {time.tv_sec, static_cast<std::uint32_t>(time.tv_nsec)};
-}
 
 // Calls getpwnam_r or one of its kin, and copies out one field of the record.
 template <class Result, class Key, class Record, class Field>
@@ -35,7 +26,13 @@ Result account_field(int (*get)(Key, Record*, char*, std::size_t, Record**),
   for (std::vector<char> buffer(4 * kKiB);; buffer.resize(2 * buffer.size())) {
     Record record{};
     Record* found = nullptr;
-    if (get(key, &record, buffer.data(), buffer.size(), &found) == ERANGE) continue;
+    const int error = get(key, &record, buffer.data(), buffer.size(), &found);
+    if (error == ERANGE) continue;
+    // A directory service that is down must not pass for one that does not know the name.
+    constexpr std::array kFailures{EIO, ESTALE, EAGAIN, EMFILE, ENFILE, ENOMEM, ETIMEDOUT};
+    if (std::count(kFailures.begin(), kFailures.end(), error) > 0) {
+      throw Error(Status::partial, "cannot look up the owner of").because(error);
+    }
     return found != nullptr ? Result(record.*field) : Result();
   }
 }
@@ -126,61 +123,6 @@ void set_all(const Settings& settings, Node node) {
 }
 
 }  // namespace
-
-wire::Kind kind_of(const Stat& status) {
-  // The kernel's anonymous inodes have no type, and are as little use as a socket.
-  const auto* found = std::find(kTypeBits.begin(), kTypeBits.end() - 1, status.st_mode & S_IFMT);
-  return static_cast<wire::Kind>(found - kTypeBits.begin());
-}
-
-mode_t type_bits_of(wire::Kind kind) { return kTypeBits.at(static_cast<std::size_t>(kind)); }
-
-wire::Timestamp mtime_of(const Stat& status) { return timestamp_of(status.st_mtim); }
-
-transfer::Stamp stamp_of(const Stat& status) {
-  return {status.st_ino, static_cast<std::uint64_t>(status.st_size), mtime_of(status),
-          timestamp_of(status.st_ctim), status.st_nlink};
-}
-
-std::uint64_t device_number_of(const Stat& status) {
-  return std::uint64_t{major(status.st_rdev)} << 32U | minor(status.st_rdev);
-}
-
-dev_t native_device_number(std::uint64_t number) {
-  return makedev(static_cast<unsigned>(number >> 32U), static_cast<unsigned>(number));
-}
-
-wire::Identity identity_of(int directory, const char* name) {
-  struct statx status {};
-  if (::statx(directory, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME,
-              &status) != 0) {
-    return {};
-  }
-  wire::Identity identity{
-      kernel_identity(), makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino, {}};
-  if ((status.stx_mask & STATX_BTIME) != 0) {
-    identity.birth = {status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
-  }
-  return identity;
-}
-
-bool same_identity(const wire::Identity& a, const wire::Identity& b) {
-  if (a.inode == 0 || a.inode != b.inode) return false;
-  // Device numbers mean nothing between hosts. A birth time to the nanosecond is a strong hint,
-  // though disks made from one image share it.
-  if (!a.kernel.empty() && a.kernel == b.kernel) return a.device == b.device;
-  return a.birth.nanoseconds != 0 && a.birth == b.birth;
-}
-
-std::optional<Stat> look_up(int directory, const char* name, bool follow) {
-  Stat status{};
-  if (::fstatat(directory, name, &status, AT_EMPTY_PATH | (follow ? 0 : AT_SYMLINK_NOFOLLOW)) ==
-      0) {
-    return status;
-  }
-  if (errno == ENOENT) return std::nullopt;
-  throw system_error(Status::partial, "cannot examine");
-}
 
 mode_t allowed_mode(mode_t mode, wire::Kind kind) {
   return is_confined() && kind != wire::Kind::directory ? mode & ~kSetIdBits : mode;

@@ -41,11 +41,27 @@ Fd open_path(const std::string& path, int flags) {
 }
 
 bool stat_path(const std::string& path, Stat& status, bool follow) {
-  if (!is_confined()) {
-    return ::fstatat(AT_FDCWD, path.c_str(), &status, follow ? 0 : AT_SYMLINK_NOFOLLOW) == 0;
-  }
+  if (path.empty()) return errno = ENOENT, false;
+  if (!is_confined()) return fresh_stat(AT_FDCWD, path.c_str(), status, follow);
   const Fd fd = open_beneath(path, O_PATH | (follow ? 0 : O_NOFOLLOW));
-  return fd && ::fstat(fd.get(), &status) == 0;
+  return fd && fresh_stat(fd.get(), "", status, false);
+}
+
+std::optional<Stat> look_up_path(const std::string& path, bool follow) {
+  if (Stat status{}; stat_path(path, status, follow)) return status;
+  if (leads_nowhere(errno)) return std::nullopt;
+  throw path_error(Status::partial, "cannot examine").on(path);
+}
+
+wire::Identity identity_of_path(const std::string& path) {
+  try {
+    const Fd directory = open_path(path + "/.", O_PATH);
+    if (!directory) throw path_error(Status::partial, "cannot examine");
+    return identity_of(directory.get(), "");
+  } catch (Error& error) {
+    if (leads_nowhere(error.number)) return {};
+    throw std::move(error).on(path);
+  }
 }
 
 Fd open_following(int directory, const transfer::Place& place, const std::string& name, int flags) {

@@ -230,7 +230,8 @@ void Intake::check_kept(Needed& needed, const Opened& opened, Range range) {
     bytes_resumed_ += range.length;
     actions_.keep({number, attempt, range});
   };
-  const CopyRange copy{{file.directory, opened.hidden_name}, range, file.entry.size};
+  // After a failed write-back the page cache holds data that the disk does not.
+  const CopyRange copy{{file.directory, opened.hidden_name}, range, file.entry.size, true};
   comparer_.ask({file.number, copy, false, then});
 }
 

@@ -78,13 +78,24 @@ enum class Zeros : std::uint8_t {
 
 bool has_zero_block(ByteView data);
 // These throw an Error without a path.
+// Returns 0 at the end of the file.
+std::size_t read_some(int fd, std::uint64_t offset, ByteSpan into);
 void write_at(int fd, std::uint64_t offset, ByteView data, Zeros zeros = Zeros::written);
 // To something that cannot seek, such as a pipe.
 void write_in_order(int fd, ByteView data);
 void store_zeros(int fd, Range range, Zeros zeros);
 
+// The file system, or the device, has no such operation.
+bool is_unsupported(int error_number);
+
+// These send a range's dirty pages to the disk, and wait for those that were sent; an empty range
+// is the whole file. The wait takes the file's write-back error, which a later fsync then does not
+// report, so both throw an Error without a path.
+void start_write_back(int fd, Range range);
+void await_write_back(int fd, Range range);
+
 // Keeps one lane's dirty pages few: each buffered write is sent to the disk at once, and waited for
-// a fixed number of writes later. A failure here is reported by the sync before the rename.
+// a fixed number of writes later. What it throws stops the transfer.
 class WriteBack {
  public:
   void wrote(const std::shared_ptr<DataFile>& file, Range range);

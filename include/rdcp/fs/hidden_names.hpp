@@ -8,6 +8,9 @@
 
 namespace rdcp::fs {
 
+// Throws an Error without a path, unless the name has gone, or is another user's to remove.
+void remove_hidden(int directory, const char* hidden_name);
+
 // The hidden names at the destination: this run's, until they are renamed, and those that other
 // runs have left. Any thread may call it.
 //
@@ -55,7 +58,8 @@ class HiddenNames : Pinned {
         : place(std::move(scanned)), names(tables) {}
 
     transfer::PlacePtr place;
-    std::once_flag done;
+    std::mutex mutex;
+    bool done = false;
     std::pmr::set<std::pmr::string> names;
   };
 

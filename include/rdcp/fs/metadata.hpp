@@ -1,35 +1,14 @@
 // Between `struct stat` and the protocol's attributes, in both directions.
 #pragma once
 
-#include <sys/stat.h>
-
 #include <map>
 #include <mutex>
 #include <unordered_map>
 
-#include "rdcp/transfer/source.hpp"
+#include "rdcp/fs/status.hpp"
 #include "rdcp/wire/session.hpp"
 
 namespace rdcp::fs {
-
-using Stat = struct stat;
-
-wire::Kind kind_of(const Stat& status);
-mode_t type_bits_of(wire::Kind kind);
-wire::Timestamp mtime_of(const Stat& status);
-transfer::Stamp stamp_of(const Stat& status);
-std::uint64_t device_number_of(const Stat& status);
-dev_t native_device_number(std::uint64_t number);
-
-// Of `name` in `directory`, or of the directory itself if the name is empty.
-wire::Identity identity_of(int directory, const char* name);
-bool same_identity(const wire::Identity& a, const wire::Identity& b);
-
-// Empty if there is nothing of that name. Throws an Error without a path.
-std::optional<Stat> look_up(int directory, const char* name, bool follow = false);
-inline bool same_inode(const Stat& a, const Stat& b) {
-  return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
 
 // In an export nothing is made set-ID, as that would let the host's other users act as its user.
 mode_t allowed_mode(mode_t mode, wire::Kind kind);

@@ -20,6 +20,10 @@ bool is_confined();
 // Like open and fstatat. If they fail, path_error() words it.
 Fd open_path(const std::string& path, int flags);
 bool stat_path(const std::string& path, Stat& status, bool follow = true);
+// Empty if the path leads nowhere. Throws an Error with the path if the file system fails.
+std::optional<Stat> look_up_path(const std::string& path, bool follow = true);
+// Of a directory, and empty under the same terms.
+wire::Identity identity_of_path(const std::string& path);
 // Opens a name in `directory`, which is open on `place`, and follows a link there.
 Fd open_following(int directory, const transfer::Place& place, const std::string& name, int flags);
 // Like system_error().

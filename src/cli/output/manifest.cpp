@@ -8,6 +8,7 @@
 #include <charconv>
 #include <filesystem>
 
+#include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/request.hpp"
 
 namespace rdcp::cli {
@@ -56,8 +57,9 @@ void Manifest::open() {
       return;
     }
     const transfer::Operand operand(path_);
-    fs::Stat old{};
-    const bool exists = ::stat(path_.c_str(), &old) == 0;
+    const std::optional<fs::Stat> found = fs::look_up_path(path_);
+    const bool exists = found.has_value();
+    const fs::Stat old = found.value_or(fs::Stat{});
     if (operand.names.empty() || (exists && S_ISDIR(old.st_mode))) throw Error().because(EISDIR);
     transfer::Incoming file{
         1, 0, transfer::make_place(nullptr, operand.directory), {operand.names.front()}};

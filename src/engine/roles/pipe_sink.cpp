@@ -46,8 +46,9 @@ void PipeSink::open() {
 // A stream has no attributes, so the file gets those that a shell's > would give it.
 void PipeSink::describe(const std::string& path) {
   context_.pool.working_on(transfer::make_place(nullptr, path), {});
-  fs::Stat old{};
-  const bool exists = fs::stat_path(path, old);
+  const std::optional<fs::Stat> found = fs::look_up_path(path);
+  const bool exists = found.has_value();
+  const fs::Stat old = found.value_or(fs::Stat{});
   const transfer::Operand operand(path);
   if (operand.names.empty() || (exists && S_ISDIR(old.st_mode))) {
     throw Error(Status::selection, "cannot write standard input to")
@@ -84,13 +85,12 @@ void PipeSink::write(ByteView data) {
     return;
   }
   on_file([&] { partial_->append(data); });
-  const auto write_back = [&](std::uint64_t offset, unsigned flags) {
+  on_file([&] {
     const fs::DataTime time;
-    (void)::sync_file_range(partial_->fd(), static_cast<off_t>(offset), std::ssize(data), flags);
-  };
-  write_back(written_, SYNC_FILE_RANGE_WRITE);
-  if (written_ >= kMostDirtyBytes)
-    write_back(written_ - kMostDirtyBytes, SYNC_FILE_RANGE_WAIT_BEFORE);
+    fs::start_write_back(partial_->fd(), {written_, data.size()});
+    if (written_ < kMostDirtyBytes) return;
+    fs::await_write_back(partial_->fd(), {written_ - kMostDirtyBytes, data.size()});
+  });
   written_ += data.size();
 }
 

@@ -270,7 +270,9 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
 
   void unmark(wire::Number page, transfer::Location marker) override {
     context_.pool.submit([this, page, marker = std::move(marker)] {
-      destination_.unmark(marker);
+      const Stored result =
+          attempt({page, 0, marker.directory}, [&] { destination_.unmark(marker); });
+      if (result.problem) context_.report_from_pool(*result.problem);
       context_.post([this, page] { receiver_->ledger().unmarked(page); });
     });
   }

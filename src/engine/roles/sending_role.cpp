@@ -51,7 +51,9 @@ class SendingRole final : public Role, transfer::Sender::Actions {
 
   void send(wire::Frame frame) override { context_.channel.send(std::move(frame)); }
   void report(Error problem) override {
-    if (!surveying_) context_.reporter.add(std::move(problem));  // the second walk meets it again
+    // The second walk meets a refusal again. It may not meet a failure, which has stopped deletion.
+    const bool failure = problem.number != 0 && !fs::leads_nowhere(problem.number);
+    if (!surveying_ || failure) context_.reporter.add(std::move(problem));
   }
 
   void list(wire::Number directory, transfer::CursorPtr cursor) override {

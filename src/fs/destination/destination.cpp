@@ -79,7 +79,7 @@ transfer::Stored Destination::finish(const transfer::FinishedDirectory& director
     if (shared) return {directory.number, {}};
 
     const Node node{fd->get(), "."};
-    const Stat status = look_up(fd->get(), "").value_or(Stat{});
+    const Stat status = status_of(fd->get());
     Settings settings{.mode = directory.mode};
     if (directory.attributes) {
       Settings wanted = metadata_.settings_for(*directory.attributes, wire::Kind::directory);
@@ -111,7 +111,7 @@ std::string Destination::secure(const transfer::PlacePtr& directory,
 }
 
 void Destination::unmark(const transfer::Location& marker) {
-  (void)::unlinkat(directories_.open(marker.directory)->get(), marker.name.c_str(), 0);
+  remove_hidden(directories_.open(marker.directory)->get(), marker.name.c_str());
 }
 
 bool Destination::conclude(bool may_delete) {

@@ -22,9 +22,12 @@ bool links_to(Node link, const std::string& target) {
 }
 
 bool leads_to_device(Node node) {
+  if (is_confined()) return false;
   Stat status{};
-  return !is_confined() && ::fstatat(node.fd, node.name, &status, 0) == 0 &&
-         (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode));
+  if (!fresh_stat(node.fd, node.name, status, true) && !leads_nowhere(errno)) {
+    throw system_error(Status::partial, "cannot examine");
+  }
+  return S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode);
 }
 
 // Something outside the copy, which it is no error to lack.
@@ -34,8 +37,8 @@ struct Elsewhere {
       directory = directories.open(place);
       node = {directory->get(), name.c_str()};
       status = look_up(node.fd, node.name);
-    } catch (const Error&) {
-      status.reset();
+    } catch (const Error& error) {
+      if (!leads_nowhere(error.number)) throw;
     }
   }
 
@@ -69,7 +72,9 @@ void Examiner::Spot::follow_if_to_directory() {
     if (!target || !S_ISDIR(target->st_mode)) return;
     node = far;
     old = target;
-  } catch (const Error&) {  // it is replaced, like a link to anything else
+  } catch (const Error& error) {
+    // A link that leads nowhere is replaced, like a link to a file.
+    if (error.number != 0 && !leads_nowhere(error.number)) throw;
   }
 }
 
@@ -90,7 +95,9 @@ Examiner::Spot Examiner::spot_of(const transfer::Examination& page,
 Finding Examiner::survey(const transfer::Examination& page, const transfer::Incoming& item) {
   try {
     if (item.entry.kind == Kind::directory && spot_of(page, item).holds_its_kind()) return {};
-  } catch (const Error&) {  // the second walk will report it
+  } catch (Error& error) {
+    return {.outcome = Outcome::failed,
+            .problem = std::move(error).on(full_path(*page.directory, item.entry.name))};
   }
   return {Outcome::left};
 }
@@ -229,7 +236,8 @@ std::optional<Finding> Examiner::use_bases(const Spot& spot, Finding& otherwise)
       try {
         make_link(spot, like.node);
         return Finding{Outcome::linked, otherwise.prior};
-      } catch (const Error&) {  // on another file system, or with too many links: it is copied
+      } catch (const Error& error) {
+        if (!refuses_hard_link(error.number)) throw;
         return std::nullopt;
       }
     }
@@ -292,8 +300,7 @@ void Examiner::make_special(const Spot& spot) {
     const bool had_mode = spot.old && !spot.holds(Kind::link) && !spot.holds(Kind::directory);
     if (!wanted.mode && had_mode && entry.kind != Kind::link)
       wanted.mode = allowed_mode(spot.old->st_mode & ALLPERMS, entry.kind);
-    Settings settings =
-        metadata_.lacking(wanted, look_up(made.fd, made.name).value_or(Stat{}), made);
+    Settings settings = metadata_.lacking(wanted, status_of(made.fd, made.name), made);
     settings.mtime = wanted.mtime;
     apply(settings, made);
   } catch (const Error& error) {
@@ -346,12 +353,12 @@ void Examiner::settle_inheritance(Node directory, const wire::Attributes& attrib
   if (options_.dry_run || !options_.perms ||
       metadata_.settings_for(attributes, Kind::directory).gid)
     return;
-  const mode_t mode =
-      look_up(directory.fd, directory.name, directory.follow).value_or(Stat{}).st_mode;
+  const mode_t mode = status_of(directory.fd, directory.name, directory.follow).st_mode;
   if (((mode ^ attributes.mode) & S_ISGID) == 0) return;
   try {
     apply({.mode = (mode & ALLPERMS) ^ S_ISGID}, directory);
-  } catch (const Error&) {  // it is reported when the whole mode is set
+  } catch (const Error& error) {
+    if (error.number != EPERM) throw;  // a refusal is reported when the whole mode is set
   }
 }
 
@@ -361,11 +368,10 @@ Finding Examiner::make_directory(Node node, mode_t mode) {
   const bool made = ::mkdirat(node.fd, node.name, (mode & ACCESSPERMS) | S_IRWXU) == 0;
   if (made && (mode & S_IRWXU) == S_IRWXU) return finding;
 
-  Error refusal = system_error(Status::partial, "cannot create directory");
-  Stat status{};
-  if (::fstatat(node.fd, node.name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-      !S_ISDIR(status.st_mode)) {
-    throw std::move(refusal);
+  if (!made && errno != EEXIST) throw system_error(Status::partial, "cannot create directory");
+  const Stat status = status_of(node.fd, node.name);
+  if (!S_ISDIR(status.st_mode)) {
+    throw Error(Status::partial, "cannot create directory").because(EEXIST);
   }
   if (!made) finding.outcome = Outcome::attributes;  // another run got there first
   if (made) finding.prior.mode = status.st_mode & ALLPERMS & (mode | ~mode_t{S_IRWXU});

@@ -40,6 +40,12 @@ void rename_to_own_name(int directory, const std::string& hidden, const std::str
 
 }  // namespace
 
+void remove_hidden(int directory, const char* hidden_name) {
+  if (::unlinkat(directory, hidden_name, 0) != 0 && !leads_nowhere(errno)) {
+    throw system_error(Status::partial, "cannot remove a partial file beside");
+  }
+}
+
 HiddenNames::HiddenNames(DirectoryCache& directories, const wire::CopyOptions& options,
                          std::pmr::memory_resource* tables)
     : directories_(directories),
@@ -149,16 +155,19 @@ std::shared_ptr<const HiddenNames::Scan> HiddenNames::scan(int directory,
   std::shared_ptr<Scan> result = scans_.front();
   lock.unlock();
 
-  std::call_once(result->done, [&] {
+  if (const std::lock_guard scanning(result->mutex); !result->done) {
     try {
       NameStream stream(directory);
       while (const char* name = stream.next()) {
         const auto parts = transfer::parse_partial_name(name);
         if (parts && parts->run != run_) result->names.emplace(name);
       }
-    } catch (const Error&) {  // it may be written to and not read, and then nothing is taken up
+    } catch (const Error& error) {
+      // In a directory that may be written to and not read, nothing is taken up.
+      if (error.number != EACCES) throw;
     }
-  });
+    result->done = true;
+  }
   return result;
 }
 
@@ -176,7 +185,7 @@ std::vector<std::string> HiddenNames::leftovers_of(int directory, const transfer
 void HiddenNames::sweep(int directory, const transfer::PlacePtr& place) {
   const std::shared_ptr<const Scan> seen = scan(directory, place);
   for (const std::pmr::string& name : seen->names) {
-    if (is_abandoned(directory, name.c_str())) (void)::unlinkat(directory, name.c_str(), 0);
+    if (is_abandoned(directory, name.c_str())) remove_hidden(directory, name.c_str());
   }
 }
 

@@ -79,8 +79,10 @@ PartialFile::PartialFile(DirectoryFd directory, transfer::Incoming file, Metadat
 }
 
 PartialFile::~PartialFile() {
-  if (!kept_) remove();
-  if (!hidden_name_.empty()) hidden_.give_up(directory(), file_.entry.name);
+  if (hidden_name_.empty()) return;
+  // The copy has failed already, and says why. If this fails too, a later run finds the file.
+  kept_ ? hidden_.give_up(directory(), file_.entry.name)
+        : void(::unlinkat(directory(), hidden_name_.c_str(), 0));
 }
 
 // It is not emptied first, as it may be the source itself.
@@ -107,7 +109,7 @@ bool PartialFile::open_in_place(mode_t mode) {
     if (fd_) apply({.mode = kept}, {fd()});
   }
   if (!fd_ || ::fcntl(fd(), F_SETFL, 0) != 0) throw system_error(Status::partial, "cannot open");
-  if (is_confined() && !may_change_in_place(look_up(fd(), "").value_or(Stat{}))) {
+  if (is_confined() && !may_change_in_place(cached_status_of(fd()))) {
     throw Error(Status::partial, "cannot write").because("another file has just taken its name");
   }
   return true;
@@ -126,7 +128,7 @@ void PartialFile::append(ByteView data) {
 
 void PartialFile::start_sync() {
   const DataTime time;
-  (void)::sync_file_range(fd(), 0, 0, SYNC_FILE_RANGE_WRITE);
+  start_write_back(fd(), {});
 }
 
 std::vector<Range> PartialFile::adopt() {
@@ -168,7 +170,7 @@ bool PartialFile::reserve(bool allocate) {
   const std::uint64_t size = file_.entry.size;
   const bool dense = allocate && zeros() == Zeros::written;
   const bool reserved = dense && ::fallocate(fd(), 0, 0, static_cast<off_t>(size)) == 0;
-  if (dense && !reserved && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) {
+  if (dense && !reserved && !is_unsupported(errno)) {
     throw system_error(Status::storage, "cannot make room for");
   }
   if (!reserved || holds_old_data_) set_length(size);
@@ -182,7 +184,7 @@ void PartialFile::commit(bool sync) {
   std::optional<Error> attribute_problem;
   try {
     if (!file_.prior.device) {
-      Settings settings = metadata_.lacking(settings_, look_up(fd(), "").value_or(Stat{}), {fd()});
+      Settings settings = metadata_.lacking(settings_, cached_status_of(fd()), {fd()});
       settings.mtime = settings_.mtime;  // even if it is close to now
       apply(settings, {fd()});
     }
@@ -200,13 +202,12 @@ void PartialFile::commit(bool sync) {
   }
   if (!hidden_name_.empty()) hidden_.publish(directory(), file_);
   hidden_name_.clear();
-  for (const std::string& name : leftovers_) (void)::unlinkat(directory(), name.c_str(), 0);
+  for (const std::string& name : leftovers_) remove_hidden(directory(), name.c_str());
   if (attribute_problem) throw std::move(*attribute_problem);
 }
 
 void PartialFile::remove() {
-  if (!hidden_name_.empty()) (void)::unlinkat(directory(), hidden_name_.c_str(), 0);
-  hidden_name_.clear();
+  if (!hidden_name_.empty()) remove_hidden(directory(), std::exchange(hidden_name_, {}).c_str());
 }
 
 }  // namespace rdcp::fs

@@ -17,7 +17,7 @@ using wire::Kind;
 class Remover::Writable : Pinned {
  public:
   Writable(Remover& remover, transfer::PlacePtr place)
-      : directories_(remover.directories_), place_(std::move(place)) {
+      : directories_(remover.directories_), witness_(remover.witness_), place_(std::move(place)) {
     if (remover.options_.dry_run || ::geteuid() == 0) return;
     const std::optional<Stat> status = look_up(directories_.open(place_)->get(), "");
     if (!status || status->st_uid != ::geteuid() || (status->st_mode & S_IRWXU) == S_IRWXU) return;
@@ -26,8 +26,12 @@ class Remover::Writable : Pinned {
   }
   ~Writable() {
     try {
-      if (mode_) set(*mode_);
-    } catch (const Error&) {  // it has gone
+      try {
+        if (mode_) set(*mode_);
+      } catch (Error& error) {
+        if (error.number != ENOENT) witness_.problem(std::move(error).on(full_path(*place_)));
+      }
+    } catch (...) {  // the witness throws once the transfer is over, and nobody is left to tell
     }
   }
 
@@ -39,6 +43,7 @@ class Remover::Writable : Pinned {
   }
 
   DirectoryCache& directories_;
+  const Witness& witness_;
   transfer::PlacePtr place_;
   std::optional<mode_t> mode_;
 };
@@ -135,8 +140,8 @@ std::optional<Stat> Remover::doomed(int directory, const Location& entry) {
     return std::nullopt;
   }
   if (!is_directory) return status;
-  const bool mounted = options_.one_file_system > 0 &&
-                       look_up(directory, "").value_or(Stat{}).st_dev != status->st_dev;
+  const bool mounted =
+      options_.one_file_system > 0 && status_of(directory).st_dev != status->st_dev;
   return mounted || is_source(directory, entry, *status) ? std::nullopt : status;
 }
 

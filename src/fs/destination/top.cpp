@@ -16,8 +16,8 @@ using Shape = wire::Begin::Shape;
 
 // Not called is_directory, as for a std::filesystem::path the compiler would pick the library's.
 bool leads_to_directory(const std::string& path) {
-  Stat status{};
-  return stat_path(path, status) && S_ISDIR(status.st_mode);
+  const std::optional<Stat> status = look_up_path(path);
+  return status && S_ISDIR(status->st_mode);
 }
 
 Fd open_directory(const std::string& path, const char* for_what) {
@@ -36,7 +36,7 @@ std::string without_trailing_slashes(std::string path) {
 transfer::Prepared Examiner::survey(const std::string& path, const wire::Begin& begin) {
   remover_.spare(begin.sources);
   transfer::Prepared prepared{transfer::make_place(nullptr, path)};
-  prepared.identity = identity_of(open_path(path + "/.", O_PATH).get(), "");
+  prepared.identity = identity_of_path(path);
   prepared.landmark = prepared.identity.inode;
   if (!leads_to_directory(path)) prepared.finding.outcome = Outcome::left;
   return prepared;

@@ -1,4 +1,4 @@
-// Blocking writes, which can leave holes for -S.
+// Blocking reads, and blocking writes that can leave holes for -S.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -29,6 +29,18 @@ void write_all(int fd, std::uint64_t offset, ByteView data) {
 }
 
 }  // namespace
+
+std::size_t read_some(int fd, std::uint64_t offset, ByteSpan into) {
+  for (bool blocks = false;;) {
+    const ssize_t got = ::pread(fd, into.data(), into.size(), static_cast<off_t>(offset));
+    if (got >= 0) return static_cast<std::size_t>(got);
+    if (errno == EINTR) continue;
+    // Files are opened with O_NONBLOCK in case of a FIFO, and Lustre heeds that under a group lock.
+    if (errno != EAGAIN || std::exchange(blocks, true) || ::fcntl(fd, F_SETFL, 0) != 0) {
+      throw system_error(Status::partial, "cannot read");
+    }
+  }
+}
 
 void write_in_order(int fd, ByteView data) {
   for (PollSet set; !data.empty();) {

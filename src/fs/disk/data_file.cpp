@@ -6,6 +6,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include <algorithm>
+
+#include "rdcp/fs/partial_file.hpp"
+
 namespace rdcp::fs {
 namespace {
 
@@ -17,11 +21,23 @@ constexpr std::uint64_t kMinDirectBytes = 8 * kMiB;
 bool direct_pays(std::int64_t type) { return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC; }
 
 void write_back(int fd, Range range, unsigned flags) {
-  (void)::sync_file_range(fd, static_cast<off_t>(range.offset), static_cast<off_t>(range.length),
-                          flags);
+  if (::sync_file_range(fd, static_cast<off_t>(range.offset), static_cast<off_t>(range.length),
+                        flags) != 0 &&
+      !is_unsupported(errno)) {
+    throw system_error(Status::storage, "cannot write");
+  }
 }
 
 }  // namespace
+
+bool is_unsupported(int error_number) {
+  // A seccomp filter that does not know the call answers EPERM.
+  constexpr std::array kAnswers{EINVAL, ENOTSUP, ENOSYS, ESPIPE, ENODEV, EPERM};
+  return std::count(kAnswers.begin(), kAnswers.end(), error_number) > 0;
+}
+
+void start_write_back(int fd, Range range) { write_back(fd, range, SYNC_FILE_RANGE_WRITE); }
+void await_write_back(int fd, Range range) { write_back(fd, range, SYNC_FILE_RANGE_WAIT_BEFORE); }
 
 bool DirectPolicy::suits(const Stat& file, std::uint64_t size, std::int64_t file_system_type) {
   if (when_ == wire::When::never || !S_ISREG(file.st_mode)) return false;
@@ -102,10 +118,12 @@ bool DataFile::give_up_direct(int fd, int error_number) {
 
 void WriteBack::wrote(const std::shared_ptr<DataFile>& file, Range range) {
   if (file->on_tmpfs()) return;
-  write_back(file->buffered_fd(), range, SYNC_FILE_RANGE_WRITE);
   Written& oldest = recent_.at(next_++ % recent_.size());
-  if (oldest.file.lock() == file) {
-    write_back(file->buffered_fd(), oldest.range, SYNC_FILE_RANGE_WAIT_BEFORE);
+  try {
+    start_write_back(file->buffered_fd(), range);
+    if (oldest.file.lock() == file) await_write_back(file->buffered_fd(), oldest.range);
+  } catch (Error& error) {
+    throw unless_fatal(std::move(error), file->path());
   }
   oldest = {file, range};
 }

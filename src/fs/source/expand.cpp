@@ -10,9 +10,14 @@
 namespace rdcp::fs {
 namespace {
 
-bool exists(const std::string& path) {
-  Stat status{};
-  return stat_path(path, status, false);
+bool exists(const std::string& path) { return look_up_path(path, false).has_value(); }
+
+// glob() takes every failure for the lack of a match, so its callbacks note the first here.
+thread_local int glob_failure = 0;
+
+bool noting_failure(bool succeeded) {
+  if (!succeeded && glob_failure == 0 && !leads_nowhere(errno)) glob_failure = errno;
+  return succeeded;
 }
 
 // So that a pattern reaches no further than a path.
@@ -21,14 +26,21 @@ glob_t glob_within_reach() {
   search.gl_opendir = [](const char* path) -> void* {
     Fd fd = open_path(path, O_RDONLY | O_DIRECTORY);
     DIR* stream = fd ? ::fdopendir(fd.get()) : nullptr;
-    if (stream != nullptr) fd.release();
+    if (noting_failure(stream != nullptr)) fd.release();
     return stream;
   };
-  search.gl_readdir = [](void* stream) { return ::readdir(static_cast<DIR*>(stream)); };
+  search.gl_readdir = [](void* stream) {
+    errno = 0;
+    dirent* item = ::readdir(static_cast<DIR*>(stream));
+    noting_failure(item != nullptr || errno == 0);
+    return item;
+  };
   search.gl_closedir = [](void* stream) { (void)::closedir(static_cast<DIR*>(stream)); };
-  search.gl_stat = [](const char* path, Stat* out) { return stat_path(path, *out) ? 0 : -1; };
+  search.gl_stat = [](const char* path, Stat* out) {
+    return noting_failure(stat_path(path, *out)) ? 0 : -1;
+  };
   search.gl_lstat = [](const char* path, Stat* out) {
-    return stat_path(path, *out, false) ? 0 : -1;
+    return noting_failure(stat_path(path, *out, false)) ? 0 : -1;
   };
   return search;
 }
@@ -49,6 +61,7 @@ std::vector<std::string> expand_pattern(const std::string& path) {
   glob_t storage = glob_within_reach();
   const Handle<glob_t, globfree> matches(&storage);
   std::vector<std::string> paths;
+  glob_failure = 0;
   if (::glob(pattern.c_str(), GLOB_ALTDIRFUNC, nullptr, matches.get()) == 0) {
     const bool wants_dots = pattern.ends_with("/.") || pattern.ends_with("/..");
     for (const char* match : std::span(matches->gl_pathv, matches->gl_pathc)) {
@@ -59,6 +72,9 @@ std::vector<std::string> expand_pattern(const std::string& path) {
         paths.emplace_back(match);
       }
     }
+  }
+  if (glob_failure != 0) {
+    throw Error(Status::partial, "cannot expand").on(pattern).because(glob_failure);
   }
   if (paths.empty()) paths.push_back(pattern);
   return paths;

@@ -87,12 +87,11 @@ std::optional<Error> Walker::Top::add(const Source& source) {
   // The way to it is left out with it.
   if (is_excluded(operand, source.directory, walker_.filter_)) return std::nullopt;
   select(operand);
-  if (source.directory && options.deletion != wire::Deletion::none &&
-      begin_.sources.size() < kMostSourceIdentities) {
-    begin_.sources.push_back(
-        identity_of(open_path(walker_.under_base(source.path) + "/.", O_PATH).get(), ""));
-  }
   try {
+    if (source.directory && options.deletion != wire::Deletion::none &&
+        begin_.sources.size() < kMostSourceIdentities) {
+      begin_.sources.push_back(identity_of_path(walker_.under_base(source.path)));
+    }
     if (operand.names.empty() || (operand.names_top && !begin_.top)) take_directory(operand);
   } catch (Error& error) {
     begin_.faulty = true;
@@ -104,7 +103,7 @@ std::optional<Error> Walker::Top::add(const Source& source) {
 void Walker::Top::note_landmark(const std::string& directory) {
   const std::uint64_t name = transfer::hash_of_name(directory);
   if (landmarks_.size() == kMostSourceIdentities || !landmarks_.insert(name).second) return;
-  const wire::Identity identity = identity_of(open_path(directory + "/.", O_PATH).get(), "");
+  const wire::Identity identity = identity_of_path(directory);
   if (identity.inode != 0) begin_.landmarks.push_back({name, identity.inode, identity.birth});
 }
 
@@ -132,7 +131,7 @@ void Walker::Top::select(const transfer::Operand& operand) {
 void Walker::Top::take_directory(const transfer::Operand& operand) {
   const transfer::PlacePtr& place = place_of(operand.directory);
   const DirectoryFd directory = walker_.directories_.open(place);
-  const Stat status = look_up(directory->get(), "").value_or(Stat{});
+  const Stat status = status_of(directory->get());
   if (!begin_.top) {
     if (walker_.options_.list_only) begin_.top_size = static_cast<std::uint64_t>(status.st_size);
     begin_.top = walker_.metadata_.describe(status, {directory->get(), "."});
@@ -162,8 +161,13 @@ Shape Walker::shape_of(const Listing& top) {
     Listing fresh(static_cast<const Listing&>(cursor).recipe, tables_);
     std::vector<transfer::Found> found;
     for (bool more = true; more && found.size() < enough;) {
-      transfer::Page page = read(fresh, {}, false);  // the walk will meet its problems again
+      transfer::Page page = read(fresh, {}, false);
       prune(page, {});
+      // The walk will meet a refusal again. It may not meet a failure, and the shape would be
+      // wrong.
+      for (const Error& problem : page.problems) {
+        if (problem.number != 0 && !leads_nowhere(problem.number)) throw Error(problem);
+      }
       std::move(page.found.begin(), page.found.end(), std::back_inserter(found));
       more = page.more;
     }

@@ -28,11 +28,8 @@ std::size_t read_from(int fd, std::uint64_t offset, ByteSpan into, std::size_t e
   const DataTime time;
   std::size_t got = 0;
   while (got < into.size()) {
-    const ssize_t more =
-        ::pread(fd, &into[got], into.size() - got, static_cast<off_t>(offset + got));
-    if (more < 0 && errno == EINTR) continue;
-    if (more < 0) throw system_error(Status::partial, "cannot read");
-    got += static_cast<std::size_t>(more);
+    const std::size_t more = read_some(fd, offset + got, into.subspan(got));
+    got += more;
     if (more == 0 || got == expected) break;
   }
   return got;
@@ -68,8 +65,7 @@ Fd Reader::open_file(const SourceFile& file, int directory) {
 }
 
 Reading Reader::compare(const SourceFile& file, int fd) {
-  Stat status{};
-  if (::fstat(fd, &status) != 0) throw system_error(Status::partial, "cannot examine");
+  const Stat status = status_of(fd);
   if (!S_ISREG(status.st_mode)) {
     throw Error(Status::partial, "cannot copy").because("it is no longer a regular file");
   }
@@ -90,10 +86,8 @@ void Reader::add_to_pack(const SourceFile& file, Pack& pack) {
     const std::size_t got = read_from(fd.get(), 0, room, size_is_true ? file.size : room.size());
     reading = compare(file, fd.get());
     if (reading.word.says == Says::held && got != file.size) {
-      Stat status{};
-      (void)::fstat(fd.get(), &status);
       reading.word = {file.number, file.attempt, Says::changed, true_size(fd.get()),
-                      metadata_.describe(status, {fd.get()})};
+                      metadata_.describe(status_of(fd.get()), {fd.get()})};
     }
   } catch (Error& error) {
     reading = failure(file, std::move(error));
@@ -196,6 +190,8 @@ void Reader::remove(const SourceFile& file, const std::string& marker) {
   if (!marker.empty() && look_up(directory->get(), marker.c_str())) {
     throw Error(Status::partial, "not removing").because("the source and its copy are one file");
   }
+  // This makes NFS forget what the name stood for, if another host has changed the directory.
+  status_of(directory->get());
   Node node{directory->get(), file.name.c_str()};
   std::optional<Followed> followed;
   if (metadata_.options().copy_links) {

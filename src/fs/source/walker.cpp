@@ -136,7 +136,8 @@ void Walker::look_at(const Mention& mention, const wire::Identity& destination,
   };
   // What is excluded whatever its kind need not be examined, and may be unreadable.
   const bool excluded_as_file = excluded(false);
-  if (excluded_as_file && excluded(true)) return;
+  if (excluded_as_file && ((mention.no_directory && !options_.copy_links) || excluded(true)))
+    return;
 
   const DirectoryFd holder = directories_.open(mention.holder);
   Node node{holder->get(), name.c_str()};
@@ -147,8 +148,11 @@ void Walker::look_at(const Mention& mention, const wire::Identity& destination,
       node = followed.emplace(holder->get(), *mention.holder, name).node();
     }
     status = status_of(node);
-  } catch (const Error&) {
-    if (excluded_as_file || excluded(true)) return;  // as in rsync, it has the benefit of the doubt
+  } catch (const Error& error) {
+    // As in rsync, a name that leads nowhere counts as excluded if it would be as either kind.
+    // After a failure it could be a directory that is wanted, whose copy --delete would then take.
+    const bool failure = error.number != 0 && !leads_nowhere(error.number);
+    if (!failure && (excluded_as_file || excluded(true))) return;
     throw;
   }
   const bool directory = S_ISDIR(status.st_mode);

@@ -1,0 +1,115 @@
+#include "rdcp/fs/status.hpp"
+
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+
+#include "rdcp/base/host.hpp"
+
+namespace rdcp::fs {
+namespace {
+
+// In the order of wire::Kind.
+constexpr std::array<mode_t, 7> kTypeBits{S_IFREG, S_IFDIR, S_IFLNK, S_IFCHR,
+                                          S_IFBLK, S_IFIFO, S_IFSOCK};
+
+wire::Timestamp timestamp_of(timespec time) {
+  return {time.tv_sec, static_cast<std::uint32_t>(time.tv_nsec)};
+}
+
+}  // namespace
+
+bool leads_nowhere(int error_number) {
+  // EXDEV is the kernel's answer to a path that leads out of an export.
+  constexpr std::array kAnswers{ENOENT, ENOTDIR, ELOOP, ENAMETOOLONG, EACCES, EPERM, EXDEV};
+  return std::count(kAnswers.begin(), kAnswers.end(), error_number) > 0;
+}
+
+bool refuses_hard_link(int error_number) {
+  constexpr std::array kAnswers{EXDEV, EMLINK, EPERM, EACCES, ENOTSUP, ENOSYS};
+  return std::count(kAnswers.begin(), kAnswers.end(), error_number) > 0;
+}
+
+bool fresh_stat(int directory, const char* name, Stat& status, bool follow) {
+  const int flags =
+      AT_STATX_FORCE_SYNC | AT_NO_AUTOMOUNT | AT_EMPTY_PATH | (follow ? 0 : AT_SYMLINK_NOFOLLOW);
+  struct statx found {};
+  if (::statx(directory, name, flags, STATX_BASIC_STATS, &found) != 0) return false;
+  status = {};
+  status.st_dev = makedev(found.stx_dev_major, found.stx_dev_minor);
+  status.st_rdev = makedev(found.stx_rdev_major, found.stx_rdev_minor);
+  status.st_ino = found.stx_ino;
+  status.st_mode = found.stx_mode;
+  status.st_nlink = found.stx_nlink;
+  status.st_uid = found.stx_uid;
+  status.st_gid = found.stx_gid;
+  status.st_size = static_cast<off_t>(found.stx_size);
+  status.st_blocks = static_cast<blkcnt_t>(found.stx_blocks);
+  status.st_mtim = {found.stx_mtime.tv_sec, found.stx_mtime.tv_nsec};
+  status.st_ctim = {found.stx_ctime.tv_sec, found.stx_ctime.tv_nsec};
+  return true;
+}
+
+std::optional<Stat> look_up(int directory, const char* name, bool follow) {
+  if (Stat status{}; fresh_stat(directory, name, status, follow)) return status;
+  if (errno == ENOENT) return std::nullopt;
+  throw system_error(Status::partial, "cannot examine");
+}
+
+Stat status_of(int directory, const char* name, bool follow) {
+  if (Stat status{}; fresh_stat(directory, name, status, follow)) return status;
+  throw system_error(Status::partial, "cannot examine");
+}
+
+Stat cached_status_of(int fd) {
+  if (Stat status{}; ::fstat(fd, &status) == 0) return status;
+  throw system_error(Status::partial, "cannot examine");
+}
+
+wire::Kind kind_of(const Stat& status) {
+  // The kernel's anonymous inodes have no type, and are as little use as a socket.
+  const auto* found = std::find(kTypeBits.begin(), kTypeBits.end() - 1, status.st_mode & S_IFMT);
+  return static_cast<wire::Kind>(found - kTypeBits.begin());
+}
+
+mode_t type_bits_of(wire::Kind kind) { return kTypeBits.at(static_cast<std::size_t>(kind)); }
+
+wire::Timestamp mtime_of(const Stat& status) { return timestamp_of(status.st_mtim); }
+
+transfer::Stamp stamp_of(const Stat& status) {
+  return {status.st_ino, static_cast<std::uint64_t>(status.st_size), mtime_of(status),
+          timestamp_of(status.st_ctim), status.st_nlink};
+}
+
+std::uint64_t device_number_of(const Stat& status) {
+  return std::uint64_t{major(status.st_rdev)} << 32U | minor(status.st_rdev);
+}
+
+dev_t native_device_number(std::uint64_t number) {
+  return makedev(static_cast<unsigned>(number >> 32U), static_cast<unsigned>(number));
+}
+
+wire::Identity identity_of(int directory, const char* name) {
+  struct statx status {};
+  if (::statx(directory, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME,
+              &status) != 0) {
+    throw system_error(Status::partial, "cannot examine");
+  }
+  wire::Identity identity{
+      kernel_identity(), makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino, {}};
+  if ((status.stx_mask & STATX_BTIME) != 0) {
+    identity.birth = {status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
+  }
+  return identity;
+}
+
+bool same_identity(const wire::Identity& a, const wire::Identity& b) {
+  if (a.inode == 0 || a.inode != b.inode) return false;
+  // Device numbers mean nothing between hosts. A birth time to the nanosecond is a strong hint,
+  // though disks made from one image share it.
+  if (!a.kernel.empty() && a.kernel == b.kernel) return a.device == b.device;
+  return a.birth.nanoseconds != 0 && a.birth == b.birth;
+}
+
+}  // namespace rdcp::fs
