@@ -27,6 +27,7 @@ ControlMaster auto
 ControlPath {sockets}/%C
 ControlPersist yes
 """
+KVM = bool(os.environ.get("RDCP_LAB_KVM"))
 BOOT_SECONDS = 180
 # A guest that was orphaned ends by itself.
 LIFE_SECONDS = 3600
@@ -90,8 +91,18 @@ class Guest:
         command = [
             *("timeout", str(LIFE_SECONDS), "qemu-system-x86_64", "-nodefaults", "-no-reboot"),
             # With a thread for each core, QEMU 7.2 now and then crashes a guest as it boots.
-            *("-accel", "kvm" if os.environ.get("RDCP_LAB_KVM") else "tcg,thread=single"),
-            *("-cpu", "max", "-m", "1536M", "-display", "none", "-serial", "stdio"),
+            *("-accel", "kvm" if KVM else "tcg,thread=single"),
+            # Emulated vector and AES instructions are slower than the plain code that replaces them.
+            *(
+                "-cpu",
+                "max" if KVM else "qemu64",
+                "-m",
+                "1536M",
+                "-display",
+                "none",
+                "-serial",
+                "stdio",
+            ),
             *("-kernel", str(boot.image), "-initrd", str(boot.initrd)),
             *("-append", f"{settings} number={self.number} driver={driver}"),
             *("-virtfs", f"{share},path=/,mount_tag=host"),
