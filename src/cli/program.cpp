@@ -98,7 +98,7 @@ void read_remote_file_list(Command& command, Printer& printer, int signal_fd) {
       .source = list,
       .operands = {{list.path}, {}},
       .destination = {.path = path},
-      .copy = {.copy_links = true, .ignore_times = true, .partial = false},
+      .copy = {.copy_links = true, .ignore_times = true, .partial = false, .fsync = false},
       .lanes = {.transport = wire::Transport::tunnel, .ip_version = command.lanes.ip_version},
       .launch =
           command.launch == Command::Launch::ssh ? command.launch : Command::Launch::automatic,

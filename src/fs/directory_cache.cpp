@@ -27,15 +27,6 @@ const char* NameStream::next() {
   }
 }
 
-void sync_directory(int directory) {
-  const Fd fd(::openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  // A directory that may be written and not read can be synced only with everything else.
-  if (!fd && errno == EACCES) return ::sync();
-  if (!fd || (::fsync(fd.get()) != 0 && errno != EINVAL)) {
-    throw system_error(Status::storage, "cannot sync");
-  }
-}
-
 DirectoryFd DirectoryCache::open(const transfer::PlacePtr& place) {
   // Work goes back up a deep tree one level at a time, so the last steps are kept too.
   const std::size_t kept_steps = std::min<std::size_t>(1 + capacity_ / 4, 128);

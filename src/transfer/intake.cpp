@@ -143,7 +143,7 @@ void Intake::retry_or_end(Needed& needed) {
   // The Sender must not be asked about a file that has been acknowledged.
   needed.stage = needed.comparisons > 0 ? Stage::discarded : Stage::queued;
   if (needed.comparisons > 0) return;
-  needed.given_up ? end(needed.file.number, false) : queue(needed);
+  needed.given_up ? end(needed.file.number, Finding::Outcome::failed) : queue(needed);
 }
 
 void Intake::discarded(wire::Number file) {
@@ -279,12 +279,12 @@ void Intake::damaged(const wire::ChunkHeader& header) {
 
 void Intake::end(const Stored& result) {
   if (result.problem) actions_.report(*result.problem);
-  end(result.number, !result.problem);
+  if (result.failed()) return end(result.number, Finding::Outcome::failed);
+  events_.stored(std::move(files_.extract(result.number).mapped().file), result);
 }
 
-void Intake::end(wire::Number file, bool stored) {
-  const auto node = files_.extract(file);
-  outcome_(node.mapped().file, stored);
+void Intake::end(wire::Number file, Finding::Outcome outcome) {
+  events_.not_stored(files_.extract(file).mapped().file, outcome);
 }
 
 }  // namespace rdcp::transfer

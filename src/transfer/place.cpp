@@ -22,7 +22,7 @@ std::string join(const Place& directory, std::string_view name, bool with_root) 
 }  // namespace
 
 PlacePtr make_place(PlacePtr parent, std::string name, bool follow) {
-  return std::make_shared<const Place>(Place{std::move(parent), std::move(name), follow});
+  return std::make_shared<const Place>(std::move(parent), std::move(name), follow);
 }
 
 std::string full_path(const Place& directory, std::string_view name) {

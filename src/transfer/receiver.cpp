@@ -33,9 +33,13 @@ Receiver::Receiver(DestinationActions& actions, const Request& request, const Fi
       directories_(actions, settings_.deletes, options_.keep_dirlinks, settings_.tables),
       ledger_(actions, directories_, options_.stages()),
       comparer_(actions),
-      intake_(actions, comparer_, settings_.limits, [this](const Incoming& file, bool stored) {
-        done(file, stored ? Outcome::created : Outcome::failed);
-      }) {}
+      intake_(actions, comparer_, settings_.limits,
+              {std::bind_front(&Receiver::stored, this), std::bind_front(&Receiver::done, this)}),
+      publisher_(actions, comparer_, options_, settings_.run,
+                 {[this](const Incoming& file, bool published) {
+                    done(file, published ? Outcome::created : Outcome::failed);
+                  },
+                  std::bind_front(&Intake::add, &intake_)}) {}
 
 void Receiver::receive(const wire::Frame& frame) {
   if (stage_ == Stage::waiting) return begin(wire::decode<wire::Begin>(frame));
@@ -180,6 +184,13 @@ void Receiver::compare(Incoming item, const PlacePtr& candidate) {
   comparer_.ask(std::move(question));
 }
 
+// A relay need not wait until its own copy is durable.
+void Receiver::stored(Incoming file, const Stored& result) {
+  if (settings_.relay) settings_.relay(file);
+  file.relayed = true;
+  publisher_.add(std::move(file), result);
+}
+
 // All that will be written for the entry has been.
 void Receiver::done(const Incoming& item, Outcome outcome) {
   const wire::Number directory = ledger_.directory_of(item.number);
@@ -187,18 +198,18 @@ void Receiver::done(const Incoming& item, Outcome outcome) {
   if (is_written(outcome) && options_.stages()) directories_.hold_to_the_end(directory);
   count(item, outcome);
   note_change(item, outcome);
-  if (settings_.relay && item.entry.kind == Kind::file) settings_.relay(item);
-  if (options_.verify && (is_in_place(outcome) || outcome == Outcome::kept))
-    return verify(item, outcome);
+  if (settings_.relay && item.entry.kind == Kind::file && !item.relayed) settings_.relay(item);
+  if (options_.verify && (is_in_place(outcome) || outcome == Outcome::kept)) {
+    if (!item.sum) return verify(item, outcome);
+    note_verified(item, *item.sum);
+  }
   end(item, outcome, is_in_place(outcome));
 }
 
+// For an entry whose data this run has not sent.
 void Receiver::verify(const Incoming& item, Outcome outcome) {
   const auto refute = [this, item, outcome](const std::string& cause, const char* remedy) {
-    actions_.report(Error(Status::partial, "verification failed for")
-                        .on(full_path(*item.directory, item.entry.name))
-                        .because(cause)
-                        .hint(remedy));
+    actions_.report(verification_failure(item, cause, remedy));
     if (is_written(outcome) && options_.stages())
       actions_.withdraw({item.directory, item.entry.name});
     if (item.entry.kind == Kind::file) ++tally_.failed;
@@ -220,19 +231,22 @@ void Receiver::verify(const Incoming& item, Outcome outcome) {
       return refute("its content differs from the source's",
                     outcome == Outcome::kept ? "" : "copy it again with -c");
     }
-    ++tally_.verified;
-    if (options_.manifest) {
-      actions_.report_sum({relative_path(*item.directory, item.entry.name), answer.sum});
-    }
+    note_verified(item, answer.sum);
     end(item, outcome, is_in_place(outcome));
   };
   const CopyRange copy{{item.directory, name}, {0, size}, size, true};
   comparer_.ask({item.number, copy, options_.manifest, then});
 }
 
+void Receiver::note_verified(const Incoming& item, const wire::Sha256& sum) {
+  ++tally_.verified;
+  if (options_.manifest)
+    actions_.report_sum({relative_path(*item.directory, item.entry.name), sum});
+}
+
 void Receiver::end(const Incoming& item, Outcome outcome, bool sound) {
   if (sound && options_.removes_sources() && item.entry.kind != Kind::directory &&
-      !item.prior.device) {
+      !item.prior.device && !item.flawed) {
     // Under another name it is another file, unless the file system ignores case.
     const bool same_name = ::strcasecmp(rename_.c_str(), renamed_from_.c_str()) == 0;
     ledger_.allow_removal(item.number, item.prior.exists && same_name);
@@ -249,10 +263,11 @@ void Receiver::count(const Incoming& item, Outcome outcome) {
     tally_.created.add(item.entry.kind);
   }
   if (item.entry.kind != Kind::file) return;
-  ++(outcome == Outcome::created  ? tally_.copied
-     : outcome == Outcome::linked ? tally_.linked
-     : outcome == Outcome::failed ? tally_.failed
-                                  : tally_.skipped);
+  ++(item.flawed                   ? tally_.failed
+     : outcome == Outcome::created ? tally_.copied
+     : outcome == Outcome::linked  ? tally_.linked
+     : outcome == Outcome::failed  ? tally_.failed
+                                   : tally_.skipped);
 }
 
 void Receiver::note_change(const Incoming& item, Outcome outcome) {
@@ -317,9 +332,14 @@ void Receiver::advance() {
   tally_.bytes_resumed = intake_.bytes_resumed();
   decide_on_lanes();
   intake_.advance();
+  publisher_.advance(!intake_.idle());
   ledger_.flush();
   if (stage_ == Stage::working) conclude_if_settled();
   if (stage_ == Stage::ending && directories_.empty()) {
+    stage_ = Stage::syncing;
+    if (options_.syncs()) publisher_.sync_the_rest();
+  }
+  if (stage_ == Stage::syncing && !publisher_.syncing()) {
     stage_ = Stage::finished;
     actions_.send(wire::encode(wire::Finished{}));
   }

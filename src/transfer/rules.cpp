@@ -79,6 +79,10 @@ std::string partial_name(std::string_view name, std::uint64_t run) {
   return fmt::format(".rdcp-{:016x}-{:016x}.part", hash_of_name(name), run);
 }
 
+std::string marker_name(std::uint32_t serial, std::uint64_t run) {
+  return fmt::format(".rdcp-{:016x}-{:016x}.part", serial, run);
+}
+
 std::optional<PartialName> parse_partial_name(std::string_view name) {
   if (name.size() != 44 || !name.starts_with(".rdcp-") || !is_hex(name.substr(6, 16)) ||
       name[22] != '-' || !is_hex(name.substr(23, 16)) || !name.ends_with(".part")) {

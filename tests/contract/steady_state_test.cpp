@@ -174,7 +174,10 @@ TEST_P(SteadyState, CostsAChunkOnlyTwoRequests) {
   if (GetParam().seal != wire::Seal::aes_gcm) {
     EXPECT_EQ(traffic.copied_bytes, 0U);
   }
-  targets().remove(1)->commit();
+  const std::shared_ptr<engine::Target> whole = targets().remove(1);
+  fs::PartialFile& finished = whole->close();
+  EXPECT_FALSE(finished.finish(false));
+  finished.publish();
   Bytes copy(kFileBytes);
   ASSERT_EQ(::read(scratch.open("copy", O_RDONLY).get(), copy.data(), kFileBytes), kFileBytes);
   EXPECT_TRUE(same_bytes(copy, content));

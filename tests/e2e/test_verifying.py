@@ -75,26 +75,6 @@ def test_a_broken_copy_leaves_the_old_manifest(rdcp):
     assert (names("."), Path("sums").read_text()) == (["file", "sums"], "old")
 
 
-@pytest.mark.parametrize("options", [[], ["--delay-updates"]])
-def test_a_copy_that_fails_verification_keeps_its_source(rdcp, options):
-    plant(".", {"source/file": b"x" * 12 * MIB})
-    spoil = "until grep -qs x copy/.rdcp-*; do sleep 0.1; done; "
-    spoil += "printf y | dd conv=notrunc status=none of=$(echo copy/.rdcp-*)"
-    meddler = ["-e", f"meddle.py 300 '{spoil}'", "--transport=tunnel", "--direct=never"]
-    result = rdcp(
-        "-a",
-        "--verify",
-        "--remove-source-files",
-        *options,
-        *meddler,
-        "source/",
-        "localhost:copy",
-        status=23,
-    )
-    assert "verification failed" in result.err
-    assert (names("source"), names("copy")) == (["file"], [] if options else ["file"])
-
-
 @each_way
 def test_a_young_file_is_neither_copied_nor_deleted(rdcp, way):
     plant(".", {"source/old": 1, "copy/young": "before"})

@@ -141,8 +141,10 @@ std::optional<std::string> World::DestinationEnd::content_of(const transfer::Loc
   for (const auto& [number, partial] : partials_) {
     if (is_hidden_name_of(path_of(partial->file))) return partial->content;
   }
-  for (const auto& [other, node] : staged_) {
-    if (is_hidden_name_of(other)) return node.content;
+  for (const Tree* hidden : {&held_, &staged_}) {
+    for (const auto& [other, node] : *hidden) {
+      if (is_hidden_name_of(other)) return node.content;
+    }
   }
   const auto found = world_.destination.find(path);
   return found == world_.destination.end() ? std::nullopt : std::optional(found->second.content);
@@ -174,10 +176,43 @@ transfer::Stored World::DestinationEnd::put(const Incoming& file, std::string_vi
   touch_parent(world_.destination, path_of(file));
   if (world_.grave_fault(150)) throw full_disk(world_, path_of(file));
   if (world_.fault(40)) return {file.number, failure(path_of(file))};
-  const Node node{false, std::string(content), file.entry.attributes.mtime.seconds};
-  world_.options.delay_updates ? void(staged_[path_of(file)] = node)
-                               : world_.commit(path_of(file), node);
-  return {file.number, {}};
+  Node node{false, std::string(content), file.entry.attributes.mtime.seconds};
+  const bool unsynced = world_.below(2) == 0;
+  if (!unsynced && !world_.options.verify) {
+    give_name(path_of(file), node);
+    return {file.number, {}};
+  }
+  // A disk that stores something else than it was given.
+  if (world_.options.verify && !content.empty() && world_.fault(10)) node.content.front() = '#';
+  held_[path_of(file)] = node;
+  if (unsynced) unsynced_.insert(path_of(file));
+  return {.number = file.number, .hidden = true, .unsynced = unsynced};
+}
+
+void World::DestinationEnd::give_name(const std::string& path, const Node& node) {
+  require(!unsynced_.contains(path), path + " got its name before it was durable");
+  touch_parent(world_.destination, path);
+  world_.options.delay_updates ? void(staged_[path] = node) : world_.commit(path, node);
+}
+
+// It covers only what was written before it began.
+void World::DestinationEnd::sync_group() {
+  world_.later([this, covered = unsynced_] {
+    for (const std::string& path : covered) unsynced_.erase(path);
+    world_.later([this] { receiver.publisher().group_synced(); });
+  });
+}
+
+void World::DestinationEnd::publish(std::vector<transfer::Verdict> files) {
+  world_.later([=, this] {
+    std::vector<transfer::Stored> results;
+    for (const transfer::Verdict& verdict : files) {
+      const auto held = held_.extract(path_of(verdict.file));
+      if (verdict.passed) give_name(held.key(), held.mapped());
+      results.push_back({verdict.file.number});
+    }
+    world_.later([=, this] { receiver.publisher().published(results); });
+  });
 }
 
 void World::DestinationEnd::keep(wire::Extent extent) {
@@ -251,7 +286,7 @@ void World::DestinationEnd::commit(wire::Number file) {
   world_.later([this, partial = partials_.extract(file).mapped()] {
     require(partial->writes == 0, "a file was committed with a write outstanding");
     const transfer::Stored result = put(partial->file, partial->content);
-    partial->committed = !result.problem && !world_.options.delay_updates;
+    partial->committed = !result.problem && !result.hidden && !world_.options.delay_updates;
     world_.later([this, result] { receiver.intake().committed(result); });
   });
 }

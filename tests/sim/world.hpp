@@ -172,7 +172,9 @@ class World::DestinationEnd final : transfer::DestinationActions {
   void close(const Window& window, bool intact);
   // At the end of a run that did not finish.
   void leave_partial_files(bool power_cut);
-  bool has_partial_files() const { return !partials_.empty() || !staged_.empty(); }
+  bool has_partial_files() const {
+    return !partials_.empty() || !held_.empty() || !staged_.empty();
+  }
 
  private:
   void send(wire::Frame frame) override { world_.to_sender.push_back(std::move(frame)); }
@@ -183,6 +185,8 @@ class World::DestinationEnd final : transfer::DestinationActions {
   void report_sum(wire::FileSum /*sum*/) override {}
   void conclude(bool may_delete) override;
   void withdraw(transfer::Location file) override;
+  void sync_group() override;
+  void publish(std::vector<transfer::Verdict> files) override;
   void purge(transfer::Purge directory) override;
   void keep(wire::Extent extent) override;
   void digest(std::uint64_t batch, std::vector<transfer::CopyRange> ranges) override;
@@ -204,12 +208,15 @@ class World::DestinationEnd final : transfer::DestinationActions {
   void stored(Partial& partial, Range range);
   void adopt(const std::string& path, std::string& content, transfer::Opened& opened);
   void erase(const std::string& path);
+  void give_name(const std::string& path, const Node& node);
   transfer::Stored put(const transfer::Incoming& file, std::string_view content);
 
   World& world_;
   transfer::Sender& sender_;
   transfer::Intake::Limits limits_;
   std::map<wire::Number, std::shared_ptr<Partial>> partials_;
+  Tree held_;  // complete, and waiting for the Publisher
+  std::set<std::string> unsynced_;
   Tree staged_;
   std::vector<std::string> doomed_;
   transfer::Request request_;

@@ -83,7 +83,7 @@ TEST(ChunkHeader, ItsExtentsMustAccountForThePayload) {
 }
 
 TEST(Hello, APeerMustShareAProtocolVersion) {
-  EXPECT_EQ(error_of([] { check_compatible({"9.0", 1, 9, {"unknown"}}); }).status, Status::ok);
+  EXPECT_EQ(error_of([] { check_compatible({"9.0", 1, 9}); }).status, Status::ok);
   EXPECT_EQ(error_of([] { check_compatible({"9.0", 8, 9}); }).status, Status::incompatible);
 }
 

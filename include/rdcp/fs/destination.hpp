@@ -19,6 +19,11 @@ class Destination : Pinned {
 
   std::vector<transfer::Stored> store(const std::vector<transfer::PackedFile>& files);
   std::unique_ptr<PartialFile> create(const transfer::Incoming& file);
+  // For a file that has all its data. It gets its name now, unless it has yet to be verified or, if
+  // it is `grouped`, synced. Throws an Error without a path.
+  transfer::Stored complete(PartialFile& file, bool grouped);
+  void sync_group() { durability_.sync_group(); }
+  std::vector<transfer::Stored> publish(const std::vector<transfer::Verdict>& files);
   transfer::Stored finish(const transfer::FinishedDirectory& directory);
   // Makes the names in a directory, and the way to it, durable. Returns a marker's name if asked to
   // make one. Throws an Error that costs the removal of its sources.
@@ -28,10 +33,17 @@ class Destination : Pinned {
   bool conclude(bool may_delete);
 
  private:
+  transfer::Stored attempt(const transfer::Incoming& file,
+                           const std::function<transfer::Stored()>& step);
+  std::optional<Error> give_attributes(const transfer::FinishedDirectory& directory, int fd);
+  void sync_way_to(const transfer::PlacePtr& directory);
+
   DirectoryCache& directories_;
   Metadata& metadata_;
+  const wire::CopyOptions& options_ = metadata_.options();
   Witness witness_;
   std::size_t sync_batch_;
+  Durability durability_;
   HiddenNames hidden_;
   Remover remover_;
   Examiner examiner_;

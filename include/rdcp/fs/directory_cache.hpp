@@ -31,9 +31,6 @@ class NameStream {
   unsigned char type_ = DT_UNKNOWN;
 };
 
-// Makes a directory's names durable.
-void sync_directory(int directory);
-
 // Opens a Place one component at a time, following no link unasked, and keeps the most recently
 // used. Any thread may call it. The descriptors are O_PATH: they serve the *at() calls and nothing
 // else.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "rdcp/fs/durability.hpp"
 #include "rdcp/fs/remover.hpp"
 
 namespace rdcp::fs {
@@ -9,8 +10,13 @@ namespace rdcp::fs {
 // one entry is returned; one that should stop the transfer is thrown.
 class Examiner : Pinned {
  public:
-  Examiner(DirectoryCache& directories, Metadata& metadata, HiddenNames& hidden, Remover& remover)
-      : directories_(directories), metadata_(metadata), hidden_(hidden), remover_(remover) {}
+  Examiner(DirectoryCache& directories, Metadata& metadata, HiddenNames& hidden, Remover& remover,
+           Durability& durability)
+      : directories_(directories),
+        metadata_(metadata),
+        hidden_(hidden),
+        remover_(remover),
+        durability_(durability) {}
 
   // Decides whether `path` is the directory to copy into or the name of the copy.
   transfer::Prepared prepare(const std::string& path, const wire::Begin& begin);
@@ -51,6 +57,7 @@ class Examiner : Pinned {
   const wire::CopyOptions& options_ = metadata_.options();
   HiddenNames& hidden_;
   Remover& remover_;
+  Durability& durability_;
 };
 
 }  // namespace rdcp::fs

@@ -30,7 +30,12 @@ class HiddenNames : Pinned {
 
   // Gives an entry its own name: now, or in publish_delayed(). Throws an Error without a path.
   void publish(int directory, const transfer::Incoming& item);
-  void withdraw(const transfer::Location& file);
+  // A complete file waits under its hidden name, for publish() or withdraw().
+  void hold(const transfer::Incoming& item);
+  bool holds(const transfer::Incoming& item);
+  void withdraw(int directory, const transfer::Incoming& item);
+  // Takes back what was to be renamed in publish_delayed(), which will remove it instead.
+  void cancel(const transfer::Location& file);
   // Links go last, so that none points to what is not yet there.
   std::vector<Error> publish_delayed(const Progress& progress);
 
@@ -48,6 +53,7 @@ class HiddenNames : Pinned {
     transfer::PlacePtr directory;
     std::pmr::string name;
     bool worth_keeping = false;
+    bool cancelled = false;
 
     transfer::Location location() const { return {directory, std::string(name)}; }
   };
@@ -63,6 +69,7 @@ class HiddenNames : Pinned {
     std::pmr::set<std::pmr::string> names;
   };
 
+  Delayed waiting(const transfer::Incoming& item) const;
   std::shared_ptr<const Scan> scan(int directory, const transfer::PlacePtr& place);
   // Removes it, or gives it up.
   void drop(const transfer::Location& file, bool keep = false);
@@ -72,6 +79,7 @@ class HiddenNames : Pinned {
   std::pmr::memory_resource* tables_;
   std::uint64_t run_;
   std::mutex mutex_;
+  std::unordered_map<wire::Number, Delayed> held_;
   // The symbolic links are in the second.
   std::array<std::pmr::deque<Delayed>, 2> delayed_{std::pmr::deque<Delayed>(tables_),
                                                    std::pmr::deque<Delayed>(tables_)};

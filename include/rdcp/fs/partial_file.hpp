@@ -9,9 +9,12 @@ namespace rdcp::fs {
 // Returns one that costs only this file.
 Error unless_fatal(Error error, std::string path);
 
+// Gives a file that was written in place the present time, so that a rerun does not skip it.
+void make_out_of_date(int directory, const std::string& name);
+
 // A regular file that is being written: under its hidden name, or under its own with --inplace or
-// if it is a device. A hidden one is removed unless it is committed or kept. One thread uses it at
-// a time. Its errors have no path.
+// if it is a device. A hidden one is removed unless it is published, handed over or kept. One
+// thread uses it at a time. Its errors have no path.
 class PartialFile : Pinned {
  public:
   PartialFile(DirectoryFd directory, transfer::Incoming file, Metadata& metadata,
@@ -30,9 +33,13 @@ class PartialFile : Pinned {
   // With --partial, it now stays for the next run if this one fails.
   void keep() { kept_ = metadata_.options().partial; }
 
-  // Sets the attributes, syncs if asked, closes and renames. If only an attribute could not be set,
-  // the file is committed all the same, and that error is thrown afterwards.
-  void commit(bool sync);
+  // Sets the attributes, syncs if asked, and closes. Returns the error if only an attribute could
+  // not be set.
+  [[nodiscard]] std::optional<Error> finish(bool sync);
+  // One of these follows. The second leaves the file to HiddenNames, under its hidden name.
+  void publish();
+  void hand_over();
+  bool is_hidden() const { return !hidden_name_.empty(); }
   void remove();
 
   int fd() const { return fd_.get(); }

@@ -45,6 +45,10 @@ struct Incoming {
   std::vector<std::pair<PlacePtr, bool>> compared;
   bool follower = false;  // another name of the same source came first
   std::optional<Leader> leader;
+  bool relayed = false;
+  bool flawed = false;              // its copy has the content, but lacks an attribute
+  std::uint32_t mismatches = 0;     // how many of its copies have failed --verify
+  std::optional<wire::Sha256> sum;  // once one has passed
 };
 
 // The result of examining one entry. All but a regular file's content is made there and then.
@@ -104,6 +108,17 @@ struct PackedFile {
 struct Stored {
   wire::Number number = 0;
   std::optional<Error> problem;
+  bool flawed = false;    // the problem cost only an attribute
+  bool hidden = false;    // it is complete, and waits for the Publisher to give it its name
+  bool unsynced = false;  // it will be durable after the next sync of the group
+
+  bool failed() const { return problem && !flawed; }
+};
+
+// A complete file that the Publisher has judged.
+struct Verdict {
+  Incoming file;
+  bool passed = true;  // or it is removed; or if it was written in place, made to look out of date
 };
 
 struct Opened {
@@ -168,10 +183,15 @@ class DestinationActions {
   virtual void open(Incoming file) = 0;
   // Counts a range of it as written, which may lead to Intake::filled().
   virtual void keep(wire::Extent extent) = 0;
-  // Gives it its name. Answered by Intake::committed().
+  // Gives it its attributes and, unless it must wait, its name. Answered by Intake::committed().
   virtual void commit(wire::Number file) = 0;
   // Removes it. Answered by Intake::discarded().
   virtual void discard(wire::Number file) = 0;
+
+  // Makes durable all that was left unsynced. Answered by Publisher::group_synced().
+  virtual void sync_group() = 0;
+  // Answered by Publisher::published().
+  virtual void publish(std::vector<Verdict> files) = 0;
 
   // Answered by Comparer::digested().
   virtual void digest(std::uint64_t batch, std::vector<CopyRange> ranges) = 0;

@@ -25,14 +25,17 @@ class Intake : Pinned {
     std::uint64_t small_bytes = 0;  // one file is always allowed
   };
 
-  // Told once of each file that was added, with its last attempt.
-  using Outcome = std::function<void(const Incoming& file, bool stored)>;
+  // One of these is called for each file that was added, with its last attempt.
+  struct Events {
+    std::function<void(Incoming file, const Stored& result)> stored;
+    std::function<void(const Incoming& file, Finding::Outcome outcome)> not_stored;
+  };
 
   // A file that changes under this many readings is reported.
   static constexpr std::uint32_t kMaxAttempts = 3;
 
-  Intake(DestinationActions& actions, Comparer& comparer, Limits limits, Outcome outcome)
-      : actions_(actions), comparer_(comparer), limits_(limits), outcome_(std::move(outcome)) {}
+  Intake(DestinationActions& actions, Comparer& comparer, Limits limits, Events events)
+      : actions_(actions), comparer_(comparer), limits_(limits), events_(std::move(events)) {}
 
   void add(Incoming file);
   void lanes_ready(std::uint32_t chunk_bytes);
@@ -80,14 +83,14 @@ class Intake : Pinned {
   void open_large_files();
   void commit_if_whole(Needed& needed);
   void return_grant(const Needed& needed);
-  void end(wire::Number file, bool stored);
+  void end(wire::Number file, Finding::Outcome outcome);
   void end(const Stored& result);
   void grant_small_files();
 
   DestinationActions& actions_;
   Comparer& comparer_;
   Limits limits_;
-  Outcome outcome_;
+  Events events_;
   std::uint32_t chunk_bytes_ = 0;
 
   std::unordered_map<wire::Number, Needed> files_;

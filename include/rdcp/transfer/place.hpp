@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -9,12 +10,18 @@ namespace rdcp::transfer {
 struct Place;
 using PlacePtr = std::shared_ptr<const Place>;
 
-// A directory, named by the way to it. Immutable, so any thread may hold one.
+// A directory, named by the way to it. That never changes, so any thread may hold one.
 struct Place {
-  PlacePtr parent;
+  Place(PlacePtr above, std::string own_name, bool may_be_link = false)
+      : parent(std::move(above)), name(std::move(own_name)), follow(may_be_link) {}
+
+  const PlacePtr parent;
   // One component. Without a parent it is a path from the user, and links in it are followed.
-  std::string name;
-  bool follow = false;  // the user allows this component to be a link
+  const std::string name;
+  const bool follow;  // the user allows this component to be a link
+
+  // What has been found out about a directory of the destination, to spare the work next time.
+  mutable std::atomic<bool> way_is_durable = false;  // its name, and those of all above it
 };
 
 PlacePtr make_place(PlacePtr parent, std::string name, bool follow = false);

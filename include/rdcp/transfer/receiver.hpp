@@ -5,6 +5,7 @@
 #include "rdcp/transfer/hard_links.hpp"
 #include "rdcp/transfer/intake.hpp"
 #include "rdcp/transfer/ledger.hpp"
+#include "rdcp/transfer/publisher.hpp"
 
 namespace rdcp::transfer {
 
@@ -12,10 +13,10 @@ namespace rdcp::transfer {
 // events come in by its methods and those of its parts, and advance() turns them into actions. It
 // belongs to one thread.
 //
-//   waiting ─Begin─► preparing ─prepared─► working ─all is settled─► concluding ─► ending ─►
-//   finished
+//   waiting ─Begin─► preparing ─prepared─► working ─all is settled─► concluding ─► ending
+//   ─the directories are finished─► syncing ─► finished
 //
-//   an entry:  listed ─► examined ─► (stored by the Intake) ─► (verified) ─► over
+//   an entry:  listed ─► examined ─► (stored by the Intake, and published) ─► over
 //                          ▲  └─► compared, or given its leader ─┐
 //                          └─────────────────────────────────────┘
 class Receiver : Pinned {
@@ -50,12 +51,13 @@ class Receiver : Pinned {
   Ledger& ledger() { return ledger_; }
   Comparer& comparer() { return comparer_; }
   Intake& intake() { return intake_; }
+  Publisher& publisher() { return publisher_; }
 
   const wire::FileTally& tally() const { return tally_; }
   bool finished() const { return stage_ == Stage::finished; }
 
  private:
-  enum class Stage { waiting, preparing, working, concluding, ending, finished };
+  enum class Stage { waiting, preparing, working, concluding, ending, syncing, finished };
   using Outcome = Finding::Outcome;
 
   void begin(wire::Begin begin);
@@ -64,8 +66,10 @@ class Receiver : Pinned {
   void apply(Incoming item, const Finding& finding);
   void examine_again(std::vector<Incoming> items);
   void compare(Incoming item, const PlacePtr& candidate);
+  void stored(Incoming file, const Stored& result);
   void done(const Incoming& item, Outcome outcome);
   void verify(const Incoming& item, Outcome outcome);
+  void note_verified(const Incoming& item, const wire::Sha256& sum);
   void end(const Incoming& item, Outcome outcome, bool sound);
   void count(const Incoming& item, Outcome outcome);
   void note_change(const Incoming& item, Outcome outcome);
@@ -82,6 +86,7 @@ class Receiver : Pinned {
   Ledger ledger_;
   Comparer comparer_;
   Intake intake_;
+  Publisher publisher_;
   HardLinks hard_links_{settings_.tables};
 
   Stage stage_ = Stage::waiting;

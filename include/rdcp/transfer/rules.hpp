@@ -25,9 +25,14 @@ bool is_in(const std::optional<wire::Shard>& shard, const std::string& prefix,
 // file's own name does.
 std::string partial_name(std::string_view name, std::uint64_t run);
 
+// The hidden name of something that is no file's data, and so is of no use once its run is over.
+std::string marker_name(std::uint32_t serial, std::uint64_t run);
+
 struct PartialName {
   std::uint64_t hash = 0;
   std::uint64_t run = 0;
+
+  bool is_marker() const { return hash <= UINT32_MAX; }
 };
 std::optional<PartialName> parse_partial_name(std::string_view name);
 inline bool is_partial_name(std::string_view name) { return parse_partial_name(name).has_value(); }

@@ -113,7 +113,7 @@ struct CopyOptions {
   bool inplace = false;
   bool partial = true;
   bool delay_updates = false;
-  bool fsync = false;
+  bool fsync = true;
   bool verify = false;
   bool manifest = false;
   std::optional<Shard> shard;
@@ -133,7 +133,7 @@ struct CopyOptions {
   bool copies_directories() const { return recursive || dirs; }
   bool removes_sources() const { return remove_source_files && !dry_run; }
   bool stages() const { return delay_updates && !dry_run; }
-  bool syncs() const { return fsync || remove_source_files; }
+  bool syncs() const { return (fsync || remove_source_files) && !dry_run; }
   // --delete-before walks the sources twice, the first time only to delete.
   bool walks_twice() const { return deletion == Deletion::before && !dry_run; }
 };

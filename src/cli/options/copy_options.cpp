@@ -177,17 +177,17 @@ OptionGroup what_is_removed() {
 }
 
 OptionGroup how_it_is_written() {
-  OptionGroup group{
-      "How it is written",
-      {{'n', "dry-run", "", "change nothing", turn_on(&CopyOptions::dry_run)},
-       {0, "fsync", "", "make every file and name durable", turn_on(&CopyOptions::fsync)},
-       {0, "verify", "", "read both copies back, and compare their SHA-256",
-        turn_on(&CopyOptions::verify)},
-       {0, "manifest", "FILE", "verify, and write the sums for sha256sum -c",
-        [](Draft& draft, Value text) {
-          draft.manifest = not_empty(text) == "-" ? "/dev/stdout" : text;
-          draft.copy.verify = draft.copy.manifest = true;
-        }}}};
+  OptionGroup group{"How it is written",
+                    {{'n', "dry-run", "", "change nothing", turn_on(&CopyOptions::dry_run)},
+                     {0, "verify", "", "read both copies back, and compare their SHA-256",
+                      turn_on(&CopyOptions::verify)},
+                     {0, "manifest", "FILE", "verify, and write the sums for sha256sum -c",
+                      [](Draft& draft, Value text) {
+                        draft.manifest = not_empty(text) == "-" ? "/dev/stdout" : text;
+                        draft.copy.verify = draft.copy.manifest = true;
+                      }}}};
+  group.add_switch(0, "fsync", "make every file and name durable (the default)",
+                   &CopyOptions::fsync);
   group.add_switch(0, "mkpath", "create the directories above DEST", &CopyOptions::mkpath);
   group.add_switch(0, "inplace", "write into the old file", &CopyOptions::inplace);
   group.add_switch(0, "partial", "keep unfinished files to resume (the default)",

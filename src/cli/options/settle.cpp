@@ -221,6 +221,9 @@ void note_unused_options(Draft& draft) {
       (draft.from_stdin || draft.to_stdout || draft.copy.dry_run)) {
     draft.ignore(draft.those_given({"retries"}), "neither a stream nor a dry run is resumed");
   }
+  if (draft.copy.removes_sources() && !draft.copy.fsync) {
+    draft.ignore("--no-fsync", "a source is removed only once its copy is durable");
+  }
   if (draft.display.doctor) return;
   const wire::Transport transport = draft.lanes.transport;
   if (!draft.local() &&

@@ -91,7 +91,13 @@ void Manifest::add(const std::vector<wire::FileSum>& sums) {
 
 void Manifest::commit() {
   open();
-  if (file_) on_file([&] { file_->commit(true); });
+  if (!file_) return;
+  on_file([&] {
+    const std::optional<Error> attribute_problem = file_->finish(true);
+    file_->publish();
+    fs::sync_directory(file_->directory());
+    if (attribute_problem) throw Error(*attribute_problem);
+  });
 }
 
 }  // namespace rdcp::cli

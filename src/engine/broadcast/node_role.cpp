@@ -77,6 +77,7 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
     const bool expects = fetcher_.waiting() || probes_ > 0 ||
                          (node_.awaits_catalogue() && !store_->tally().complete);
     standing().waiting = expects && arriving_ == 0;
+    store_->beat();
     RelayingRole::beat();
   }
 

@@ -49,13 +49,11 @@ bool Target::settle(Range claimed, std::span<const Range> stored) {
   return full;
 }
 
-void Target::commit() {
+fs::PartialFile& Target::close() {
   if (const int error = data_->close_direct(); error != 0) {
     throw Error(Status::storage, "cannot write").because(error);
   }
-  // It was preallocated and written out of order, so without a sync a power cut could leave the
-  // right size and time over missing data.
-  partial_->commit(true);
+  return *partial_;
 }
 
 void Targets::add(std::shared_ptr<Target> target) {

@@ -31,7 +31,7 @@ class Target : Pinned {
   bool settle(Range claimed, std::span<const Range> stored);
 
   // For the file pool, when the file is full, or no longer wanted.
-  void commit();
+  fs::PartialFile& close();
   void discard() { partial_->remove(); }
 
  private:

@@ -94,29 +94,35 @@ void PipeSink::write(ByteView data) {
   written_ += data.size();
 }
 
-// A stream cannot be sent again, so it is synced whatever its size.
 void PipeSink::commit(const wire::PipeEnd& end) {
   if (!partial_) return;
+  const wire::CopyOptions& options = context_.job.copy;
+  std::optional<Error> attribute_problem;
   on_file([&] {
-    partial_->commit(true);
-    if (!file_.prior.device) fs::sync_directory(partial_->directory());
+    attribute_problem = partial_->finish(options.syncs());
+    if (options.verify) verify(end);
+    partial_->publish();
+    if (options.syncs() && !file_.prior.device) fs::sync_directory(partial_->directory());
   });
   const std::string& name = file_.entry.name;
+  if (attribute_problem) context_.report_from_pool(*attribute_problem);
   if (context_.job.report_changes) {
     context_.report_from_pool(
         wire::Change{.path = name,
                      .size = end.bytes,
                      .differences = is_new() ? wire::differs::kAbsent : wire::differs::kTimeIsNow});
   }
-  if (!context_.job.copy.verify) return;
-  const transfer::CopyRange whole{{file_.directory, name}, {0, end.bytes}, end.bytes, true};
+  if (options.manifest) context_.report_from_pool(wire::FileSum{name, end.sum});
+}
+
+// A stream cannot be sent again, so a copy that differs is a failure.
+void PipeSink::verify(const wire::PipeEnd& end) {
+  const transfer::CopyRange whole{
+      {file_.directory, partial_->current_name()}, {0, end.bytes}, end.bytes, true};
   const wire::Digest copy = fs::digest_of(whole, context_.directories, context_.progress());
-  if (!copy.problem.empty() || copy.sum != end.sum) {
-    throw Error(Status::partial, "verification failed for")
-        .on(partial_->path())
-        .because(copy.problem.empty() ? "its content differs from the stream's" : copy.problem);
-  }
-  if (context_.job.copy.manifest) context_.report_from_pool(wire::FileSum{name, copy.sum});
+  if (copy.problem.empty() && copy.sum == end.sum) return;
+  throw Error(Status::partial, "verification failed for")
+      .because(copy.problem.empty() ? "its content differs from the stream's" : copy.problem);
 }
 
 }  // namespace rdcp::engine

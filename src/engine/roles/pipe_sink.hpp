@@ -19,6 +19,7 @@ class PipeSink : Pinned {
 
  private:
   void on_file(const std::function<void()>& step) const;
+  void verify(const wire::PipeEnd& end);
   void describe(const std::string& path);
 
   Context& context_;

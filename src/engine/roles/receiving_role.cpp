@@ -65,6 +65,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
     receiver_->advance();
     if (receiver_->finished() && std::exchange(surveying_, false)) start_walk();
   }
+  void beat() override { receiver_->publisher().beat(); }
   bool finished() const override { return receiver_->finished(); }
   wire::FileTally tally() override {
     wire::FileTally tally = surveying_ ? wire::FileTally{} : receiver_->tally();
@@ -153,7 +154,20 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
                      [this](bool all_renamed) { receiver_->concluded(all_renamed); });
   }
 
-  void withdraw(transfer::Location file) override { destination_.hidden().withdraw(file); }
+  void withdraw(transfer::Location file) override { destination_.hidden().cancel(file); }
+
+  void sync_group() override {
+    context_.pool.submit([this] {
+      attempt({.directory = transfer::make_place(nullptr, job_.destination)},
+              [&] { destination_.sync_group(); });
+      context_.post([this] { receiver_->publisher().group_synced(); });
+    });
+  }
+
+  void publish(std::vector<transfer::Verdict> files) override {
+    context_.in_pool([this, files = std::move(files)] { return destination_.publish(files); },
+                     [this](const auto& results) { receiver_->publisher().published(results); });
+  }
 
   void purge(transfer::Purge directory) override {
     const wire::Number number = directory.number;
@@ -229,9 +243,12 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
   void commit(wire::Number file) override {
     context_.in_pool(
         [this, target = targets().remove(file)] {
-          Stored result = attempt(target->file(), [&] { target->commit(); });
-          target->discard();  // if that failed
-          return result;
+          Stored stored;
+          Stored failure = attempt(target->file(),
+                                   [&] { stored = destination_.complete(target->close(), false); });
+          if (!failure.problem) return stored;
+          attempt(target->file(), [&] { target->discard(); });
+          return failure;
         },
         [this](const Stored& result) { intake().committed(result); });
   }

@@ -21,65 +21,108 @@ Destination::Destination(DirectoryCache& directories, Metadata& metadata,
       sync_batch_(sync_batch),
       hidden_(directories, metadata.options(), tables),
       remover_(directories, metadata.options(), filter, hidden_, witness_),
-      examiner_(directories, metadata, hidden_, remover_) {}
+      examiner_(directories, metadata, hidden_, remover_, durability_) {}
 
 std::unique_ptr<PartialFile> Destination::create(const transfer::Incoming& file) {
   return std::make_unique<PartialFile>(directories_.open(file.directory), file, metadata_, hidden_);
 }
 
+transfer::Stored Destination::attempt(const transfer::Incoming& file,
+                                      const std::function<transfer::Stored()>& step) {
+  witness_.progress(file.directory, file.entry.name);
+  try {
+    return step();
+  } catch (Error& error) {
+    return {file.number,
+            unless_fatal(std::move(error), full_path(*file.directory, file.entry.name))};
+  }
+}
+
 std::vector<transfer::Stored> Destination::store(const std::vector<transfer::PackedFile>& files) {
   std::vector<transfer::Stored> results;
-  const auto attempt = [&](const transfer::Incoming& file, const auto& step) {
-    witness_.progress(file.directory, file.entry.name);
-    try {
-      if (step()) results.push_back({file.number, {}});
-    } catch (Error& error) {
-      const std::string path = full_path(*file.directory, file.entry.name);
-      results.push_back({file.number, unless_fatal(std::move(error), path)});
-    }
-  };
-
-  // A file that replaces another must be on the disk before its name is. Several are written out
-  // together, so that they share the wait.
-  const wire::CopyOptions& options = metadata_.options();
+  // Files that are synced one by one are first written out together, so that they share the wait.
   std::vector<std::unique_ptr<PartialFile>> syncing;
-  const auto commit_syncing = [&] {
+  const auto complete_syncing = [&] {
     for (const auto& partial : std::exchange(syncing, {})) {
-      attempt(partial->file(), [&] { return partial->commit(true), true; });
+      const Time started = Clock::now();
+      results.push_back(attempt(partial->file(), [&] { return complete(*partial, false); }));
+      durability_.note_single(Clock::now() - started);
     }
   };
   for (const transfer::PackedFile& packed : files) {
-    attempt(packed.file, [&] {
+    const std::size_t waiting = syncing.size();
+    transfer::Stored result = attempt(packed.file, [&] {
       std::unique_ptr<PartialFile> partial = create(packed.file);
+      // To verify a file is to sync it.
+      const bool grouped = options_.syncs() && partial->is_hidden() && !options_.verify &&
+                           durability_.joins_group(partial->directory());
+      const bool single = options_.syncs() && !grouped;
       partial->append(packed.data);
-      // A sparse file has its length before it has its data, so a rerun would not notice a loss.
-      const bool holes = options.sparse && has_zero_block(packed.data);
-      if (!packed.file.prior.exists && !options.syncs() && !options.verify && !holes) {
-        if (packed.data.size() >= kEarlyWriteBackBytes) partial->start_sync();
-        return partial->commit(false), true;
-      }
-      partial->start_sync();
+      if (single || packed.data.size() >= kEarlyWriteBackBytes) partial->start_sync();
+      if (!single) return complete(*partial, grouped);
       syncing.push_back(std::move(partial));
-      return false;
+      return transfer::Stored{};
     });
-    if (syncing.size() >= sync_batch_) commit_syncing();
+    if (syncing.size() == waiting) results.push_back(std::move(result));
+    if (syncing.size() >= sync_batch_) complete_syncing();
   }
-  commit_syncing();
+  complete_syncing();
+  return results;
+}
+
+transfer::Stored Destination::complete(PartialFile& file, bool grouped) {
+  transfer::Stored stored{file.file().number, file.finish(options_.syncs() && !grouped)};
+  stored.flawed = stored.problem.has_value();
+  stored.hidden = file.is_hidden() && (grouped || options_.verify);
+  stored.unsynced = grouped;
+  stored.hidden ? file.hand_over() : file.publish();
+  return stored;
+}
+
+std::vector<transfer::Stored> Destination::publish(const std::vector<transfer::Verdict>& files) {
+  std::vector<transfer::Stored> results;
+  results.reserve(files.size());
+  for (const transfer::Verdict& verdict : files) {
+    const transfer::Incoming& file = verdict.file;
+    results.push_back(attempt(file, [&] {
+      const DirectoryFd directory = directories_.open(file.directory);
+      if (verdict.passed) {
+        hidden_.publish(directory->get(), file);
+      } else if (hidden_.holds(file)) {
+        hidden_.withdraw(directory->get(), file);
+      } else if (!file.prior.device) {
+        make_out_of_date(directory->get(), file.entry.name);
+      }
+      return transfer::Stored{file.number};
+    }));
+  }
   return results;
 }
 
 transfer::Stored Destination::finish(const transfer::FinishedDirectory& directory) {
-  if (metadata_.options().dry_run) return {directory.number, {}};
+  if (options_.dry_run) return {directory.number, {}};
   try {
     const DirectoryFd fd = directories_.open(directory.place);
     // Other shards may still be writing in it, or have partial files there to take up.
-    const bool shared = metadata_.options().shard.has_value();
+    const bool shared = options_.shard.has_value();
     if (directory.sweep && !shared) hidden_.sweep(fd->get(), directory.place);
-    if (metadata_.options().fsync) sync_directory(fd->get());
-    if (shared) return {directory.number, {}};
+    const bool syncs = options_.syncs() && !durability_.joins_group(fd->get());
+    // It is opened first, as its mode may forbid that.
+    const Fd readable(syncs ? ::openat(fd->get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1);
+    if (syncs && !readable) sync_directory(fd->get());
+    std::optional<Error> problem = shared ? std::nullopt : give_attributes(directory, fd->get());
+    if (readable) sync_file(readable.get());
+    return {directory.number, std::move(problem)};
+  } catch (Error& error) {
+    return {directory.number, unless_fatal(std::move(error), full_path(*directory.place))};
+  }
+}
 
-    const Node node{fd->get(), "."};
-    const Stat status = status_of(fd->get());
+std::optional<Error> Destination::give_attributes(const transfer::FinishedDirectory& directory,
+                                                  int fd) {
+  try {
+    const Node node{fd, "."};
+    const Stat status = status_of(fd);
     Settings settings{.mode = directory.mode};
     if (directory.attributes) {
       Settings wanted = metadata_.settings_for(*directory.attributes, wire::Kind::directory);
@@ -88,18 +131,32 @@ transfer::Stored Destination::finish(const transfer::FinishedDirectory& director
       if (wanted.mtime != mtime_of(status)) settings.mtime = wanted.mtime;
     }
     apply(settings, node);
-    return {directory.number, {}};
+    return std::nullopt;
   } catch (Error& error) {
-    return {directory.number, unless_fatal(std::move(error), full_path(*directory.place))};
+    return unless_fatal(std::move(error), full_path(*directory.place));
+  }
+}
+
+// Each directory on the way is synced once for each name of it, however many pages lie below.
+void Destination::sync_way_to(const transfer::PlacePtr& directory) {
+  std::vector<const transfer::Place*> way;
+  for (const transfer::Place* place = directory.get(); place->parent && !place->way_is_durable;
+       place = place->parent.get()) {
+    way.push_back(place);
+  }
+  for (; !way.empty(); way.pop_back()) {
+    const transfer::Place& place = *way.back();
+    if (place.way_is_durable) continue;
+    witness_.progress(place.parent, {});
+    sync_directory(directories_.open(place.parent)->get());
+    place.way_is_durable = true;
   }
 }
 
 std::string Destination::secure(const transfer::PlacePtr& directory,
                                 std::optional<wire::Number> marker) {
-  for (transfer::PlacePtr place = directory; place; place = place->parent) {
-    witness_.progress(place, {});
-    sync_directory(directories_.open(place)->get());
-  }
+  sync_directory(directories_.open(directory)->get());
+  sync_way_to(directory);
   if (!marker) return {};
   // No file's name has a slash, so this is the hidden name of none.
   std::string name = hidden_.of('/' + std::to_string(*marker));

@@ -151,8 +151,11 @@ Examiner::Match Examiner::matches(const Spot& spot, const transfer::PlacePtr& pl
         options_.size_only ||
         (!options_.ignore_times &&
          transfer::same_time(mtime_of(status), entry.attributes.mtime, options_.modify_window));
-    // Size and time are too little to give up the only other copy on.
-    if (!passes || !options_.remove_source_files) return as_match(passes);
+    // Size and time are too little to give up the only other copy on, or to publish a link to a
+    // file that must be verified.
+    const bool must_compare =
+        options_.remove_source_files || (options_.verify && place != spot.page.directory);
+    if (!passes || !must_compare) return as_match(passes);
   }
   for (const auto& [compared, same] : spot.item.compared) {
     if (compared == place) return as_match(same);
@@ -204,7 +207,9 @@ Finding Examiner::examine_content(const Spot& spot) {
     finding.differences = missing.differences();
     finding.outcome = finding.differences == 0 ? Outcome::unchanged : Outcome::attributes;
     if (missing.empty() || may_change_in_place(*spot.old)) {
-      if (!options_.dry_run) apply(missing, spot.node);
+      if (options_.dry_run || missing.empty()) return finding;
+      apply(missing, spot.node);
+      if (options_.syncs()) durability_.sync_attributes(spot.node.fd, spot.node.name, *spot.old);
       return finding;
     }
   }

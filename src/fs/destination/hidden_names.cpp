@@ -54,6 +54,7 @@ HiddenNames::HiddenNames(DirectoryCache& directories, const wire::CopyOptions& o
       run_(own_run(options.stages())) {}
 
 HiddenNames::~HiddenNames() {
+  for (const auto& [number, file] : held_) drop(file.location(), file.worth_keeping);
   for (auto& queue : delayed_) {
     for (; !queue.empty(); queue.pop_front())
       drop(queue.front().location(), queue.front().worth_keeping);
@@ -78,21 +79,43 @@ void HiddenNames::drop(const transfer::Location& file, bool keep) {
   }
 }
 
-void HiddenNames::publish(int directory, const transfer::Incoming& item) {
-  const wire::Entry& entry = item.entry;
-  if (!options_.stages()) return rename_to_own_name(directory, of(entry.name), entry.name);
-  const std::lock_guard lock(mutex_);
-  delayed_.at(entry.kind == wire::Kind::link ? 1 : 0)
-      .push_back({item.directory, std::pmr::string(entry.name, tables_),
-                  options_.partial && entry.size > kMiB && !item.leader});
+HiddenNames::Delayed HiddenNames::waiting(const transfer::Incoming& item) const {
+  return {item.directory, std::pmr::string(item.entry.name, tables_),
+          options_.partial && item.entry.size > kMiB && !item.leader};
 }
 
-void HiddenNames::withdraw(const transfer::Location& file) {
-  drop(file);
+void HiddenNames::hold(const transfer::Incoming& item) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(delayed_.front(), [&](const Delayed& delayed) {
-    return delayed.directory == file.directory && std::string_view(delayed.name) == file.name;
-  });
+  held_.emplace(item.number, waiting(item));
+}
+
+void HiddenNames::publish(int directory, const transfer::Incoming& item) {
+  const wire::Entry& entry = item.entry;
+  if (!options_.stages()) rename_to_own_name(directory, of(entry.name), entry.name);
+  const std::lock_guard lock(mutex_);
+  held_.erase(item.number);
+  if (options_.stages())
+    delayed_.at(entry.kind == wire::Kind::link ? 1 : 0).push_back(waiting(item));
+}
+
+void HiddenNames::withdraw(int directory, const transfer::Incoming& item) {
+  remove_hidden(directory, of(item.entry.name).c_str());
+  const std::lock_guard lock(mutex_);
+  held_.erase(item.number);
+}
+
+bool HiddenNames::holds(const transfer::Incoming& item) {
+  const std::lock_guard lock(mutex_);
+  return held_.contains(item.number);
+}
+
+void HiddenNames::cancel(const transfer::Location& file) {
+  const std::lock_guard lock(mutex_);
+  for (Delayed& delayed : delayed_.front()) {
+    if (delayed.directory == file.directory && std::string_view(delayed.name) == file.name) {
+      delayed.cancelled = true;
+    }
+  }
 }
 
 std::vector<Error> HiddenNames::publish_delayed(const Progress& progress) {
@@ -104,7 +127,9 @@ std::vector<Error> HiddenNames::publish_delayed(const Progress& progress) {
       const transfer::Location file = queue.front().location();
       progress(file.directory, file.name);
       try {
-        rename_to_own_name(directories_.open(file.directory)->get(), of(file.name), file.name);
+        const DirectoryFd directory = directories_.open(file.directory);
+        queue.front().cancelled ? remove_hidden(directory->get(), of(file.name).c_str())
+                                : rename_to_own_name(directory->get(), of(file.name), file.name);
       } catch (Error& error) {
         problems.push_back(std::move(error).on(full_path(*file.directory, file.name)));
         drop(file);

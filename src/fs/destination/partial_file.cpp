@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
+
 #include "rdcp/fs/data_time.hpp"
+#include "rdcp/fs/durability.hpp"
 #include "rdcp/fs/reach.hpp"
 
 namespace rdcp::fs {
@@ -39,6 +41,11 @@ Error unless_fatal(Error error, std::string path) {
   if (error.number == EIO) error.status = Status::storage;
   if (error.status == Status::storage) throw std::move(error);
   return error;
+}
+
+// This follows a failure, which is reported whether or not the time can be set.
+void make_out_of_date(int directory, const std::string& name) {
+  (void)::utimensat(directory, name.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
 }
 
 PartialFile::PartialFile(DirectoryFd directory, transfer::Incoming file, Metadata& metadata,
@@ -177,7 +184,7 @@ bool PartialFile::reserve(bool allocate) {
   return reserved;
 }
 
-void PartialFile::commit(bool sync) {
+std::optional<Error> PartialFile::finish(bool sync) {
   if (appended_ && !file_.prior.device && (holds_old_data_ || zeros() != Zeros::written)) {
     set_length(*appended_);
   }
@@ -192,18 +199,27 @@ void PartialFile::commit(bool sync) {
     // NFS writes the data out before it sets an attribute, and reports a failure of that here.
     attribute_problem = unless_fatal(std::move(error), path());
   }
-  // EINVAL: this file system, or device, has no such thing as a sync.
-  if (const DataTime time; sync && ::fsync(fd()) != 0 && errno != EINVAL) {
-    kept_ = false;  // the cache may now hold data that the disk never will
-    throw system_error(Status::storage, "cannot sync");
+  try {
+    if (const DataTime time; sync) sync_file(fd());
+    if (const int error = fd_.close(); error != 0) {
+      throw Error(Status::storage, "cannot write").because(error);
+    }
+  } catch (const Error&) {
+    if (!is_hidden() && !file_.prior.device) make_out_of_date(directory(), file_.entry.name);
+    throw;
   }
-  if (const int error = fd_.close(); error != 0) {
-    throw Error(Status::storage, "cannot write").because(error);
-  }
-  if (!hidden_name_.empty()) hidden_.publish(directory(), file_);
-  hidden_name_.clear();
   for (const std::string& name : leftovers_) remove_hidden(directory(), name.c_str());
-  if (attribute_problem) throw std::move(*attribute_problem);
+  return attribute_problem;
+}
+
+void PartialFile::publish() {
+  if (is_hidden()) hidden_.publish(directory(), file_);
+  hidden_name_.clear();
+}
+
+void PartialFile::hand_over() {
+  hidden_.hold(file_);
+  hidden_name_.clear();
 }
 
 void PartialFile::remove() {

@@ -106,7 +106,7 @@ transfer::Finding Examiner::make_top(const std::string& path, const wire::Begin&
   transfer::Finding finding =
       make_directory(node, begin.top && !options_.mkpath ? begin.top->mode : mode_t{ACCESSPERMS});
   if (begin.top) settle_inheritance(node, *begin.top);
-  if (options_.syncs() && !options_.dry_run) sync_directory(parent.get());
+  if (options_.syncs()) sync_directory(parent.get());
   return finding;
 }
 

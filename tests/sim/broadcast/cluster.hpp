@@ -83,6 +83,8 @@ class NodeHost final : public Host, transfer::Fetcher::Actions, transfer::Destin
   void report_sum(wire::FileSum /*sum*/) override {}
   void need_lanes(bool /*small*/) override {}
   void withdraw(transfer::Location /*file*/) override {}
+  void sync_group() override { receiver_.publisher().group_synced(); }
+  void publish(std::vector<transfer::Verdict> /*files*/) override {}
   void purge(transfer::Purge /*directory*/) override {}
   void keep(wire::Extent /*extent*/) override {}
   void digest(std::uint64_t /*batch*/, std::vector<transfer::CopyRange> /*ranges*/) override {}

@@ -1,0 +1,106 @@
+#include "rdcp/fs/durability.hpp"
+
+#include <fcntl.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "rdcp/fs/data_time.hpp"
+#include "rdcp/fs/file_system.hpp"
+#include "rdcp/transfer/rules.hpp"
+
+namespace rdcp::fs {
+namespace {
+
+// So many syncs take less time than a syncfs may on a busy host.
+constexpr std::uint64_t kFewChanges = 128;
+
+Fd open_to_sync(int directory) {
+  return Fd(::openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
+// Earlier kernels return success whatever happened, and no trial could show a backport.
+bool syncfs_reports_errors() {
+  utsname system{};
+  return ::uname(&system) == 0 && ::strverscmp(system.release, "5.8") >= 0;
+}
+
+// A directory that may be written and not read cannot be opened, but a file in it can.
+void sync_through_a_file(int directory) {
+  const std::string name = transfer::marker_name(static_cast<std::uint32_t>(::gettid()), 0);
+  const Fd file(
+      ::openat(directory, name.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+  if (!file && errno == EACCES) return;  // then this user has changed nothing in it
+  if (!file || ::unlinkat(directory, name.c_str(), 0) != 0 || ::syncfs(file.get()) != 0) {
+    throw system_error(Status::storage, "cannot sync");
+  }
+}
+
+}  // namespace
+
+void sync_file(int fd) {
+  // EINVAL: this file system, or device, has no such thing as a sync.
+  if (::fsync(fd) != 0 && errno != EINVAL) throw system_error(Status::storage, "cannot sync");
+}
+
+void sync_directory(int directory) {
+  const Fd fd = open_to_sync(directory);
+  if (!fd && errno == EACCES) return sync_through_a_file(directory);
+  if (!fd) throw system_error(Status::storage, "cannot sync");
+  sync_file(fd.get());
+}
+
+bool Durability::groups_pay() const {
+  if (single_.changes == 0) return true;
+  const auto one_by_one = single_.time / single_.changes * grouped_.changes;
+  return grouped_.time < std::chrono::seconds(2) + one_by_one;
+}
+
+bool Durability::joins_group(int directory) {
+  const dev_t device = cached_status_of(directory).st_dev;
+  const std::lock_guard lock(mutex_);
+  if (++changes_ <= kFewChanges || !groups_pay()) return false;
+  auto found = file_systems_.find(device);
+  if (found == file_systems_.end()) {
+    const bool whole = file_system_of(directory).syncs_whole && syncfs_reports_errors();
+    Fd fd = whole ? open_to_sync(directory) : Fd();
+    if (whole && !fd) return false;  // another directory may be readable
+    found = file_systems_.emplace(device, std::move(fd)).first;
+  }
+  grouped_.changes += found->second ? 1 : 0;
+  return static_cast<bool>(found->second);
+}
+
+void Durability::note_single(Duration time) {
+  const std::lock_guard lock(mutex_);
+  ++single_.changes;
+  single_.time += time;
+}
+
+void Durability::sync_group() {
+  const DataTime time;
+  const Time started = Clock::now();
+  std::vector<int> descriptors;
+  std::unique_lock lock(mutex_);
+  for (const auto& [device, fd] : file_systems_) {
+    if (fd) descriptors.push_back(fd.get());
+  }
+  lock.unlock();
+  for (const int fd : descriptors) {
+    if (::syncfs(fd) != 0) throw system_error(Status::storage, "cannot sync");
+  }
+  lock.lock();
+  grouped_.time += Clock::now() - started;
+}
+
+void Durability::sync_attributes(int directory, const char* name, const Stat& status) {
+  if (joins_group(directory)) return;
+  // Only a regular file can be opened without side effects. The directory's sync is the next best.
+  if (!S_ISREG(status.st_mode)) return sync_directory(directory);
+  const Fd fd(::openat(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  if (!fd && !leads_nowhere(errno)) throw system_error(Status::partial, "cannot sync");
+  fd ? sync_file(fd.get()) : sync_directory(directory);
+}
+
+}  // namespace rdcp::fs
