@@ -88,7 +88,8 @@ void Directories::examined(wire::Number directory, const Finding& finding) {
   Directory& opened = open_.at(directory);
   opened.outcome = finding.outcome;
   opened.mode = finding.prior.mode;
-  opened.touched = finding.outcome != Outcome::unchanged || opened.mode.has_value();
+  // A move that was killed may have left markers in a directory that now has nothing to do.
+  opened.touched = finding.outcome != Outcome::unchanged || opened.mode.has_value() || moves_;
   stirred_.push_back(directory);
   release(directory);
 }
@@ -145,8 +146,9 @@ void Directories::release(wire::Number directory) {
     if (--current.unfinished > 0) return;
     if (std::exchange(current.touched, false) && !is_out_of_reach(*current.outcome)) {
       current.unfinished = 1;
-      return actions_.finish_directory({number, current.place, current.attributes, current.mode,
-                                        current.whole && current.outcome != Outcome::created});
+      return actions_.finish_directory(
+          {number, current.place, current.attributes, current.mode,
+           current.whole && !current.has_failures && current.outcome != Outcome::created});
     }
     const wire::Number parent = current.parent;
     open_.erase(number);

@@ -110,7 +110,7 @@ void Intake::hear(const wire::Word& word) {
   if (small) return retry_or_end(*needed);
   // The file is not over until its partial file is gone, as removing that disturbs the directory.
   needed->stage = Stage::discarding;
-  actions_.discard(word.file);
+  actions_.discard(word.file, word.says == Says::failed);
 }
 
 // A lane's loss is not counted against a file, as the lanes' own number bounds it.

@@ -30,7 +30,7 @@ Receiver::Receiver(DestinationActions& actions, const Request& request, const Fi
       request_(request),
       filter_(filter),
       settings_(std::move(settings)),
-      directories_(actions, settings_.deletes, options_.keep_dirlinks, settings_.tables),
+      directories_(actions, settings_.deletes, options_, settings_.tables),
       ledger_(actions, directories_, options_.stages()),
       comparer_(actions),
       intake_(actions, comparer_, settings_.limits,
@@ -195,6 +195,7 @@ void Receiver::stored(Incoming file, const Stored& result) {
 void Receiver::done(const Incoming& item, Outcome outcome) {
   const wire::Number directory = ledger_.directory_of(item.number);
   if (is_written(outcome) || outcome == Outcome::failed) directories_.touch(directory);
+  if (outcome == Outcome::failed) directories_.note_failure(directory);
   if (is_written(outcome) && options_.stages()) directories_.hold_to_the_end(directory);
   count(item, outcome);
   note_change(item, outcome);

@@ -5,6 +5,7 @@ import secrets
 import shutil
 import subprocess
 import tempfile
+import uuid
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -87,6 +88,15 @@ def isolated(cannot_run):
     if subprocess.run([*unshare, "true"]).returncode != 0:
         cannot_run("this machine allows no user namespaces")
     return lambda set_up: [*unshare, "sh", "-ec", f'ip link set lo up; {set_up}; exec "$@"', "sh"]
+
+
+@pytest.fixture
+def another_host(root, scratch):
+    """A prefix for a command that takes itself for one on another host, which shares the files."""
+    with tempfile.NamedTemporaryFile("w", prefix="rdcp-boot-") as boot:
+        print(uuid.uuid4(), file=boot, flush=True)
+        rebooting = f'mount --bind {boot.name} /proc/sys/kernel/random/boot_id; exec "$@"'
+        yield ["unshare", "--mount", "sh", "-ec", rebooting, "sh"]
 
 
 # Top-level settings may be put in front of it.

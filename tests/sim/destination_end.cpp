@@ -291,7 +291,7 @@ void World::DestinationEnd::commit(wire::Number file) {
   });
 }
 
-void World::DestinationEnd::discard(wire::Number file) {
+void World::DestinationEnd::discard(wire::Number file, bool /*resumable*/) {
   world_.later([this, partial = partials_.extract(file).mapped()] {
     touch_parent(world_.destination, path_of(partial->file));
     world_.later([this, partial] { receiver.intake().discarded(partial->file.number); });

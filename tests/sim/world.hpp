@@ -198,7 +198,7 @@ class World::DestinationEnd final : transfer::DestinationActions {
              std::shared_ptr<const Bytes> payload) override;
   void open(transfer::Incoming file) override;
   void commit(wire::Number file) override;
-  void discard(wire::Number file) override;
+  void discard(wire::Number file, bool resumable) override;
 
   transfer::Finding examine(const transfer::Examination& page, const transfer::Incoming& item);
   std::optional<std::string> content_of(const transfer::Location& file) const;

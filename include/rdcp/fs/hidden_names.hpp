@@ -4,6 +4,7 @@
 #include <set>
 
 #include "rdcp/fs/directory_cache.hpp"
+#include "rdcp/fs/runs.hpp"
 #include "rdcp/transfer/destination.hpp"
 
 namespace rdcp::fs {
@@ -11,12 +12,19 @@ namespace rdcp::fs {
 // Throws an Error without a path, unless the name has gone, or is another user's to remove.
 void remove_hidden(int directory, const char* hidden_name);
 
+// A file that is written in place has a claim beside it: a symbolic link with the hidden name for
+// run 0, whose target is its holder's number. This reads that number, or 0 if there is no claim.
+std::uint64_t holder_of_claim(int directory, const char* name);
+
+// While it lives, HiddenNames::renew() shows other hosts that this hidden name is in use.
+struct Lease {
+  transfer::PlacePtr directory;
+  std::string hidden_name;
+  std::atomic<bool> written = false;  // since the last renewal, which then has nothing to do
+};
+
 // The hidden names at the destination: this run's, until they are renamed, and those that other
 // runs have left. Any thread may call it.
-//
-// A run's number is a hash of its host and its process ID, so a later run on that host can tell for
-// certain whether it is over. One that is given up has the ID 0. From another host only a lock and
-// the file's age can tell.
 class HiddenNames : Pinned {
  public:
   HiddenNames(DirectoryCache& directories, const wire::CopyOptions& options,
@@ -27,11 +35,13 @@ class HiddenNames : Pinned {
   std::pmr::memory_resource* tables() const { return tables_; }
   std::uint64_t run() const { return run_; }
   std::string of(std::string_view name) const;
+  // A name that no host has looked up yet, and so none has in a cache.
+  std::string new_marker() const;
 
   // Gives an entry its own name: now, or in publish_delayed(). Throws an Error without a path.
   void publish(int directory, const transfer::Incoming& item);
   // A complete file waits under its hidden name, for publish() or withdraw().
-  void hold(const transfer::Incoming& item);
+  void hold(const transfer::Incoming& item, std::shared_ptr<Lease> lease);
   bool holds(const transfer::Incoming& item);
   void withdraw(int directory, const transfer::Incoming& item);
   // Takes back what was to be renamed in publish_delayed(), which will remove it instead.
@@ -41,12 +51,27 @@ class HiddenNames : Pinned {
 
   // Leaves this run's partial file of that name for the next run, which may be in this process.
   void give_up(int directory, std::string_view name) const;
-  // Whether the partial file of another run may be taken or removed.
+  // Whether a hidden file of another run, which this one has no use for, may be removed.
   bool is_abandoned(int directory, const char* hidden_name) const;
-  // The abandoned partial files of this name.
-  std::vector<std::string> leftovers_of(int directory, const transfer::Location& file);
-  // Removes all that are abandoned.
-  void sweep(int directory, const transfer::PlacePtr& place);
+  // The partial files of this name that may be taken, the fullest first.
+  struct Leftover {
+    std::string name;
+    Writer writer = Writer::gone;
+  };
+  std::vector<Leftover> leftovers_of(int directory, const transfer::Location& file);
+  // Removes the abandoned markers, and if asked the abandoned partial files.
+  void sweep(int directory, const transfer::PlacePtr& place, bool partial_files_too);
+
+  std::shared_ptr<Lease> lease(transfer::PlacePtr directory, std::string hidden_name);
+  // If this returns true, call renew() on a thread that may block.
+  bool renewal_is_due(Time now);
+  void renew();
+
+  // Keeps other runs from writing a file in place. Null where nothing can be made beside it. Throws
+  // an Error without a path if another run is at work on it.
+  std::shared_ptr<Lease> claim(int directory, const transfer::Location& file);
+  // False if another run has broken the claim meanwhile.
+  bool release(int directory, const Lease& claim) const;
 
  private:
   struct Delayed {
@@ -78,8 +103,10 @@ class HiddenNames : Pinned {
   const wire::CopyOptions& options_;
   std::pmr::memory_resource* tables_;
   std::uint64_t run_;
-  std::mutex mutex_;
-  std::unordered_map<wire::Number, Delayed> held_;
+  std::mutex mutex_;  // never held during a system call, as the control thread takes it too
+  std::unordered_map<wire::Number, std::pair<Delayed, std::shared_ptr<Lease>>> held_;
+  std::vector<std::weak_ptr<Lease>> leases_;
+  std::optional<Time> next_renewal_ = Time();  // empty while one is under way
   // The symbolic links are in the second.
   std::array<std::pmr::deque<Delayed>, 2> delayed_{std::pmr::deque<Delayed>(tables_),
                                                    std::pmr::deque<Delayed>(tables_)};

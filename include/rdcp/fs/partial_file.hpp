@@ -26,12 +26,15 @@ class PartialFile : Pinned {
   void start_sync();
 
   // For a large file. Takes over what an earlier run left of it, and returns where that has data.
-  std::vector<Range> adopt();
-  // Gives it its full length. True if it has the room for that too.
+  std::vector<Range> adopt(const Progress& progress);
+  // Shows other runs that it is in use, for a file that will take more than a moment.
+  void take_lease();
+  // Gives it its full length, or throws if that cannot fit. True if it holds the room for it too.
   bool reserve(bool allocate);
   Zeros zeros() const;
   // With --partial, it now stays for the next run if this one fails.
-  void keep() { kept_ = metadata_.options().partial; }
+  // Call it after each write.
+  void keep();
 
   // Sets the attributes, syncs if asked, and closes. Returns the error if only an attribute could
   // not be set.
@@ -54,7 +57,12 @@ class PartialFile : Pinned {
   // False if the old file must be replaced after all.
   bool open_in_place(mode_t mode);
   void set_length(std::uint64_t length);
-  bool take_over(const std::string& leftover);
+  std::optional<std::vector<Range>> take_over(const HiddenNames::Leftover& leftover,
+                                              const Progress& progress);
+  void move_data(int from, const std::vector<Range>& ranges, const Progress& progress);
+  void require_room(bool may_be_cloned) const;
+  bool fills_the_disk() const;
+  void release_claim();
 
   DirectoryFd directory_;
   transfer::Incoming file_;
@@ -62,10 +70,13 @@ class PartialFile : Pinned {
   HiddenNames& hidden_;
   Settings settings_;
   std::string hidden_name_;  // empty if there is nothing to remove
-  std::vector<std::string> leftovers_;
+  std::vector<HiddenNames::Leftover> leftovers_;
+  std::shared_ptr<Lease> lease_;
+  std::shared_ptr<Lease> claim_;  // while it is written in place
   Fd fd_;
   std::optional<std::uint64_t> appended_ = 0;  // empty for a large file
   bool holds_old_data_ = false;
+  bool reserved_ = false;
   std::atomic<bool> kept_ = false;
 };
 

@@ -185,8 +185,8 @@ class DestinationActions {
   virtual void keep(wire::Extent extent) = 0;
   // Gives it its attributes and, unless it must wait, its name. Answered by Intake::committed().
   virtual void commit(wire::Number file) = 0;
-  // Removes it. Answered by Intake::discarded().
-  virtual void discard(wire::Number file) = 0;
+  // Removes it, or leaves it for a later run. Answered by Intake::discarded().
+  virtual void discard(wire::Number file, bool resumable) = 0;
 
   // Makes durable all that was left unsynced. Answered by Publisher::group_synced().
   virtual void sync_group() = 0;

@@ -19,9 +19,13 @@ class Directories : Pinned {
     std::optional<Finding::Outcome> foregone;  // the directory failed or was left, and so are they
   };
 
-  Directories(DestinationActions& actions, bool deletes, bool follows_links,
+  Directories(DestinationActions& actions, bool deletes, const wire::CopyOptions& options,
               std::pmr::memory_resource* tables)
-      : actions_(actions), deletes_(deletes), follows_links_(follows_links), open_(tables) {}
+      : actions_(actions),
+        deletes_(deletes),
+        follows_links_(options.keep_dirlinks),
+        moves_(options.removes_sources()),
+        open_(tables) {}
 
   void open_top(const Prepared& prepared, std::optional<wire::Attributes> attributes,
                 Request::Scope scope);
@@ -42,6 +46,8 @@ class Directories : Pinned {
 
   // Its mtime has been disturbed.
   void touch(wire::Number directory) { open_.at(directory).touched = true; }
+  // A file in it has failed, and may have left a partial file for the next run.
+  void note_failure(wire::Number directory) { open_.at(directory).has_failures = true; }
   // It cannot finish while it is held.
   void hold(wire::Number directory) { ++open_.at(directory).unfinished; }
   void release(wire::Number directory);
@@ -69,6 +75,7 @@ class Directories : Pinned {
     bool purge_due = false;
     bool purging = false;
     bool touched = false;  // it needs its attributes set
+    bool has_failures = false;
     bool held_to_the_end = false;
     std::size_t unfinished = 2;  // its listing and its examination, and whatever else holds it
     std::pmr::vector<std::uint64_t> names;
@@ -84,6 +91,7 @@ class Directories : Pinned {
   DestinationActions& actions_;
   bool deletes_;
   bool follows_links_;
+  bool moves_;
   bool may_delete_ = true;
   std::pmr::unordered_map<wire::Number, Directory> open_;
   std::vector<wire::Number> stirred_;  // may have entries waiting, or a purge due

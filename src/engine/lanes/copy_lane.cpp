@@ -7,18 +7,22 @@
 namespace rdcp::engine {
 namespace {
 
-// A failure here is not looked into: the next method meets it again, and can say which side it is
-// on.
+// Most failures here are not looked into: the next method meets them again, and can say which side
+// they are on.
 bool clone_range(int from, int to, Range range) {
   const file_clone_range request{from, range.offset, range.length, range.offset};
   return ::ioctl(to, FICLONERANGE, &request) == 0;
 }
 
-bool copy_in_kernel(int from, int to, Range range) {
+bool copy_in_kernel(int from, const fs::DataFile& to, Range range) {
   auto read_at = static_cast<off_t>(range.offset);
   auto write_at = read_at;
   for (std::uint64_t left = range.length; left > 0;) {
-    const ssize_t copied = ::copy_file_range(from, &read_at, to, &write_at, left, 0);
+    const ssize_t copied = ::copy_file_range(from, &read_at, to.buffered_fd(), &write_at, left, 0);
+    // NFS reports here, and only once, that an earlier write found no room.
+    if (copied < 0 && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) {
+      throw fs::unless_fatal(system_error(Status::storage, "cannot write"), to.path());
+    }
     if (copied <= 0) return false;
     left -= static_cast<std::uint64_t>(copied);
   }
@@ -95,7 +99,7 @@ bool CopyLane::copy(Target& target, Range range) {
   }
   // The kernel does both halves in one call, of which a read from the disk is the slow one.
   if (!current_->stream->opened.data->in_memory(range)) turn_to(Stage::reading);
-  if (method_ == Method::kernel && copy_in_kernel(from, to, range)) return true;
+  if (method_ == Method::kernel && copy_in_kernel(from, target.data(), range)) return true;
   method_ = Method::buffer;
   return copy_through_buffer(target, range);
 }

@@ -59,6 +59,7 @@ class PipeReceivingRole final : public Role, Arrivals {
     });
   }
 
+  void beat() override { sink_.beat(); }
   bool finished() const override { return finished_; }
 
   wire::FileTally tally() override {

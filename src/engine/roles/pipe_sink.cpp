@@ -23,6 +23,11 @@ PipeSink::PipeSink(Context& context)
       destination_(context.directories, context.metadata, context.filter, {context.progress()}, 1,
                    context.tables.memory()) {}
 
+void PipeSink::beat() {
+  fs::HiddenNames& hidden = destination_.hidden();
+  if (hidden.renewal_is_due(Clock::now())) context_.pool.submit([&hidden] { hidden.renew(); });
+}
+
 void PipeSink::on_file(const std::function<void()>& step) const {
   context_.pool.working_on(file_.directory, file_.entry.name);
   try {
@@ -40,7 +45,10 @@ void PipeSink::open() {
     return;
   }
   describe(job.remote_destination ? fs::expand_home(job.destination) : job.destination);
-  on_file([&] { partial_ = destination_.create(file_); });
+  on_file([&] {
+    partial_ = destination_.create(file_);
+    partial_->take_lease();
+  });
 }
 
 // A stream has no attributes, so the file gets those that a shell's > would give it.

@@ -15,6 +15,7 @@ class PipeSink : Pinned {
   void open();
   void write(ByteView data);
   void commit(const wire::PipeEnd& end);
+  void beat();  // on the control thread
   bool is_new() const { return !file_.prior.exists && !context_.job.to_stdout; }
 
  private:

@@ -65,7 +65,11 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
     receiver_->advance();
     if (receiver_->finished() && std::exchange(surveying_, false)) start_walk();
   }
-  void beat() override { receiver_->publisher().beat(); }
+  void beat() override {
+    receiver_->publisher().beat();
+    fs::HiddenNames& hidden = destination_.hidden();
+    if (hidden.renewal_is_due(Clock::now())) context_.pool.submit([&hidden] { hidden.renew(); });
+  }
   bool finished() const override { return receiver_->finished(); }
   wire::FileTally tally() override {
     wire::FileTally tally = surveying_ ? wire::FileTally{} : receiver_->tally();
@@ -203,7 +207,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
     try {
       opened.result = attempt(file, [&] {
         std::unique_ptr<fs::PartialFile> partial = destination_.create(file);
-        opened.kept = partial->adopt();
+        opened.kept = partial->adopt(context_.progress());
         if (node_ != nullptr) trim_to_pieces(opened.kept, file.entry.size);
         opened.hidden_name = partial->current_name();
         auto target =
@@ -253,10 +257,16 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
         [this](const Stored& result) { intake().committed(result); });
   }
 
-  void discard(wire::Number file) override {
+  void discard(wire::Number file, bool resumable) override {
+    // A target gives its partial file up when the last lane lets go of it.
     const std::shared_ptr<Target> target = targets().remove(file);
-    context_.in_pool([this, target] { return attempt(target->file(), [&] { target->discard(); }); },
-                     [this](const Stored& result) { intake().discarded(result.number); });
+    context_.in_pool(
+        [this, target, resumable] {
+          return attempt(target->file(), [&] {
+            if (!resumable) target->discard();
+          });
+        },
+        [this](const Stored& result) { intake().discarded(result.number); });
   }
 
   void digest(std::uint64_t batch, std::vector<transfer::CopyRange> ranges) override {

@@ -105,7 +105,9 @@ transfer::Stored Destination::finish(const transfer::FinishedDirectory& director
     const DirectoryFd fd = directories_.open(directory.place);
     // Other shards may still be writing in it, or have partial files there to take up.
     const bool shared = options_.shard.has_value();
-    if (directory.sweep && !shared) hidden_.sweep(fd->get(), directory.place);
+    if (directory.sweep || options_.remove_source_files) {
+      hidden_.sweep(fd->get(), directory.place, directory.sweep && !shared);
+    }
     const bool syncs = options_.syncs() && !durability_.joins_group(fd->get());
     // It is opened first, as its mode may forbid that.
     const Fd readable(syncs ? ::openat(fd->get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1);
@@ -158,8 +160,7 @@ std::string Destination::secure(const transfer::PlacePtr& directory,
   sync_directory(directories_.open(directory)->get());
   sync_way_to(directory);
   if (!marker) return {};
-  // No file's name has a slash, so this is the hidden name of none.
-  std::string name = hidden_.of('/' + std::to_string(*marker));
+  std::string name = hidden_.new_marker();
   if (!Fd(::openat(directories_.open(directory)->get(), name.c_str(),
                    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0))) {
     throw system_error(Status::partial, "keeping the sources, as nothing can be written in");

@@ -8,7 +8,7 @@
 
 #include "rdcp/fs/data_time.hpp"
 #include "rdcp/fs/file_system.hpp"
-#include "rdcp/transfer/rules.hpp"
+#include "rdcp/fs/runs.hpp"
 
 namespace rdcp::fs {
 namespace {
@@ -28,7 +28,7 @@ bool syncfs_reports_errors() {
 
 // A directory that may be written and not read cannot be opened, but a file in it can.
 void sync_through_a_file(int directory) {
-  const std::string name = transfer::marker_name(static_cast<std::uint32_t>(::gettid()), 0);
+  const std::string name = new_marker(own_run(false));
   const Fd file(
       ::openat(directory, name.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
   if (!file && errno == EACCES) return;  // then this user has changed nothing in it

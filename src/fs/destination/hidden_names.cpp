@@ -1,36 +1,19 @@
 #include "rdcp/fs/hidden_names.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
+#include <charconv>
+#include <map>
 
-#include "rdcp/base/host.hpp"
-#include "rdcp/fs/metadata.hpp"
+#include "rdcp/fs/data_file.hpp"
 #include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::fs {
 namespace {
 
-// A run's number: 32 bits for the host, one that says that it delays its renames, and the PID.
-constexpr std::uint64_t kDelaysBit = 1ULL << 31U;
 constexpr std::size_t kMostScans = 256;
-
-std::uint64_t own_run(bool delays) {
-  std::error_code unknown;
-  const std::string processes = std::filesystem::read_symlink("/proc/self/ns/pid", unknown);
-  return transfer::hash_of_name(kernel_identity() + processes) << 32U | (delays ? kDelaysBit : 0) |
-         static_cast<std::uint64_t>(::getpid());
-}
-
-// A process that is dead, though not yet reaped, has no program.
-bool is_alive(std::uint64_t pid) {
-  std::error_code error;
-  (void)std::filesystem::read_symlink("/proc/" + std::to_string(pid) + "/exe", error);
-  return error != std::errc::no_such_file_or_directory;
-}
 
 void rename_to_own_name(int directory, const std::string& hidden, const std::string& name) {
   if (::renameat(directory, hidden.c_str(), directory, name.c_str()) != 0) {
@@ -54,7 +37,7 @@ HiddenNames::HiddenNames(DirectoryCache& directories, const wire::CopyOptions& o
       run_(own_run(options.stages())) {}
 
 HiddenNames::~HiddenNames() {
-  for (const auto& [number, file] : held_) drop(file.location(), file.worth_keeping);
+  for (const auto& [number, file] : held_) drop(file.first.location(), file.first.worth_keeping);
   for (auto& queue : delayed_) {
     for (; !queue.empty(); queue.pop_front())
       drop(queue.front().location(), queue.front().worth_keeping);
@@ -65,8 +48,10 @@ std::string HiddenNames::of(std::string_view name) const {
   return transfer::partial_name(name, run_);
 }
 
+std::string HiddenNames::new_marker() const { return fs::new_marker(run_); }
+
 void HiddenNames::give_up(int directory, std::string_view name) const {
-  const std::string ownerless = transfer::partial_name(name, round_down(run_, kDelaysBit));
+  const std::string ownerless = transfer::partial_name(name, given_up(run_));
   (void)::renameat(directory, of(name).c_str(), directory, ownerless.c_str());
 }
 
@@ -84,9 +69,9 @@ HiddenNames::Delayed HiddenNames::waiting(const transfer::Incoming& item) const 
           options_.partial && item.entry.size > kMiB && !item.leader};
 }
 
-void HiddenNames::hold(const transfer::Incoming& item) {
+void HiddenNames::hold(const transfer::Incoming& item, std::shared_ptr<Lease> lease) {
   const std::lock_guard lock(mutex_);
-  held_.emplace(item.number, waiting(item));
+  held_.emplace(item.number, std::pair(waiting(item), std::move(lease)));
 }
 
 void HiddenNames::publish(int directory, const transfer::Incoming& item) {
@@ -118,8 +103,8 @@ void HiddenNames::cancel(const transfer::Location& file) {
   }
 }
 
+// By now no other thread adds to the queues.
 std::vector<Error> HiddenNames::publish_delayed(const Progress& progress) {
-  const std::lock_guard lock(mutex_);
   std::vector<Error> problems;
   // Each goes as it is done. To sweep a spilled table would bring all of it into memory at once.
   for (auto& queue : delayed_) {
@@ -140,30 +125,7 @@ std::vector<Error> HiddenNames::publish_delayed(const Progress& progress) {
 }
 
 bool HiddenNames::is_abandoned(int directory, const char* hidden_name) const {
-  const std::uint64_t run = transfer::parse_partial_name(hidden_name).value().run;
-  Stat status{};
-  if (::fstatat(directory, hidden_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-      S_ISDIR(status.st_mode) || (status.st_uid != ::geteuid() && ::geteuid() != 0)) {
-    return false;
-  }
-  if (run >> 32U == run_ >> 32U) return !is_alive(run % kDelaysBit);
-
-  // Only a large file that is being written is locked. A small one lives for a moment, but one that
-  // waits to be renamed may wait for hours.
-  constexpr std::time_t kMoment = 10;
-  constexpr std::time_t kWithoutLocks = 600;
-  constexpr std::time_t kWhileDelayed = 86'400;
-  std::time_t patience = kWithoutLocks;
-  if (S_ISREG(status.st_mode)) {
-    const Fd fd(::openat(directory, hidden_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-    if (fd && ::flock(fd.get(), LOCK_EX | LOCK_NB) == 0) {
-      patience = kMoment;
-    } else if (errno == EWOULDBLOCK) {
-      return false;
-    }
-  }
-  if ((run & kDelaysBit) != 0) patience = kWhileDelayed;
-  return status.st_ctim.tv_sec + patience < std::time(nullptr);
+  return writer_of(directory, hidden_name, run_, kSilenceToRemove) != Writer::active;
 }
 
 std::shared_ptr<const HiddenNames::Scan> HiddenNames::scan(int directory,
@@ -196,22 +158,109 @@ std::shared_ptr<const HiddenNames::Scan> HiddenNames::scan(int directory,
   return result;
 }
 
-std::vector<std::string> HiddenNames::leftovers_of(int directory, const transfer::Location& file) {
+std::vector<HiddenNames::Leftover> HiddenNames::leftovers_of(int directory,
+                                                             const transfer::Location& file) {
   const std::shared_ptr<const Scan> seen = scan(directory, file.directory);
   if (seen->names.empty()) return {};
-  std::vector<std::string> names(
-      seen->names.lower_bound(std::pmr::string(transfer::partial_name(file.name, 0))),
-      seen->names.upper_bound(std::pmr::string(transfer::partial_name(file.name, UINT64_MAX))));
-  std::erase_if(names,
-                [&](const std::string& name) { return !is_abandoned(directory, name.c_str()); });
-  return names;
+  std::multimap<blkcnt_t, Leftover, std::greater<>> by_size;
+  const auto end =
+      seen->names.upper_bound(std::pmr::string(transfer::partial_name(file.name, UINT64_MAX)));
+  for (auto name = seen->names.lower_bound(std::pmr::string(transfer::partial_name(file.name, 1)));
+       name != end; ++name) {
+    const Writer writer = writer_of(directory, name->c_str(), run_, kSilenceToTake);
+    if (writer == Writer::active) continue;
+    const blkcnt_t blocks = look_up(directory, name->c_str()).value_or(Stat{}).st_blocks;
+    by_size.emplace(blocks, Leftover{std::string(*name), writer});
+  }
+  std::vector<Leftover> leftovers;
+  leftovers.reserve(by_size.size());
+  for (auto& [blocks, leftover] : by_size) leftovers.push_back(std::move(leftover));
+  return leftovers;
 }
 
-void HiddenNames::sweep(int directory, const transfer::PlacePtr& place) {
+void HiddenNames::sweep(int directory, const transfer::PlacePtr& place, bool partial_files_too) {
   const std::shared_ptr<const Scan> seen = scan(directory, place);
   for (const std::pmr::string& name : seen->names) {
+    if (!partial_files_too &&
+        !transfer::parse_partial_name(name).value_or(transfer::PartialName{}).is_marker())
+      continue;
     if (is_abandoned(directory, name.c_str())) remove_hidden(directory, name.c_str());
   }
+}
+
+std::shared_ptr<Lease> HiddenNames::lease(transfer::PlacePtr directory, std::string hidden_name) {
+  auto lease = std::make_shared<Lease>();
+  lease->directory = std::move(directory);
+  lease->hidden_name = std::move(hidden_name);
+  const std::lock_guard lock(mutex_);
+  leases_.push_back(lease);
+  return lease;
+}
+
+bool HiddenNames::renewal_is_due(Time now) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(leases_, std::mem_fn(&std::weak_ptr<Lease>::expired));
+  if (leases_.empty() || !next_renewal_ || now < *next_renewal_) return false;
+  next_renewal_.reset();
+  return true;
+}
+
+// Setting the access time moves the ctime, and spares the mtime. If that fails, the worst is that
+// another run takes the file, and this one then reports that it cannot rename it.
+void HiddenNames::renew() {
+  std::unique_lock lock(mutex_);
+  const std::vector<std::weak_ptr<Lease>> leases = leases_;
+  lock.unlock();
+  const std::array times{timespec{0, UTIME_NOW}, timespec{0, UTIME_OMIT}};
+  for (const std::weak_ptr<Lease>& held : leases) {
+    const std::shared_ptr<Lease> lease = held.lock();
+    if (!lease || lease->written.exchange(false)) continue;
+    try {
+      (void)::utimensat(directories_.open(lease->directory)->get(), lease->hidden_name.c_str(),
+                        times.data(), AT_SYMLINK_NOFOLLOW);
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  lock.lock();
+  next_renewal_ = Clock::now() + kRenewalPeriod;
+}
+
+std::uint64_t holder_of_claim(int directory, const char* name) {
+  std::array<char, 32> text{};
+  const ssize_t length = ::readlinkat(directory, name, text.data(), text.size());
+  if (length < 0 && errno != ENOENT && errno != EINVAL) {
+    throw system_error(Status::partial, "cannot read the claim on");
+  }
+  std::uint64_t run = 0;
+  std::from_chars(text.data(), text.data() + std::max<ssize_t>(length, 0), run);
+  return run;
+}
+
+// To make a symbolic link is atomic on every shared file system, whatever its locks are.
+std::shared_ptr<Lease> HiddenNames::claim(int directory, const transfer::Location& file) {
+  const std::string name = transfer::partial_name(file.name, 0);
+  for (bool broken = false;; broken = true) {
+    if (::symlinkat(std::to_string(run_).c_str(), directory, name.c_str()) == 0) break;
+    if (leads_nowhere(errno) || is_unsupported(errno) || errno == ENOSPC || errno == EDQUOT)
+      return nullptr;
+    if (errno != EEXIST) throw system_error(Status::partial, "cannot claim");
+    if (holder_of_claim(directory, name.c_str()) == run_) break;
+    if (broken || writer_of(directory, name.c_str(), run_, kSilenceToTake) == Writer::active) {
+      throw Error(Status::partial, "cannot write")
+          .because("another rdcp is writing it in place")
+          .hint("copy it again when that one has finished");
+    }
+    remove_hidden(directory, name.c_str());
+  }
+  return lease(file.directory, name);
+}
+
+bool HiddenNames::release(int directory, const Lease& claim) const {
+  status_of(directory);  // so that NFS looks the name up again
+  if (holder_of_claim(directory, claim.hidden_name.c_str()) != run_) return false;
+  remove_hidden(directory, claim.hidden_name.c_str());
+  return true;
 }
 
 }  // namespace rdcp::fs

@@ -6,7 +6,9 @@
 
 #include "rdcp/fs/data_time.hpp"
 #include "rdcp/fs/durability.hpp"
+#include "rdcp/fs/file_system.hpp"
 #include "rdcp/fs/reach.hpp"
+#include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::fs {
 namespace {
@@ -71,7 +73,16 @@ PartialFile::PartialFile(DirectoryFd directory, transfer::Incoming file, Metadat
   if (file_.prior.old_directory) {
     leftovers_ = hidden.leftovers_of(directory_->get(), {file_.directory, name});
   }
-  if (metadata.options().inplace && open_in_place(mode)) return;
+  if (metadata.options().inplace) {
+    claim_ = hidden.claim(directory_->get(), {file_.directory, name});
+    try {
+      if (open_in_place(mode)) return;
+    } catch (const Error&) {
+      release_claim();
+      throw;
+    }
+    release_claim();
+  }
   std::string hidden_name = hidden.of(name);
   const auto create = [&] {
     fd_ = Fd(::openat(directory_->get(), hidden_name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
@@ -85,11 +96,37 @@ PartialFile::PartialFile(DirectoryFd directory, transfer::Incoming file, Metadat
   hidden_name_ = std::move(hidden_name);
 }
 
+// There is work here only if the copy has failed, and said why. If this fails too, a later run
+// finds what is left.
 PartialFile::~PartialFile() {
+  bool stays = kept_;
+  try {
+    stays = stays && !(fd_ && fills_the_disk());
+    fd_ = Fd();  // NFS writes the rest out now, before another host may take the file
+    release_claim();
+  } catch (const Error&) {
+    fd_ = Fd();
+  }
   if (hidden_name_.empty()) return;
-  // The copy has failed already, and says why. If this fails too, a later run finds the file.
-  kept_ ? hidden_.give_up(directory(), file_.entry.name)
+  stays ? hidden_.give_up(directory(), file_.entry.name)
         : void(::unlinkat(directory(), hidden_name_.c_str(), 0));
+}
+
+// It has run out of room. To keep it would leave the disk full, with nothing that ls shows.
+bool PartialFile::fills_the_disk() const {
+  return !reserved_ && file_system_of(fd()).free_bytes < wire::kMaxChunkBytes;
+}
+
+void PartialFile::release_claim() {
+  const std::shared_ptr<Lease> claim = std::exchange(claim_, nullptr);
+  if (!claim || hidden_.release(directory(), *claim)) return;
+  throw Error(Status::partial, "cannot write")
+      .because("another rdcp has written it in place meanwhile");
+}
+
+void PartialFile::keep() {
+  kept_ = metadata_.options().partial;
+  if (lease_) lease_->written = true;
 }
 
 // It is not emptied first, as it may be the source itself.
@@ -138,31 +175,78 @@ void PartialFile::start_sync() {
   start_write_back(fd(), {});
 }
 
-std::vector<Range> PartialFile::adopt() {
+std::vector<Range> PartialFile::adopt(const Progress& progress) {
   if (hidden_name_.empty()) return {};
-  const bool adopted = std::any_of(leftovers_.begin(), leftovers_.end(),
-                                   [&](const std::string& name) { return take_over(name); });
-  (void)::flock(fd(), LOCK_EX | LOCK_NB);  // tells other hosts that it is in use, where it can
-  return adopted ? ranges_with_data(fd(), file_.entry.size) : std::vector<Range>();
+  std::optional<std::vector<Range>> kept;
+  for (const HiddenNames::Leftover& leftover : leftovers_) {
+    if (!kept) kept = take_over(leftover, progress);
+  }
+  take_lease();
+  holds_old_data_ = kept.has_value();
+  if (kept) keep();
+  return kept.value_or(std::vector<Range>());
 }
 
-bool PartialFile::take_over(const std::string& leftover) {
-  const std::optional<Stat> seen = look_up(directory(), leftover.c_str());
-  if (!seen || !S_ISREG(seen->st_mode) || seen->st_uid != ::geteuid() || seen->st_nlink != 1) {
-    return false;
+void PartialFile::take_lease() {
+  if (hidden_name_.empty()) return;
+  (void)::flock(fd(), LOCK_EX | LOCK_NB);  // the lease serves where there are no locks
+  lease_ = hidden_.lease(file_.directory, hidden_name_);
+}
+
+// A silent writer may wake and go on writing through its descriptor, so its inode must never be
+// published. The rename takes from it the name that it would publish, and the data is then copied.
+std::optional<std::vector<Range>> PartialFile::take_over(const HiddenNames::Leftover& leftover,
+                                                         const Progress& progress) {
+  const char* name = leftover.name.c_str();
+  const Stat fresh = cached_status_of(fd());
+  const std::optional<Stat> seen = look_up(directory(), name);
+  if (!seen || !S_ISREG(seen->st_mode) || seen->st_uid != fresh.st_uid || seen->st_nlink != 1) {
+    return std::nullopt;
   }
-  Fd old(::openat(directory(), leftover.c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
-  const std::optional<Stat> opened = old ? look_up(old.get(), "") : std::nullopt;
-  const std::optional<Stat> fresh = look_up(fd(), "");
-  if (!opened || !fresh || !same_inode(*seen, *opened) ||
-      ::renameat(directory(), leftover.c_str(), directory(), hidden_name_.c_str()) != 0) {
-    return false;
+  const bool gone = leftover.writer == Writer::gone;
+  const std::string new_name =
+      gone ? hidden_name_ : transfer::partial_name(file_.entry.name, of_no_host(hidden_.run()));
+  Fd old(::openat(directory(), name, O_RDWR | O_NOFOLLOW | O_CLOEXEC));
+  if (old && !same_inode(*seen, cached_status_of(old.get()))) return std::nullopt;
+  if (!old || ::renameat(directory(), name, directory(), new_name.c_str()) != 0) {
+    if (leads_nowhere(errno)) return std::nullopt;  // another run was quicker
+    throw system_error(Status::partial, "cannot take up the partial file of");
   }
-  if (!settings_.mode) settings_.mode = fresh->st_mode & ALLPERMS;
-  fd_ = std::move(old);
-  holds_old_data_ = true;
+  std::vector<Range> ranges = ranges_with_data(old.get(), file_.entry.size);
   keep();
-  return true;
+  if (gone) {
+    fd_ = std::move(old);
+    if (seen->st_mode != fresh.st_mode) apply({.mode = fresh.st_mode & ALLPERMS}, {fd()});
+    return ranges;
+  }
+  move_data(old.get(), ranges, progress);
+  old = Fd();
+  remove_hidden(directory(), new_name.c_str());
+  return ranges;
+}
+
+// From the end, and the old file is cut as it goes, so the two need little more room than one.
+void PartialFile::move_data(int from, const std::vector<Range>& ranges, const Progress& progress) {
+  constexpr std::uint64_t kSliceBytes = 64 * kMiB;
+  const DataTime time;
+  Bytes buffer(kMiB);
+  for (auto range = ranges.rbegin(); range != ranges.rend(); ++range) {
+    for (std::uint64_t end = range->end(); end > range->offset;) {
+      const std::uint64_t start = end - std::min(end - range->offset, kSliceBytes);
+      for (std::uint64_t at = start; at < end;) {
+        progress(file_.directory, file_.entry.name);
+        const std::size_t got =
+            read_some(from, at, ByteSpan(buffer).first(std::min(buffer.size(), end - at)));
+        if (got == 0) break;
+        write_at(fd(), at, ByteView(buffer).first(got), Zeros::skipped);
+        at += got;
+      }
+      if (::ftruncate(from, static_cast<off_t>(start)) != 0) {
+        throw system_error(Status::partial, "cannot take up the partial file of");
+      }
+      end = start;
+    }
+  }
 }
 
 void PartialFile::set_length(std::uint64_t length) {
@@ -175,13 +259,25 @@ bool PartialFile::reserve(bool allocate) {
   appended_.reset();
   if (file_.prior.device) return false;
   const std::uint64_t size = file_.entry.size;
-  const bool dense = allocate && zeros() == Zeros::written;
-  const bool reserved = dense && ::fallocate(fd(), 0, 0, static_cast<off_t>(size)) == 0;
-  if (dense && !reserved && !is_unsupported(errno)) {
-    throw system_error(Status::storage, "cannot make room for");
+  const bool dense = zeros() == Zeros::written;
+  // An allocation that fails keeps what it got, which for a file that stays would fill the disk.
+  if (dense && holds_old_data_) require_room(!allocate);
+  if (dense && allocate) {
+    reserved_ = ::fallocate(fd(), 0, 0, static_cast<off_t>(size)) == 0;
+    if (!reserved_ && !is_unsupported(errno))
+      throw system_error(Status::storage, "cannot make room for");
   }
-  if (!reserved || holds_old_data_) set_length(size);
-  return reserved;
+  if (dense && !reserved_ && !holds_old_data_) require_room(!allocate);
+  if (!reserved_ || holds_old_data_) set_length(size);
+  return reserved_;
+}
+
+void PartialFile::require_room(bool may_be_cloned) const {
+  const FileSystem disk = file_system_of(fd());
+  if (disk.may_compress || (may_be_cloned && disk.may_share_blocks)) return;
+  const auto held = static_cast<std::uint64_t>(cached_status_of(fd()).st_blocks) * 512;
+  if (file_.entry.size - std::min(held, file_.entry.size) <= disk.free_bytes) return;
+  throw Error(Status::storage, "cannot make room for").because(ENOSPC);
 }
 
 std::optional<Error> PartialFile::finish(bool sync) {
@@ -204,11 +300,13 @@ std::optional<Error> PartialFile::finish(bool sync) {
     if (const int error = fd_.close(); error != 0) {
       throw Error(Status::storage, "cannot write").because(error);
     }
+    release_claim();
   } catch (const Error&) {
     if (!is_hidden() && !file_.prior.device) make_out_of_date(directory(), file_.entry.name);
     throw;
   }
-  for (const std::string& name : leftovers_) remove_hidden(directory(), name.c_str());
+  for (const HiddenNames::Leftover& leftover : leftovers_)
+    remove_hidden(directory(), leftover.name.c_str());
   return attribute_problem;
 }
 
@@ -218,7 +316,7 @@ void PartialFile::publish() {
 }
 
 void PartialFile::hand_over() {
-  hidden_.hold(file_);
+  hidden_.hold(file_, std::move(lease_));
   hidden_name_.clear();
 }
 

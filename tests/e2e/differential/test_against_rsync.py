@@ -20,8 +20,10 @@ def itemized(output):
 
 def outcome(program, options):
     found = snapshot(program)
-    # To prove that a copy is not its own source, rdcp puts a file beside it for a moment.
-    for path, entry in found.items() if "--remove-source-files" in options else []:
+    # To guard a move, or a file that it writes in place, rdcp puts a name beside it for a moment.
+    for path, entry in (
+        found.items() if {"--remove-source-files", "--inplace"} & set(options) else []
+    ):
         if entry[0].startswith("d") and ("-O" in options or options[0] != "-a" or path == "dst"):
             found[path] = entry[:2] + entry[3:]
     return found

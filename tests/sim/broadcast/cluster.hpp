@@ -76,7 +76,7 @@ class NodeHost final : public Host, transfer::Fetcher::Actions, transfer::Destin
              std::shared_ptr<const Bytes> payload) override;
   void open(transfer::Incoming file) override;
   void commit(wire::Number file) override;
-  void discard(wire::Number file) override;
+  void discard(wire::Number file, bool /*resumable*/) override;
   // Nothing here calls for these.
   void report(Error /*problem*/) override {}
   void report_change(wire::Change /*change*/) override {}

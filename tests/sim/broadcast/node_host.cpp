@@ -136,7 +136,7 @@ void NodeHost::commit(wire::Number file) {
   on_disk([this, file] { receiver_.intake().committed({file}); });
 }
 
-void NodeHost::discard(wire::Number file) {
+void NodeHost::discard(wire::Number file, bool /*resumable*/) {
   unwritten_.erase(file);
   on_disk([this, file] { receiver_.intake().discarded(file); });
 }
