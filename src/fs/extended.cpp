@@ -13,7 +13,6 @@
 namespace rdcp::fs {
 namespace {
 
-constexpr const char* kAccessAcl = "system.posix_acl_access";
 constexpr const char* kDefaultAcl = "system.posix_acl_default";
 
 // Before Linux 6.13 these calls have no form that takes a directory's descriptor.
@@ -61,10 +60,8 @@ Extended read_extended(Node node, const std::function<bool(std::string_view)>& w
 }
 
 void write_extended(const Extended& extended, Node node) {
-  // Backwards, so that user.* goes before an ACL that may take write permission away.
-  for (auto edit = extended.rbegin(); edit != extended.rend(); ++edit) {
-    const char* name = edit->first.c_str();
-    const std::optional<std::string>& value = edit->second;
+  for (const auto& [key, value] : extended) {
+    const char* name = key.c_str();
     if ((value ? call_on(node, ::fsetxattr, ::lsetxattr, ::setxattr, name, value->data(),
                          value->size(), 0)
                : call_on(node, ::fremovexattr, ::lremovexattr, ::removexattr, name)) == 0 ||
@@ -72,7 +69,7 @@ void write_extended(const Extended& extended, Node node) {
       continue;
     }
     Error error = system_error(Status::partial, "cannot set the ACL of");
-    if (!is_acl(name)) error.operation = "cannot set the attribute " + edit->first + " of";
+    if (!is_acl(name)) error.operation = "cannot set the attribute " + key + " of";
     // ext4 says so when one file's attributes outgrow a block, however empty the disk is.
     if (error.number == ENOSPC) error.number = E2BIG;
     throw std::move(error);

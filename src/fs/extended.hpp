@@ -7,6 +7,8 @@
 
 namespace rdcp::fs {
 
+inline constexpr const char* kAccessAcl = "system.posix_acl_access";
+
 // These throw an Error without a path. A file system that has no attributes reads as having none.
 Extended read_extended(Node node, const std::function<bool(std::string_view)>& wanted);
 void write_extended(const Extended& extended, Node node);

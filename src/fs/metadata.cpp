@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "extended.hpp"
+#include "rdcp/fs/data_file.hpp"
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/chmod.hpp"
 #include "rdcp/transfer/rules.hpp"
@@ -65,14 +66,20 @@ int at_flags(Node node) {
   return node.follow || std::string_view(node.name) == "." ? 0 : AT_SYMLINK_NOFOLLOW;
 }
 
-void set_owner(const Settings& settings, Node node) {
-  const uid_t uid = settings.uid.value_or(-1);
-  const gid_t gid = settings.gid.value_or(-1);
+void set_owner(std::optional<uid_t> user, std::optional<gid_t> group, Node node) {
+  const uid_t uid = user.value_or(-1);
+  const gid_t gid = group.value_or(-1);
   if ((node.name != nullptr ? ::fchownat(node.fd, node.name, uid, gid, at_flags(node))
-                            : ::fchown(node.fd, uid, gid)) != 0 &&
-      (errno != EPERM || ::geteuid() == 0)) {
-    throw system_error(Status::partial, "cannot set the owner of");
+                            : ::fchown(node.fd, uid, gid)) == 0 ||
+      (errno == EPERM && ::geteuid() != 0)) {
+    return;
   }
+  Error error = system_error(Status::partial, "cannot set the owner of");
+  // EINVAL is for an ID that this user namespace, or the NFS server, does not know.
+  if (error.number == EPERM || error.number == EINVAL) {
+    error.remedy = "root may not give files away here, as under root_squash; add --no-o --no-g";
+  }
+  throw std::move(error);
 }
 
 void set_time(wire::Timestamp mtime, Node node) {
@@ -105,20 +112,42 @@ void set_extended(const Extended& extended, Node node) {
 }
 
 // The owner goes first, as chown clears the set-ID bits and capabilities. The mode goes last, as it
-// may take away the right to do the rest. One failure does not keep the others from being tried.
+// may take away the right to do the rest. One failure does not keep the others from being tried,
+// but rights that were meant for an owner, a group or an ACL that could not be set are withheld.
 void set_all(const Settings& settings, Node node) {
-  if (settings.uid || settings.gid) set_owner(settings, node);
   std::optional<Error> first;
-  const auto attempt = [&](bool due, const auto& step) {
+  const auto succeeds = [&](const auto& step) {
     try {
-      if (due) step();
+      step();
+      return true;
     } catch (const Error& error) {
       if (!first) first = error;
+      return false;
     }
   };
-  attempt(!settings.extended.empty(), [&] { set_extended(settings.extended, node); });
-  attempt(settings.mtime.has_value(), [&] { set_time(*settings.mtime, node); });
-  attempt(settings.mode.has_value(), [&] { set_mode(*settings.mode, node); });
+  mode_t mode = settings.mode.value_or(0);
+  Extended extended = settings.extended;
+  bool has_acl = extended.contains(kAccessAcl);
+  if (settings.interim_mode) succeeds([&] { set_mode(*settings.interim_mode, node); });
+  if ((settings.uid || settings.gid) &&
+      !succeeds([&] { set_owner(settings.uid, settings.gid, node); })) {
+    extended.erase("security.capability");
+    if (settings.uid) mode &= ~mode_t{S_ISUID};
+    if (settings.gid && !(settings.uid && succeeds([&] { set_owner({}, settings.gid, node); }))) {
+      const mode_t of_both = mode & mode >> 3U & S_IRWXO;  // what the group and the others may do
+      mode = (mode & (S_ISUID | S_ISVTX | S_IRWXU)) | (has_acl ? 0 : of_both << 3U | of_both);
+      extended.erase(kAccessAcl);
+      has_acl = false;
+    }
+  }
+  // The ACL goes after the other attributes, as it may take write permission away.
+  Extended acl;
+  if (has_acl) acl.insert(extended.extract(kAccessAcl));
+  if (!extended.empty()) succeeds([&] { set_extended(extended, node); });
+  // With an ACL, the mode's group bits are its mask, and say nothing of the owning group.
+  if (has_acl && !succeeds([&] { set_extended(acl, node); })) mode &= ~mode_t{S_IRWXG | S_IRWXO};
+  if (settings.mtime) succeeds([&] { set_time(*settings.mtime, node); });
+  if (settings.mode) succeeds([&] { set_mode(mode, node); });
   if (first) throw std::move(*first);
 }
 
@@ -150,6 +179,24 @@ void apply(const Settings& settings, Node node) {
         .because("another file has just taken its name");
   }
   set_all(settings, held.node());
+}
+
+bool grant_owner_access(Node directory, const Stat& status) {
+  if ((status.st_mode & S_IRWXU) == S_IRWXU) return false;
+  // Root needs no permission, unless an NFS server takes it for the user nobody.
+  const bool root = ::geteuid() == 0;
+  if (root
+          ? ::faccessat(directory.fd, directory.name, R_OK | W_OK | X_OK, 0) == 0 || errno != EACCES
+          : status.st_uid != ::geteuid()) {
+    return false;
+  }
+  try {
+    apply({.mode = (status.st_mode & ALLPERMS) | S_IRWXU}, directory);
+    return true;
+  } catch (const Error& error) {
+    if (!root || error.number != EPERM) throw;
+    return false;
+  }
 }
 
 Metadata::Metadata(wire::CopyOptions options)
@@ -274,7 +321,40 @@ Settings Metadata::lacking(Settings settings, const Stat& status, Node node) con
       transfer::same_time(*settings.mtime, mtime_of(status), options_.modify_window)) {
     settings.mtime.reset();
   }
-  if (!options_.xattrs && !options_.acls) return settings;
+  if (options_.xattrs || options_.acls) keep_lacking_extended(settings, mode, node);
+
+  const bool new_acl = settings.extended.contains(kAccessAcl);
+  const mode_t opened = status.st_mode & (S_IRWXG | S_IRWXO);
+  if (mode && opened != 0 && (new_acl || (chown && (opened & ~*mode) != 0))) {
+    settings.interim_mode = status.st_mode & S_IRWXU;
+    settings.mode_is_restored = *mode == (status.st_mode & ALLPERMS);
+    settings.mode = mode;
+  }
+  return settings;
+}
+
+void Metadata::shield(Settings wanted, const Stat& status, Node node, mode_t owner_bits) const {
+  const mode_t now = status.st_mode & ALLPERMS;
+  const mode_t set_id = S_ISDIR(status.st_mode) ? 0 : kSetIdBits;
+  const mode_t mode = (wanted.mode.value_or(now) & ~set_id) | owner_bits;
+  wanted.mtime.reset();
+  Settings early = lacking(std::move(wanted), status, node);
+  std::erase_if(early.extended,
+                [](const auto& attribute) { return attribute.first != kAccessAcl; });
+  if (!early.uid && !early.gid && early.extended.empty() &&
+      ((now ^ mode) & (S_IRWXG | S_IRWXO)) == 0)
+    return;
+  early.mode = mode;
+  try {
+    apply(early, node);
+  } catch (const Error& error) {
+    if (!leads_nowhere(error.number) && !is_unsupported(error.number)) throw;
+  }
+}
+
+void Metadata::keep_lacking_extended(Settings& settings, std::optional<mode_t> mode,
+                                     Node node) const {
+  const bool chown = settings.uid || settings.gid;
   for (const auto& [name, value] :
        read_extended(node, [&](auto each) { return manages(each, true); })) {
     const auto [wanted, extra] = settings.extended.try_emplace(name);
@@ -285,7 +365,6 @@ Settings Metadata::lacking(Settings settings, const Stat& status, Node node) con
       settings.extended.erase(wanted);
     }
   }
-  return settings;
 }
 
 std::string home_directory(const std::string& user) {

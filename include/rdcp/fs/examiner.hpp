@@ -47,7 +47,8 @@ class Examiner : Pinned {
 
   transfer::Finding enter(Node node, const Stat& status,
                           const std::optional<wire::Attributes>& attributes);
-  transfer::Finding make_directory(Node node, mode_t mode);
+  transfer::Finding make_directory(Node node, const transfer::Place& parent, mode_t mode,
+                                   const std::optional<wire::Attributes>& attributes);
   transfer::Finding make_top(const std::string& path, const wire::Begin& begin);
   void make_path(const std::string& path);
   void find_bases(transfer::Prepared& prepared) const;

@@ -38,6 +38,11 @@ class HiddenNames : Pinned {
   // A name that no host has looked up yet, and so none has in a cache.
   std::string new_marker() const;
 
+  // The permissions that the umask, or a default ACL, leaves to what is made in this directory.
+  // They are for something that is made private, because its group has yet to be set. Throws an
+  // Error without a path.
+  mode_t inherited_permissions(int directory, const transfer::Place& place) const;
+
   // Gives an entry its own name: now, or in publish_delayed(). Throws an Error without a path.
   void publish(int directory, const transfer::Incoming& item);
   // A complete file waits under its hidden name, for publish() or withdraw().

@@ -32,14 +32,20 @@ struct Settings {
   std::optional<mode_t> mode;
   std::optional<wire::Timestamp> mtime;
   Extended extended;
-  bool mode_is_restored = false;  // it is right now, but the chown will clear its set-ID bits
+  bool mode_is_restored = false;  // it is right now, but another step will change it
+  // Set first, where the old mode would let the wrong people in under the new owner, group or ACL.
+  std::optional<mode_t> interim_mode;
 
   bool empty() const { return !uid && !gid && !mode && !mtime && extended.empty(); }
   wire::Differences differences() const;
 };
 
-// Throws an Error without a path.
+// Throws an Error without a path, once it has set all that it safely can.
 void apply(const Settings& settings, Node node);
+
+// Lets the owner work in a directory whose mode forbids that. False if there was no need, or if the
+// directory is another user's. Throws an Error without a path.
+bool grant_owner_access(Node directory, const Stat& status);
 
 // Translates attributes under the user's options. Owners go by name, as in rsync, since two hosts
 // may number them differently. Any thread may call it.
@@ -51,6 +57,10 @@ class Metadata : Pinned {
   Settings settings_for(const wire::Attributes& attributes, wire::Kind kind);
   // Those of the settings that the node does not have already.
   Settings lacking(Settings settings, const Stat& status, Node node) const;
+  // For something old that is about to get new content: shuts out now whoever its final settings
+  // will, and leaves the owner `owner_bits`. Throws an Error without a path, but not for a refusal,
+  // which is reported when the final settings are applied.
+  void shield(Settings wanted, const Stat& status, Node node, mode_t owner_bits) const;
   // For the receiving end. Throws if --chown names someone unknown here, and returns a notice if
   // this user may not do as it says.
   std::optional<Error> resolve_chown();
@@ -65,6 +75,7 @@ class Metadata : Pinned {
 
   std::string name_of(std::uint32_t id, bool user);
   std::uint32_t id_of(const std::string& name, std::uint32_t id, bool user);
+  void keep_lacking_extended(Settings& settings, std::optional<mode_t> mode, Node node) const;
   bool may_give(gid_t gid) const;
   bool manages(std::string_view extended_name, bool receiving) const;
 

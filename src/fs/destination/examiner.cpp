@@ -293,7 +293,18 @@ void Examiner::make_special(const Spot& spot) {
   const wire::Entry& entry = spot.entry;
   const std::string hidden = hidden_.of(entry.name);
   const Node made{spot.node.fd, hidden.c_str()};
-  const mode_t mode = type_bits_of(entry.kind) | (entry.attributes.mode & ACCESSPERMS);
+  Settings wanted = metadata_.settings_for(entry.attributes, entry.kind);
+  if (!wanted.mode && entry.kind != Kind::link) {
+    if (spot.old && !spot.holds(Kind::link) && !spot.holds(Kind::directory)) {
+      wanted.mode = allowed_mode(spot.old->st_mode & ALLPERMS, entry.kind);
+    } else if (wanted.gid) {
+      wanted.mode =
+          entry.attributes.mode & hidden_.inherited_permissions(made.fd, *spot.page.directory);
+    }
+  }
+  // Like a file, it is private until it has its owner.
+  const mode_t mode =
+      type_bits_of(entry.kind) | (entry.attributes.mode & (wanted.mode ? S_IRWXU : ACCESSPERMS));
   if ((entry.kind == Kind::link
            ? ::symlinkat(entry.target.c_str(), made.fd, made.name)
            : ::mknodat(made.fd, made.name, mode, native_device_number(entry.device))) != 0) {
@@ -301,10 +312,6 @@ void Examiner::make_special(const Spot& spot) {
   }
   std::optional<Error> attribute_problem;
   try {
-    Settings wanted = metadata_.settings_for(entry.attributes, entry.kind);
-    const bool had_mode = spot.old && !spot.holds(Kind::link) && !spot.holds(Kind::directory);
-    if (!wanted.mode && had_mode && entry.kind != Kind::link)
-      wanted.mode = allowed_mode(spot.old->st_mode & ALLPERMS, entry.kind);
     Settings settings = metadata_.lacking(wanted, status_of(made.fd, made.name), made);
     settings.mtime = wanted.mtime;
     apply(settings, made);
@@ -321,7 +328,8 @@ Finding Examiner::examine_directory(const Spot& spot) {
       errno != ENOENT && errno != EISDIR) {  // another run may have been quicker
     throw system_error(Status::partial, "cannot make way for directory");
   }
-  Finding finding = make_directory(spot.node, spot.entry.attributes.mode);
+  Finding finding = make_directory(spot.node, *spot.page.directory, spot.entry.attributes.mode,
+                                   spot.entry.attributes);
   finding.prior.exists = spot.old.has_value();
   settle_inheritance(spot.node, spot.entry.attributes);
   for (const transfer::PlacePtr& base : spot.page.bases) {
@@ -330,56 +338,6 @@ Finding Examiner::examine_directory(const Spot& spot) {
     finding.differences = differences(spot, like.node, *like.status, false);
     break;
   }
-  return finding;
-}
-
-// A directory that is part of the copy is kept writable until it is finished.
-Finding Examiner::enter(Node node, const Stat& status,
-                        const std::optional<wire::Attributes>& attributes) {
-  Finding finding;
-  if (!attributes) return finding;
-  const mode_t mode = status.st_mode & ALLPERMS;
-  if (!options_.dry_run && !metadata_.is_root() && (mode & S_IRWXU) != S_IRWXU &&
-      status.st_uid == ::geteuid()) {
-    apply({.mode = mode | S_IRWXU}, node);
-    finding.prior.mode = mode;
-  }
-  finding.differences =
-      metadata_.lacking(metadata_.settings_for(*attributes, Kind::directory), status, node)
-          .differences();
-  if (finding.differences != 0) finding.outcome = Outcome::attributes;
-  if ((finding.differences & kMode) != 0) settle_inheritance(node, *attributes);
-  return finding;
-}
-
-// With -p and no group to keep, the set-group-ID bit decides the group of what is made in a
-// directory. So that bit cannot wait until the directory is finished.
-void Examiner::settle_inheritance(Node directory, const wire::Attributes& attributes) {
-  if (options_.dry_run || !options_.perms ||
-      metadata_.settings_for(attributes, Kind::directory).gid)
-    return;
-  const mode_t mode = status_of(directory.fd, directory.name, directory.follow).st_mode;
-  if (((mode ^ attributes.mode) & S_ISGID) == 0) return;
-  try {
-    apply({.mode = (mode & ALLPERMS) ^ S_ISGID}, directory);
-  } catch (const Error& error) {
-    if (error.number != EPERM) throw;  // a refusal is reported when the whole mode is set
-  }
-}
-
-Finding Examiner::make_directory(Node node, mode_t mode) {
-  Finding finding{.outcome = Outcome::created, .differences = kAbsent};
-  if (options_.dry_run) return finding;
-  const bool made = ::mkdirat(node.fd, node.name, (mode & ACCESSPERMS) | S_IRWXU) == 0;
-  if (made && (mode & S_IRWXU) == S_IRWXU) return finding;
-
-  if (!made && errno != EEXIST) throw system_error(Status::partial, "cannot create directory");
-  const Stat status = status_of(node.fd, node.name);
-  if (!S_ISDIR(status.st_mode)) {
-    throw Error(Status::partial, "cannot create directory").because(EEXIST);
-  }
-  if (!made) finding.outcome = Outcome::attributes;  // another run got there first
-  if (made) finding.prior.mode = status.st_mode & ALLPERMS & (mode | ~mode_t{S_IRWXU});
   return finding;
 }
 

@@ -50,6 +50,21 @@ std::string HiddenNames::of(std::string_view name) const {
 
 std::string HiddenNames::new_marker() const { return fs::new_marker(run_); }
 
+// An empty file finds that out, by whatever rules the file system has.
+mode_t HiddenNames::inherited_permissions(int directory, const transfer::Place& place) const {
+  if (place.inherited_permissions < 0) {
+    const std::string name = new_marker();
+    if (!Fd(::openat(directory, name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                     ACCESSPERMS))) {
+      throw system_error(Status::partial, "cannot create");
+    }
+    place.inherited_permissions =
+        static_cast<int>(status_of(directory, name.c_str()).st_mode & ACCESSPERMS);
+    remove_hidden(directory, name.c_str());
+  }
+  return static_cast<mode_t>(place.inherited_permissions);
+}
+
 void HiddenNames::give_up(int directory, std::string_view name) const {
   const std::string ownerless = transfer::partial_name(name, given_up(run_));
   (void)::renameat(directory, of(name).c_str(), directory, ownerless.c_str());

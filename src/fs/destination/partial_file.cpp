@@ -66,6 +66,10 @@ PartialFile::PartialFile(DirectoryFd directory, transfer::Incoming file, Metadat
   if (!settings_.mode && file_.prior.mode) {
     settings_.mode = allowed_mode(*file_.prior.mode, wire::Kind::file);
   }
+  if (!settings_.mode && settings_.gid) {
+    settings_.mode = file_.entry.attributes.mode &
+                     hidden.inherited_permissions(directory_->get(), *file_.directory);
+  }
   // With no mode to set later, the umask or a default ACL must have its say now. Otherwise the file
   // is private until it has its owner.
   const mode_t mode =
@@ -146,7 +150,8 @@ bool PartialFile::open_in_place(mode_t mode) {
   };
   open();
   // As in rsync, the user's own read-only file is made writable for the moment.
-  if (!fd_ && errno == EACCES && holds_old_data_ && old->st_uid == ::geteuid()) {
+  if (!fd_ && errno == EACCES && holds_old_data_ &&
+      (old->st_uid == ::geteuid() || metadata_.is_root())) {
     const mode_t kept = allowed_mode(old->st_mode & ALLPERMS, wire::Kind::file);
     apply({.mode = kept | S_IWUSR}, {directory(), name});
     open();
@@ -156,6 +161,7 @@ bool PartialFile::open_in_place(mode_t mode) {
   if (is_confined() && !may_change_in_place(cached_status_of(fd()))) {
     throw Error(Status::partial, "cannot write").because("another file has just taken its name");
   }
+  if (holds_old_data_) metadata_.shield(settings_, cached_status_of(fd()), {fd()}, S_IWUSR);
   return true;
 }
 

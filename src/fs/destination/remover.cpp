@@ -18,16 +18,14 @@ class Remover::Writable : Pinned {
  public:
   Writable(Remover& remover, transfer::PlacePtr place)
       : directories_(remover.directories_), witness_(remover.witness_), place_(std::move(place)) {
-    if (remover.options_.dry_run || ::geteuid() == 0) return;
-    const std::optional<Stat> status = look_up(directories_.open(place_)->get(), "");
-    if (!status || status->st_uid != ::geteuid() || (status->st_mode & S_IRWXU) == S_IRWXU) return;
-    mode_ = status->st_mode & ALLPERMS;
-    set(*mode_ | S_IRWXU);
+    if (remover.options_.dry_run) return;
+    const Stat status = status_of(directories_.open(place_)->get());
+    if (grant_owner_access(held().node(), status)) mode_ = status.st_mode & ALLPERMS;
   }
   ~Writable() {
     try {
       try {
-        if (mode_) set(*mode_);
+        if (mode_) apply({.mode = *mode_}, held().node());
       } catch (Error& error) {
         if (error.number != ENOENT) witness_.problem(std::move(error).on(full_path(*place_)));
       }
@@ -36,11 +34,8 @@ class Remover::Writable : Pinned {
   }
 
  private:
-  void set(mode_t mode) {
-    // Not as ".", which needs the very permission that may be missing.
-    const OpenNode directory(Fd(::dup(directories_.open(place_)->get())));
-    apply({.mode = mode}, directory.node());
-  }
+  // Not as ".", which needs the very permission that may be missing.
+  OpenNode held() { return OpenNode(Fd(::dup(directories_.open(place_)->get()))); }
 
   DirectoryCache& directories_;
   const Witness& witness_;
