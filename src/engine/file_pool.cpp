@@ -91,8 +91,12 @@ void FilePool::work(Worker& self) {
   }
 }
 
+void FilePool::throw_if_stopped() const {
+  if (stopped_) throw std::runtime_error("the transfer is over");
+}
+
 void FilePool::working_on(const transfer::PlacePtr& directory, std::string_view name) {
-  if (directory && stopped_) throw std::runtime_error("the transfer is over");
+  if (directory) throw_if_stopped();
   Worker& self = *current_worker;
   const std::lock_guard lock(self.mutex);
   if (self.directory != directory) self.directory = directory;

@@ -5,6 +5,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <climits>
+#include <filesystem>
+
 namespace rdcp::fs {
 namespace {
 
@@ -53,15 +56,20 @@ std::optional<Stat> look_up_path(const std::string& path, bool follow) {
   throw path_error(Status::partial, "cannot examine").on(path);
 }
 
-wire::Identity identity_of_path(const std::string& path) {
-  try {
-    const Fd directory = open_path(path + "/.", O_PATH);
-    if (!directory) throw path_error(Status::partial, "cannot examine");
-    return identity_of(directory.get(), "");
-  } catch (Error& error) {
-    if (leads_nowhere(error.number)) return {};
-    throw std::move(error).on(path);
+std::vector<std::string> follow_links(const std::string& path) {
+  constexpr std::size_t kMostLinks = 40;  // as in the kernel
+  std::vector<std::string> chain{path};
+  while (S_ISLNK(look_up_path(chain.back(), false).value_or(Stat{}).st_mode)) {
+    if (chain.size() > kMostLinks)
+      throw Error(Status::partial, "cannot follow the link").on(path).because(ELOOP);
+    const Fd link = open_path(chain.back(), O_PATH | O_NOFOLLOW);
+    std::array<char, PATH_MAX> target{};
+    if (!link || ::readlinkat(link.get(), "", target.data(), target.size() - 1) < 0) {
+      throw path_error(Status::partial, "cannot follow the link").on(path);
+    }
+    chain.push_back(std::filesystem::path(chain.back()).parent_path() / target.data());
   }
+  return chain;
 }
 
 Fd open_following(int directory, const transfer::Place& place, const std::string& name, int flags) {

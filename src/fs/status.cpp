@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "rdcp/base/host.hpp"
+#include "rdcp/fs/file_system.hpp"
 
 namespace rdcp::fs {
 namespace {
@@ -90,26 +91,18 @@ dev_t native_device_number(std::uint64_t number) {
   return makedev(static_cast<unsigned>(number >> 32U), static_cast<unsigned>(number));
 }
 
-wire::Identity identity_of(int directory, const char* name) {
-  struct statx status {};
-  if (::statx(directory, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME,
-              &status) != 0) {
-    throw system_error(Status::partial, "cannot examine");
-  }
-  wire::Identity identity{
-      kernel_identity(), makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino, {}};
-  if ((status.stx_mask & STATX_BTIME) != 0) {
-    identity.birth = {status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
-  }
-  return identity;
+wire::Identity identity_of(int fd, const Stat& status) {
+  static const std::string kernel = kernel_identity();
+  return {kernel, status.st_dev, status.st_ino, file_system_of(fd).local};
 }
 
-bool same_identity(const wire::Identity& a, const wire::Identity& b) {
-  if (a.inode == 0 || a.inode != b.inode) return false;
-  // Device numbers mean nothing between hosts. A birth time to the nanosecond is a strong hint,
-  // though disks made from one image share it.
-  if (!a.kernel.empty() && a.kernel == b.kernel) return a.device == b.device;
-  return a.birth.nanoseconds != 0 && a.birth == b.birth;
+// Even one kernel may show a file system under two device numbers, as through NFS or an overlay.
+Sameness compare(const wire::Identity& a, const wire::Identity& b) {
+  if (a.inode == 0 || a.inode != b.inode) return Sameness::different;
+  const bool known = !a.kernel.empty() && !b.kernel.empty();
+  if (known && a.kernel == b.kernel && a.device == b.device) return Sameness::certain;
+  return known && a.kernel == b.kernel && a.local && b.local ? Sameness::different
+                                                             : Sameness::possible;
 }
 
 }  // namespace rdcp::fs

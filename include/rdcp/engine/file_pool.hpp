@@ -57,6 +57,7 @@ class FilePool : Pinned {
   // For a task to call before each file. It drives the width, the heartbeat and busy_with().
   // Once the pool is stopping it throws, and not an Error, so that a long task ends.
   void working_on(const transfer::PlacePtr& directory, std::string_view name);
+  void throw_if_stopped() const;
 
   // Adjusts the width. Returns how soon to call it again, if there is work waiting.
   std::optional<Duration> tune(Time now);

@@ -11,7 +11,8 @@ class Destination : Pinned {
  public:
   // `sync_batch` is how many files may be held open, to be synced together.
   Destination(DirectoryCache& directories, Metadata& metadata, const transfer::Filter& filter,
-              Witness witness, std::size_t sync_batch, std::pmr::memory_resource* tables);
+              Witness witness, SourceGuard::Ask ask, std::size_t sync_batch,
+              std::pmr::memory_resource* tables);
 
   HiddenNames& hidden() { return hidden_; }
   Remover& remover() { return remover_; }
@@ -45,6 +46,7 @@ class Destination : Pinned {
   std::size_t sync_batch_;
   Durability durability_;
   HiddenNames hidden_;
+  SourceGuard guard_;
   Remover remover_;
   Examiner examiner_;
 };

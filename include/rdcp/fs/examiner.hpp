@@ -10,11 +10,12 @@ namespace rdcp::fs {
 // one entry is returned; one that should stop the transfer is thrown.
 class Examiner : Pinned {
  public:
-  Examiner(DirectoryCache& directories, Metadata& metadata, HiddenNames& hidden, Remover& remover,
-           Durability& durability)
+  Examiner(DirectoryCache& directories, Metadata& metadata, HiddenNames& hidden, SourceGuard& guard,
+           Remover& remover, Durability& durability)
       : directories_(directories),
         metadata_(metadata),
         hidden_(hidden),
+        guard_(guard),
         remover_(remover),
         durability_(durability) {}
 
@@ -40,6 +41,10 @@ class Examiner : Pinned {
   std::optional<transfer::Finding> use_bases(const Spot& spot, transfer::Finding& otherwise);
   transfer::Finding link_to_leader(const Spot& spot, transfer::Finding finding);
   transfer::Finding examine_directory(const Spot& spot);
+  void protect(const Spot& spot);
+  bool shares_an_inode_in_place(const Spot& spot) const;
+  bool may_share(const Spot& spot, bool writes);
+  void enter_once(Node directory);
   void make_link(const Spot& spot, Node to);
   void make_special(const Spot& spot);
   void settle_inheritance(Node directory, const wire::Attributes& attributes);
@@ -57,8 +62,15 @@ class Examiner : Pinned {
   Metadata& metadata_;
   const wire::CopyOptions& options_ = metadata_.options();
   HiddenNames& hidden_;
+  SourceGuard& guard_;
   Remover& remover_;
   Durability& durability_;
+
+  std::mutex mutex_;
+  // With --inplace: the old files with several names that have been met, and whether one of those
+  // names writes to it.
+  std::pmr::map<std::pair<dev_t, ino_t>, bool> shared_files_{hidden_.tables()};
+  std::pmr::set<std::pair<dev_t, ino_t>> entered_{hidden_.tables()};  // in a move with -K
 };
 
 }  // namespace rdcp::fs

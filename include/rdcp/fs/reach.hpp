@@ -22,8 +22,9 @@ Fd open_path(const std::string& path, int flags);
 bool stat_path(const std::string& path, Stat& status, bool follow = true);
 // Empty if the path leads nowhere. Throws an Error with the path if the file system fails.
 std::optional<Stat> look_up_path(const std::string& path, bool follow = true);
-// Of a directory, and empty under the same terms.
-wire::Identity identity_of_path(const std::string& path);
+// What a chain of symbolic links leads to: each path on the way, starting with this one. The last
+// is no link, and may not exist. Throws an Error with the path.
+std::vector<std::string> follow_links(const std::string& path);
 // Opens a name in `directory`, which is open on `place`, and follows a link there.
 Fd open_following(int directory, const transfer::Place& place, const std::string& name, int flags);
 // Like system_error().

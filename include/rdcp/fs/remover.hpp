@@ -4,6 +4,7 @@
 
 #include "rdcp/fs/hidden_names.hpp"
 #include "rdcp/fs/metadata.hpp"
+#include "rdcp/fs/source_guard.hpp"
 #include "rdcp/transfer/filter.hpp"
 
 namespace rdcp::fs {
@@ -25,15 +26,15 @@ class Remover : Pinned {
   };
 
   Remover(DirectoryCache& directories, const wire::CopyOptions& options,
-          const transfer::Filter& filter, const HiddenNames& hidden, const Witness& witness)
+          const transfer::Filter& filter, const HiddenNames& hidden, SourceGuard& guard,
+          const Witness& witness)
       : directories_(directories),
         options_(options),
         filter_(filter),
         hidden_(hidden),
+        guard_(guard),
         witness_(witness) {}
 
-  // Call it before the others.
-  void spare(std::vector<wire::Identity> sources) { sources_ = std::move(sources); }
   Purged purge(const transfer::Purge& directory);
   void delete_postponed();
   // Makes way for something that is not a directory. Throws an Error without a path.
@@ -51,8 +52,6 @@ class Remover : Pinned {
     std::unique_ptr<Writable> writable;
   };
 
-  bool is_source(int directory, const transfer::Location& entry, const Stat& status);
-  bool lies_in_source(const transfer::PlacePtr& directory);
   // The status of a name that may be deleted.
   std::optional<Stat> doomed(int directory, const transfer::Location& entry);
   // These return true if all of it has gone.
@@ -66,8 +65,8 @@ class Remover : Pinned {
   const wire::CopyOptions& options_;
   const transfer::Filter& filter_;
   const HiddenNames& hidden_;
+  SourceGuard& guard_;
   const Witness& witness_;
-  std::vector<wire::Identity> sources_;
   std::atomic<std::uint64_t> attempts_ = 0;
 
   std::mutex mutex_;

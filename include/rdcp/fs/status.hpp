@@ -16,6 +16,9 @@ using Stat = struct stat;
 // a failure of the file system, and says nothing about the name.
 bool leads_nowhere(int error_number);
 
+inline bool is_failure(const Error& error) {
+  return error.number != 0 && !leads_nowhere(error.number);
+}
 // True if the errno says that this file can have no name there, as on another file system, past the
 // limit on links, or on a file system that has no hard links.
 bool refuses_hard_link(int error_number);
@@ -43,9 +46,11 @@ transfer::Stamp stamp_of(const Stat& status);
 std::uint64_t device_number_of(const Stat& status);
 dev_t native_device_number(std::uint64_t number);
 
-// Of `name` in `directory`, or of the directory itself if the name is empty. Throws an Error
-// without a path.
-wire::Identity identity_of(int directory, const char* name);
-bool same_identity(const wire::Identity& a, const wire::Identity& b);
+// Of the file or directory that `status` describes, which lies on the file system of `fd`. Throws
+// an Error without a path.
+wire::Identity identity_of(int fd, const Stat& status);
+
+enum class Sameness : std::uint8_t { different, possible, certain };
+Sameness compare(const wire::Identity& a, const wire::Identity& b);
 
 }  // namespace rdcp::fs

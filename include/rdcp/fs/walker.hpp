@@ -4,6 +4,7 @@
 
 #include "rdcp/fs/directory_cache.hpp"
 #include "rdcp/fs/metadata.hpp"
+#include "rdcp/fs/source_index.hpp"
 #include "rdcp/transfer/request.hpp"
 
 namespace rdcp::fs {
@@ -25,6 +26,7 @@ class Walker : Pinned {
     std::optional<Error> problem;
     bool usable = false;
     bool directory = false;
+    Stat status{};
   };
 
   struct Start {
@@ -45,7 +47,8 @@ class Walker : Pinned {
 
    private:
     void note_landmark(const std::string& directory);
-    void select(const transfer::Operand& operand);
+    // Returns the directory that its last name is in.
+    transfer::PlacePtr select(const transfer::Operand& operand);
     void take_directory(const transfer::Operand& operand);
     const transfer::PlacePtr& place_of(std::string_view path);
 
@@ -68,13 +71,18 @@ class Walker : Pinned {
         filter_(filter),
         base_(std::move(base)),
         progress_(std::move(progress)),
-        tables_(tables) {}
+        tables_(tables),
+        index_(directories, tables) {}
 
   Source look_for(std::string path);
   transfer::Page list(transfer::Cursor& cursor, const wire::Identity& destination);
+  // Once the top has been made.
+  wire::SourceAnswer answer(const wire::SourceQuery& query, const wire::Identity& destination);
 
  private:
   struct Sighting;
+
+  void index_whole_tree(const wire::Identity& destination);
 
   std::string under_base(const std::string& path) const;
   wire::Begin::Shape shape_of(const Listing& top);
@@ -94,6 +102,9 @@ class Walker : Pinned {
   std::optional<std::string> base_;
   Progress progress_;
   std::pmr::memory_resource* tables_;
+  SourceIndex index_;
+  std::mutex indexing_;
+  transfer::CursorPtr unindexed_;  // the top, until the whole tree is in the index
 };
 
 }  // namespace rdcp::fs

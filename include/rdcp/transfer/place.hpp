@@ -21,7 +21,8 @@ struct Place {
   const bool follow;  // the user allows this component to be a link
 
   // What has been found out about a directory of the destination, to spare the work next time.
-  mutable std::atomic<bool> way_is_durable = false;     // its name, and those of all above it
+  mutable std::atomic<bool> way_is_durable = false;  // its name, and those of all above it
+  mutable std::atomic<int> overlap = -1;  // with the sources, as fs::SourceGuard has found it
   mutable std::atomic<int> inherited_permissions = -1;  // as fs::HiddenNames has found them
 };
 

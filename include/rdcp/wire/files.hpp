@@ -1,7 +1,7 @@
 // Messages between the Sender and the Receiver.
 //
-//   Sender:    Begin, then Entries, Word, Lost, Digests and Released
-//   Receiver:  Ready, then Wants, Probes, Release and Settled, and last Finished
+//   Sender:    Begin, then Entries, Word, Lost, Digests, SourceAnswer and Released
+//   Receiver:  Ready, then Wants, Probes, SourceQuery, Release and Settled, and last Finished
 #pragma once
 
 #include "rdcp/wire/frame.hpp"
@@ -93,14 +93,34 @@ struct Entry {
   std::size_t weight() const { return 1 + attributes.extended_bytes() / (2 * kKiB); }
 };
 
-// Recognises a directory from another process, even on another host that shares its file system.
+// Describes a file or directory to another process. Hosts that share a file system agree on the
+// inode's number, but not on the device's.
 struct Identity {
   std::string kernel;
   std::uint64_t device = 0;
   std::uint64_t inode = 0;
-  Timestamp birth;
+  bool local = false;              // its file system is one that hosts do not share
+  std::uint64_t parent_inode = 0;  // of a directory, where that is known
 
-  void fields(auto& io) { io(kernel, device, inode, birth); }
+  void fields(auto& io) { io(kernel, device, inode, local, parent_inode); }
+};
+
+// A set of inode numbers that may hold too many: a bit for each remainder of a division.
+struct InodeFilter {
+  Bytes bits;
+
+  void fields(auto& io) { io(bits); }
+  void add(std::uint64_t inode) { bits.at(place_of(inode) / 8) |= mask_of(inode); }
+  bool may_hold(std::uint64_t inode) const {
+    return !bits.empty() && (bits.at(place_of(inode) / 8) & mask_of(inode)) != 0;
+  }
+
+ private:
+  // The divisor is odd, as file systems hand out numbers in strides that are powers of two.
+  std::uint64_t place_of(std::uint64_t inode) const { return inode % (8 * bits.size() - 1); }
+  std::uint8_t mask_of(std::uint64_t inode) const {
+    return static_cast<std::uint8_t>(1U << place_of(inode) % 8);
+  }
 };
 
 // A directory that is a source or holds one, by which a retry can tell that it has the same tree.
@@ -119,7 +139,7 @@ struct Begin {
   Shape shape{};
   std::optional<Attributes> top;  // of the first source given with a trailing slash
   bool faulty = false;            // a source failed, so nothing may be deleted
-  std::vector<Identity> sources;  // directories that must survive, should they lie in DEST
+  InodeFilter sources;            // the directories that are sources, or that hold one
   std::uint64_t top_size = 0;     // for a listing
   std::vector<Landmark> landmarks;
 
@@ -169,7 +189,7 @@ struct Wants {
 // What the Sender found after its last read for a want.
 struct Word {
   static constexpr Type kType = Type::word;
-  enum class Says : std::uint8_t { held, changed, failed, vanished };
+  enum class Says : std::uint8_t { held, changed, failed, vanished, too_new };
   Number file = 0;
   std::uint32_t attempt = 0;
   Says says{};
@@ -227,6 +247,34 @@ struct Digests {
   std::vector<Digest> digests;
 
   void fields(auto& io) { io(batch, digests); }
+};
+
+// The Receiver asks this before it replaces or deletes something that may be a source of the copy.
+struct SourceQuery {
+  static constexpr Type kType = Type::source_query;
+  static constexpr std::size_t kMostUnanswered = 256;
+  enum class About : std::uint8_t {
+    directory,          // with a `name`, that of a marker which the directory holds for now
+    directory_assumed,  // it can hold no marker, so the inode's number must decide
+    name,               // in a directory that is known to hold sources
+    inode,              // of a file with several names
+  };
+  std::uint64_t serial = 0;
+  About about{};
+  Identity identity;
+  std::string name;
+
+  void fields(auto& io) { io(serial, about, identity, name); }
+};
+
+struct SourceAnswer {
+  static constexpr Type kType = Type::source_answer;
+  enum class Says : std::uint8_t { no, needs_marker, holds_sources, is_source };
+  std::uint64_t serial = 0;
+  Says says{};
+  std::string problem;  // why it cannot be told
+
+  void fields(auto& io) { io(serial, says, problem); }
 };
 
 // For --remove-source-files: these entries of a page are durable at the destination. Until the

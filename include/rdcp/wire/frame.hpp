@@ -46,6 +46,8 @@ enum class Type : std::uint8_t {
   release = 41,
   released = 42,
   lost = 43,
+  source_query = 44,
+  source_answer = 45,
 
   // pipe.hpp.
   pipe_open = 48,

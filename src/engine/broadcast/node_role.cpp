@@ -74,7 +74,7 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
   }
 
   void beat() override {
-    const bool expects = fetcher_.waiting() || probes_ > 0 ||
+    const bool expects = fetcher_.waiting() || questions_ > 0 ||
                          (node_.awaits_catalogue() && !store_->tally().complete);
     standing().waiting = expects && arriving_ == 0;
     store_->beat();
@@ -85,8 +85,8 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
 
  private:
   void hear_store(wire::Frame frame) {
-    if (frame.type == wire::Type::probes) {
-      ++probes_;
+    if (frame.type == wire::Type::probes || frame.type == wire::Type::source_query) {
+      ++questions_;
       return context().channel.send(wire::Query::around(0, std::move(frame)));
     }
     node_.hear(frame);
@@ -96,8 +96,8 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
   }
 
   void hear_origin(const wire::Frame& frame) {
-    if (frame.type == wire::Type::digests) {
-      --probes_;
+    if (frame.type == wire::Type::digests || frame.type == wire::Type::source_answer) {
+      --questions_;
       return store_->receive(frame);
     }
     auto answer = wire::decode<wire::Fetched>(frame);
@@ -230,7 +230,7 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
   transfer::Node node_;
   std::unique_ptr<Store> store_;
   bool was_ready_ = false;
-  std::size_t probes_ = 0;
+  std::size_t questions_ = 0;
   std::atomic<std::size_t> arriving_ = 0;  // packs that are being checked and stored
 };
 

@@ -113,6 +113,10 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   void answer(wire::Query query) {
     const std::uint32_t node = query.address;
     const wire::Frame frame = std::move(query).open();
+    if (frame.type == wire::Type::source_query) {
+      return walk_.answer(lister_, wire::decode<wire::SourceQuery>(frame),
+                          [this, node](const auto& given) { reply(node, given); });
+    }
     frame.type == wire::Type::fetch ? fetch(node, wire::decode<wire::Fetch>(frame))
                                     : probe(node, wire::decode<wire::Probes>(frame));
   }

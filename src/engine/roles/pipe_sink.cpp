@@ -20,8 +20,8 @@ constexpr std::uint64_t kMostDirtyBytes = 64 * kMiB;
 
 PipeSink::PipeSink(Context& context)
     : context_(context),
-      destination_(context.directories, context.metadata, context.filter, {context.progress()}, 1,
-                   context.tables.memory()) {}
+      destination_(context.directories, context.metadata, context.filter, {context.progress()},
+                   nullptr, 1, context.tables.memory()) {}
 
 void PipeSink::beat() {
   fs::HiddenNames& hidden = destination_.hidden();

@@ -6,6 +6,7 @@
 #include "rdcp/fs/digest.hpp"
 #include "rdcp/fs/expand.hpp"
 #include "rdcp/transfer/receiver.hpp"
+#include "source_queries.hpp"
 
 namespace rdcp::engine {
 namespace {
@@ -41,8 +42,10 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
         send_(std::move(send)),
         node_(node),
         request_(context.sources, job_.remote_source && !job_.base, job_.copy),
+        queries_(context, send_),
         destination_(context.directories, context.metadata, context.filter, witness_for(context),
-                     context.budget.sync_batch, context.tables.memory()),
+                     std::bind_front(&SourceQueries::ask, &queries_), context.budget.sync_batch,
+                     context.tables.memory()),
         surveying_(job_.copy.walks_twice()) {
     start_walk();
     if (context.shortcut) context.shortcut->attach(this);
@@ -53,7 +56,10 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
     drop_targets();
   }
 
-  void receive(const wire::Frame& frame) override { receiver_->receive(frame); }
+  void receive(const wire::Frame& frame) override {
+    frame.type == wire::Type::source_answer ? queries_.hear(wire::decode<wire::SourceAnswer>(frame))
+                                            : receiver_->receive(frame);
+  }
   void lanes_planned(const wire::LanePlan& plan) override {
     plan_ = plan;
     intake().lanes_ready(plan.chunk_bytes);
@@ -320,6 +326,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
   std::function<void(wire::Frame)> send_;
   transfer::Node* node_;  // null unless this is part of a broadcast
   transfer::Request request_;
+  SourceQueries queries_;
   fs::Destination destination_;
   bool surveying_;  // in the first walk of --delete-before
   wire::LanePlan plan_;

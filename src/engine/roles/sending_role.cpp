@@ -20,6 +20,10 @@ class SendingRole final : public Role, transfer::Sender::Actions {
   }
 
   void receive(const wire::Frame& frame) override {
+    if (frame.type == wire::Type::source_query) {
+      return walk_.answer(*sender_, wire::decode<wire::SourceQuery>(frame),
+                          [this](const auto& answer) { send(wire::encode(answer)); });
+    }
     sender_->receive(frame);
     if (sender_->finished() && std::exchange(surveying_, false)) start_walk();
   }
@@ -52,8 +56,7 @@ class SendingRole final : public Role, transfer::Sender::Actions {
   void send(wire::Frame frame) override { context_.channel.send(std::move(frame)); }
   void report(Error problem) override {
     // The second walk meets a refusal again. It may not meet a failure, which has stopped deletion.
-    const bool failure = problem.number != 0 && !fs::leads_nowhere(problem.number);
-    if (!surveying_ || failure) context_.reporter.add(std::move(problem));
+    if (!surveying_ || fs::is_failure(problem)) context_.reporter.add(std::move(problem));
   }
 
   void list(wire::Number directory, transfer::CursorPtr cursor) override {

@@ -84,6 +84,20 @@ void SourceWalk::end_round(transfer::Sender& sender, Round& round) {
   start_round(sender, std::move(round.top), round.end);
 }
 
+void SourceWalk::answer(const transfer::Sender& sender, wire::SourceQuery query,
+                        std::function<void(const wire::SourceAnswer&)> reply) {
+  if (!sender.working() || ++unanswered_ > wire::SourceQuery::kMostUnanswered)
+    throw protocol_error("it ignores its windows");
+  context_.in_pool(
+      [this, query = std::move(query), destination = sender.destination()] {
+        return walker_.answer(query, destination);
+      },
+      [this, reply = std::move(reply)](const wire::SourceAnswer& given) {
+        --unanswered_;
+        reply(given);
+      });
+}
+
 void SourceWalk::list(transfer::Sender& sender, wire::Number directory,
                       transfer::CursorPtr cursor) {
   context_.in_pool(

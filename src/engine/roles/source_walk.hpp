@@ -16,6 +16,9 @@ class SourceWalk : Pinned {
   void start(transfer::Sender& sender);
   // Answered by Sender::listed().
   void list(transfer::Sender& sender, wire::Number directory, transfer::CursorPtr cursor);
+  // `reply` runs on the control thread.
+  void answer(const transfer::Sender& sender, wire::SourceQuery query,
+              std::function<void(const wire::SourceAnswer&)> reply);
 
  private:
   struct Round;
@@ -29,6 +32,7 @@ class SourceWalk : Pinned {
   Context& context_;
   std::function<void(Error)> report_;
   fs::Walker walker_;
+  std::size_t unanswered_ = 0;
 };
 
 }  // namespace rdcp::engine

@@ -13,15 +13,16 @@ constexpr std::size_t kEarlyWriteBackBytes = 32 * kKiB;
 }  // namespace
 
 Destination::Destination(DirectoryCache& directories, Metadata& metadata,
-                         const transfer::Filter& filter, Witness witness, std::size_t sync_batch,
-                         std::pmr::memory_resource* tables)
+                         const transfer::Filter& filter, Witness witness, SourceGuard::Ask ask,
+                         std::size_t sync_batch, std::pmr::memory_resource* tables)
     : directories_(directories),
       metadata_(metadata),
       witness_(std::move(witness)),
       sync_batch_(sync_batch),
       hidden_(directories, metadata.options(), tables),
-      remover_(directories, metadata.options(), filter, hidden_, witness_),
-      examiner_(directories, metadata, hidden_, remover_, durability_) {}
+      guard_(directories, options_, hidden_, std::move(ask)),
+      remover_(directories, metadata.options(), filter, hidden_, guard_, witness_),
+      examiner_(directories, metadata, hidden_, guard_, remover_, durability_) {}
 
 std::unique_ptr<PartialFile> Destination::create(const transfer::Incoming& file) {
   return std::make_unique<PartialFile>(directories_.open(file.directory), file, metadata_, hidden_);

@@ -74,7 +74,7 @@ void Examiner::Spot::follow_if_to_directory() {
     old = target;
   } catch (const Error& error) {
     // A link that leads nowhere is replaced, like a link to a file.
-    if (error.number != 0 && !leads_nowhere(error.number)) throw;
+    if (is_failure(error)) throw;
   }
 }
 
@@ -194,10 +194,12 @@ Finding Examiner::examine_content(const Spot& spot) {
   if (spot.holds(Kind::directory)) remover_.remove_directory({spot.page.directory, entry.name});
   if (spot.item.leader) return link_to_leader(spot, finding);
 
-  const Match match =
+  Match match =
       spot.holds_its_kind() ? matches(spot, spot.page.directory, spot.node, *spot.old) : Match::no;
   if (match == Match::unknown)
     return {.outcome = Outcome::compare, .candidate = spot.page.directory};
+  if (match == Match::yes && shares_an_inode_in_place(spot) && !may_share(spot, false))
+    match = Match::no;
   if (file || !spot.old) {
     if (std::optional<Finding> settled = use_bases(spot, finding)) return *settled;
   }
@@ -219,9 +221,44 @@ Finding Examiner::examine_content(const Spot& spot) {
     if (!file || options_.checksum) finding.differences |= kContent;
     finding.prior.mode = spot.old->st_mode & ALLPERMS;
   }
+  protect(spot);
+  finding.prior.shared =
+      shares_an_inode_in_place(spot) &&
+      (guard_.is_name_of_a_source(spot.node.fd, *spot.old) || !may_share(spot, true));
   finding.outcome = file ? Outcome::needed : Outcome::created;
   if (!file) make_special(spot);
   return finding;
+}
+
+// Call it before the entry's name is given to anything else.
+void Examiner::protect(const Spot& spot) {
+  if (spot.old && !spot.holds(Kind::directory))
+    guard_.protect({spot.page.directory, spot.entry.name}, "not replacing");
+}
+
+bool Examiner::shares_an_inode_in_place(const Spot& spot) const {
+  return options_.inplace && spot.entry.kind == Kind::file && spot.holds_its_kind() &&
+         spot.old->st_nlink > 1;
+}
+
+// Names that differ at the source must not end in one inode. So it serves either one name that
+// writes to it, or any number that it matches already.
+bool Examiner::may_share(const Spot& spot, bool writes) {
+  const std::lock_guard lock(mutex_);
+  const auto [found, first] =
+      shared_files_.try_emplace({spot.old->st_dev, spot.old->st_ino}, writes);
+  return first || (!writes && !found->second);
+}
+
+// Through links, two directories of the source could be moved into one, where a file of the second
+// would replace one whose source has gone.
+void Examiner::enter_once(Node directory) {
+  if (!options_.keep_dirlinks || !options_.removes_sources()) return;
+  const Stat status = status_of(directory.fd, directory.name, directory.follow);
+  if (const std::lock_guard lock(mutex_); entered_.emplace(status.st_dev, status.st_ino).second)
+    return;
+  throw Error(Status::partial, "not moving anything into")
+      .because("a link makes it the copy of another directory too");
 }
 
 // --link-dest. Returns a finding if the entry is linked, or must first be compared. Otherwise a new
@@ -279,6 +316,7 @@ void Examiner::put_in_place(const Spot& spot, const std::string& hidden_name) {
 }
 
 void Examiner::make_link(const Spot& spot, Node to) {
+  protect(spot);
   if (options_.dry_run) return;
   const std::string hidden = hidden_.of(spot.entry.name);
   if (::linkat(to.fd, to.name, spot.node.fd, hidden.c_str(), 0) != 0) {
@@ -323,13 +361,18 @@ void Examiner::make_special(const Spot& spot) {
 }
 
 Finding Examiner::examine_directory(const Spot& spot) {
-  if (spot.holds_its_kind()) return enter(spot.node, *spot.old, spot.entry.attributes);
+  if (spot.holds_its_kind()) {
+    enter_once(spot.node);
+    return enter(spot.node, *spot.old, spot.entry.attributes);
+  }
+  protect(spot);
   if (spot.old && !options_.dry_run && ::unlinkat(spot.node.fd, spot.node.name, 0) != 0 &&
       errno != ENOENT && errno != EISDIR) {  // another run may have been quicker
     throw system_error(Status::partial, "cannot make way for directory");
   }
   Finding finding = make_directory(spot.node, *spot.page.directory, spot.entry.attributes.mode,
                                    spot.entry.attributes);
+  enter_once(spot.node);
   finding.prior.exists = spot.old.has_value();
   settle_inheritance(spot.node, spot.entry.attributes);
   for (const transfer::PlacePtr& base : spot.page.bases) {

@@ -77,7 +77,7 @@ PartialFile::PartialFile(DirectoryFd directory, transfer::Incoming file, Metadat
   if (file_.prior.old_directory) {
     leftovers_ = hidden.leftovers_of(directory_->get(), {file_.directory, name});
   }
-  if (metadata.options().inplace) {
+  if (metadata.options().inplace && !file_.prior.shared) {
     claim_ = hidden.claim(directory_->get(), {file_.directory, name});
     try {
       if (open_in_place(mode)) return;

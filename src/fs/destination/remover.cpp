@@ -13,6 +13,8 @@ namespace rdcp::fs {
 using transfer::Location;
 using wire::Kind;
 
+constexpr const char* kNotDeleting = "not deleting anything of";
+
 // Lets the owner of a read-only directory delete in it, and gives the mode back if it stays.
 class Remover::Writable : Pinned {
  public:
@@ -48,7 +50,6 @@ Remover::Purged Remover::purge(const transfer::Purge& directory) {
     return std::binary_search(directory.kept.begin(), directory.kept.end(), hash);
   };
   Purged result;
-  bool checked = false;
   try {
     const Writable writable(*this, directory.place);
     const DirectoryFd fd = directories_.open(directory.place);
@@ -59,7 +60,7 @@ Remover::Purged Remover::purge(const transfer::Purge& directory) {
       result.touched = true;
       // Partial files may yet be resumed. The rest are swept when the directory is finished.
       if (transfer::is_partial_name(name)) continue;
-      if (!std::exchange(checked, true) && lies_in_source(directory.place)) break;
+      guard_.protect_directory(directory.place, kNotDeleting);
       if (options_.deletion != wire::Deletion::after) {
         remove({directory.place, name});
         continue;
@@ -83,11 +84,11 @@ void Remover::delete_postponed() {
 void Remover::remove_directory(const Location& directory) {
   const auto place = transfer::make_place(directory.directory, directory.name);
   const DirectoryFd parent = directories_.open(directory.directory);
+  guard_.protect_directory(place, "not replacing");
   // As in rsync, only an empty directory gives way, unless there is --delete.
   bool clear = false;
   if (options_.deletion != wire::Deletion::none) {
-    clear =
-        look_up(parent->get(), directory.name.c_str()) && !lies_in_source(place) && empty(place);
+    clear = look_up(parent->get(), directory.name.c_str()) && empty(place);
   } else {
     clear = !options_.dry_run || NameStream(directories_.open(place)->get()).next() == nullptr;
   }
@@ -103,29 +104,6 @@ void Remover::remove_directory(const Location& directory) {
   throw std::move(error);
 }
 
-bool Remover::is_source(int directory, const Location& entry, const Stat& status) {
-  if (std::none_of(sources_.begin(), sources_.end(), [&](const wire::Identity& source) {
-        return source.inode == status.st_ino &&
-               same_identity(source, identity_of(directory, entry.name.c_str()));
-      })) {
-    return false;
-  }
-  witness_.problem(Error(Status::partial, "not deleting anything of")
-                       .on(full_path(*entry.directory, entry.name))
-                       .because("it is a source of this copy"));
-  return true;
-}
-
-// With `rdcp --delete a/ .`, the source itself is the copy of a/a.
-bool Remover::lies_in_source(const transfer::PlacePtr& directory) {
-  for (transfer::PlacePtr place = directory; place->parent; place = place->parent) {
-    const DirectoryFd holder = directories_.open(place->parent);
-    const std::optional<Stat> status = look_up(holder->get(), place->name.c_str());
-    if (status && is_source(holder->get(), {place->parent, place->name}, *status)) return true;
-  }
-  return false;
-}
-
 std::optional<Stat> Remover::doomed(int directory, const Location& entry) {
   const std::optional<Stat> status = look_up(directory, entry.name.c_str());
   if (!status) return std::nullopt;
@@ -134,10 +112,19 @@ std::optional<Stat> Remover::doomed(int directory, const Location& entry) {
       filter_.excludes(relative_path(*entry.directory, entry.name), is_directory)) {
     return std::nullopt;
   }
-  if (!is_directory) return status;
-  const bool mounted =
-      options_.one_file_system > 0 && status_of(directory).st_dev != status->st_dev;
-  return mounted || is_source(directory, entry, *status) ? std::nullopt : status;
+  if (is_directory && options_.one_file_system > 0 &&
+      status_of(directory).st_dev != status->st_dev) {
+    return std::nullopt;
+  }
+  try {
+    is_directory
+        ? guard_.protect_directory(transfer::make_place(entry.directory, entry.name), kNotDeleting)
+        : guard_.protect(entry, "not deleting");
+    return status;
+  } catch (Error& error) {
+    witness_.problem(std::move(error).on(full_path(*entry.directory, entry.name)));
+    return std::nullopt;
+  }
 }
 
 bool Remover::remove(const Location& entry) {

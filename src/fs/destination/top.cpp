@@ -26,6 +26,15 @@ Fd open_directory(const std::string& path, const char* for_what) {
   return fd;
 }
 
+wire::Identity identity_of_top(int directory) {
+  wire::Identity identity = identity_of(directory, status_of(directory));
+  Stat above{};
+  if (!fresh_stat(directory, "..", above, false) && !leads_nowhere(errno))
+    throw system_error(Status::partial, "cannot examine");
+  identity.parent_inode = above.st_ino;
+  return identity;
+}
+
 std::string without_trailing_slashes(std::string path) {
   while (path.size() > 1 && (path.ends_with('/') || path.ends_with("/."))) path.pop_back();
   return path;
@@ -34,16 +43,23 @@ std::string without_trailing_slashes(std::string path) {
 }  // namespace
 
 transfer::Prepared Examiner::survey(const std::string& path, const wire::Begin& begin) {
-  remover_.spare(begin.sources);
+  guard_.expect(begin.sources);
   transfer::Prepared prepared{transfer::make_place(nullptr, path)};
-  prepared.identity = identity_of_path(path);
+  if (!look_up_path(path + "/.")) {
+    prepared.finding.outcome = Outcome::left;
+    return prepared;
+  }
+  try {
+    prepared.identity = identity_of_top(directories_.open(prepared.top)->get());
+  } catch (Error& error) {
+    throw std::move(error).on(path);
+  }
   prepared.landmark = prepared.identity.inode;
-  if (!leads_to_directory(path)) prepared.finding.outcome = Outcome::left;
   return prepared;
 }
 
 transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin& begin) {
-  remover_.spare(begin.sources);
+  guard_.expect(begin.sources);
   const transfer::Operand operand(path);
   transfer::Prepared prepared{transfer::make_place(nullptr, path)};
   if (options_.list_only) {
@@ -81,7 +97,8 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
     }
     if (!options_.dry_run || prepared.finding.outcome != Outcome::created) {
       const DirectoryFd top = directories_.open(prepared.top);
-      const wire::Identity identity = identity_of(top->get(), "");
+      const wire::Identity identity = identity_of_top(top->get());
+      enter_once({top->get(), ""});
       prepared.landmark = identity.inode;
       if (prepared.rename.empty()) prepared.identity = identity;
     }

@@ -9,6 +9,12 @@ Error vanished_if_missing(Error error, std::string path) {
   return std::move(error).on(std::move(path));
 }
 
+void throw_failures(const std::vector<Error>& problems) {
+  for (const Error& problem : problems) {
+    if (is_failure(problem)) throw Error(problem);
+  }
+}
+
 Name& Selection::operator[](std::string_view name) {
   Name fresh{std::pmr::vector<Mention>(get_allocator()), nullptr};
   return try_emplace(std::pmr::string(name), std::move(fresh)).first->second;

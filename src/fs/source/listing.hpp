@@ -72,6 +72,10 @@ class Listing final : public transfer::Cursor {
   Selection read_;
 };
 
+// For a look ahead. The walk will meet a refusal again and report it, but it may not meet a
+// failure.
+void throw_failures(const std::vector<Error>& problems);
+
 // A failure to look at something that a listing had shown.
 Error vanished_if_missing(Error error, std::string path);
 

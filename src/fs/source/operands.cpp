@@ -14,7 +14,7 @@ namespace {
 using Role = Mention::Role;
 using Shape = wire::Begin::Shape;
 
-constexpr std::size_t kMostSourceIdentities = 1024;
+constexpr std::size_t kMostLandmarks = 1024;
 
 bool is_excluded(const transfer::Operand& operand, bool directory, const transfer::Filter& filter) {
   if (filter.empty() || operand.names.empty()) return false;
@@ -53,6 +53,7 @@ Walker::Source Walker::look_for(std::string path) {
     }
     return source;
   }
+  source.status = status;
   source.directory = S_ISDIR(status.st_mode);
   source.usable = !source.directory || options_.copies_directories();
   if (!source.usable) source.problem = Error(Status::ok, "skipping directory").on(full);
@@ -86,11 +87,14 @@ std::optional<Error> Walker::Top::add(const Source& source) {
   }
   // The way to it is left out with it.
   if (is_excluded(operand, source.directory, walker_.filter_)) return std::nullopt;
-  select(operand);
+  const transfer::PlacePtr holder = select(operand);
   try {
-    if (source.directory && options.deletion != wire::Deletion::none &&
-        begin_.sources.size() < kMostSourceIdentities) {
-      begin_.sources.push_back(identity_of_path(walker_.under_base(source.path)));
+    if (source.directory) {
+      walker_.index_.add_directory(transfer::make_place(nullptr, walker_.under_base(source.path)),
+                                   source.status);
+    } else if (!operand.names.empty()) {
+      walker_.progress_(holder, {});
+      walker_.index_.add_name(holder, operand.names.back());
     }
     if (operand.names.empty() || (operand.names_top && !begin_.top)) take_directory(operand);
   } catch (Error& error) {
@@ -102,12 +106,19 @@ std::optional<Error> Walker::Top::add(const Source& source) {
 
 void Walker::Top::note_landmark(const std::string& directory) {
   const std::uint64_t name = transfer::hash_of_name(directory);
-  if (landmarks_.size() == kMostSourceIdentities || !landmarks_.insert(name).second) return;
-  const wire::Identity identity = identity_of_path(directory);
-  if (identity.inode != 0) begin_.landmarks.push_back({name, identity.inode, identity.birth});
+  if (landmarks_.size() == kMostLandmarks || !landmarks_.insert(name).second) return;
+  const Fd fd = open_path(directory + "/.", O_PATH);
+  struct statx status {};
+  if (fd && ::statx(fd.get(), "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status) == 0) {
+    const statx_timestamp birth =
+        (status.stx_mask & STATX_BTIME) != 0 ? status.stx_btime : statx_timestamp{};
+    begin_.landmarks.push_back({name, status.stx_ino, {birth.tv_sec, birth.tv_nsec}});
+  } else if (!leads_nowhere(errno)) {
+    throw path_error(Status::partial, "cannot examine").on(directory);
+  }
 }
 
-void Walker::Top::select(const transfer::Operand& operand) {
+transfer::PlacePtr Walker::Top::select(const transfer::Operand& operand) {
   const std::pmr::polymorphic_allocator<Selection> tables(walker_.tables_);
   std::shared_ptr<Selection>* level = &selection_;
   transfer::PlacePtr holder = place_of(operand.directory);
@@ -125,6 +136,7 @@ void Walker::Top::select(const transfer::Operand& operand) {
     if (!last) holder = place_of(full_path(*holder, text));
     level = &name.below;
   }
+  return holder;
 }
 
 // The first gives the top its attributes. One with no name after it gives its contents.
@@ -146,6 +158,10 @@ Walker::Start Walker::Top::finish() {
       Listing::Recipe{.contents = std::move(contents_), .selection = std::move(selection_)},
       walker_.tables_);
   begin_.shape = begin_.top ? Shape::many : walker_.shape_of(*listing);
+  // With -L a source may be anywhere, which is found out only if the other end has to ask.
+  begin_.sources =
+      walker_.options_.copy_links ? wire::InodeFilter{{0xff}} : walker_.index_.filter();
+  walker_.unindexed_ = listing;
   Start start{std::move(begin_), listing, std::nullopt};
   if (sources_ > 0 && skipped_directories_ == sources_) {
     start.problem = Error(Status::partial, "nothing was copied")
@@ -163,11 +179,7 @@ Shape Walker::shape_of(const Listing& top) {
     for (bool more = true; more && found.size() < enough;) {
       transfer::Page page = read(fresh, {}, false);
       prune(page, {});
-      // The walk will meet a refusal again. It may not meet a failure, and the shape would be
-      // wrong.
-      for (const Error& problem : page.problems) {
-        if (problem.number != 0 && !leads_nowhere(problem.number)) throw Error(problem);
-      }
+      throw_failures(page.problems);
       std::move(page.found.begin(), page.found.end(), std::back_inserter(found));
       more = page.more;
     }

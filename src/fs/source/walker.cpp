@@ -1,10 +1,12 @@
 #include "rdcp/fs/walker.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "listing.hpp"
+#include "rdcp/fs/file_system.hpp"
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/rules.hpp"
 
@@ -24,7 +26,7 @@ std::string read_link(Node link) {
   return {target.data(), static_cast<std::size_t>(length)};
 }
 
-Stat status_of(Node node) {
+Stat status_of_source(Node node) {
   if (const std::optional<Stat> status = look_up(node.fd, node.name, node.follow)) return *status;
   if (node.follow && look_up(node.fd, node.name)) {
     throw Error(Status::partial, "cannot follow the link").because("it leads to nothing");
@@ -36,14 +38,23 @@ Stat status_of(Node node) {
 void refuse_destination(const Mention& mention, const Stat& status, Node node,
                         const wire::Identity& destination) {
   if (status.st_ino != destination.inode) return;
-  const wire::Identity identity =
-      identity_of(node.fd, (std::string(node.name) + (node.follow ? "/." : "")).c_str());
-  if (!same_identity(identity, destination)) return;
-  const bool certain = identity.kernel == destination.kernel;
+  const Fd directory(
+      ::openat(node.fd, node.name, O_PATH | O_CLOEXEC | (node.follow ? 0 : O_NOFOLLOW)));
+  if (!directory) throw system_error(Status::partial, "cannot examine");
+  const Sameness sameness = compare(identity_of(directory.get(), status), destination);
   // To leave out a directory that the user named, or on a suspicion, is to fail.
-  throw Error(certain && mention.role == Role::found ? Status::ok : Status::partial, "leaving out")
-      .because(certain ? "it is the destination"
-                       : "it seems to be the destination, on a file system that both hosts share");
+  if (sameness == Sameness::certain) {
+    throw Error(mention.role == Role::found ? Status::ok : Status::partial, "leaving out")
+        .because("it is the destination");
+  }
+  if (sameness == Sameness::different ||
+      (destination.local && file_system_of(directory.get()).local) ||
+      status_of(directory.get(), "..").st_ino != destination.parent_inode) {
+    return;
+  }
+  throw Error(Status::partial, "leaving out")
+      .because("it seems to be the destination, on a file system that both hosts share")
+      .hint("if it is, name it in --exclude");
 }
 
 }  // namespace
@@ -60,6 +71,47 @@ transfer::Page Walker::list(transfer::Cursor& cursor, const wire::Identity& dest
   transfer::Page page = read(static_cast<Listing&>(cursor), destination, true);
   prune(page, destination);
   return page;
+}
+
+wire::SourceAnswer Walker::answer(const wire::SourceQuery& query,
+                                  const wire::Identity& destination) {
+  const bool about_inode = query.about == wire::SourceQuery::About::inode;
+  if (query.about == wire::SourceQuery::About::directory && !query.name.empty() &&
+      !transfer::is_partial_name(query.name)) {
+    throw protocol_error("it asks about a name that is no marker's");
+  }
+  try {
+    if (about_inode || options_.copy_links) index_whole_tree(destination);
+    return {query.serial, index_.answer(query)};
+  } catch (const Error& error) {
+    return {.serial = query.serial, .problem = error.message()};
+  }
+}
+
+// A walk of its own, as the copy's may reach a link only after its target has been replaced.
+void Walker::index_whole_tree(const wire::Identity& destination) {
+  const std::lock_guard lock(indexing_);
+  if (!unindexed_) return;
+  std::vector<transfer::CursorPtr> stack{
+      std::make_shared<Listing>(static_cast<Listing&>(*unindexed_).recipe, tables_)};
+  while (!stack.empty()) {
+    transfer::Page page = read(static_cast<Listing&>(*stack.back()), destination, false);
+    if (!page.more) stack.pop_back();
+    throw_failures(page.problems);
+    for (transfer::Found& found : page.found) {
+      const bool linked = found.entry.kind == Kind::file && found.stamp.links > 1;
+      if (found.contents) stack.push_back(std::move(found.contents));
+      if (!linked && !options_.copy_links) continue;
+      const std::string path = full_path(*found.directory, found.entry.name);
+      const std::optional<Stat> status =
+          look_up(directories_.open(found.directory)->get(), found.entry.name.c_str());
+      const bool link = status && S_ISLNK(status->st_mode);
+      if (link) index_.add_target_of(path);
+      if (linked && status)
+        index_.add_linked_file(link ? look_up_path(path).value_or(*status) : *status);
+    }
+  }
+  unindexed_.reset();
 }
 
 void Walker::prune(transfer::Page& page, const wire::Identity& destination) {
@@ -147,12 +199,11 @@ void Walker::look_at(const Mention& mention, const wire::Identity& destination,
     if (options_.copy_links || mention.role >= Role::named_with_slash) {
       node = followed.emplace(holder->get(), *mention.holder, name).node();
     }
-    status = status_of(node);
+    status = status_of_source(node);
   } catch (const Error& error) {
     // As in rsync, a name that leads nowhere counts as excluded if it would be as either kind.
     // After a failure it could be a directory that is wanted, whose copy --delete would then take.
-    const bool failure = error.number != 0 && !leads_nowhere(error.number);
-    if (!failure && (excluded_as_file || excluded(true))) return;
+    if (!is_failure(error) && (excluded_as_file || excluded(true))) return;
     throw;
   }
   const bool directory = S_ISDIR(status.st_mode);

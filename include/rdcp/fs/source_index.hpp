@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <memory_resource>
+#include <set>
+
+#include "rdcp/fs/directory_cache.hpp"
+#include "rdcp/fs/status.hpp"
+
+namespace rdcp::fs {
+
+// The sending end's record of where its sources are, from which it answers the other end's
+// SourceGuard. Any thread may call it. What it throws is an Error that may lack a path.
+class SourceIndex : Pinned {
+ public:
+  SourceIndex(DirectoryCache& directories, std::pmr::memory_resource* tables)
+      : directories_(directories), by_inode_(tables), names_(tables), linked_files_(tables) {}
+
+  // A directory whose contents are sources, at any depth.
+  void add_directory(const transfer::PlacePtr& place, const Stat& status);
+  // Any other source.
+  void add_name(const transfer::PlacePtr& holder, std::string_view name);
+  // What a symbolic link leads to, and the links on the way.
+  void add_target_of(const std::string& link);
+  // A regular file that has other names, which may be anywhere.
+  void add_linked_file(const Stat& status);
+
+  wire::InodeFilter filter();
+  wire::SourceAnswer::Says answer(const wire::SourceQuery& query);
+
+ private:
+  struct Directory {
+    transfer::PlacePtr place;
+    bool whole = false;
+  };
+  using Key = std::pair<std::uint64_t, std::uint64_t>;  // the inode, then the device
+
+  void add(const transfer::PlacePtr& place, const Stat& status, bool whole);
+  wire::SourceAnswer::Says answer_for_directory(const wire::SourceQuery& query);
+  bool is_linked_file(const wire::Identity& file);
+
+  DirectoryCache& directories_;
+  std::mutex mutex_;
+  std::pmr::map<Key, Directory> by_inode_;
+  std::pmr::set<std::uint64_t> names_;  // hashes, of which a collision only spares a file
+  std::pmr::set<Key> linked_files_;
+  std::pair<transfer::PlacePtr, std::uint64_t> last_holder_;  // and its inode
+};
+
+}  // namespace rdcp::fs
