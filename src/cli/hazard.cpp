@@ -32,8 +32,7 @@ std::optional<Hazard> hazard_of_repeating(const Command& command, const Ending& 
   }
   if (moves && may_have_several_sources(command)) {
     return {{"the sources that have gone cannot be told from missing ones",
-             "move the sources that are left, but mind that one may now replace the copy of "
-             "another of the same name"}};
+             "move the sources that are left"}};
   }
   if (moves && (keeps_what_is_there || copy.manifest)) {
     return {{copy.manifest ? "the manifest would lack the sources that have gone"

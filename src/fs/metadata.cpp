@@ -280,6 +280,12 @@ wire::Attributes Metadata::describe(const Stat& status, Node node) {
   return attributes;
 }
 
+bool Metadata::is_too_new(const Stat& status) const {
+  return options_.min_age_seconds > 0 &&
+         status.st_mtim.tv_sec >=
+             std::time(nullptr) - static_cast<std::time_t>(options_.min_age_seconds);
+}
+
 Settings Metadata::settings_for(const wire::Attributes& attributes, wire::Kind kind) {
   Settings settings;
   if (options_.owner && root_) {

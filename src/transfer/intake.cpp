@@ -125,7 +125,8 @@ void Intake::note_next_attempt(Needed& needed, const wire::Word& word) {
   needed = {.file = std::move(needed.file),
             .open_bytes = needed.open_bytes,
             .comparisons = needed.comparisons};
-  needed.given_up = word.says != wire::Word::Says::changed;  // the Sender has reported it
+  needed.too_new = word.says == wire::Word::Says::too_new;
+  needed.given_up = word.says != wire::Word::Says::changed;  // the Sender reports a failure
   if (needed.given_up) return;
   check_attributes(word.attributes);
   if (word.size > wire::kMaxFileBytes) throw protocol_error("a file's size is out of range");
@@ -143,7 +144,8 @@ void Intake::retry_or_end(Needed& needed) {
   // The Sender must not be asked about a file that has been acknowledged.
   needed.stage = needed.comparisons > 0 ? Stage::discarded : Stage::queued;
   if (needed.comparisons > 0) return;
-  needed.given_up ? end(needed.file.number, Finding::Outcome::failed) : queue(needed);
+  if (!needed.given_up) return queue(needed);
+  end(needed.file.number, needed.too_new ? Finding::Outcome::left : Finding::Outcome::failed);
 }
 
 void Intake::discarded(wire::Number file) {

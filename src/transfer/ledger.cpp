@@ -11,20 +11,20 @@ void Ledger::open(wire::Number first, wire::Number directory,
     throw protocol_error("more entries came than the window allows");
   }
   if (entries.empty()) return;
-  pages_[first] = {directory, directories_.place_of(directory), weight, entries.size()};
+  pages_[first] = {directory, weight, entries.size(), {first, directories_.place_of(directory)}};
   directories_.hold(directory);
 }
 
-void Ledger::allow_removal(wire::Number entry, bool suspect) {
-  Page& page = page_of(entry)->second;
-  page.removable.push_back(entry);
-  page.suspect = page.suspect || suspect;
+void Ledger::allow_removal(const Incoming& item, bool suspect) {
+  Removal& removal = page_of(item.number)->second.removal;
+  removal.copies.emplace_back(item.number, item.entry.name);
+  removal.may_be_own_copy = removal.may_be_own_copy || suspect;
 }
 
 void Ledger::end(wire::Number entry) {
   const auto page = page_of(entry);
   if (--page->second.unfinished > 0) return;
-  if (page->second.removable.empty()) return close(page);
+  if (page->second.removal.copies.empty()) return close(page);
   releases_late_ ? settle(page) : secure(page);
 }
 
@@ -32,30 +32,22 @@ void Ledger::release_late(bool allowed) {
   for (auto page = pages_.begin(); page != pages_.end();) allowed ? secure(page++) : close(page++);
 }
 
-void Ledger::secure(Pages::iterator page) {
-  if (page->second.suspect) directories_.touch(page->second.directory);
-  actions_.secure(page->first, page->second.place, page->second.suspect);
-}
+void Ledger::secure(Pages::iterator page) { actions_.secure(std::move(page->second.removal)); }
 
-void Ledger::secured(const Stored& page, const std::string& marker) {
-  const auto found = pages_.find(page.number);
-  if (page.problem) {
-    actions_.report(*page.problem);
-    return close(found);
-  }
-  found->second.marker = marker;
-  actions_.send(wire::encode(wire::Release{page.number, found->second.removable, marker}));
+void Ledger::secured(const Secured& page) {
+  if (page.entries.empty()) return actions_.unpin(page.page);
+  pages_.at(page.page).releasing = true;
+  actions_.send(wire::encode(wire::Release{page.page, page.entries, page.marker}));
 }
 
 void Ledger::hear(const wire::Released& message) {
   const auto page = pages_.find(message.page);
-  if (page == pages_.end() || !page->second.marker) throw protocol_error("no release was due");
-  std::string marker = *std::exchange(page->second.marker, std::nullopt);
-  if (marker.empty()) return close(page);
-  actions_.unmark(page->first, {page->second.place, std::move(marker)});
+  if (page == pages_.end() || !std::exchange(page->second.releasing, false))
+    throw protocol_error("no release was due");
+  actions_.unpin(page->first);
 }
 
-void Ledger::unmarked(wire::Number page) { close(pages_.find(page)); }
+void Ledger::unpinned(wire::Number page) { close(pages_.find(page)); }
 
 void Ledger::settle(Pages::iterator page) {
   if (page->second.weight == 0) return;

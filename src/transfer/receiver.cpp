@@ -250,7 +250,7 @@ void Receiver::end(const Incoming& item, Outcome outcome, bool sound) {
       !item.prior.device && !item.flawed) {
     // Under another name it is another file, unless the file system ignores case.
     const bool same_name = ::strcasecmp(rename_.c_str(), renamed_from_.c_str()) == 0;
-    ledger_.allow_removal(item.number, item.prior.exists && same_name);
+    ledger_.allow_removal(item, item.prior.exists && same_name);
   }
   if (options_.hard_links) {
     const Leader copy{{item.directory, item.entry.name}, is_written(outcome)};

@@ -100,8 +100,8 @@ void Sender::send_pages() {
       if (entry.kind == wire::Kind::directory) {
         queue_walk(number, std::move(found.contents));
       } else if ((regular || removes_) && !entry.too_new) {
-        sent.files.push_back(
-            {number, 0, std::move(found.directory), entry.name, entry.size, found.stamp, regular});
+        sent.files.push_back({number, 0, std::move(found.directory), entry.name, entry.size,
+                              found.stamp, regular, found.stays});
       }
     }
     // So that subdirectories come off the stack in the order of their names.
@@ -158,7 +158,7 @@ void Sender::release(const wire::Release& message) {
   for (const wire::Number number : message.entries) {
     const SourceFile* file = find_in(listed, number);
     if (file == nullptr) throw protocol_error("it asks to remove what it may not");
-    files.push_back(*file);
+    if (!file->stays) files.push_back(*file);
   }
   actions_.remove(message.page, std::move(files), message.marker);
 }
@@ -215,7 +215,7 @@ void Sender::give_word(const Reading& reading) {
   if (word.says == wire::Word::Says::changed) {
     file->size = word.size;
     file->stamp = reading.stamp;
-  } else if (word.says != wire::Word::Says::held) {
+  } else if (word.says != wire::Word::Says::held && word.says != wire::Word::Says::too_new) {
     actions_.report(reading.problem);
   }
   actions_.send(wire::encode(word));

@@ -1,10 +1,11 @@
-"""--delete and --remove-source-files never take the only copy."""
+"""--delete and --remove-source-files never take the only copy. test_overlap.py has more."""
 
 import os
 import re
 from pathlib import Path
 
 import pytest
+from support.intercept import a_rule_applied, intercepting
 from support.running import route
 from support.trees import MIB, names, plant, snapshot
 
@@ -174,3 +175,56 @@ def test_moving_keeps_hard_links_that_are_far_apart(rdcp, way):
     before = snapshot("source")
     rdcp("-aH", "--remove-source-files", *route(way, "source/", "copy"))
     assert snapshot("copy") == before and len(names("source")) == 12
+
+
+@each_way
+def test_two_sources_with_one_name_both_stay(rdcp, way):
+    plant(".", {"a/f": "A", "b/f": "BB", "b/other": "C"})
+    for _ in range(2):
+        result = rdcp("-a", "--remove-source-files", *route(way, "a/", "b/", "d/"), status=23)
+        assert 'not moving "b/f": "a/f" would have the same name' in result.err
+    assert [Path(name).read_text() for name in ("a/f", "b/f", "d/f", "d/other")] == [
+        "A",
+        "BB",
+        "A",
+        "C",
+    ]
+
+
+def test_two_directories_are_not_moved_into_one_through_links(rdcp):
+    plant(".", {"s/a/f": "A", "s/b/f": "BB", "d/a": "-> ../x", "d/b": "-> ../x", "x/": ""})
+    rdcp("-aK", "--remove-source-files", "s/", "d/", status=23)
+    assert {path.read_text() for path in [*Path().glob("s/*/f"), Path("x/f")]} == {"A", "BB"}
+
+
+@pytest.mark.parametrize(
+    "moment", [("link", "d/.rdcp-*"), ("unlink", "s/f")], ids=["early", "late"]
+)
+def test_one_copy_survives_two_moves_in_opposite_directions(rdcp, moment):
+    """The other move runs whole, before this one has pinned its copy or after."""
+    for tree in "sd":
+        plant(tree, {"f": "precious"})
+    meeting = intercepting((*moment, 1, "rdcp -a --remove-source-files d/ s/"))
+    rdcp("-a", "--remove-source-files", "s/", "d/", under=meeting, status=23)
+    assert a_rule_applied() and names("s") + names("d") == ["f"]
+    assert next(Path().glob("?/f")).read_text() == "precious"
+
+
+def test_a_move_works_where_there_are_no_hard_links(rdcp):
+    plant("s", {"f": 1})
+    rdcp("-a", "--remove-source-files", "s/", "d/", under=["refuse.py", "linkat", "EPERM"])
+    assert (names("s"), names("d")) == ([], ["f"])
+
+
+@pytest.mark.parametrize("size", [10, 2 * MIB])
+def test_a_drain_leaves_a_file_that_is_appended_to_after_it_was_listed(rdcp, size):
+    plant("s", {"log": b"x" * size})
+    appending = intercepting(("openat", "s/log", 1, "echo more >>s/log"))
+    drain = ["-a", "--min-age=5m", "--verify", "--remove-source-files", "--json"]
+    assert rdcp(*drain, "s/", "d/", under=appending).summary["files_skipped"] == 1
+    assert Path("s/log").read_bytes().endswith(b"more\n") and names("d") == []
+
+
+def test_a_drain_names_a_file_that_is_dated_in_the_future(rdcp):
+    os.utime(plant("s", {"f": 1}) / "f", (0, 4_000_000_000))
+    assert 'leaving "s/f": its time is in the future' in rdcp("-a", "--min-age=5m", "s/", "d/").err

@@ -115,20 +115,21 @@ void World::DestinationEnd::withdraw(transfer::Location file) {
   staged_.erase(relative_path(*file.directory, file.name));
 }
 
-void World::DestinationEnd::secure(wire::Number page, transfer::PlacePtr directory, bool mark) {
+void World::DestinationEnd::secure(transfer::Removal page) {
   world_.later([=, this] {
-    world_.durable.insert(parent_of(relative_path(*directory, "x")));
-    if (mark) touch_parent(world_.destination, relative_path(*directory, "x"));
-    world_.later([=, this] {
-      receiver.ledger().secured({page, {}}, mark ? transfer::partial_name("/", 0) : "");
-    });
+    const std::string& pin = pinned_[page.number] = relative_path(*page.directory, "x");
+    world_.durable.insert(parent_of(pin));
+    touch_parent(world_.destination, pin);
+    transfer::Secured secured{page.number};
+    for (const auto& [number, name] : page.copies) secured.entries.push_back(number);
+    world_.later([=, this] { receiver.ledger().secured(secured); });
   });
 }
 
-void World::DestinationEnd::unmark(wire::Number page, transfer::Location marker) {
+void World::DestinationEnd::unpin(wire::Number page) {
   world_.later([=, this] {
-    touch_parent(world_.destination, relative_path(*marker.directory, marker.name));
-    world_.later([=, this] { receiver.ledger().unmarked(page); });
+    touch_parent(world_.destination, pinned_.extract(page).mapped());
+    world_.later([=, this] { receiver.ledger().unpinned(page); });
   });
 }
 

@@ -190,8 +190,8 @@ class World::DestinationEnd final : transfer::DestinationActions {
   void purge(transfer::Purge directory) override;
   void keep(wire::Extent extent) override;
   void digest(std::uint64_t batch, std::vector<transfer::CopyRange> ranges) override;
-  void secure(wire::Number page, transfer::PlacePtr directory, bool mark) override;
-  void unmark(wire::Number page, transfer::Location marker) override;
+  void secure(transfer::Removal page) override;
+  void unpin(wire::Number page) override;
   void finish_directory(transfer::FinishedDirectory directory) override;
   void need_lanes(bool small) override;
   void store(std::vector<transfer::PackedFile> files,
@@ -218,6 +218,7 @@ class World::DestinationEnd final : transfer::DestinationActions {
   Tree held_;  // complete, and waiting for the Publisher
   std::set<std::string> unsynced_;
   Tree staged_;
+  std::map<wire::Number, std::string> pinned_;  // a path in the directory of each page
   std::vector<std::string> doomed_;
   transfer::Request request_;
   transfer::Filter filter_{{}};

@@ -2,6 +2,7 @@
 
 #include "rdcp/fs/examiner.hpp"
 #include "rdcp/fs/partial_file.hpp"
+#include "rdcp/fs/pins.hpp"
 
 namespace rdcp::fs {
 
@@ -26,10 +27,10 @@ class Destination : Pinned {
   void sync_group() { durability_.sync_group(); }
   std::vector<transfer::Stored> publish(const std::vector<transfer::Verdict>& files);
   transfer::Stored finish(const transfer::FinishedDirectory& directory);
-  // Makes the names in a directory, and the way to it, durable. Returns a marker's name if asked to
-  // make one. Throws an Error that costs the removal of its sources.
-  std::string secure(const transfer::PlacePtr& directory, std::optional<wire::Number> marker);
-  void unmark(const transfer::Location& marker);
+  // Makes the copies' names durable, and the way to them, and pins the copies. Throws an Error that
+  // costs the removal of their sources.
+  transfer::Secured secure(const transfer::Removal& page);
+  void unpin(wire::Number page) { pins_.unpin(page, witness_.progress, witness_.problem); }
   // False if a delayed rename failed.
   bool conclude(bool may_delete);
 
@@ -46,6 +47,7 @@ class Destination : Pinned {
   std::size_t sync_batch_;
   Durability durability_;
   HiddenNames hidden_;
+  Pins pins_{directories_, hidden_};
   SourceGuard guard_;
   Remover remover_;
   Examiner examiner_;

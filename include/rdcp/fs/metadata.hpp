@@ -54,6 +54,7 @@ class Metadata : Pinned {
   explicit Metadata(wire::CopyOptions options);
 
   wire::Attributes describe(const Stat& status, Node node);
+  bool is_too_new(const Stat& status) const;  // for --min-age
   Settings settings_for(const wire::Attributes& attributes, wire::Kind kind);
   // Those of the settings that the node does not have already.
   Settings lacking(Settings settings, const Stat& status, Node node) const;

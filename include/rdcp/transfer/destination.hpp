@@ -154,6 +154,21 @@ struct FinishedDirectory {
   bool sweep = false;  // all its names are settled, so any partial file in it is of no more use
 };
 
+// The entries of one page whose sources may go.
+struct Removal {
+  wire::Number number = 0;
+  PlacePtr directory;
+  std::vector<std::pair<wire::Number, std::string>> copies;
+  bool may_be_own_copy = false;  // a source may be the very file at the destination
+};
+
+// Those of them whose copies are durable, and held until they are unpinned.
+struct Secured {
+  wire::Number page = 0;
+  std::vector<wire::Number> entries;
+  std::string marker;  // as wire::Release has it
+};
+
 // What the Receiver and its parts have done for them. No action may call back before it returns.
 class DestinationActions {
  public:
@@ -197,11 +212,10 @@ class DestinationActions {
   // Answered by Comparer::digested().
   virtual void digest(std::uint64_t batch, std::vector<CopyRange> ranges) = 0;
 
-  // Makes the directory's names durable, and a marker in it if asked. Answered by
-  // Ledger::secured().
-  virtual void secure(wire::Number page, PlacePtr directory, bool mark) = 0;
-  // Answered by Ledger::unmarked().
-  virtual void unmark(wire::Number page, Location marker) = 0;
+  // Answered by Ledger::secured().
+  virtual void secure(Removal page) = 0;
+  // Answered by Ledger::unpinned().
+  virtual void unpin(wire::Number page) = 0;
 
  protected:
   ~DestinationActions() = default;

@@ -65,7 +65,8 @@ class Intake : Pinned {
     Stage stage = Stage::queued;
     bool filled = false;
     bool given_up = false;
-    bool alone = false;  // no other file could be open when it was
+    bool too_new = false;  // it was written to after it was listed, and --min-age leaves it
+    bool alone = false;    // no other file could be open when it was
     std::uint64_t open_bytes = 0;
     std::uint32_t words_due = 0;
     std::uint32_t resends = 0;

@@ -9,7 +9,7 @@ namespace rdcp::transfer {
 // The part of the Receiver that acknowledges pages, and lets their sources be removed.
 //
 //   open ─every entry is over─► settled
-//          └─if sources go─► secured ─Release─► Released ─► unmarked ─► settled
+//          └─if sources go─► secured ─Release─► Released ─► unpinned ─► settled
 //
 // Where updates are delayed a page is settled at once, to keep the window moving, and its sources
 // are released at the end.
@@ -22,14 +22,13 @@ class Ledger : Pinned {
   void open(wire::Number first, wire::Number directory, const std::vector<wire::Entry>& entries);
   wire::Number directory_of(wire::Number entry) { return page_of(entry)->second.directory; }
   // The entry's source may go. If `suspect`, it might be the very file at the destination.
-  void allow_removal(wire::Number entry, bool suspect);
+  void allow_removal(const Incoming& item, bool suspect);
   void end(wire::Number entry);
   void release_late(bool allowed);
 
-  // With the marker's name, if one was made.
-  void secured(const Stored& page, const std::string& marker);
+  void secured(const Secured& page);
   void hear(const wire::Released& message);
-  void unmarked(wire::Number page);
+  void unpinned(wire::Number page);
   void flush();
 
   std::size_t unsettled() const { return unsettled_; }
@@ -37,12 +36,10 @@ class Ledger : Pinned {
  private:
   struct Page {
     wire::Number directory = wire::kTop;
-    PlacePtr place;
     std::size_t weight = 0;  // 0 once it is settled
     std::size_t unfinished = 0;
-    std::vector<wire::Number> removable;
-    bool suspect = false;
-    std::optional<std::string> marker;  // while a Release is unanswered
+    Removal removal;
+    bool releasing = false;  // a Release is unanswered
   };
   using Pages = std::map<wire::Number, Page>;
 

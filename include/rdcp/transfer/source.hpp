@@ -36,6 +36,7 @@ struct Found {
   PlacePtr directory;
   Stamp stamp;
   CursorPtr contents;  // of a directory
+  bool stays = false;  // in a move, as another source has its name
 };
 
 struct Page {
@@ -54,6 +55,7 @@ struct SourceFile {
   std::uint64_t size = 0;  // differs from the stamp's where stat lies, as in procfs
   Stamp stamp;
   bool regular = true;
+  bool stays = false;
   bool wanted = false;
 };
 

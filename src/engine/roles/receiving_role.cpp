@@ -68,6 +68,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
     return std::make_unique<ReceiveLane>(std::move(kit), static_cast<Arrivals&>(*this));
   }
   void advance() override {
+    release_secured();
     receiver_->advance();
     if (receiver_->finished() && std::exchange(surveying_, false)) start_walk();
   }
@@ -288,25 +289,32 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
         [this](wire::Digests answer) { receiver_->comparer().digested(std::move(answer)); });
   }
 
-  void secure(wire::Number page, transfer::PlacePtr directory, bool mark) override {
+  void secure(transfer::Removal page) override {
     context_.counts_are_due = true;  // a retry cannot count the files whose sources have gone
     context_.in_pool(
-        [this, page, directory = std::move(directory), mark] {
-          std::string marker;
-          Stored result = attempt({page, 0, directory}, [&] {
-            marker = destination_.secure(directory, mark ? std::optional(page) : std::nullopt);
-          });
-          return std::pair(std::move(result), std::move(marker));
+        [this, page = std::move(page)] {
+          transfer::Secured secured{page.number};
+          const Stored result = attempt({page.number, 0, page.directory},
+                                        [&] { secured = destination_.secure(page); });
+          if (result.problem) context_.report_from_pool(*result.problem);
+          return secured;
         },
-        [this](const auto& result) { receiver_->ledger().secured(result.first, result.second); });
+        [this](transfer::Secured secured) { secured_.push_back(std::move(secured)); });
   }
 
-  void unmark(wire::Number page, transfer::Location marker) override {
-    context_.pool.submit([this, page, marker = std::move(marker)] {
-      const Stored result =
-          attempt({page, 0, marker.directory}, [&] { destination_.unmark(marker); });
-      if (result.problem) context_.report_from_pool(*result.problem);
-      context_.post([this, page] { receiver_->ledger().unmarked(page); });
+  // A manifest's sums must be on their way to the client before their sources go.
+  void release_secured() {
+    if (secured_.empty()) return;
+    context_.reporter.flush();
+    if (job_.copy.manifest && !context_.reporter.empty()) return;
+    for (const transfer::Secured& page : std::exchange(secured_, {}))
+      receiver_->ledger().secured(page);
+  }
+
+  void unpin(wire::Number page) override {
+    context_.pool.submit([this, page] {
+      destination_.unpin(page);
+      context_.post([this, page] { receiver_->ledger().unpinned(page); });
     });
   }
 
@@ -330,6 +338,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
   fs::Destination destination_;
   bool surveying_;  // in the first walk of --delete-before
   wire::LanePlan plan_;
+  std::vector<transfer::Secured> secured_;
   std::optional<transfer::Receiver> receiver_;
 };
 

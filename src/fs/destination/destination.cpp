@@ -156,21 +156,10 @@ void Destination::sync_way_to(const transfer::PlacePtr& directory) {
   }
 }
 
-std::string Destination::secure(const transfer::PlacePtr& directory,
-                                std::optional<wire::Number> marker) {
-  sync_directory(directories_.open(directory)->get());
-  sync_way_to(directory);
-  if (!marker) return {};
-  std::string name = hidden_.new_marker();
-  if (!Fd(::openat(directories_.open(directory)->get(), name.c_str(),
-                   O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0))) {
-    throw system_error(Status::partial, "keeping the sources, as nothing can be written in");
-  }
-  return name;
-}
-
-void Destination::unmark(const transfer::Location& marker) {
-  remove_hidden(directories_.open(marker.directory)->get(), marker.name.c_str());
+transfer::Secured Destination::secure(const transfer::Removal& page) {
+  sync_directory(directories_.open(page.directory)->get());
+  sync_way_to(page.directory);
+  return pins_.pin(page, witness_.progress, witness_.problem);
 }
 
 bool Destination::conclude(bool may_delete) {

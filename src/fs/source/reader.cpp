@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <thread>
+
 #include "rdcp/fs/data_time.hpp"
 #include "rdcp/fs/digest.hpp"
 #include "rdcp/fs/reach.hpp"
@@ -35,6 +37,19 @@ std::size_t read_from(int fd, std::uint64_t offset, ByteSpan into, std::size_t e
   return got;
 }
 
+// A write in the same tick of the file system's clock as the last would not change the file's
+// times, and Lustre's tick is a second. So a file is not read until the tick of its stamp is over.
+void await_next_tick(const wire::Timestamp& changed) {
+  using namespace std::chrono_literals;
+  const auto tick = changed.nanoseconds == 0 ? 1100ms : 10ms;
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  const std::int64_t seconds = std::chrono::floor<std::chrono::seconds>(now).count();
+  if (changed.seconds < seconds - 2 || changed.seconds > seconds + 1) return;
+  const auto left = std::chrono::seconds(changed.seconds) +
+                    std::chrono::nanoseconds(changed.nanoseconds) + tick - now;
+  std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(left, 2 * tick));
+}
+
 // For files in procfs and sysfs. Such a file must go in a pack, to be read in one pass.
 std::size_t true_size(int fd) {
   Bytes content(wire::kMinChunkBytes + 1);
@@ -50,6 +65,7 @@ std::size_t true_size(int fd) {
 }  // namespace
 
 Fd Reader::open_file(const SourceFile& file, int directory) {
+  await_next_tick(file.stamp.ctime);
   const auto open = [&](int flags) {
     flags |= O_RDONLY | O_NOCTTY | O_CLOEXEC;
     return metadata_.options().copy_links
@@ -71,6 +87,7 @@ Reading Reader::compare(const SourceFile& file, int fd) {
   }
   const transfer::Stamp stamp = stamp_of(status);
   if (stamp == file.stamp) return {{file.number, file.attempt, Says::held}, stamp};
+  if (metadata_.is_too_new(status)) return {{file.number, file.attempt, Says::too_new}, stamp};
   return {{file.number, file.attempt, Says::changed, stamp.size, metadata_.describe(status, {fd})},
           stamp};
 }

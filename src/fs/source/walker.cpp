@@ -34,6 +34,11 @@ Stat status_of_source(Node node) {
   throw Error(Status::partial, "cannot examine").because(ENOENT);
 }
 
+// By more than the clocks of a file server and its client usually differ.
+bool is_in_the_future(const Stat& status) {
+  return status.st_mtim.tv_sec > std::time(nullptr) + 60;
+}
+
 // The walk would otherwise copy its own copies for ever.
 void refuse_destination(const Mention& mention, const Stat& status, Node node,
                         const wire::Identity& destination) {
@@ -65,6 +70,7 @@ struct Walker::Sighting {
   const std::string& name;
   std::optional<transfer::Found> found;
   std::vector<std::shared_ptr<const Contents>> contents;
+  Stat status{};  // of what was found
 };
 
 transfer::Page Walker::list(transfer::Cursor& cursor, const wire::Identity& destination) {
@@ -158,12 +164,15 @@ transfer::Page Walker::read(Listing& listing, const wire::Identity& destination,
       std::stable_sort(name.mentions.begin(), name.mentions.end(),
                        [](const Mention& a, const Mention& b) { return a.operand < b.operand; });
     }
+    bool unexamined = false;
     for (const Mention& mention : name.mentions) {
       try {
         look_at(mention, destination, sighting);
       } catch (const Error& error) {
         if (foreign && error.number == ENOENT) continue;  // its shard may have moved it
         page.problems.push_back(vanished_if_missing(error, full_path(*mention.holder, text)));
+        // What could not be examined may be another file of this name.
+        unexamined = unexamined || is_failure(error);
       }
     }
     if (!sighting.found || (foreign && sighting.found->entry.kind != Kind::directory)) continue;
@@ -172,6 +181,13 @@ transfer::Page Walker::read(Listing& listing, const wire::Identity& destination,
           Listing::Recipe{filter_.empty() && !options_.shard ? "" : recipe.prefix + text + '/',
                           recipe.depth + 1, std::move(sighting.contents), name.below},
           tables_);
+    }
+    sighting.found->stays = sighting.found->stays || unexamined;
+    if (sighting.found->entry.too_new && is_in_the_future(sighting.status)) {
+      page.problems.push_back(
+          Error(Status::ok, "leaving")
+              .on(full_path(*sighting.found->directory, text))
+              .because("its time is in the future, so it is too new for --min-age"));
     }
     page.found.push_back(std::move(*sighting.found));
   }
@@ -218,9 +234,21 @@ void Walker::look_at(const Mention& mention, const wire::Identity& destination,
     if (mention.role != Role::implied) refuse_destination(mention, status, node, destination);
     if (!mounted) enter(mention, status, sighting);
   }
+  // Only one of them is copied. If that were removed, a rerun would replace its copy by the other.
+  std::optional<Error> clash;
+  if (sighting.found && options_.remove_source_files && !same_inode(status, sighting.status) &&
+      !(directory && S_ISDIR(sighting.status.st_mode))) {
+    sighting.found->stays = true;
+    clash = Error(Status::partial, "not moving")
+                .because('"' + full_path(*sighting.found->directory, name) +
+                         "\" would have the same name at the destination")
+                .hint("neither is removed; rename one of them");
+  }
   if (!sighting.found || (directory && sighting.found->entry.kind != Kind::directory)) {
     sighting.found = {describe(name, status, node), mention.holder, stamp_of(status), nullptr};
+    sighting.status = status;
   }
+  if (clash) throw std::move(*clash);
 }
 
 void Walker::enter(const Mention& mention, const Stat& status, Sighting& sighting) {
@@ -255,9 +283,7 @@ wire::Entry Walker::describe(const std::string& name, const Stat& status, Node n
   if (options_.hard_links && (status.st_nlink > 1 || options_.remove_source_files)) {
     entry.inode = {status.st_dev, status.st_ino, status.st_nlink};
   }
-  entry.too_new = options_.min_age_seconds > 0 &&
-                  status.st_mtim.tv_sec >=
-                      std::time(nullptr) - static_cast<std::time_t>(options_.min_age_seconds);
+  entry.too_new = metadata_.is_too_new(status);
   return entry;
 }
 

@@ -88,8 +88,8 @@ class NodeHost final : public Host, transfer::Fetcher::Actions, transfer::Destin
   void purge(transfer::Purge /*directory*/) override {}
   void keep(wire::Extent /*extent*/) override {}
   void digest(std::uint64_t /*batch*/, std::vector<transfer::CopyRange> /*ranges*/) override {}
-  void secure(wire::Number /*page*/, transfer::PlacePtr /*directory*/, bool /*mark*/) override {}
-  void unmark(wire::Number /*page*/, transfer::Location /*marker*/) override {}
+  void secure(transfer::Removal /*page*/) override {}
+  void unpin(wire::Number /*page*/) override {}
 
   const wire::CopyOptions options_{.recursive = true};
   const transfer::Request request_{{"source/"}, false, options_};
