@@ -81,13 +81,15 @@ class Walker : Pinned {
 
  private:
   struct Sighting;
+  // Only the first leaves out the files of other shards.
+  enum class Purpose : std::uint8_t { copy, look_ahead, index };
 
   void index_whole_tree(const wire::Identity& destination);
 
   std::string under_base(const std::string& path) const;
   wire::Begin::Shape shape_of(const Listing& top);
-  // As list(), with empty directories, and unless `own_share` with the files of other shards.
-  transfer::Page read(Listing& listing, const wire::Identity& destination, bool own_share);
+  // As list(), with empty directories.
+  transfer::Page read(Listing& listing, const wire::Identity& destination, Purpose purpose);
   void prune(transfer::Page& page, const wire::Identity& destination);
   void look_at(const Mention& mention, const wire::Identity& destination, Sighting& sighting);
   void enter(const Mention& mention, const Stat& status, Sighting& sighting);

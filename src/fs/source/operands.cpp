@@ -177,7 +177,7 @@ Shape Walker::shape_of(const Listing& top) {
     Listing fresh(static_cast<const Listing&>(cursor).recipe, tables_);
     std::vector<transfer::Found> found;
     for (bool more = true; more && found.size() < enough;) {
-      transfer::Page page = read(fresh, {}, false);
+      transfer::Page page = read(fresh, {}, Purpose::look_ahead);
       prune(page, {});
       throw_failures(page.problems);
       std::move(page.found.begin(), page.found.end(), std::back_inserter(found));

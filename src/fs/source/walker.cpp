@@ -68,13 +68,14 @@ void refuse_destination(const Mention& mention, const Stat& status, Node node,
 struct Walker::Sighting {
   const Listing::Recipe& parent;
   const std::string& name;
+  Purpose purpose;
   std::optional<transfer::Found> found;
   std::vector<std::shared_ptr<const Contents>> contents;
   Stat status{};  // of what was found
 };
 
 transfer::Page Walker::list(transfer::Cursor& cursor, const wire::Identity& destination) {
-  transfer::Page page = read(static_cast<Listing&>(cursor), destination, true);
+  transfer::Page page = read(static_cast<Listing&>(cursor), destination, Purpose::copy);
   prune(page, destination);
   return page;
 }
@@ -101,20 +102,11 @@ void Walker::index_whole_tree(const wire::Identity& destination) {
   std::vector<transfer::CursorPtr> stack{
       std::make_shared<Listing>(static_cast<Listing&>(*unindexed_).recipe, tables_)};
   while (!stack.empty()) {
-    transfer::Page page = read(static_cast<Listing&>(*stack.back()), destination, false);
+    transfer::Page page = read(static_cast<Listing&>(*stack.back()), destination, Purpose::index);
     if (!page.more) stack.pop_back();
     throw_failures(page.problems);
     for (transfer::Found& found : page.found) {
-      const bool linked = found.entry.kind == Kind::file && found.stamp.links > 1;
       if (found.contents) stack.push_back(std::move(found.contents));
-      if (!linked && !options_.copy_links) continue;
-      const std::string path = full_path(*found.directory, found.entry.name);
-      const std::optional<Stat> status =
-          look_up(directories_.open(found.directory)->get(), found.entry.name.c_str());
-      const bool link = status && S_ISLNK(status->st_mode);
-      if (link) index_.add_target_of(path);
-      if (linked && status)
-        index_.add_linked_file(link ? look_up_path(path).value_or(*status) : *status);
     }
   }
   unindexed_.reset();
@@ -135,7 +127,8 @@ bool Walker::holds_files(const transfer::Found& directory, const wire::Identity&
   std::vector<transfer::CursorPtr> stack{
       std::make_shared<Listing>(static_cast<Listing&>(*directory.contents).recipe, tables_)};
   while (!stack.empty()) {
-    transfer::Page page = read(static_cast<Listing&>(*stack.back()), destination, false);
+    transfer::Page page =
+        read(static_cast<Listing&>(*stack.back()), destination, Purpose::look_ahead);
     if (!page.more) stack.pop_back();
     for (transfer::Found& found : page.found) {
       if (!found.contents) return true;
@@ -147,19 +140,20 @@ bool Walker::holds_files(const transfer::Found& directory, const wire::Identity&
   return false;
 }
 
-transfer::Page Walker::read(Listing& listing, const wire::Identity& destination, bool own_share) {
+transfer::Page Walker::read(Listing& listing, const wire::Identity& destination, Purpose purpose) {
   transfer::Page page;
   const Listing::Recipe& recipe = listing.recipe;
   for (auto& [key, name] : listing.take(directories_, progress_, page)) {
     const std::string text(key);
     // Every shard has every directory.
-    const bool foreign = own_share && !transfer::is_in(options_.shard, recipe.prefix, text);
+    const bool foreign =
+        purpose == Purpose::copy && !transfer::is_in(options_.shard, recipe.prefix, text);
     if (foreign && !options_.copy_links &&
         std::all_of(name.mentions.begin(), name.mentions.end(),
                     std::mem_fn(&Mention::no_directory))) {
       continue;
     }
-    Sighting sighting{recipe, text};
+    Sighting sighting{recipe, text, purpose};
     if (name.mentions.size() > 1) {
       std::stable_sort(name.mentions.begin(), name.mentions.end(),
                        [](const Mention& a, const Mention& b) { return a.operand < b.operand; });
@@ -226,6 +220,11 @@ void Walker::look_at(const Mention& mention, const wire::Identity& destination,
   if (directory ? !excluded_as_file && excluded(true) : excluded_as_file) return;
   if (name.size() > wire::kMaxNameBytes) {
     throw Error(Status::partial, "cannot copy").because("its name is longer than 255 bytes");
+  }
+  if (sighting.purpose == Purpose::index) {
+    if (S_ISREG(status.st_mode) && status.st_nlink > 1) index_.add_linked_file(status);
+    if (followed && S_ISLNK(status_of(holder->get(), name.c_str()).st_mode))
+      index_.add_target_of(full_path(*mention.holder, name));
   }
   if (directory) {
     const bool mounted = options_.one_file_system > 0 && mention.found_in &&
