@@ -11,7 +11,8 @@ from lab.kernel import Unavailable
 from support.sshd import loopback_sshd
 
 NETWORK_FAILURE = 10
-# Both trees are on tmpfs, where the NIC may read and write the files' own pages.
+# Both trees are on tmpfs, where the NIC may read and write the files' own pages. That
+# needs clear data, which a site would allow by trusted_subnets.
 SCRIPT = """
 set -e
 mkdir -p {folder}/data/logs; cd {folder}
@@ -41,7 +42,7 @@ def on_this_machine(rdcp: Path, options: str) -> int:
 def main(rdcp: Path) -> int:
     if any(Path("/sys/class/infiniband").glob("*")):
         print("Copying through this machine's own RDMA device.", flush=True)
-        status = on_this_machine(rdcp, "--transport=rdma --buffers=mapped ")
+        status = on_this_machine(rdcp, "--transport=rdma --encrypt=never --buffers=mapped ")
         if status != NETWORK_FAILURE:
             return status
 
@@ -53,7 +54,7 @@ def main(rdcp: Path) -> int:
         except Unavailable as reason:
             print(f"The lab cannot start: {reason}\nGoing on over TCP.", flush=True)
             return on_this_machine(rdcp, "")
-        options = "--transport=rdma "
+        options = "--transport=rdma --encrypt=never "
         script = SCRIPT.format(folder="/dev/shm/demo", size="96M", host="node2", options=options)
         command = pair.near["root"].command(script, terminal=sys.stdout.isatty())
         status = subprocess.run(command, timeout=300).returncode

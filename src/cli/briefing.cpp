@@ -1,6 +1,6 @@
 #include "briefing.hpp"
 
-#include "rdcp/net/address.hpp"
+#include "rdcp/base/address.hpp"
 
 namespace rdcp::cli {
 namespace {
@@ -14,7 +14,7 @@ bool devices_are_for(const Command& command, const Location& end) {
 }  // namespace
 
 std::string address_if_dialable(const std::string& host) {
-  return host == "localhost" || net::Address::parse(host) ? host : "";
+  return host == "localhost" || Address::parse(host) ? host : "";
 }
 
 wire::Job job_for(const Command& command, bool sends) {

@@ -98,7 +98,11 @@ std::vector<Error> explain_shortfalls(const wire::LanesUp& lanes, const Command&
   std::vector<Error> notices;
   if (asked.buffers == wire::Buffers::mapped && !why_not_mapped(plan).empty()) {
     notices.push_back(
-        Error(Status::ok, "not using file-backed buffers").because(why_not_mapped(plan)));
+        Error(Status::ok, "not using file-backed buffers")
+            .because(why_not_mapped(plan))
+            .hint(plan.transport == Transport::rdma && plan.seal == wire::Seal::aes_gcm
+                      ? "--encrypt=never, or the site's trusted_subnets, sends it in clear"
+                      : ""));
   }
   if (plan.cramped && (plan.lanes < asked.lanes || plan.chunk_bytes < asked.chunk_bytes)) {
     notices.push_back(Error(Status::ok, fmt::format("using --lanes={} and chunks of {}", plan.lanes,

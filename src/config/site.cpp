@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "rdcp/base/address.hpp"
 #include "rdcp/base/values.hpp"
 #include "rdcp/config/table.hpp"
 
@@ -22,7 +23,8 @@ wire::PortRange parse_port_range(const std::string& text) {
 }
 
 std::vector<std::string_view> site_setting_names() {
-  return {"port_range", "max_lanes", "max_metadata_threads", "require_encryption"};
+  return {"port_range", "max_lanes", "max_metadata_threads", "require_encryption",
+          "trusted_subnets"};
 }
 
 void read_site_settings(const Table& table, Site& site) {
@@ -33,6 +35,14 @@ void read_site_settings(const Table& table, Site& site) {
   site.max_metadata_threads = table.count("max_metadata_threads", 1, wire::kMaxMetadataThreads)
                                   .value_or(site.max_metadata_threads);
   site.require_encryption = table.flag("require_encryption").value_or(site.require_encryption);
+  if (table.has("trusted_subnets")) site.trusted_subnets.clear();
+  table.each_text("trusted_subnets", [&](const std::string& text) {
+    if (!Subnet::parse(text))
+      throw bad_value("each must be a subnet in numbers, such as \"192.0.2.0/24\"");
+    if (site.trusted_subnets.size() == wire::Selection::kMaxItems)
+      throw bad_value("there may be at most 64");
+    site.trusted_subnets.push_back(text);
+  });
 }
 
 Site read_site_file() {

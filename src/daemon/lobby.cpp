@@ -27,13 +27,13 @@ Lobby::Lobby(launch::TlsStream::FindKey find_key)
     : find_key_(std::move(find_key)),
       capacity_(std::clamp<std::size_t>(unused_descriptors() / 2, 1, kMostVisitors)) {}
 
-void Lobby::listen_on(const std::vector<net::Address>& addresses) {
-  const std::vector<net::Address> everywhere{
-      net::Address::parse("0.0.0.0").value().with_port(wire::kDaemonPort),
-      net::Address::parse("::").value().with_port(wire::kDaemonPort)};
-  const std::vector<net::Address>& wanted = addresses.empty() ? everywhere : addresses;
+void Lobby::listen_on(const std::vector<Address>& addresses) {
+  const std::vector<Address> everywhere{
+      Address::parse("0.0.0.0").value().with_port(wire::kDaemonPort),
+      Address::parse("::").value().with_port(wire::kDaemonPort)};
+  const std::vector<Address>& wanted = addresses.empty() ? everywhere : addresses;
   std::vector<Door> opened;
-  for (const net::Address& address : wanted) {
+  for (const Address& address : wanted) {
     const auto is_this = [&](const Door& door) { return door.address == address; };
     if (std::any_of(doors_.begin(), doors_.end(), is_this)) continue;
     try {
@@ -52,7 +52,7 @@ void Lobby::listen_on(const std::vector<net::Address>& addresses) {
     return std::count(wanted.begin(), wanted.end(), door.address) == 0;
   });
   for (Door& door : opened) {
-    const net::Address bound = net::local_address(door.socket.get());
+    const Address bound = net::local_address(door.socket.get());
     LogLine("listening").add("address", net::endpoint_of(bound).text()).write();
     doors_.push_back(std::move(door));
   }
@@ -114,7 +114,7 @@ void Lobby::accept(const Door& door) {
       if (errno != EAGAIN && errno != ECONNABORTED) doors_rest_until_ = Clock::now() + 100ms;
       return;
     }
-    const std::optional<net::Address> peer = net::peer_address(socket.get());
+    const std::optional<Address> peer = net::peer_address(socket.get());
     if (!peer) continue;
     make_room();
     Visitor visitor{{.socket = socket.get(), .peer = *peer}, nullptr, Clock::now() + kStay};
@@ -163,7 +163,7 @@ bool Lobby::attend(Visitor& visitor, std::vector<Caller>& callers) {
   return false;
 }
 
-void Lobby::log_stranger(const net::Address& peer, const std::string& cause) {
+void Lobby::log_stranger(const Address& peer, const std::string& cause) {
   if (strangers_in_period_++ == 0) log_period_ends_ = Clock::now() + kLogPeriod;
   if (strangers_in_period_ > kStrangersLoggedPerPeriod) return;
   LogLine("refused").add("peer", net::endpoint_of(peer).text()).add("error", cause).write();

@@ -2,8 +2,8 @@
 
 #include <list>
 
+#include "rdcp/base/address.hpp"
 #include "rdcp/launch/tls.hpp"
-#include "rdcp/net/address.hpp"
 #include "rdcp/wire/channel.hpp"
 #include "rdcp/wire/daemon.hpp"
 
@@ -13,7 +13,7 @@ namespace rdcp::daemon {
 struct Caller {
   std::unique_ptr<wire::StreamChannel> channel;
   int socket = -1;  // the channel owns it
-  net::Address peer;
+  Address peer;
   std::string identity;
   wire::Open open;
 };
@@ -26,7 +26,7 @@ class Lobby : Pinned {
 
   // With no addresses, every address's default port. Sockets that are still wanted stay open. If it
   // throws, nothing has changed.
-  void listen_on(const std::vector<net::Address>& addresses);
+  void listen_on(const std::vector<Address>& addresses);
   // Stops listening, and hangs up on all.
   void close();
 
@@ -38,7 +38,7 @@ class Lobby : Pinned {
 
  private:
   struct Door {
-    net::Address address;  // as it was asked for, perhaps with port 0
+    Address address;  // as it was asked for, perhaps with port 0
     Fd socket;
   };
 
@@ -56,7 +56,7 @@ class Lobby : Pinned {
   void make_room();
   // False once it has no more business here.
   bool attend(Visitor& visitor, std::vector<Caller>& callers);
-  void log_stranger(const net::Address& peer, const std::string& cause);
+  void log_stranger(const Address& peer, const std::string& cause);
 
   launch::TlsStream::FindKey find_key_;
   std::size_t capacity_;

@@ -18,7 +18,7 @@ class Server : Pinned {
   struct Child {
     Grant grant;
     std::string identity;
-    net::Address peer;
+    Address peer;
     // Closed once the child is reaped, so a client that has seen the end is no longer counted.
     Fd socket;
   };

@@ -92,7 +92,7 @@ void run_session(Session session, engine::Schedule& shared_rate) {
   engine::serve(channel, terms);
 }
 
-LogLine transfer_line(const Grant& grant, const net::Address& peer) {
+LogLine transfer_line(const Grant& grant, const Address& peer) {
   LogLine line("transfer");
   line.add("key", grant.key).add("peer", net::endpoint_of(peer).text());
   line.add("export", grant.export_name);

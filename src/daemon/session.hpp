@@ -25,6 +25,6 @@ struct Session {
 void run_session(Session session, engine::Schedule& shared_rate);
 
 // The start of that line.
-LogLine transfer_line(const Grant& grant, const net::Address& peer);
+LogLine transfer_line(const Grant& grant, const Address& peer);
 
 }  // namespace rdcp::daemon

@@ -25,9 +25,8 @@ bool is_sound(const wire::Selection& selection) {
   const wire::PortRange ports = selection.ports;
   return std::max(selection.devices.size(), selection.addresses.size()) <=
              wire::Selection::kMaxItems &&
-         std::all_of(
-             selection.addresses.begin(), selection.addresses.end(),
-             [](const std::string& text) { return net::Subnet::parse(text).has_value(); }) &&
+         std::all_of(selection.addresses.begin(), selection.addresses.end(),
+                     [](const std::string& text) { return Subnet::parse(text).has_value(); }) &&
          (ports.high == 0 || ports.low >= wire::PortRange::kLeast) && ports.low <= ports.high;
 }
 

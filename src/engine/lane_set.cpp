@@ -17,7 +17,7 @@ constexpr Duration kMostStarving = std::chrono::seconds(15);
 
 // That the Controller came by loopback is no guide for a third host.
 std::string reached_at(const Hop& hop) {
-  const std::optional<net::Address> address = net::Address::parse(hop.terms.reached_at);
+  const std::optional<Address> address = Address::parse(hop.terms.reached_at);
   const bool third_host = hop.job.remote_source && hop.job.remote_destination;
   return third_host && address && address->is_loopback() ? "" : hop.terms.reached_at;
 }

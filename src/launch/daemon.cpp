@@ -39,10 +39,10 @@ class Caller {
 
  private:
   // getaddrinfo cannot be interrupted, so a name is looked up by a thread that can be left behind.
-  std::vector<net::Address> resolve() {
-    std::packaged_task<std::vector<net::Address>()> look_up(
+  std::vector<Address> resolve() {
+    std::packaged_task<std::vector<Address>()> look_up(
         [daemon = call_.daemon, version = call_.ip_version] { return daemon.resolve(version); });
-    std::future<std::vector<net::Address>> addresses = look_up.get_future();
+    std::future<std::vector<Address>> addresses = look_up.get_future();
     std::thread thread(std::move(look_up));
     try {
       for (PollSet set; addresses.wait_for(50ms) != std::future_status::ready; sleep(set)) {
@@ -57,7 +57,7 @@ class Caller {
   }
 
   // While one address is silent, the next is tried beside it.
-  Fd dial(const std::vector<net::Address>& addresses) {
+  Fd dial(const std::vector<Address>& addresses) {
     std::vector<Fd> attempts;
     int failure = 0;
     PollSet set;

@@ -5,8 +5,8 @@ namespace {
 
 const char* rdma_address() { return std::getenv("RDCP_TEST_RDMA_ADDRESS"); }
 
-net::Address address_for(const std::string& transport) {
-  return net::Address::parse(transport == "rdma" ? rdma_address() : "127.0.0.1").value();
+Address address_for(const std::string& transport) {
+  return Address::parse(transport == "rdma" ? rdma_address() : "127.0.0.1").value();
 }
 
 }  // namespace
@@ -23,7 +23,7 @@ std::unique_ptr<net::Listener> listen_on(const std::string& transport, const cry
 
 std::unique_ptr<net::Connection> dial(const std::string& transport, std::uint16_t port,
                                       const crypto::Key& secret) {
-  const net::Address here = address_for(transport);
+  const Address here = address_for(transport);
   const auto handshake = net::Handshake::connector(secret, 1);
   return transport == "rdma" ? net::connect_rdma(here, here.with_port(port), handshake, {})
                              : net::connect_tcp({}, here.with_port(port), handshake, {});

@@ -48,13 +48,31 @@ TEST(Paths, ALoopbackOperandDialsOnlyLoopback) {
   EXPECT_EQ(dialled(Transport::tcp, host("2"), "::1"), Names{"::1"});
 }
 
-TEST(Plans, EncryptAllButRdmaWithinASubnet) {
-  const auto seal = [](Transport transport, bool gateway) {
-    return net::plan_lanes(transport, gateway, {}, host("1"), host("2")).seal;
+TEST(Plans, EncryptAllButTrustedPaths) {
+  for (const Transport transport : {Transport::rdma, Transport::tcp}) {
+    EXPECT_EQ(net::plan_lanes(transport, false, {}, host("1"), host("2")).seal,
+              wire::Seal::aes_gcm);
+    EXPECT_EQ(net::plan_lanes(transport, true, {}, host("1"), host("2")).seal, wire::Seal::gmac);
+  }
+}
+
+TEST(Plans, TrustAPathOnlyIfBothItsAddressesAreNamed) {
+  const wire::Survey end{.trusted_subnets = {"192.0.2.0/25", "2001:db8::/32"}};
+  EXPECT_TRUE(net::trusts(end, "192.0.2.1", "192.0.2.127"));
+  EXPECT_TRUE(net::trusts(end, "2001:db8::1", "2001:db8:1::1"));
+  EXPECT_FALSE(net::trusts(end, "192.0.2.1", "192.0.2.128"));
+  EXPECT_FALSE(net::trusts(end, "", "192.0.2.1"));
+  EXPECT_FALSE(net::trusts({}, "192.0.2.1", "192.0.2.2"));
+}
+
+TEST(Plans, LeaveRoomForLargePages) {
+  wire::Survey arm = host("1", 8 * kMiB);
+  const auto in_flight = [&] {
+    return net::plan_lanes(Transport::rdma, false, {}, arm, host("2")).bytes_in_flight();
   };
-  EXPECT_EQ(seal(Transport::rdma, false), wire::Seal::gmac);
-  EXPECT_EQ(seal(Transport::rdma, true), wire::Seal::aes_gcm);
-  EXPECT_EQ(seal(Transport::tcp, false), wire::Seal::aes_gcm);
+  const std::uint64_t with_small_pages = in_flight();
+  arm.page_bytes = 64 * kKiB;
+  EXPECT_LE(in_flight(), with_small_pages - 512 * kKiB);
 }
 
 TEST(Plans, FitAnyLockedMemoryFromTheLeastAllowed) {
@@ -67,7 +85,7 @@ TEST(Plans, FitAnyLockedMemoryFromTheLeastAllowed) {
         .chunk_bytes = static_cast<std::uint32_t>(random() % 5 * 3 * wire::kMinChunkBytes)};
     const net::Capacity latency{std::chrono::microseconds(random() % 50'000), 100'000};
     const auto plan =
-        net::plan_lanes(Transport::rdma, false, options, host("1", lockable), host("2"), latency);
+        net::plan_lanes(Transport::rdma, true, options, host("1", lockable), host("2"), latency);
     ASSERT_NO_THROW(net::check_plan(plan, options)) << round;
     const std::uint64_t windows = plan.map_source ? wire::kWindowsPerLane * plan.window_bytes : 0;
     ASSERT_LE(plan.lanes * (net::SlotPool::size_of({plan.slots, plan.chunk_bytes}) + windows),
@@ -94,13 +112,13 @@ TEST(Plans, GrowToWhatThePathHoldsAsFarAsTheyMay) {
 }
 
 TEST(Plans, MapUnaskedOnlyWhereLargeWindowsFit) {
-  const auto plan = net::plan_lanes(Transport::rdma, false, {}, host("1"), host("2", 8 * kMiB));
+  const auto plan = net::plan_lanes(Transport::rdma, true, {}, host("1"), host("2", 8 * kMiB));
   EXPECT_TRUE(plan.map_source);
   EXPECT_FALSE(plan.map_destination);
 }
 
 TEST(Plans, APeerCannotTakeEncryptionAway) {
-  const auto clear = net::plan_lanes(Transport::rdma, false, {}, host("1"), host("2"));
+  const auto clear = net::plan_lanes(Transport::rdma, true, {}, host("1"), host("2"));
   EXPECT_THROW(net::check_plan(clear, {.encrypt = wire::When::always}), Error);
 }
 

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "rdcp/net/address.hpp"
+#include "rdcp/base/address.hpp"
 #include "rdcp/net/handshake.hpp"
 #include "rdcp/net/link.hpp"
 #include "rdcp/wire/lanes.hpp"

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "rdcp/net/address.hpp"
+#include "rdcp/base/address.hpp"
 
 namespace rdcp::net {
 

@@ -2,7 +2,7 @@
 // These are pure functions.
 #pragma once
 
-#include "rdcp/net/address.hpp"
+#include "rdcp/base/address.hpp"
 #include "rdcp/wire/lanes.hpp"
 
 namespace rdcp::net {
@@ -49,8 +49,8 @@ std::vector<Path> find_rails(wire::Transport transport, const Ends& ends,
 // These point into one result of find_rails().
 using Rails = std::vector<const Path*>;
 
-// Enough to use every port that they reach, and to load those evenly. One through a gateway makes
-// every lane encrypt, so beside direct ones it is taken only if `gateways_join`.
+// Enough to use every port that they reach, and to load those evenly. Beside direct ones, one
+// through a gateway is taken only if `gateways_join`.
 Rails cover(Rails rails, bool gateways_join);
 // With `more`, the cover would use another port, or do without a gateway.
 bool would_gain(const Rails& rails, const Path& more, bool gateways_join);
@@ -65,7 +65,11 @@ struct Capacity {
   std::uint32_t rails = 1;
 };
 
-wire::LanePlan plan_lanes(wire::Transport transport, bool gateway, const wire::LaneOptions& options,
+// Both addresses are in subnets that this end's site trusts.
+bool trusts(const wire::Survey& end, const std::string& address, const std::string& peer_address);
+
+// Unless the user says otherwise, the data is encrypted on a path that is not `trusted`.
+wire::LanePlan plan_lanes(wire::Transport transport, bool trusted, const wire::LaneOptions& options,
                           const wire::Survey& sender, const wire::Survey& receiver,
                           Capacity capacity = {});
 

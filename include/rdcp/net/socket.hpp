@@ -1,8 +1,8 @@
 // TCP sockets, for lanes and for rdcpd's control channel. None of them blocks.
 #pragma once
 
+#include "rdcp/base/address.hpp"
 #include "rdcp/base/fd.hpp"
-#include "rdcp/net/address.hpp"
 
 namespace rdcp::net {
 

@@ -75,12 +75,13 @@ struct Survey {
   std::string reached_at;  // the address on which the control channel came in, if known
   // These two are the host's site's, and bind the plan whatever the job says.
   std::uint32_t max_lanes = kMaxLanes;
-  bool requires_encryption = false;
+  std::vector<std::string> trusted_subnets;
   std::vector<std::string> all_addresses;  // with --lane-address: of interfaces that are down too
+  std::uint32_t page_bytes = 4 * kKiB;     // memory is locked in whole pages
 
   void fields(auto& io) {
-    io(ports, no_rdma, cores, lockable_bytes, network, reached_at, max_lanes, requires_encryption,
-       all_addresses);
+    io(ports, no_rdma, cores, lockable_bytes, network, reached_at, max_lanes, trusted_subnets,
+       all_addresses, page_bytes);
   }
 };
 

@@ -3,8 +3,8 @@
 
 #include <charconv>
 
+#include "rdcp/base/address.hpp"
 #include "rdcp/config/site.hpp"
-#include "rdcp/net/address.hpp"
 #include "rdcp/net/partition.hpp"
 #include "table.hpp"
 
@@ -53,7 +53,7 @@ void add_addresses(Draft& draft, Value text) {
   std::vector<std::string>& addresses = draft.lanes.selection.addresses;
   for (std::string item : items_of(text)) {
     if (item.starts_with('[') && item.ends_with(']')) item = item.substr(1, item.size() - 2);
-    const std::optional<net::Subnet> subnet = net::Subnet::parse(item);
+    const std::optional<Subnet> subnet = Subnet::parse(item);
     if (!subnet) {
       throw bad_value("each item must be a numeric address, or a subnet such as 192.0.2.0/24");
     }

@@ -122,7 +122,7 @@ OptionGroup moving_data() {
            Transport::tunnel, [](Draft & d) -> auto& { return d.lanes.transport; },
            "RDCP_TRANSPORT"),
        choice<When>(
-           "encrypt", "auto: all but RDMA within a subnet", When::automatic, When::never,
+           "encrypt", "auto: all but paths that the site trusts", When::automatic, When::never,
            [](Draft & d) -> auto& { return d.lanes.encrypt; }, "RDCP_ENCRYPT"),
        choice<Seal>(
            "wire-checksum", "the check on data that is not encrypted", Seal::gmac, Seal::xxh128,

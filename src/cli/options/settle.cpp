@@ -1,7 +1,7 @@
 // From options and operands, each valid alone, to one consistent command.
 #include <fmt/core.h>
 
-#include "rdcp/net/address.hpp"
+#include "rdcp/base/address.hpp"
 #include "rdcp/transfer/request.hpp"
 #include "table.hpp"
 
@@ -49,7 +49,7 @@ void take_operands(Draft& draft, const std::vector<std::string>& operands) {
 Location host_operand(const std::string& host, const char* option) {
   const bool complete = host.empty() || host.ends_with(':') || host.starts_with("rdcp://");
   // With no path to follow, a bare IPv6 address needs no brackets.
-  const bool ipv6 = host.find(':') != std::string::npos && net::Address::parse(host);
+  const bool ipv6 = host.find(':') != std::string::npos && Address::parse(host);
   Location location = parse_location(ipv6 ? '[' + host + "]:" : complete ? host : host + ':');
   if (!location.remote() || location.path != ".") {
     throw bad_operand(host, fmt::format("{} takes a host, and no path", option));
@@ -147,7 +147,7 @@ void check_copy(const Draft& draft) {
                        "a file's own pages are not ciphertext");
   }
   for (const std::string& address : draft.lanes.selection.addresses) {
-    if (net::allows(draft.lanes.ip_version, address)) continue;
+    if (has_ip_version(draft.lanes.ip_version, address)) continue;
     throw Error(Status::usage, fmt::format("-{} and --lane-address={} exclude each other",
                                            draft.lanes.ip_version, address));
   }

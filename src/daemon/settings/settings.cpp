@@ -25,15 +25,15 @@ void check_name(const std::string& name) {
   }
 }
 
-void add_addresses(const std::string& text, std::vector<net::Address>& addresses) {
+void add_addresses(const std::string& text, std::vector<Address>& addresses) {
   const net::Endpoint endpoint = net::Endpoint::parse(text, wire::kDaemonPort);
   if (endpoint.host.find_first_not_of("0123456789") == std::string::npos) {
     throw bad_value("it needs an address")
         .hint("for all of IPv4's, write 0.0.0.0:" + endpoint.host);
   }
-  for (const net::Address& address : endpoint.resolve()) {
+  for (const Address& address : endpoint.resolve()) {
     if (std::count(addresses.begin(), addresses.end(), address) > 0) continue;
-    for (const net::Address& other : addresses) {
+    for (const Address& other : addresses) {
       const bool every = address.mask_bits() == 0 || other.mask_bits() == 0;
       if (every && address.family() == other.family() && address.port() == other.port() &&
           address.port() != 0) {

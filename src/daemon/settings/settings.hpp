@@ -6,9 +6,9 @@
 #include <set>
 
 #include "options.hpp"
+#include "rdcp/base/address.hpp"
 #include "rdcp/config/site.hpp"
 #include "rdcp/crypto/keys.hpp"
-#include "rdcp/net/address.hpp"
 
 namespace rdcp::daemon {
 
@@ -36,8 +36,8 @@ struct Export {
 };
 
 struct Settings {
-  std::vector<net::Address> listen;  // empty for the default port of every address
-  std::string user;                  // for an export and a key that name none
+  std::vector<Address> listen;  // empty for the default port of every address
+  std::string user;             // for an export and a key that name none
   std::uint32_t max_connections = 128;
   std::uint64_t max_rate = 0;
   config::Site site;

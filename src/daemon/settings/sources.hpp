@@ -11,7 +11,7 @@ constexpr std::size_t kMaxCommentBytes = 256;
 
 // These throw an Error with only a cause.
 void check_name(const std::string& name);
-void add_addresses(const std::string& text, std::vector<net::Address>& addresses);
+void add_addresses(const std::string& text, std::vector<Address>& addresses);
 
 void read_file(const std::string& path, Scrutiny scrutiny, Settings& settings);
 void read_command_line(const Options& options, Scrutiny scrutiny, Settings& settings);

@@ -22,7 +22,7 @@ void await(PollSet& set, int stop_fd, std::optional<Time> deadline) {
   }
 }
 
-std::unique_ptr<TlsStream> call(const net::Address& client, const crypto::Key& key, int stop_fd) {
+std::unique_ptr<TlsStream> call(const Address& client, const crypto::Key& key, int stop_fd) {
   const Time deadline = Clock::now() + std::chrono::seconds(20);
   Fd socket = net::connecting_socket(client);
   PollSet set;
@@ -44,7 +44,7 @@ std::unique_ptr<TlsStream> call(const net::Address& client, const crypto::Key& k
 CalledBack call_back(int stop_fd) {
   const char* node = std::getenv("SLURMD_NODENAME");
   const char* launcher = std::getenv("SLURM_LAUNCH_NODE_IPADDR");
-  std::optional<net::Address> client = net::Address::parse(launcher != nullptr ? launcher : "");
+  std::optional<Address> client = Address::parse(launcher != nullptr ? launcher : "");
   Invitation invitation;
   if (node == nullptr || !client || ::isatty(STDIN_FILENO) != 0 ||
       std::fread(&invitation, sizeof invitation, 1, stdin) != 1) {

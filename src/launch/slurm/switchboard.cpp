@@ -7,7 +7,7 @@ namespace {
 
 // From the top of the range, as lanes may want the rest.
 Fd listen_within(const char* everywhere, wire::PortRange ports) {
-  const net::Address address = net::Address::parse(everywhere).value_or(net::Address());
+  const Address address = Address::parse(everywhere).value_or(Address());
   for (std::uint16_t port = ports.high;; --port) {
     try {
       return net::listening_socket(address.with_port(port));

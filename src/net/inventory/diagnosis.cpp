@@ -5,8 +5,8 @@
 #include <functional>
 #include <set>
 
+#include "rdcp/base/address.hpp"
 #include "rdcp/base/text.hpp"
-#include "rdcp/net/address.hpp"
 #include "rdcp/net/inventory.hpp"
 #include "rdcp/net/partition.hpp"
 
@@ -204,8 +204,9 @@ class Examination {
   }
 
   bool has_address(const Interface& interface) const {
-    return std::any_of(interface.addresses.begin(), interface.addresses.end(),
-                       [&](const std::string& address) { return allows(ip_version_, address); });
+    return std::any_of(
+        interface.addresses.begin(), interface.addresses.end(),
+        [&](const std::string& address) { return has_ip_version(ip_version_, address); });
   }
 
   // Returns why none of them is usable.

@@ -7,10 +7,10 @@
 #include <set>
 
 #include "../rdma/devices.hpp"
+#include "rdcp/base/address.hpp"
 #include "rdcp/base/fd.hpp"
 #include "rdcp/base/host.hpp"
 #include "rdcp/base/placement.hpp"
-#include "rdcp/net/address.hpp"
 #include "rdcp/net/inventory.hpp"
 
 namespace rdcp::net {
@@ -112,8 +112,9 @@ Surveyed survey(bool with_rdma, const wire::LaneOptions& options, Depth depth) {
                      .cores = usable_cores(),
                      .lockable_bytes = lockable_bytes(),
                      .network = network_identity()};
-  std::erase_if(found.ports,
-                [&](const wire::Port& port) { return !allows(options.ip_version, port.address); });
+  std::erase_if(found.ports, [&](const wire::Port& port) {
+    return !has_ip_version(options.ip_version, port.address);
+  });
   if (!options.selection.addresses.empty()) {
     for (const wire::Port& port : list_addresses(0)) found.all_addresses.push_back(port.address);
   }

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <fstream>
 
+#include "rdcp/base/address.hpp"
 #include "rdcp/base/placement.hpp"
-#include "rdcp/net/address.hpp"
 #include "rdcp/net/inventory.hpp"
 #include "rdcp/net/partition.hpp"
 

@@ -50,16 +50,26 @@ class Dialler {
   }
 
  private:
-  wire::LanePlan plan_for(Transport transport, bool gateway, Capacity capacity = {}) const {
-    return plan_lanes(transport, gateway, conversation_.given().options, conversation_.sender(),
+  wire::LanePlan plan_for(Transport transport, bool trusted, Capacity capacity = {}) const {
+    return plan_lanes(transport, trusted, conversation_.given().options, conversation_.sender(),
                       conversation_.receiver(), capacity);
   }
 
-  wire::LanePlan plan_for(const Rails& rails, Duration latency) const {
-    const bool gateway = std::any_of(rails.begin(), rails.end(), std::mem_fn(&Path::gateway));
+  // By the addresses that the connections really have, as the kernel's routes choose TCP's source.
+  bool is_trusted(const Scout& scout) const {
+    return std::all_of(scout.attempts().begin(), scout.attempts().end(),
+                       [&](const Attempt& attempt) {
+                         if (!attempt.connected()) return true;
+                         const wire::LinkInfo link = attempt.connection().info();
+                         return conversation_.trusts(link.address, link.peer_address) &&
+                                conversation_.trusts(link.address, attempt.rail().listen.text());
+                       });
+  }
+
+  wire::LanePlan plan_for(const Rails& rails, bool trusted, Duration latency) const {
     const std::uint64_t megabits = std::min<std::uint64_t>(megabits_of(rails), UINT32_MAX);
     return plan_for(
-        rails.front()->transport, gateway,
+        rails.front()->transport, trusted,
         {latency, static_cast<std::uint32_t>(megabits), static_cast<std::uint32_t>(rails.size())});
   }
 
@@ -79,7 +89,7 @@ class Dialler {
     scout.keep_only(rails);
     Negotiated lanes{.obstacles = obstacles_};
     if (!rails.empty()) {
-      lanes.plan = plan_for(rails, round_trip(scout));
+      lanes.plan = plan_for(rails, is_trusted(scout), round_trip(scout));
       rails = fill(scout, rails, lanes.plan.lanes);
     }
     std::optional<Obstacle> obstacle = rails.empty() ? scout.why_none() : propose(scout, lanes);

@@ -1,5 +1,7 @@
 #include "conversation.hpp"
 
+#include <unistd.h>
+
 #include "rdcp/base/placement.hpp"
 
 namespace rdcp::net {
@@ -23,10 +25,11 @@ Conversation::Conversation(const Negotiation& given)
 
 wire::Survey Conversation::exchange_surveys() {
   wire::Survey& own = own_.survey;
-  if (given_.meeting.listens && net::allows(given_.options.ip_version, given_.reached_at)) {
+  if (given_.meeting.listens && has_ip_version(given_.options.ip_version, given_.reached_at)) {
     own.reached_at = given_.reached_at;
   }
-  own.requires_encryption = given_.site.require_encryption;
+  if (!given_.site.require_encryption) own.trusted_subnets = given_.site.trusted_subnets;
+  own.page_bytes = static_cast<std::uint32_t>(::getpagesize());
   own.max_lanes = given_.site.max_lanes;
   own.lockable_bytes /= given_.shares;
   own.cores = std::max(own.cores / given_.shares, 1U);
@@ -40,6 +43,11 @@ std::vector<wire::Obstacle> Conversation::left_out() const {
   std::vector<wire::Obstacle> ports = own_.left_out;
   for (wire::Obstacle& port : ports) port.side = own_side();
   return ports;
+}
+
+bool Conversation::trusts(const std::string& address, const std::string& peer_address) const {
+  return net::trusts(own_.survey, address, peer_address) &&
+         net::trusts(peer_, address, peer_address);
 }
 
 bool Conversation::allows(Transport transport) const {

@@ -27,6 +27,8 @@ class Conversation : Pinned {
   // RDMA's, then TCP's, as far as the user allows them.
   const std::vector<Path>& paths() const { return paths_; }
   bool allows(wire::Transport transport) const;
+  // The sites of both ends trust a path between these.
+  bool trusts(const std::string& address, const std::string& peer_address) const;
 
   void say(const auto& message) const { given_.send(wire::encode(message)); }
   std::optional<wire::Frame> heard();

@@ -157,9 +157,9 @@ class Doorman {
 
     wire::Verdict verdict;
     try {
-      check_site_allows(choice.plan);
       std::vector<Guest> chosen;
       for (const std::uint32_t number : choice.connections) chosen.push_back(take(number, choice));
+      check_site_allows(choice.plan, chosen);
       // The others of this kind hold locked memory that the chosen need.
       std::erase_if(guests_,
                     [&](const Guest& guest) { return guest.transport == choice.plan.transport; });
@@ -175,11 +175,15 @@ class Doorman {
   }
 
   // An honest peer has read these rules in the Survey, but the site does not count on that.
-  void check_site_allows(const wire::LanePlan& plan) const {
+  void check_site_allows(const wire::LanePlan& plan, const std::vector<Guest>& chosen) const {
     const config::Site& site = conversation_.given().site;
-    if (site.require_encryption && plan.transport != Transport::tunnel &&
-        plan.seal != wire::Seal::aes_gcm) {
-      throw Error(Status::network, "requires --encrypt=always");
+    const bool must_trust = plan.seal != wire::Seal::aes_gcm &&
+                            conversation_.given().options.encrypt != wire::When::never;
+    for (const Guest& guest : chosen) {
+      const wire::LinkInfo link = guest.connection->info();
+      if (!must_trust || conversation_.trusts(link.address, link.peer_address)) continue;
+      throw Error(Status::network, "does not trust the path from " + link.peer_address)
+          .hint("give --encrypt=always");
     }
     if (plan.lanes > site.max_lanes) {
       throw Error(Status::network, fmt::format("allows no more than --lanes={}", site.max_lanes));

@@ -30,11 +30,17 @@ Rails all_of(const std::vector<Path>& paths) {
   return rails;
 }
 
-// If that changes no seal, or they are worth the cost of encrypting.
+// They do, unless they would end the clear data of trusted direct rails for little gain.
 bool gateways_join(const Conversation& conversation, const Rails& all) {
-  return conversation.given().options.encrypt != wire::When::automatic ||
-         conversation.sender().requires_encryption || conversation.receiver().requires_encryption ||
-         megabits_of(cover(all, true)) > 2 * megabits_of(cover(all, false));
+  const auto is_trusted = [&](const Rails& rails) {
+    return std::all_of(rails.begin(), rails.end(), [&](const Path* rail) {
+      return conversation.trusts(rail->near.address, rail->dial.text());
+    });
+  };
+  const Rails direct = cover(all, false);
+  const Rails joined = cover(all, true);
+  return conversation.given().options.encrypt != wire::When::automatic || !is_trusted(direct) ||
+         is_trusted(joined) || megabits_of(joined) > 2 * megabits_of(direct);
 }
 
 bool has(const Rails& rails, const Path& rail) {
@@ -213,7 +219,8 @@ std::vector<Obstacle> Scout::why_not_more(Rails used) const {
                        "give each rail a subnet of its own, or raise memlock", "few_lanes"});
     if (2 * std::uint64_t{rail.megabits()} < megabits_of(used)) continue;  // it will not be missed
     explain(rail, true,
-            {transport_, Side::between, way + " has a gateway, so every lane would encrypt",
+            {transport_, Side::between,
+             way + " leaves the trusted subnets, so every lane would encrypt",
              "with --encrypt=always or never it is used too", "gateway"});
   }
   return reasons;

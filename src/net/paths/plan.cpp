@@ -20,22 +20,33 @@ constexpr std::uint64_t kLaneOverheadBytes = 192 * kKiB;
 // The device's own pages.
 constexpr std::uint64_t kProcessOverheadBytes = 128 * kKiB;
 
-Seal choose_seal(Transport transport, bool exposed, const wire::LaneOptions& options) {
+// Each is locked apart: the pool, the message buffers, the queues and their doorbells.
+constexpr std::uint64_t kRegionsPerLane = 8;
+
+Seal choose_seal(Transport transport, bool trusted, const wire::LaneOptions& options) {
   if (transport == Transport::tunnel) return Seal::xxh128;
-  const bool encrypt = options.encrypt == wire::When::automatic
-                           ? transport == Transport::tcp || exposed
-                           : options.encrypt == wire::When::always;
+  const bool encrypt =
+      options.encrypt == wire::When::automatic ? !trusted : options.encrypt == wire::When::always;
   return encrypt ? Seal::aes_gcm : options.clear_seal;
 }
 
-std::uint64_t locked_by(const LanePlan& plan) {
-  return kProcessOverheadBytes +
-         plan.lanes * (kLaneOverheadBytes + SlotPool::size_of({plan.slots, plan.chunk_bytes}));
+// The locked memory that a plan may take. Each region loses up to a page, which the overheads above
+// allow for only if that is 4 KiB.
+struct Allowance {
+  std::uint64_t bytes = 0;
+  std::uint64_t page_bytes = 0;
+};
+
+std::uint64_t locked_by(const LanePlan& plan, Allowance allowance) {
+  const std::uint64_t lost =
+      kRegionsPerLane * (std::max(allowance.page_bytes, kBlockBytes) - kBlockBytes);
+  return kProcessOverheadBytes + plan.lanes * (kLaneOverheadBytes + lost +
+                                               SlotPool::size_of({plan.slots, plan.chunk_bytes}));
 }
 
 // Gives up depth first, then the size of a chunk, then lanes. What the user set goes last of all.
-void shrink_to_fit(LanePlan& plan, const wire::LaneOptions& options, std::uint64_t budget) {
-  while (locked_by(plan) > budget) {
+void shrink_to_fit(LanePlan& plan, const wire::LaneOptions& options, Allowance budget) {
+  while (locked_by(plan, budget) > budget.bytes) {
     plan.cramped = true;
     const bool keep_chunk = options.chunk_bytes != 0 && options.lanes == 0 && plan.lanes > 1;
     if (plan.slots > wire::kMinSlots) {
@@ -55,14 +66,13 @@ void shrink_to_fit(LanePlan& plan, const wire::LaneOptions& options, std::uint64
 
 // A slot is away for a round trip, and then for as long as it takes to check, store and fill again.
 // So half as much again as the path holds is wanted. Depth is cheaper than lanes, and goes first.
-void grow_to_fill(LanePlan& plan, Capacity capacity, std::uint32_t most_lanes,
-                  std::uint64_t budget) {
+void grow_to_fill(LanePlan& plan, Capacity capacity, std::uint32_t most_lanes, Allowance budget) {
   const std::uint64_t wanted = plan.round_trip_microseconds * capacity.megabits / 8 * 3 / 2;
   while (!plan.cramped && plan.bytes_in_flight() < wanted) {
     LanePlan larger = plan;
     ++(plan.slots < wire::kMaxSlots ? larger.slots : larger.lanes);
     if (larger.lanes > most_lanes) return;
-    if (locked_by(larger) <= budget) {
+    if (locked_by(larger, budget) <= budget.bytes) {
       plan = larger;
     } else {
       plan.cramped = true;
@@ -71,17 +81,19 @@ void grow_to_fill(LanePlan& plan, Capacity capacity, std::uint32_t most_lanes,
 }
 
 // The largest window that one end has room for beside its pool.
-std::uint64_t window_room(const LanePlan& plan, std::uint64_t lockable) {
+std::uint64_t window_room(const LanePlan& plan, const wire::Survey& end) {
   // A mapping may start and end in the middle of a page, of up to 64 KiB.
   constexpr std::uint64_t kSlackBytes = 64 * kKiB;
-  const std::uint64_t spare = std::max(lockable, locked_by(plan)) - locked_by(plan);
+  const std::uint64_t locked = locked_by(plan, {end.lockable_bytes, end.page_bytes});
+  const std::uint64_t spare = std::max(end.lockable_bytes, locked) - locked;
   const std::uint64_t each = spare / (std::uint64_t{plan.lanes} * wire::kWindowsPerLane);
   return round_down(
       std::min<std::uint64_t>(std::max(each, kSlackBytes) - kSlackBytes, wire::kMaxWindowBytes),
       plan.chunk_bytes);
 }
 
-void plan_windows(LanePlan& plan, bool forced, std::uint64_t sender, std::uint64_t receiver) {
+void plan_windows(LanePlan& plan, bool forced, const wire::Survey& sender,
+                  const wire::Survey& receiver) {
   // Registering a small window costs more than the copies that it saves.
   const std::uint64_t least = forced ? plan.chunk_bytes : 16 * kMiB;
   const std::uint64_t source = window_room(plan, sender);
@@ -95,16 +107,27 @@ void plan_windows(LanePlan& plan, bool forced, std::uint64_t sender, std::uint64
 
 }  // namespace
 
-LanePlan plan_lanes(Transport transport, bool gateway, const wire::LaneOptions& options,
+bool trusts(const wire::Survey& end, const std::string& address, const std::string& peer_address) {
+  const auto is_trusted = [&](const std::string& text) {
+    const std::optional<Address> parsed = Address::parse(text);
+    return parsed && std::any_of(end.trusted_subnets.begin(), end.trusted_subnets.end(),
+                                 [&](const std::string& named) {
+                                   const std::optional<Subnet> subnet = Subnet::parse(named);
+                                   return subnet && subnet->holds(*parsed);
+                                 });
+  };
+  return is_trusted(address) && is_trusted(peer_address);
+}
+
+LanePlan plan_lanes(Transport transport, bool trusted, const wire::LaneOptions& options,
                     const wire::Survey& sender, const wire::Survey& receiver, Capacity capacity) {
   // Two lanes even on one core: one fills the link while the other waits for the disk.
   const std::uint32_t lanes =
       std::clamp(std::min(sender.cores, receiver.cores), std::max(2U, capacity.rails),
                  kMaxLanesPerRail * capacity.rails);
-  const bool exposed = gateway || sender.requires_encryption || receiver.requires_encryption;
   const std::uint32_t allowed =
       std::clamp(std::min(sender.max_lanes, receiver.max_lanes), 1U, wire::kMaxLanes);
-  LanePlan plan{transport, choose_seal(transport, exposed, options),
+  LanePlan plan{transport, choose_seal(transport, trusted, options),
                 std::min(options.lanes != 0 ? options.lanes : lanes, allowed),
                 options.chunk_bytes != 0 ? options.chunk_bytes : kDefaultChunkBytes, kDefaultSlots};
   // Under a low limit, large chunks would go in bursts with long silences between them.
@@ -121,7 +144,8 @@ LanePlan plan_lanes(Transport transport, bool gateway, const wire::LaneOptions& 
   const bool may_map = options.buffers != wire::Buffers::pool && plan.seal != Seal::aes_gcm;
   const bool forced = may_map && options.buffers == wire::Buffers::mapped;
   const std::uint64_t lockable = std::min(sender.lockable_bytes, receiver.lockable_bytes);
-  const std::uint64_t budget = forced ? lockable / 2 : lockable;
+  const Allowance budget{forced ? lockable / 2 : lockable,
+                         std::max(sender.page_bytes, receiver.page_bytes)};
   plan.round_trip_microseconds = wire::microseconds_in(capacity.round_trip);
   shrink_to_fit(plan, options, budget);
   if (options.bytes_per_second != 0) {
@@ -129,7 +153,7 @@ LanePlan plan_lanes(Transport transport, bool gateway, const wire::LaneOptions& 
         std::min<std::uint64_t>(capacity.megabits, options.bytes_per_second / 125'000));
   }
   grow_to_fill(plan, capacity, options.lanes != 0 ? plan.lanes : allowed, budget);
-  if (may_map) plan_windows(plan, forced, sender.lockable_bytes, receiver.lockable_bytes);
+  if (may_map) plan_windows(plan, forced, sender, receiver);
   return plan;
 }
 

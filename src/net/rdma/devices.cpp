@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
+#include "rdcp/base/address.hpp"
 #include "rdcp/base/mapping.hpp"
-#include "rdcp/net/address.hpp"
 #include "verbs.hpp"
 
 namespace rdcp::net::rdma {

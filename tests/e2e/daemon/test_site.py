@@ -56,6 +56,34 @@ def test_required_encryption_cannot_be_turned_off(push):
     assert copy("--json").summary["checksum"] == "aes-gcm"
 
 
+TRUST = 'trusted_subnets = ["127.0.0.0/8"]\n'
+
+
+def test_one_end_that_trusts_the_path_is_not_enough(push):
+    assert push(TRUST)("--json").summary["checksum"] == "aes-gcm"
+
+
+@pytest.mark.parametrize(
+    "settings, option, checksum",
+    [
+        (TRUST, "--encrypt=auto", "gmac"),
+        (TRUST, "--encrypt=always", "aes-gcm"),
+        (TRUST + "require_encryption = true", "--encrypt=auto", "aes-gcm"),
+        ('trusted_subnets = ["192.0.2.0/24"]', "--encrypt=auto", "aes-gcm"),
+    ],
+)
+def test_data_is_clear_only_where_both_ends_trust_the_path(
+    rdcp, at_site, settings, option, checksum
+):
+    summary = rdcp("--json", option, "file", "localhost:copy", under=at_site(settings)).summary
+    assert (summary["checksum"], summary["encrypted"]) == (checksum, checksum == "aes-gcm")
+
+
+def test_a_trusted_subnet_must_be_numeric(rdcp, at_site):
+    refused = rdcp("file", "copy", under=at_site('trusted_subnets = ["ib0"]'), status=1)
+    assert "line 1: trusted_subnets" in refused.err and "192.0.2.0/24" in refused.err
+
+
 def test_lanes_and_threads_are_capped_with_a_notice_if_more_were_asked_for(push):
     copy = push("max_lanes = 1\nmax_metadata_threads = 2")
     quiet = copy("--json", "--transport=tcp")

@@ -264,6 +264,17 @@ def test_a_plan_cannot_lift_a_limit_or_drop_encryption(end, plan):
     assert b"out of range" in peer.await_frame(Type.FAILURE)
 
 
+def test_a_peer_cannot_declare_a_path_trusted(end):
+    peer = end(["./"], job(sends=False, lanes=TCP))
+    peer.send(Type.SURVEY, ([], [], 2, MIB, "", "", 32, ["127.0.0.0/8"]))
+    doors = Reader(peer.await_frame(Type.OFFER)).record()
+    assert doors.number() == 1
+    with socket.create_connection(("127.0.0.1", doors.record().number()), 60) as lane:
+        shake_hands(lane, 1)
+        peer.send(Type.CHOICE, ((2, 1, 1, CHUNK, 4), [1], []))
+        assert b"does not trust the path" in peer.await_frame(Type.VERDICT)
+
+
 def test_strangers_at_a_lanes_port_get_nothing_and_delay_nobody(end):
     peer = end(["./"], job(sends=False, lanes=TCP))
     address = ("127.0.0.1", offered_port(peer))

@@ -1,4 +1,4 @@
-#include "rdcp/net/address.hpp"
+#include "rdcp/base/address.hpp"
 
 #include <arpa/inet.h>
 
@@ -7,7 +7,7 @@
 #include <charconv>
 #include <cstring>
 
-namespace rdcp::net {
+namespace rdcp {
 
 Address::Address(const sockaddr* address) {
   std::memcpy(&storage_, address,
@@ -87,4 +87,4 @@ std::optional<Subnet> Subnet::parse(const std::string& text) {
   return subnet;
 }
 
-}  // namespace rdcp::net
+}  // namespace rdcp

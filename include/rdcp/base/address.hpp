@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-namespace rdcp::net {
+namespace rdcp {
 
 // An IPv4 or IPv6 address and a port.
 class Address {
@@ -45,7 +45,7 @@ class Address {
 };
 
 // For an address in its numeric form, under -4, -6 or with 0 neither.
-inline bool allows(std::uint32_t ip_version, const std::string& address) {
+inline bool has_ip_version(std::uint32_t ip_version, const std::string& address) {
   return ip_version == 0 || (address.find(':') != std::string::npos) == (ip_version == 6);
 }
 
@@ -60,4 +60,4 @@ struct Subnet {
   std::uint32_t bits = 0;
 };
 
-}  // namespace rdcp::net
+}  // namespace rdcp
