@@ -59,6 +59,7 @@ def test_required_encryption_cannot_be_turned_off(push):
 TRUST = 'trusted_subnets = ["127.0.0.0/8"]\n'
 
 
+@pytest.mark.parametrize("push", ["rdcp --server", "rdcpd", "rdcpd.toml"], indirect=True)
 def test_one_end_that_trusts_the_path_is_not_enough(push):
     assert push(TRUST)("--json").summary["checksum"] == "aes-gcm"
 
