@@ -200,7 +200,8 @@ void Controller::note_lanes(const Party& party, const wire::LanesUp& lanes) {
   }
   if (state_.back_end != wire::Io::threads) state_.back_end = lanes.back_end;
   if (!party.sends) return;
-  if (++sets_of_lanes_ > 3 || lanes.links.size() > wire::kMaxLanes) {
+  lanes_reported_ += lanes.links.size() + (lanes.links.empty() ? 1 : 0);
+  if (lanes_reported_ > wire::kMaxLanesEver || lanes.links.size() > wire::kMaxLanes) {
     throw protocol_error("it reports too many lanes");
   }
   const bool first = !state_.lanes;

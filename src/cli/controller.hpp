@@ -49,7 +49,7 @@ class Controller : Pinned {
   wire::Secret secret_{};
   std::optional<Manifest> manifest_;
   bool jobs_assigned_ = false;
-  std::size_t sets_of_lanes_ = 0;
+  std::size_t lanes_reported_ = 0;
   Ending ending_;
 };
 

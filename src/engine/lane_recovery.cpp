@@ -1,10 +1,14 @@
-// The part of LaneSet that notices a dead lane, retires it, and falls back when none is left.
+// The part of LaneSet that notices a dead lane, retires it, falls back when none is left, and
+// returns to what was lost.
 #include <fmt/core.h>
+
+#include <set>
 
 #include "lane_set.hpp"
 
 namespace rdcp::engine {
 
+using wire::Transport;
 using wire::Type;
 
 namespace {
@@ -17,21 +21,24 @@ std::string check_and_run_again() { return fmt::format("{}; {}", kCheckTheLink, 
 
 void LaneSet::hear_of_health(const wire::Frame& frame) {
   if (frame.type == Type::lane_counts) return hear_counts(wire::decode<wire::LaneCounts>(frame));
-  if (negotiator_.joinable()) {
-    if (early_.size() == wire::kMaxLanes) throw wire::unexpected(frame);
+  if (negotiating_) {
+    // Each of the old lanes and of the new may have failed.
+    if (early_.size() > 2 * wire::kMaxLanes) throw wire::unexpected(frame);
     return early_.push_back(frame);
   }
   if (!hop_.job.sends) {
     const auto failure = wire::decode<wire::LaneFailed>(frame);
     return retire(failure.lane, failure.error.message());
   }
+  if (frame.type == Type::renegotiate) {
+    if (!plan_ || due_.size() > 2) throw wire::unexpected(frame);
+    due_.push_back(wire::decode<wire::Renegotiate>(frame));
+    return start_what_is_due();
+  }
   const auto news = wire::decode<wire::LaneRetired>(frame);
   if (member(news.lane).retiring) throw wire::unexpected(frame);
   member(news.lane).counters->taken = news.taken;
   retire(news.lane, news.cause);
-  // The receiver is negotiating already, so this end must not finish before it has answered.
-  negotiating_ = may_fall_back() && std::all_of(lanes_.begin(), lanes_.end(),
-                                                [](const Member& lane) { return lane.retiring; });
 }
 
 LaneSet::Member& LaneSet::member(std::uint32_t lane) {
@@ -68,6 +75,7 @@ void LaneSet::hear_counts(const wire::LaneCounts& counts) {
       }
       continue;
     }
+    if (tunnel_) continue;  // it lives as long as these counts arrive
     const std::uint64_t nap = lane.counters->starving_nap;
     const bool still_starving = std::exchange(lane.nap, nap) == nap && nap != 0;
     if (!still_starving || counts.chunks[index] <= lane.counters->received) lane.starving.renew();
@@ -77,48 +85,54 @@ void LaneSet::hear_counts(const wire::LaneCounts& counts) {
 
 void LaneSet::failed(std::uint32_t lane, Error error) {
   const bool of_the_link = error.status == Status::network || error.number == EBADMSG;
-  if (!recovers_ || !of_the_link) {
+  if (of_the_link && member(lane).retiring) return;
+  if (tunnel_ || hop_.terms.shortcut || !of_the_link) {
     if (error.remedy.empty() && error.status == Status::network) {
       error.remedy = check_and_run_again();
     }
     throw std::move(error);
   }
   if (!hop_.job.sends) return retire(lane, error.message());
-  if (!member(lane).retiring) hop_.channel.send(wire::encode(wire::LaneFailed{lane, error}));
+  hop_.channel.send(wire::encode(wire::LaneFailed{lane, error}));
 }
 
 void LaneSet::retire(std::uint32_t lane, std::string cause) {
   Member& retiree = member(lane);
-  if (!recovers_ && !retiree.retiring) throw protocol_error("it retires a lane that cannot be");
   if (std::exchange(retiree.retiring, true)) return;
-  retiree.cause = std::move(cause);
+  if (!changing_to_) redialler_.lane_lost(Clock::now());
+  last_cause_ = retiree.cause = std::move(cause);
   retiree.thread->retire();
+  if (!tunnel_) return;
+  tunnel_.reset();
+  hop_.job.sends ? hop_.channel.send({Type::tunnel_data, {}}) : void(++stale_tunnels_);
 }
 
 void LaneSet::retired(std::uint32_t lane, const std::vector<wire::Extent>& lost) {
   Member& retiree = member(lane);
   retiree.thread.reset();
-  const bool last = std::none_of(lanes_.begin(), lanes_.end(),
-                                 [](const Member& other) { return other.thread != nullptr; });
   if (hop_.job.sends) {
     for (std::span rest(lost); !rest.empty();) {
       const auto some = rest.first(std::min(rest.size(), wire::kMaxListItems));
       hop_.channel.send(wire::encode(wire::Lost{{some.begin(), some.end()}}));
       rest = rest.subspan(some.size());
     }
-  } else if (role_->finished()) {
-    return;  // and so may the sender be, which would then never answer
-  } else if (last && !may_fall_back()) {
+    return start_what_is_due();
+  }
+  if (role_->finished()) return;  // and so may the sender be, which would then never answer
+  const bool last = !has_live_lanes();
+  if (last && !changing_to_ && !may_fall_back()) {
     throw Error(Status::network,
                 fmt::format("cannot go on with --transport={}", name_of(hop_.job.lanes.transport)))
         .because(retiree.cause)
         .hint(check_and_run_again());
-  } else {
-    hop_.channel.send(
-        wire::encode(wire::LaneRetired{lane, retiree.counters->taken, retiree.cause}));
-    if (!last) tell_of_loss(retiree);
   }
-  if (last && may_fall_back()) fall_back(retiree.cause);
+  hop_.channel.send(wire::encode(
+      wire::LaneRetired{lane, retiree.counters->taken, changing_to_ ? "" : retiree.cause}));
+  if (!last && !changing_to_) tell_of_loss(retiree);
+  if (!last) return;
+  // What has just failed would only cost its silence, so it is left to a probe.
+  const Transport next = plan_->transport == Transport::rdma ? Transport::tcp : Transport::tunnel;
+  renegotiate({.best = changing_to_.value_or(next), .patient = changing_to_.has_value()});
 }
 
 void LaneSet::tell_of_loss(const Member& lost) {
@@ -135,10 +149,56 @@ bool LaneSet::may_fall_back() const {
   return hop_.job.lanes.transport == wire::Transport::automatic;
 }
 
-// Each step is down, from RDMA to TCP to the tunnel, so there is an end to them.
-void LaneSet::fall_back(const std::string& cause) {
-  setback_ = {plan_->transport, wire::Obstacle::Side::between, cause, kCheckTheLink};
-  plan_->transport == wire::Transport::rdma ? negotiate(true) : use_tunnel();
+bool LaneSet::has_live_lanes() const {
+  return std::any_of(lanes_.begin(), lanes_.end(),
+                     [](const Member& lane) { return lane.thread != nullptr; });
+}
+
+std::uint32_t LaneSet::live_rails() const {
+  std::set<std::pair<std::string, std::string>> rails;
+  for (const Member& lane : lanes_) {
+    if (!lane.retiring) rails.emplace(lane.link.address, lane.link.peer_address);
+  }
+  return static_cast<std::uint32_t>(rails.size());
+}
+
+void LaneSet::renegotiate(const wire::Renegotiate& scope) {
+  hop_.channel.send(wire::encode(scope));
+  due_.push_back(scope);
+  start_what_is_due();
+}
+
+void LaneSet::start_what_is_due() {
+  if (due_.empty() || negotiator_.joinable() || (!due_.front().probe && has_live_lanes())) return;
+  const wire::Renegotiate scope = due_.front();
+  due_.pop_front();
+  if (!scope.probe && scope.best > plan_->transport) {
+    setback_ = {plan_->transport, wire::Obstacle::Side::between, last_cause_, kCheckTheLink};
+  }
+  negotiate(scope);
+}
+
+void LaneSet::probe_if_due() {
+  const wire::Job& job = hop_.job;
+  // Room is left for the lanes that a probe leads to, and for two fallbacks from them.
+  const bool numbers_left = lanes_.size() + 3 * std::size_t{wire::kMaxLanes} <= wire::kMaxLanesEver;
+  if (job.sends || job.doctor || job.speed_test || !numbers_left || negotiator_.joinable() ||
+      changing_to_ || live_rails() == 0 || role_->finished()) {
+    return;
+  }
+  if (const std::optional<wire::Renegotiate> probe = redialler_.probe(Clock::now()))
+    renegotiate(*probe);
+}
+
+void LaneSet::hear_probe(const net::Negotiated& found) {
+  const std::uint32_t rails = live_rails();
+  if (hop_.job.sends ||
+      !redialler_.is_better({found.plan.transport, found.rails}, rails, Clock::now()) ||
+      rails == 0 || role_->finished()) {
+    return;
+  }
+  changing_to_ = found.plan.transport;
+  for (std::uint32_t lane = 0; lane < lanes_.size(); ++lane) retire(lane, "");
 }
 
 }  // namespace rdcp::engine

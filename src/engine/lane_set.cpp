@@ -33,7 +33,11 @@ void LaneSet::start(LaneUser& role, bool small_job) {
   if (std::exchange(role_, &role) != nullptr) return;
   small_job_ = small_job;
   if (hop_.terms.shortcut) return run_locally();
-  small_job || hop_.job.lanes.transport == Transport::tunnel ? use_tunnel() : negotiate(false);
+  if (small_job || hop_.job.lanes.transport == Transport::tunnel) {
+    return run({net::plan_lanes(Transport::tunnel, false, lane_options(), {}, {})});
+  }
+  // These two measure the lanes that they get first, so a slow answer is worth waiting for.
+  negotiate({.patient = hop_.job.doctor || hop_.job.speed_test});
 }
 
 std::optional<Transport> LaneSet::transport() const {
@@ -47,36 +51,39 @@ wire::LaneOptions LaneSet::lane_options() const {
   return options;
 }
 
-void LaneSet::negotiate(bool without_rdma) {
-  negotiating_ = true;
-  negotiator_ = std::thread([this, without_rdma, options = lane_options()] {
-    const wire::Job& job = hop_.job;
-    const auto send = [this](wire::Frame frame) {
-      hop_.post([this, frame = std::move(frame)] { hop_.channel.send(frame); });
-    };
-    try {
-      const auto lanes = std::make_shared<net::Negotiated>(net::negotiate(
-          {job.sends, job.meeting, options, without_rdma, job.doctor, hop_.terms.site,
-           reached_at(hop_), job.secret, send, inbox_, hop_.shares}));
-      hop_.post([this, lanes] {
-        negotiator_.join();
-        run(std::move(*lanes));
-        for (const wire::Frame& frame : std::exchange(early_, {})) hear_of_health(frame);
+void LaneSet::negotiate(wire::Renegotiate scope) {
+  negotiating_ = !scope.probe;
+  negotiation_frames_ = 0;
+  most_negotiating_beats_ = negotiating_beats_ + kMostNegotiatingBeats;
+  negotiator_ =
+      std::thread([this, scope, keeps_chunk = plan_.has_value(), options = lane_options()] {
+        const wire::Job& job = hop_.job;
+        const auto send = [this](wire::Frame frame) {
+          hop_.post([this, frame = std::move(frame)] { hop_.channel.send(frame); });
+        };
+        try {
+          const auto lanes = std::make_shared<net::Negotiated>(net::negotiate(
+              {job.sends, job.meeting, options, scope, keeps_chunk, job.doctor, hop_.terms.site,
+               reached_at(hop_), job.secret, send, inbox_, hop_.shares}));
+          hop_.post([this, lanes, probe = scope.probe] {
+            negotiator_.join();
+            probe ? hear_probe(*lanes) : run(std::move(*lanes));
+            for (const wire::Frame& frame : std::exchange(early_, {})) hear_of_health(frame);
+            start_what_is_due();
+          });
+        } catch (...) {
+          hop_.post([error = current_error()] { throw Error(error); });
+        }
       });
-    } catch (...) {
-      hop_.post([error = current_error()] { throw Error(error); });
-    }
-  });
-}
-
-void LaneSet::use_tunnel() {
-  run({net::plan_lanes(Transport::tunnel, false, lane_options(), {}, {})});
 }
 
 void LaneSet::run(net::Negotiated lanes) {
   const wire::LanePlan& plan = lanes.plan;
+  if (plan.lanes == 0 && plan_)
+    throw Error(Status::network, "cannot set up the lanes again").hint(kRunAgain);
   if (plan.lanes == 0) throw NoLanes(std::move(lanes.obstacles));
-  if (plan_ && (plan.chunk_bytes != plan_->chunk_bytes || plan.transport <= plan_->transport)) {
+  if ((plan_ && plan.chunk_bytes != plan_->chunk_bytes) ||
+      lanes_.size() + plan.lanes > wire::kMaxLanesEver) {
     throw protocol_error("its plan for the lanes does not follow the last");
   }
   if (plan.transport == Transport::tunnel) lanes.links.push_back(open_tunnel(plan));
@@ -86,14 +93,19 @@ void LaneSet::run(net::Negotiated lanes) {
   if (!plan_) role_->lanes_planned(plan);
   plan_ = plan;
   negotiating_ = false;
-  recovers_ = plan.transport != Transport::tunnel;
   wire::LanesUp report{plan, {}, std::move(lanes.obstacles)};
-  if (setback_) report.obstacles.insert(report.obstacles.begin(), *setback_);
+  if (setback_) report.obstacles.insert(report.obstacles.begin(), *std::exchange(setback_, {}));
   for (net::OpenLink& link : lanes.links) {
     report.links.push_back(link.info);
     std::unique_ptr<fs::DiskQueue> disk = make_disk_queue();
     if (pin) disk->pin(link.sender ? link.sender->pool().memory() : link.receiver->pool().memory());
     add_lane({std::move(link), std::move(disk), plan});
+  }
+  redialler_.lanes_started({plan.transport, live_rails()}, lanes.hope, Clock::now());
+  if (std::exchange(changing_to_, {}) == plan.transport) {
+    hop_.notify(Error(Status::ok, plan.transport == Transport::rdma ? "going on with new RDMA lanes"
+                                                                    : "going on with new TCP lanes")
+                    .because("a path that was lost or silent answers now"));
   }
   report.back_end = back_end_;
   report.small_job = small_job_;
@@ -116,7 +128,6 @@ void LaneSet::add_lane(LaneKit kit) {
   kit.must_map = hop_.job.lanes.buffers == wire::Buffers::mapped;
   kit.compresses = hop_.job.lanes.compress;
   kit.notify = [this](Error notice) { hop_.notify(std::move(notice)); };
-  kit.recovers = recovers_;
   kit.throttle = &hop_.throttle;
   kit.shortcut = hop_.terms.shortcut.get();
   const auto number = static_cast<std::uint32_t>(lanes_.size());
@@ -155,8 +166,9 @@ std::vector<unsigned> LaneSet::cores_beside(const wire::LinkInfo& link) const {
 
 net::OpenLink LaneSet::open_tunnel(const wire::LanePlan& plan) {
   if (!tunnel_) tunnel_.emplace(hop_.channel, hop_.job.sends);
-  // There is one tunnel for each secret, so its key needs no fresh randoms.
-  net::OpenLink link{.key = crypto::derive(hop_.job.secret, as_bytes("tunnel"), "rdcp 1 tunnel")};
+  // Each lane's number is used once under a secret, so the key needs no fresh randoms.
+  const std::string salt = "tunnel " + std::to_string(lanes_.size());
+  net::OpenLink link{.key = crypto::derive(hop_.job.secret, as_bytes(salt), "rdcp 1 tunnel")};
   const net::LinkShape shape{plan.slots, plan.chunk_bytes};
   if (hop_.job.sends) {
     link.sender = net::make_stream_send_link(tunnel_->take_lane_socket(), shape);
@@ -183,22 +195,31 @@ std::unique_ptr<fs::DiskQueue> LaneSet::make_disk_queue() {
 void LaneSet::receive(wire::Frame frame) {
   constexpr std::size_t kMostNegotiationFrames = 32;
   if (frame.type >= wire::Type::lane_counts) return hear_of_health(frame);
-  const bool tunnel =
-      frame.type == wire::Type::tunnel_data || frame.type == wire::Type::tunnel_credit;
+  if (frame.type == wire::Type::tunnel_data || frame.type == wire::Type::tunnel_credit) {
+    return receive_for_tunnel(std::move(frame));
+  }
+  if (++negotiation_frames_ > kMostNegotiationFrames) throw wire::unexpected(frame);
+  inbox_.post(std::move(frame));
+}
+
+// Other frames overtake the tunnel's, so an empty one of its own marks the end of a retired tunnel.
+void LaneSet::receive_for_tunnel(wire::Frame frame) {
+  if (stale_tunnels_ > 0) {
+    stale_tunnels_ -= frame.body.empty() ? 1 : 0;
+    return;
+  }
   // After a fallback there are wants to serve, so the data can come before this end is ready for
   // it.
-  if (tunnel && !tunnel_ && negotiating_) tunnel_.emplace(hop_.channel, hop_.job.sends);
-  if (tunnel ? !tunnel_ : ++negotiation_frames_ > kMostNegotiationFrames) {
-    throw wire::unexpected(frame);
-  }
-  tunnel ? tunnel_->receive(std::move(frame)) : inbox_.post(std::move(frame));
+  if (!tunnel_ && negotiating_) tunnel_.emplace(hop_.channel, hop_.job.sends);
+  if (!tunnel_) throw wire::unexpected(frame);
+  tunnel_->receive(std::move(frame));
 }
 
 void LaneSet::pump() {
   // Soon enough that a sending lane's log never fills with small files.
   constexpr std::uint64_t kChunksPerCount = wire::kEntryWindow / wire::kMaxExtents / 4;
   if (tunnel_) tunnel_->pump();
-  if (recovers_ && !hop_.job.sends && chunks_taken() >= chunks_counted_ + kChunksPerCount) {
+  if (!hop_.job.sends && chunks_taken() >= chunks_counted_ + kChunksPerCount) {
     send_counts();
   }
 }
@@ -209,9 +230,18 @@ void LaneSet::watch(PollSet& set) const {
 
 void LaneSet::beat() {
   // A negotiation has deadlines of its own, and a fallback to make when they pass.
-  if (negotiating_ && negotiating_beats_ < kMostNegotiatingBeats * (plan_ ? 2 : 1))
-    ++negotiating_beats_;
-  if (recovers_) send_counts();
+  if (negotiating_ && negotiating_beats_ < most_negotiating_beats_) ++negotiating_beats_;
+  if (!plan_ || hop_.terms.shortcut) return;
+  send_counts();
+  probe_if_due();
+}
+
+wire::Number LaneSet::awaited_file() const {
+  for (const Member& lane : lanes_) {
+    if (const wire::Number file = lane.counters->awaited_file; lane.thread && file != 0)
+      return file;
+  }
+  return 0;
 }
 
 void LaneSet::add_counts(wire::Heartbeat& heartbeat) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rdcp/base/patience.hpp"
+#include "rdcp/net/redialler.hpp"
 #include "rdcp/net/tunnel.hpp"
 #include "roles/role.hpp"
 
@@ -28,7 +29,9 @@ struct Hop {
 // The lanes of one hop, from their negotiation to their end. It belongs to the control thread.
 //
 // A lane that fails is retired, by the steps in wire/lanes.hpp, and the others take its work. Once
-// none is left, both ends set up lanes on the next transport. lane_recovery.cpp has that part.
+// none is left, both ends set up lanes on the next transport. Meanwhile the receiving end probes
+// for what was lost. When that answers, it retires the lanes that it has, whose locked memory the
+// new ones need, and both ends set up lanes afresh. lane_recovery.cpp has that part.
 class LaneSet : Pinned {
  public:
   explicit LaneSet(Hop hop) : hop_(std::move(hop)) {}
@@ -38,8 +41,8 @@ class LaneSet : Pinned {
   void start(LaneUser& role, bool small_job);
   // A message of the negotiation, of the tunnel, or about the lanes' health.
   void receive(wire::Frame frame);
-  // No negotiation is under way or due, and so none can still fail.
-  bool settled() const { return !negotiating_; }
+  // No lanes are being set up or due to be, and so that cannot still fail.
+  bool settled() const { return !negotiating_ && due_.empty(); }
   // The latest. Empty until there are lanes.
   std::optional<wire::Transport> transport() const;
   void pump();
@@ -48,6 +51,8 @@ class LaneSet : Pinned {
   void beat();
   void add_counts(wire::Heartbeat& heartbeat) const;
   void add_timing(wire::Timing& timing) const;
+  // A file whose reading or writing a lane is waiting for, or 0.
+  wire::Number awaited_file() const;
 
  private:
   // Lanes are numbered by their place here, at both ends, and no number is used again.
@@ -62,8 +67,8 @@ class LaneSet : Pinned {
   };
 
   wire::LaneOptions lane_options() const;
-  void negotiate(bool without_rdma);
-  void use_tunnel();
+  void negotiate(wire::Renegotiate scope);
+  void receive_for_tunnel(wire::Frame frame);
   void run(net::Negotiated lanes);
   void run_locally();
   void add_lane(LaneKit kit);
@@ -80,7 +85,12 @@ class LaneSet : Pinned {
   void retired(std::uint32_t lane, const std::vector<wire::Extent>& lost);
   void tell_of_loss(const Member& lost);
   bool may_fall_back() const;
-  void fall_back(const std::string& cause);
+  void renegotiate(const wire::Renegotiate& scope);
+  void start_what_is_due();
+  void probe_if_due();
+  void hear_probe(const net::Negotiated& found);
+  bool has_live_lanes() const;
+  std::uint32_t live_rails() const;
   std::uint64_t chunks_taken() const;
 
   Hop hop_;
@@ -88,18 +98,23 @@ class LaneSet : Pinned {
   bool small_job_ = false;
   wire::Io back_end_ = wire::Io::uring;
 
-  bool negotiating_ = false;
+  bool negotiating_ = false;           // for lanes, and not in a probe
+  std::deque<wire::Renegotiate> due_;  // they wait for a probe to end, or for the lanes to
   std::optional<wire::LanePlan> plan_;
   std::optional<wire::Obstacle> setback_;  // what ended the lanes before these
-  bool recovers_ = false;                  // the other end knows how, and this is no tunnel
-  std::vector<wire::Frame> early_;         // about lanes that this end has yet to start
+  std::string last_cause_;                 // of a lane's retirement
+  net::Redialler redialler_;
+  std::optional<wire::Transport> changing_to_;  // at the receiving end, once a probe has succeeded
+  std::vector<wire::Frame> early_;              // about lanes that this end has yet to start
   std::uint64_t chunks_counted_ = 0;
 
   Mailbox<std::optional<wire::Frame>> inbox_;
   std::size_t negotiation_frames_ = 0;
-  std::uint32_t negotiating_beats_ = 0;
+  std::uint64_t negotiating_beats_ = 0;
+  std::uint64_t most_negotiating_beats_ = 0;
   std::thread negotiator_;
   std::optional<net::Tunnel> tunnel_;
+  std::size_t stale_tunnels_ = 0;  // retired here, while their data is still arriving
   std::vector<Member> lanes_;
 };
 

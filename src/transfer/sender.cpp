@@ -197,6 +197,11 @@ SourceFile* Sender::find(wire::Number file, std::optional<std::uint32_t> attempt
   return !attempt || attempt == found->attempt ? found : nullptr;
 }
 
+std::string Sender::path_of(wire::Number file) {
+  const SourceFile* found = find(file, std::nullopt);
+  return found != nullptr ? full_path(*found->directory, found->name) : "";
+}
+
 void Sender::pack_gone(std::uint64_t bytes) {
   --packs_;
   pack_bytes_ -= bytes;

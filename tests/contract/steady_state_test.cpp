@@ -97,7 +97,6 @@ class SteadyState : public ::testing::TestWithParam<Case>, public engine::Arriva
             .plan = plan,
             .must_map = GetParam().mapped,
             .notify = [this](const Error& error) { refusal = error.message(); },
-            .recovers = true,
             .throttle = &throttle};
   }
 

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from .protocol import SECRET, Value, encode, hkdf
 
 PACK, PART, WINDOW_OPEN, WINDOW_PART, WINDOW_CLOSE, HOLE = range(6)
-TUNNEL_KEY = hkdf(SECRET, b"tunnel", b"rdcp 1 tunnel")
+TUNNEL_KEY = hkdf(SECRET, b"tunnel 0", b"rdcp 1 tunnel")
 # A file's number, and a range of its first attempt.
 Extent = tuple[int, int, int]
 

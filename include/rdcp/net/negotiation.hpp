@@ -22,14 +22,17 @@ struct Negotiated {
   std::vector<OpenLink> links;  // none for the tunnel
   std::vector<wire::Obstacle> obstacles;
   std::vector<wire::Obstacle> left_out;
+  std::optional<wire::Transport> hope;  // these two are as wire::Choice has them
+  std::uint32_t rails = 0;
 };
 
 struct Negotiation {
   bool sends = false;
   wire::Meeting meeting;
   wire::LaneOptions options;
-  bool without_rdma = false;  // as it has failed already
-  bool thorough = false;  // for the doctor: it reads each P_Key table, and times each rail alone
+  wire::Renegotiate scope;
+  bool keeps_chunk = false;  // earlier lanes have fixed the size in the options
+  bool thorough = false;     // for the doctor: it reads each P_Key table, and times each rail alone
   config::Site site;
   std::string reached_at;  // the address on which the control channel came in, if known
   crypto::Key secret{};

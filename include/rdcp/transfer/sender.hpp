@@ -66,6 +66,8 @@ class Sender : Pinned {
   // Known by the time of the first listing.
   const wire::Identity& destination() const { return destination_; }
   std::uint64_t files_wanted() const { return files_wanted_; }
+  // Empty once the file is settled.
+  std::string path_of(wire::Number file);
   bool working() const { return stage_ == Stage::working; }
   bool finished() const { return stage_ == Stage::finished; }
 

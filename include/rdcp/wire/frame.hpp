@@ -71,6 +71,7 @@ enum class Type : std::uint8_t {
   lane_counts = 71,
   lane_failed = 72,
   lane_retired = 73,
+  renegotiate = 74,
 };
 
 constexpr bool is_between_ends(Type type) { return type >= Type::begin; }

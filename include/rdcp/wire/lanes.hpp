@@ -11,6 +11,8 @@
 //   sender:      LaneFailed, if it notices first
 //   receiver:    LaneRetired, once nothing from that lane can reach a file any more
 //   sender:      Lost, of files.hpp
+//
+// The receiver starts each later negotiation with Renegotiate.
 #pragma once
 
 #include "rdcp/wire/frame.hpp"
@@ -131,8 +133,23 @@ struct Choice {
   LanePlan plan;
   std::vector<std::uint32_t> connections;
   std::vector<Obstacle> obstacles;
+  std::optional<Transport> hope;  // the best transport with a path that was silent, and may wake
+  std::uint32_t rails = 0;        // in a probe: how many the plan's transport would use
 
-  void fields(auto& io) { io(plan, connections, obstacles); }
+  void fields(auto& io) { io(plan, connections, obstacles, hope, rails); }
+};
+
+// Lanes are numbered through a whole connection, and lists of them must fit a message.
+constexpr std::size_t kMaxLanesEver = kMaxListItems;
+
+struct Renegotiate {
+  static constexpr Type kType = Type::renegotiate;
+  Transport best = Transport::rdma;  // only transports from this one to the next are tried
+  Transport worst = Transport::tunnel;
+  bool probe = false;    // it runs beside the lanes, and only finds out what would work
+  bool patient = false;  // a silent path is given longer, as no other is waited for
+
+  void fields(auto& io) { io(best, worst, probe, patient); }
 };
 
 struct Verdict {

@@ -24,7 +24,7 @@ void EdgeBook::hear_lanes(wire::Edge edge, const Link& link, bool from_parent,
   if (misses_rails(lanes, command)) tell_once(explain_left_out(lanes.left_out, command));
   if (!from_parent) return;
   std::vector<std::size_t>& places = entries_[edge].lanes;
-  if (places.size() + lanes.links.size() > 3 * std::size_t{wire::kMaxLanes}) {
+  if (places.size() + lanes.links.size() > wire::kMaxLanesEver) {
     throw protocol_error("it reports too many lanes");
   }
   for (std::size_t index = 0; index < lanes.links.size(); ++index) {

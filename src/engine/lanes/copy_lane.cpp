@@ -42,6 +42,7 @@ CopyLane::CopyLane(const LaneKit& kit, WorkQueue& work)
 
 bool CopyLane::step() {
   turn_to(Stage::idle);
+  wait_on(0);
   if (!current_) {
     current_ = work_.take(true, bell());
     method_ = Method::clone;
@@ -62,6 +63,7 @@ bool CopyLane::hand_over_pack() {
 
 bool CopyLane::copy_next_piece() {
   Stream& stream = *current_->stream;
+  wait_on(stream.file.number);
   Range& rest = current_->run;
   const auto stretch = stream.sparse ? stream.opened.data->stretch_at(rest)
                                      : fs::DataFile::Stretch{rest.length, false};

@@ -21,7 +21,6 @@ struct LaneKit {
   bool compresses = false;
   // Says something to the user, once per transfer for each distinct operation. Any thread may call.
   std::function<void(Error)> notify;
-  bool recovers = false;  // it may be retired, so what it sends must be logged
   Throttle* throttle = nullptr;
   Shortcut* shortcut = nullptr;  // in a local copy, in place of the link and the disk queue
 };
@@ -41,6 +40,7 @@ class Lane : Pinned {
     std::atomic<std::uint64_t> saved_bytes = 0;
     std::atomic<std::uint64_t> steps = 0;
     Stopwatch time;
+    std::atomic<wire::Number> awaited_file = 0;  // that it may be waiting to read or write
 
     // In chunks, as wire::LaneCounts has them. A sending lane is told `taken`.
     std::atomic<std::uint64_t> offered = 0;
@@ -65,6 +65,9 @@ class Lane : Pinned {
 
  protected:
   void turn_to(Stage stage) { counters_->time.turn_to(stage); }
+  void wait_on(wire::Number file) {
+    counters_->awaited_file.store(file, std::memory_order_relaxed);
+  }
   // True once the throttle lets these bytes go. Until then call it again for the same bytes, and
   // watch_turn() before sleeping.
   bool has_turn(Throttle& throttle, std::uint64_t bytes);

@@ -44,6 +44,9 @@ bool ReceiveLane::step() {
 void ReceiveLane::watch(PollSet& set) {
   const bool backed_up = !can_take_chunk() || 2 * slots_held_ > plan_.slots;
   turn_to(backed_up ? Stage::writing : Stage::awaiting_link);
+  const auto pending = std::find_if(writes_.begin(), writes_.end(),
+                                    [](const Write& write) { return write.target != nullptr; });
+  wait_on(pending != writes_.end() ? pending->target->file().number : 0);
   if (!watch_turn(set) && can_take_chunk()) link_->watch(set);
   disk_->watch(set);
   if (!chunk_ && !writing()) counters().starving_nap = ++naps_;
@@ -110,6 +113,7 @@ bool ReceiveLane::take_chunk() {
   const std::optional<Chunk> chunk = std::exchange(chunk_, std::nullopt);
 
   turn_to(Stage::sealing);
+  wait_on(header_.holds == Holds::pack ? 0 : header_.extents.front().file);
   OpenWindow& window = windows_.at(header_.window);
   std::optional<net::WindowAnswer> answer;
   switch (header_.holds) {
@@ -249,6 +253,7 @@ bool ReceiveLane::collect_writes() {
     busy = true;
     Write& finished = writes_[done->token];
     fs::DataFile& file = finished.target->data();
+    wait_on(finished.target->file().number);
     if (file.give_up_direct(finished.fd, done->error)) {
       write(done->token);
       continue;

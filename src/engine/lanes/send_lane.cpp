@@ -20,7 +20,6 @@ SendLane::SendLane(LaneKit kit, WorkQueue& work)
     : work_(work),
       plan_(kit.plan),
       must_map_(kit.must_map),
-      recovers_(kit.recovers),
       notify_(std::move(kit.notify)),
       throttle_(*kit.throttle),
       sealer_(kit.link.key, kit.plan.seal),
@@ -29,6 +28,7 @@ SendLane::SendLane(LaneKit kit, WorkQueue& work)
       slots_(plan_.slots),
       free_(plan_.slots) {
   std::iota(free_.rbegin(), free_.rend(), 0);
+  work_.follow(plan_);
   if (kit.compresses) compressor_.emplace(plan_.chunk_bytes);
 }
 
@@ -58,6 +58,9 @@ Stage SendLane::awaited() const {
 
 void SendLane::watch(PollSet& set) {
   turn_to(awaited());
+  const auto* reading =
+      std::find_if(runs_.begin(), runs_.end(), [](const Run& run) { return run.reads > 0; });
+  wait_on(reading != runs_.end() ? reading->stream->file.number : 0);
   if (!watch_turn(set) && may_send()) set.stay_awake();
   counters().offered = log_.chunks() + (!ready_.empty() && !link_->has_credit() ? 1 : 0);
   link_->watch(set);
@@ -87,8 +90,8 @@ std::vector<wire::Extent> SendLane::wind_down() {
 // is closed.
 std::span<const wire::Extent> SendLane::data_of_header() const {
   const bool covered = header_.holds == Holds::window_part || header_.holds == Holds::window_close;
-  return recovers_ && !covered && header_.holds != Holds::filler ? std::span(header_.extents)
-                                                                 : std::span<const wire::Extent>();
+  return !covered && header_.holds != Holds::filler ? std::span(header_.extents)
+                                                    : std::span<const wire::Extent>();
 }
 
 bool SendLane::may_send() {
@@ -139,6 +142,7 @@ bool SendLane::start_chunk() {
 
 void SendLane::begin_run(Run& run, Work work) {
   run.stream = std::move(work.stream);
+  wait_on(run.stream->file.number);
   run.range = work.run;
   run.next = work.run.offset;
   run.cached = run.stream->opened.data->in_memory(run.range);

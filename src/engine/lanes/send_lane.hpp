@@ -76,7 +76,6 @@ class SendLane final : public Lane {
   WorkQueue& work_;
   wire::LanePlan plan_;
   bool must_map_;
-  bool recovers_;
   std::function<void(Error)> notify_;
   Throttle& throttle_;
   crypto::Sealer sealer_;

@@ -69,6 +69,12 @@ std::shared_ptr<Target> Targets::remove(wire::Number file) {
   return std::move(node.mapped());
 }
 
+std::string Targets::path_of(wire::Number file) {
+  const std::lock_guard lock(mutex_);
+  const auto found = targets_.find(file);
+  return found != targets_.end() ? found->second->data().path() : "";
+}
+
 std::shared_ptr<Target> Targets::find(const wire::Extent& extent) {
   const std::lock_guard lock(mutex_);
   const auto found = targets_.find(extent.file);

@@ -50,6 +50,7 @@ class Targets : Pinned {
   void clear() { targets_.clear(); }
   // Null for a file or an attempt that is no longer wanted.
   std::shared_ptr<Target> find(const wire::Extent& extent);
+  std::string path_of(wire::Number file);  // or empty
 
  private:
   std::mutex mutex_;

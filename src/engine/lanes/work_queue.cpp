@@ -4,6 +4,11 @@
 
 namespace rdcp::engine {
 
+void WorkQueue::follow(const wire::LanePlan& plan) {
+  const std::lock_guard lock(mutex_);
+  plan_ = plan;
+}
+
 void WorkQueue::add(std::shared_ptr<fs::Reader::Pack> pack) {
   const std::lock_guard lock(mutex_);
   packs_.push_back(std::move(pack));

@@ -31,6 +31,8 @@ class WorkQueue : Pinned {
  public:
   explicit WorkQueue(const wire::LanePlan& plan) : plan_(plan) {}
 
+  // New lanes may have other windows than those before them, which are all gone by then.
+  void follow(const wire::LanePlan& plan);
   void add(std::shared_ptr<fs::Reader::Pack> pack);
   void add(std::shared_ptr<Stream> stream);
   // For a speed test: while it is on, there is always filler to take.

@@ -83,6 +83,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
     tally.deleted = destination_.remover().deleted();
     return tally;
   }
+  std::string path_of(wire::Number file) override { return targets().path_of(file); }
   Arrivals& arrivals() override { return *this; }
   std::string hidden_name(const std::string& name) override {
     return destination_.hidden().of(name);

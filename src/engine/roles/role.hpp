@@ -25,6 +25,8 @@ class Role : public LaneUser {
 
   virtual wire::FileTally tally() = 0;
   virtual std::optional<wire::Measurement> measurement() const { return std::nullopt; }
+  // Of a large file that is on the lanes, or empty.
+  virtual std::string path_of(wire::Number /*file*/) { return ""; }
 
   // For a role that has lanes of its own. beat() comes before each Heartbeat.
   virtual void watch(PollSet& /*set*/) {}

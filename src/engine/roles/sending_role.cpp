@@ -40,6 +40,7 @@ class SendingRole final : public Role, transfer::Sender::Actions {
 
   void advance() override { sender_->advance(); }
   bool finished() const override { return sender_->finished(); }
+  std::string path_of(wire::Number file) override { return sender_->path_of(file); }
   wire::FileTally tally() override { return {.copied = sender_->files_wanted()}; }
 
  private:

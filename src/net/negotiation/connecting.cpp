@@ -22,6 +22,13 @@ Duration round_trip(const Scout& scout, const Path* rail = nullptr) {
   return least;
 }
 
+// Unlike a missing device or a limit, these can pass while a copy runs.
+bool may_pass(const Obstacle& obstacle) {
+  constexpr std::array kCodes{"unreachable", "no_route",       "mtu_mismatch",     "cannot_listen",
+                              "port_down",   "interface_down", "no_subnet_manager"};
+  return std::count(kCodes.begin(), kCodes.end(), obstacle.code) > 0;
+}
+
 class Dialler {
  public:
   explicit Dialler(Conversation& conversation) : conversation_(conversation) {}
@@ -37,21 +44,44 @@ class Dialler {
         scouts_.emplace_back(conversation_, offer_, transport, first_number);
       }
     }
+    if (conversation_.given().scope.probe) return probe();
     for (; !scouts_.empty(); scouts_.pop_front()) {
       if (std::optional<Negotiated> lanes = use(scouts_.front())) return std::move(*lanes);
     }
     const bool insisted = conversation_.given().options.transport != Transport::automatic;
     const wire::LanePlan plan = insisted ? wire::LanePlan{} : plan_for(Transport::tunnel, false);
-    conversation_.say(wire::Choice{plan, {}, obstacles_});
+    conversation_.say(wire::Choice{plan, {}, obstacles_, hope_});
     if (!insisted && conversation_.await<wire::Verdict>().refusal) {
       throw protocol_error("it refused the tunnel");
     }
-    return {plan, {}, obstacles_};
+    return {plan, {}, obstacles_, {}, hope_};
   }
 
  private:
+  // It makes no lanes, and so locks next to no memory beside those that are at work.
+  Negotiated probe() {
+    wire::Choice found;
+    for (; !scouts_.empty() && found.rails == 0; scouts_.pop_front()) {
+      const Scout& scout = scouts_.front();
+      wait_until(scout, &Scout::settled);
+      const Rails rails = scout.rails();
+      if (rails.empty()) continue;
+      const wire::LanePlan plan = plan_for(rails, is_trusted(scout), round_trip(scout));
+      if (plan.chunk_bytes != options_.chunk_bytes) continue;
+      found.plan.transport = plan.transport;
+      found.rails = std::min(plan.lanes, static_cast<std::uint32_t>(rails.size()));
+    }
+    scouts_.clear();
+    conversation_.say(found);
+    return {.plan = found.plan, .rails = found.rails};
+  }
+
+  void note_hope(const Obstacle& obstacle) {
+    if (!hope_ && may_pass(obstacle)) hope_ = obstacle.transport;
+  }
+
   wire::LanePlan plan_for(Transport transport, bool trusted, Capacity capacity = {}) const {
-    return plan_lanes(transport, trusted, conversation_.given().options, conversation_.sender(),
+    return plan_lanes(transport, trusted, options_, conversation_.sender(),
                       conversation_.receiver(), capacity);
   }
 
@@ -92,13 +122,30 @@ class Dialler {
       lanes.plan = plan_for(rails, is_trusted(scout), round_trip(scout));
       rails = fill(scout, rails, lanes.plan.lanes);
     }
-    std::optional<Obstacle> obstacle = rails.empty() ? scout.why_none() : propose(scout, lanes);
-    if (obstacle) {
-      obstacles_.push_back(std::move(*obstacle));
-      return std::nullopt;
+    std::optional<Obstacle> obstacle;
+    if (rails.empty()) {
+      obstacle = scout.why_none();
+    } else if (conversation_.given().keeps_chunk &&
+               lanes.plan.chunk_bytes != options_.chunk_bytes) {
+      obstacle = conversation_.own_obstacle(
+          lanes.plan.transport,
+          Error(Status::network, "cannot lock chunks of the size in use").because(ENOMEM));
+    } else {
+      lanes.left_out = scout.why_not_more(rails);
+      for (const Obstacle& rail : lanes.left_out) note_hope(rail);
+      lanes.hope = hope_;
+      obstacle = propose(scout, lanes);
     }
-    lanes.left_out = scout.why_not_more(rails);
-    return lanes;
+    if (!obstacle) return lanes;
+    note_hope(*obstacle);
+    // The first lanes fix the size of a chunk for all later ones, so it must be one that these can
+    // lock.
+    if (const Rails all = scout.candidates();
+        hope_ == Transport::rdma && options_.chunk_bytes == 0 && !all.empty()) {
+      options_.chunk_bytes = plan_for(all, false, {}).chunk_bytes;
+    }
+    obstacles_.push_back(std::move(*obstacle));
+    return std::nullopt;
   }
 
   // Leaves the scout with a connection for each lane, and returns the rails that took all theirs.
@@ -121,7 +168,7 @@ class Dialler {
 
   std::optional<Obstacle> propose(const Scout& scout, Negotiated& lanes) {
     lanes.plan.lanes = static_cast<std::uint32_t>(scout.attempts().size());
-    wire::Choice choice{lanes.plan, {}, obstacles_};
+    wire::Choice choice{lanes.plan, {}, obstacles_, hope_};
     for (const Attempt& attempt : scout.attempts()) {
       choice.connections.push_back(attempt.connection().handshake().number());
       try {
@@ -137,6 +184,8 @@ class Dialler {
   }
 
   Conversation& conversation_;
+  wire::LaneOptions options_ = conversation_.given().options;
+  std::optional<Transport> hope_;
   wire::Offer offer_;
   std::list<Scout> scouts_;  // the best transport first
   std::vector<Obstacle> obstacles_;

@@ -51,7 +51,7 @@ bool Conversation::trusts(const std::string& address, const std::string& peer_ad
 }
 
 bool Conversation::allows(Transport transport) const {
-  if (transport == Transport::rdma && given_.without_rdma) return false;
+  if (transport < given_.scope.best || transport > given_.scope.worst) return false;
   return given_.options.transport == Transport::automatic || given_.options.transport == transport;
 }
 

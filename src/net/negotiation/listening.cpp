@@ -143,11 +143,12 @@ class Doorman {
   }
 
   std::optional<Negotiated> judge(wire::Choice choice) {
-    Negotiated lanes{choice.plan, {}, std::move(choice.obstacles)};
+    Negotiated lanes{choice.plan, {}, std::move(choice.obstacles), {}, choice.hope, choice.rails};
     for (wire::Obstacle& obstacle : lanes.obstacles) {
       if (own_trouble_ && own_trouble_->transport == obstacle.transport) obstacle = *own_trouble_;
     }
     if (choice.plan.lanes == 0) return lanes;
+    if (conversation_.given().scope.probe) throw protocol_error("it proposes lanes in a probe");
     check_plan(choice.plan, conversation_.given().options);
     const bool tunnel = choice.plan.transport == Transport::tunnel;
     if (choice.connections.size() != (tunnel ? 0 : choice.plan.lanes) ||

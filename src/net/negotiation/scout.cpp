@@ -56,7 +56,10 @@ Scout::Scout(const Conversation& conversation, const wire::Offer& offer, Transpo
       transport_(transport),
       candidates_(find_rails(transport, conversation.ends(), conversation.paths())),
       gateways_join_(gateways_join(conversation, all_of(candidates_))),
-      silence_(conversation.given().options.transport == transport ? kPatience : kSilence),
+      silence_(conversation.given().options.transport == transport ||
+                       conversation.given().scope.patient
+                   ? kPatience
+                   : kSilence),
       most_attempts_(most_attempts(conversation, transport)),
       next_number_(first_number) {
   const Rails all = all_of(candidates_);
@@ -136,6 +139,8 @@ bool Scout::has_tried(const Path& rail) const {
 }
 
 Rails Scout::rails() const { return cover(rails_where(&Attempt::connected), gateways_join_); }
+
+Rails Scout::candidates() const { return cover(all_of(candidates_), gateways_join_); }
 
 void Scout::keep_only(const Rails& rails) {
   if (std::exchange(searching_, false)) working_ = rails_where(&Attempt::connected);

@@ -22,7 +22,9 @@ class Scout : Pinned {
 
   // The cover of those that work.
   Rails rails() const;
-  // Why it is empty.
+  // The cover of all that might.
+  Rails candidates() const;
+  // Why none works.
   wire::Obstacle why_none() const;
   // Why the ports that `used` leaves idle are so, once for each.
   std::vector<wire::Obstacle> why_not_more(Rails used) const;

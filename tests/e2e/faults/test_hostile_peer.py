@@ -225,10 +225,9 @@ class TestTheSender:
             (Type.SETTLED, ([7],), b"never sent"),
             (Type.FINISHED, (), b"before it had acknowledged"),
             (Type.TUNNEL_CREDIT, (1,), b"do not add up"),
-            (Type.LANE_RETIRED, (0, 0, ""), b"retires a lane"),
             (Type.LANE_RETIRED, (5, 0, ""), b"never made"),
         ],
-        ids=range(13),
+        ids=range(12),
     )
     def test_serves_only_what_it_listed(self, sender, kind, message, cause):
         sender.send(kind, message)

@@ -1,9 +1,11 @@
-"""A lane that fails hands its chunks to the others, and the last to the tunnel."""
+"""A lane that fails hands its chunks to the others, and the last to the tunnel. What was lost
+is dialled again."""
 
 import socket
 from pathlib import Path
 
 import pytest
+from support.daemon import eventually
 from support.processes import connections_of, deafen
 from support.trees import MIB, noise, plant, snapshot
 
@@ -32,8 +34,8 @@ def break_lanes(copy, far, fault, count):
     "way, fault",
     [
         ("push", "closed"),
-        ("pull", "closed"),
-        ("push", "silent"),
+        pytest.param("pull", "closed", marks=pytest.mark.long),
+        pytest.param("push", "silent", marks=pytest.mark.long),
         ("pull", "silent"),
         ("push", "garbled"),
     ],
@@ -45,7 +47,7 @@ def test_the_other_lanes_take_over(under_way, far, way, fault):
     result = copy.result()
     assert result.status == 0 and result.err.count("going on with fewer lanes") == 1, result.err
     assert snapshot("data/copy") == snapshot("data/source")
-    assert (result.summary["transport"], len(result.summary["lanes"])) == ("tcp", 3)
+    assert {lane["transport"] for lane in result.summary["lanes"]} == {"tcp"}
 
 
 @pytest.mark.parametrize("way", ["push", "pull"])
@@ -56,11 +58,44 @@ def test_the_tunnel_takes_over_from_the_last(under_way, far, way):
     assert result.status == 0 and "tunnel: a lane failed" in result.err, result.err
     assert snapshot("data/copy") == snapshot("data/source")
     summary = result.summary
-    assert [lane["transport"] for lane in summary["lanes"]] == ["tcp", "tcp", "tunnel"]
-    assert (
-        summary["transport"] == max(summary["lanes"], key=lambda lane: lane["bytes"])["transport"]
-    )
+    assert [lane["transport"] for lane in summary["lanes"]][:3] == ["tcp", "tcp", "tunnel"]
     assert summary["bytes_total"] <= summary["bytes_sent"] < summary["bytes_total"] * 1.5
+
+
+def count_lanes(copy, far):
+    ports = [connection.getpeername()[1] for connection in connections_of(copy.process.pid)]
+    return len([port for port in ports if not far.daemon or port != far.daemon.port])
+
+
+@pytest.mark.parametrize("way", ["push", "pull"])
+@pytest.mark.parametrize("broken", [1, 3])
+def test_lost_lanes_are_dialled_again_each_time(under_way, far, give_away, way, broken):
+    give_away(plant("data/source", {"larger": 20 * MIB}))
+    copy = under_way(
+        "-a", "--lanes=3", "--retries=0", *far.route(way, "source/", "copy"), rate="3M"
+    )
+    for _ in range(2):
+        break_lanes(copy, far, "closed", broken)
+        eventually(lambda: count_lanes(copy, far) < 3)
+        eventually(lambda: count_lanes(copy, far) == 3)
+        copy.wait_for_bytes(copy.bytes_done + 3 * MIB)
+    result = copy.result()
+    assert result.status == 0 and result.err.count("going on with new TCP lanes") == 1, result.err
+    assert snapshot("data/copy") == snapshot("data/source")
+    lanes = [(lane["transport"], lane["bytes"] > 0) for lane in result.summary["lanes"]]
+    assert len(lanes) >= 9 and lanes[-3:] == [("tcp", True)] * 3
+
+
+def test_a_copy_that_starts_in_the_tunnel_moves_to_tcp_when_that_answers(rdcp, isolated):
+    chain = "add chain ip f in { type filter hook input priority 0; policy drop; }"
+    firewall = f"nft 'add table ip f; {chain}'"
+    opening = "(until ls copy/.rdcp-* >/dev/null 2>&1; do sleep 0.1; done; nft flush ruleset) &"
+    plant("source", {"first": 8 * MIB, "second": 8 * MIB})
+    under = isolated(f"{firewall}; {opening} true")
+    result = rdcp("-a", "--json", "--bwlimit=2M", "source/", "localhost:copy", under=under)
+    first, *later = result.summary["lanes"]
+    assert first["transport"] == "tunnel" and {lane["transport"] for lane in later} == {"tcp"}
+    assert "using the ssh tunnel" in result.err and snapshot("copy") == snapshot("source")
 
 
 def test_compressed_chunks_survive_their_lanes(under_way, far, give_away):
