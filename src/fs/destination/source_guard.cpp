@@ -41,13 +41,13 @@ SourceGuard::Overlap SourceGuard::ask(Subject about, wire::Identity identity, st
 
 // The top is not a source for lying in one, as the walk leaves it out.
 SourceGuard::Overlap SourceGuard::overlap_of(const transfer::PlacePtr& directory) {
-  std::vector<const transfer::PlacePtr*> unknown;
-  for (const transfer::PlacePtr* place = &directory; *place && (*place)->overlap < 0;
-       place = &(*place)->parent) {
+  std::vector<transfer::PlacePtr> unknown;
+  for (transfer::PlacePtr place = directory; place->overlap < 0; place = place->parent) {
     unknown.push_back(place);
+    if (!place->parent) break;
   }
   for (; !unknown.empty(); unknown.pop_back()) {
-    const transfer::PlacePtr& place = *unknown.back();
+    const transfer::PlacePtr& place = unknown.back();
     const bool inside =
         place->parent && (Overlap(place->parent->overlap.load()) == Overlap::is_source ||
                           (place->follow && lies_in_a_source(place)));
