@@ -51,6 +51,13 @@ void FilePool::submit(Task task) {
   if (room) changed_.notify_one();
 }
 
+void FilePool::submit_upkeep(Task task) {
+  submit([task = std::move(task)] {
+    task();
+    current_worker->did_upkeep = true;
+  });
+}
+
 void FilePool::call_up_workers() {
   while (workers_.size() < std::min(width_.threads(), running_ + tasks_.size())) {
     Worker& worker = workers_.emplace_back();
@@ -82,7 +89,7 @@ void FilePool::work(Worker& self) {
       on_failure_(current_error());
     }
     task = nullptr;
-    working_on(nullptr, {});
+    if (!std::exchange(self.did_upkeep, false)) working_on(nullptr, {});
     lock.lock();
     const Time ended = Clock::now();
     in_tasks_ += ended - started;

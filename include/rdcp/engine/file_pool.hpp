@@ -54,6 +54,8 @@ class FilePool : Pinned {
   ~FilePool() { stop(); }
 
   void submit(Task task);
+  // For a task that recurs however the copy fares, and so must not count as progress.
+  void submit_upkeep(Task task);
   // For a task to call before each file. It drives the width, the heartbeat and busy_with().
   // Once the pool is stopping it throws, and not an Error, so that a long task ends.
   void working_on(const transfer::PlacePtr& directory, std::string_view name);
@@ -74,6 +76,7 @@ class FilePool : Pinned {
     std::mutex mutex;
     transfer::PlacePtr directory;
     std::string name;
+    bool did_upkeep = false;
     std::uint64_t since = 0;  // as a count of operations
   };
 

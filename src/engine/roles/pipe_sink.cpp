@@ -25,7 +25,8 @@ PipeSink::PipeSink(Context& context)
 
 void PipeSink::beat() {
   fs::HiddenNames& hidden = destination_.hidden();
-  if (hidden.renewal_is_due(Clock::now())) context_.pool.submit([&hidden] { hidden.renew(); });
+  if (hidden.renewal_is_due(Clock::now()))
+    context_.pool.submit_upkeep([&hidden] { hidden.renew(); });
 }
 
 void PipeSink::on_file(const std::function<void()>& step) const {

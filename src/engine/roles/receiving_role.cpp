@@ -75,7 +75,8 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
   void beat() override {
     receiver_->publisher().beat();
     fs::HiddenNames& hidden = destination_.hidden();
-    if (hidden.renewal_is_due(Clock::now())) context_.pool.submit([&hidden] { hidden.renew(); });
+    if (hidden.renewal_is_due(Clock::now()))
+      context_.pool.submit_upkeep([&hidden] { hidden.renew(); });
   }
   bool finished() const override { return receiver_->finished(); }
   wire::FileTally tally() override {
