@@ -108,3 +108,13 @@ def test_a_stream_goes_into_a_fifo(host):
 def test_a_stream_that_starts_after_the_lanes_are_up_is_whole(transport):
     shell(f"(sleep 1; echo late) | rdcp --transport={transport} - localhost:copy")
     assert Path("copy").read_text() == "late\n"
+
+
+@pytest.mark.parametrize("host", ["", "localhost:"])
+@pytest.mark.parametrize("old", [{}, {"far/file": "old"}])
+def test_a_stream_goes_where_a_link_leads(rdcp, host, old):
+    plant(".", {"far/": "", **old})
+    Path("far/step").symlink_to("file")
+    Path("link").symlink_to("far/step")
+    rdcp("-", f"{host}link", input=b"new")
+    assert Path("link").is_symlink() and Path("far/file").read_text() == "new"

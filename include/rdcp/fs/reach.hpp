@@ -25,6 +25,11 @@ std::optional<Stat> look_up_path(const std::string& path, bool follow = true);
 // What a chain of symbolic links leads to: each path on the way, starting with this one. The last
 // is no link, and may not exist. Throws an Error with the path.
 std::vector<std::string> follow_links(const std::string& path);
+// The name to replace so that `path` has new content, as after a shell's >. `found` is what the
+// path leads to. A device or a pipe is written through the path itself.
+inline std::string file_behind(const std::string& path, const std::optional<Stat>& found) {
+  return found && !S_ISREG(found->st_mode) ? path : follow_links(path).back();
+}
 // Opens a name in `directory`, which is open on `place`, and follows a link there.
 Fd open_following(int directory, const transfer::Place& place, const std::string& name, int flags);
 // Like system_error().

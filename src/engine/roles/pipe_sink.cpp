@@ -71,7 +71,7 @@ void PipeSink::describe(const std::string& path) {
         .because("rdcpd writes only to regular files");
   }
   const transfer::Prepared prepared =
-      destination_.examiner().prepare(path, {wire::Begin::Shape::one_file});
+      destination_.examiner().prepare(fs::file_behind(path, found), {wire::Begin::Shape::one_file});
   for (const Error& notice : prepared.notices) context_.report_from_pool(notice);
   file_ = {1, 0, prepared.top, {prepared.rename}};
   file_.prior = {
