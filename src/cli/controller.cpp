@@ -17,9 +17,9 @@ Controller::Controller(const Command& command, const Setting& setting, State& st
       view_(setting.view),
       state_(state),
       started_(started),
-      progress_(std::chrono::seconds(command.timeout_seconds), Clock::now()),
-      parties_{Party{command.source, true, progress_},
-               Party{command.destination, false, progress_}} {}
+      progress_(command),
+      parties_{Party{command.source, true, silence_limit(command)},
+               Party{command.destination, false, silence_limit(command)}} {}
 
 Ending Controller::run() {
   std::optional<HostError> fatal;
@@ -238,10 +238,13 @@ void Controller::check_patience(Time now) {
   }
   // The ends wait for a user who is slow to read, and that is no fault of theirs.
   if (logging_in || setting_.printer.behind()) progress_.renew();
-  if (!progress_.run_out(now)) return;
   const Party& blamed = parties_.at(state_.receiver.busy_with.empty() ? 0 : 1);
   const std::string& path = heartbeat_of(blamed).busy_with;
-  throw HostError(path.empty() ? "" : blamed.location.host, no_progress(command_, path));
+  const std::optional<Error> stall = progress_.check(now, path);
+  if (!stall) return;
+  const std::string host = path.empty() ? "" : blamed.location.host;
+  if (stall->status != Status::ok) throw HostError(host, *stall);
+  view_.problem(host, *stall);
 }
 
 void Controller::shut_down(Duration grace) {

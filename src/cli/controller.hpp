@@ -2,6 +2,7 @@
 
 #include "output/manifest.hpp"
 #include "party.hpp"
+#include "stall_watch.hpp"
 
 namespace rdcp::cli {
 

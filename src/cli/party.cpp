@@ -80,11 +80,4 @@ Status graver(Status a, Status b) {
   return a == Status::ok ? b : b == Status::ok ? a : std::min(a, b);
 }
 
-Error no_progress(const Command& command, const std::string& path) {
-  return Error(Status::timeout, fmt::format("no progress for {} s{}", command.timeout_seconds,
-                                            path.empty() ? "" : " on"))
-      .on(path)
-      .hint("--timeout sets the limit; " + std::string(kRunAgain));
-}
-
 }  // namespace rdcp::cli

@@ -70,6 +70,8 @@ struct Party {
 // As in rsync, a failure outranks a file that vanished, and that outranks --max-delete.
 Status graver(Status a, Status b);
 // `path` is what the end said that it was busy with, if anything.
-Error no_progress(const Command& command, const std::string& path);
+inline Patience silence_limit(const Command& command) {
+  return {std::chrono::seconds(command.timeout_seconds), Clock::now()};
+}
 
 }  // namespace rdcp::cli

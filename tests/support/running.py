@@ -45,7 +45,8 @@ def run(command: Sequence[Any], status: int | None = 0, **options: Any) -> Resul
     """Fails unless the command ends with `status`, if that is given."""
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
-    done = subprocess.run(command, capture_output=True, timeout=120, **options)
+    options.setdefault("timeout", 120)
+    done = subprocess.run(command, capture_output=True, **options)
     texts = (text.decode(errors="surrogateescape") for text in (done.stdout, done.stderr))
     result = Result(done.returncode, *texts)
     assert "Sanitizer" not in result.err and "runtime error" not in result.err, result.err

@@ -62,9 +62,12 @@ struct Command {
   Display display;
   Launch launch = Launch::automatic;
   std::vector<std::string> shell{"ssh"};
-  std::string program;   // empty for the default
-  std::string key_file;  // empty for the default
-  std::uint32_t timeout_seconds = 120;
+  std::string program;                  // empty for the default
+  std::string key_file;                 // empty for the default
+  std::uint32_t timeout_seconds = 120;  // without a word from an end
+  // Without progress, while both ends are heard. Lustre's recovery and a recall from tape can each
+  // stall a call for a quarter of an hour.
+  std::uint32_t stall_seconds = 1800;
   std::uint32_t retries = 2;
   bool unattended = false;     // a prompt for a password counts against the timeout
   std::vector<Error> notices;  // of options that this copy has no use for

@@ -26,9 +26,7 @@ Conductor::Conductor(const Command& command, const Setting& setting, State& stat
       dispatcher_(*this, command.destination.hosts.size()),
       edges_(command, state, setting.view),
       // A little longer, so that a node which holds up the others is the first to be given up.
-      progress_(
-          std::chrono::seconds(command.timeout_seconds) + (command.timeout_seconds > 0 ? 3s : 0s),
-          started_) {
+      progress_(command, 3s) {
   for (const std::string& host : command.destination.hosts) {
     nodes_.push_back(member_for(static_cast<Node>(nodes_.size()), command.destination.on(host)));
     state_.nodes.push_back({host});
@@ -37,10 +35,9 @@ Conductor::Conductor(const Command& command, const Setting& setting, State& stat
 }
 
 Conductor::Member Conductor::member_for(Node node, Location location) const {
-  const Patience timeout(std::chrono::seconds(command_.timeout_seconds), Clock::now());
   return {node,
-          {std::move(location), node == kOrigin, timeout},
-          timeout,
+          {std::move(location), node == kOrigin, silence_limit(command_)},
+          StallWatch(command_),
           {kRelayPatience, Clock::now()}};
 }
 
@@ -223,9 +220,11 @@ void Conductor::tick(Time now) {
     logging_in = logging_in || (!member.gone && !member.briefed);
   }
   if (logging_in || setting_.printer.behind()) progress_.renew();
-  if (progress_.run_out(now)) {
-    const std::string& path = origin_.heartbeat.busy_with;
-    throw HostError(path.empty() ? "" : command_.source.host, no_progress(command_, path));
+  const std::string& path = origin_.heartbeat.busy_with;
+  if (const std::optional<Error> stall = progress_.check(now, path)) {
+    const std::string host = path.empty() ? "" : command_.source.host;
+    if (stall->status != Status::ok) throw HostError(host, *stall);
+    setting_.view.problem(host, *stall);
   }
   state_.add_up_nodes();
   if (walking_ && !setting_.printer.behind()) setting_.view.progress(state_);
@@ -248,7 +247,10 @@ void Conductor::check_patience(Member& member, Time now) {
     member.progress.renew();
   if (idle && party.silence.waited() < 1s) member.steadiness.renew();
   if (member.steadiness.run_out(now) || is_late(member, now)) dispatcher_.shun(member.node);
-  if (member.progress.run_out(now)) throw no_progress(command_, member.heartbeat.busy_with);
+  if (const std::optional<Error> stall = member.progress.check(now, member.heartbeat.busy_with)) {
+    if (stall->status != Status::ok) throw Error(*stall);
+    setting_.view.problem(party.location.host, *stall);
+  }
 }
 
 bool Conductor::is_late(const Member& member, Time now) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include "../stall_watch.hpp"
 
 #include "edge_book.hpp"
 
@@ -24,7 +25,7 @@ class Conductor final : transfer::Dispatcher::Actions, Pinned {
   struct Member {
     Node node = 0;
     Party party;
-    Patience progress;
+    StallWatch progress;
     Patience steadiness;  // a relay that uses this up is shunned
     Time launched;
     bool briefed = false;
@@ -82,7 +83,7 @@ class Conductor final : transfer::Dispatcher::Actions, Pinned {
   std::vector<Member> nodes_;
   transfer::Dispatcher dispatcher_;
   EdgeBook edges_;
-  Patience progress_;  // of all together
+  StallWatch progress_;  // of all together
 
   std::size_t launched_ = 0;
   std::size_t logged_in_ = 0;

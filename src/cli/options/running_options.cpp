@@ -94,8 +94,10 @@ OptionGroup connecting() {
         "RDCP_KEY_FILE"},
        {'4', "ipv4", "", "use only IPv4", [](Draft& draft, Value) { draft.lanes.ip_version = 4; }},
        {'6', "ipv6", "", "use only IPv6", [](Draft& draft, Value) { draft.lanes.ip_version = 6; }},
-       {0, "timeout", "SECONDS", "give up without progress (default: 120; 0 is never)",
-        [](Draft& draft, Value text) { draft.timeout_seconds = count(text, 0, 100'000'000); }},
+       {0, "timeout", "SECONDS", "give up without progress (default: 1800; 0 is never)",
+        [](Draft& draft, Value text) {
+          draft.stall_seconds = draft.timeout_seconds = count(text, 0, 100'000'000);
+        }},
        {0, "retries", "N", "times to reconnect and resume (default: 2)",
         [](Draft& draft, Value text) { draft.retries = count(text, 0, 1'000'000); }},
        {0, "server", "", "", perform(Command::Task::serve)},

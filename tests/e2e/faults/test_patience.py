@@ -1,0 +1,30 @@
+"""A copy outlasts storage that stalls, and a connection that breaks again and again."""
+
+import re
+
+import pytest
+from support.intercept import intercepting
+from support.trees import MIB, plant, snapshot
+
+
+@pytest.mark.parametrize(
+    "options, stall, notice",
+    [(["--timeout=12"], 8, 6), pytest.param([], 135, 120, marks=pytest.mark.long)],
+)
+@pytest.mark.parametrize("call, path", [("open*", "source/slow"), ("rename*", "*slow*")])
+def test_a_call_that_stalls_is_named_and_waited_for(rdcp, options, stall, notice, call, path):
+    plant("source", {"slow": 3 * MIB, "other": 10})
+    copy = ["-a", "--transport=tcp", "source/", "localhost:copy"]
+    under = intercepting((call, path, 1, f"sleep {stall}"))
+    result = rdcp(*copy, *options, under=under, timeout=300)
+    assert re.fullmatch(f'rdcp: .*no progress for {notice} s on ".*slow".*waiting.*\n', result.err)
+    assert snapshot("copy") == snapshot("source")
+
+
+def test_a_stall_that_outlasts_the_timeout_ends_the_copy(rdcp):
+    plant("source", {"slow": 3 * MIB})
+    under = intercepting(("open*", "source/slow", 1, "sleep 8"))
+    errors = rdcp("-a", "--timeout=4", "source/", "localhost:copy", under=under, status=30).err
+    assert 'no progress for 4 s on "source/slow"' in errors
+
+
