@@ -38,6 +38,17 @@ bool sleep_for(Duration pause, int signal_fd) {
   return true;
 }
 
+// How far the copy has come, by what outlives a connection.
+struct Reach {
+  explicit Reach(const wire::FileTally& files)
+      : entries(files.copied + files.linked), bytes_resumed(files.bytes_resumed) {}
+
+  auto operator<=>(const Reach&) const = default;
+
+  std::uint64_t entries;
+  std::uint64_t bytes_resumed;
+};
+
 }  // namespace
 
 Ending copy_with_retries(Command command, const Setting& setting) {
@@ -49,7 +60,13 @@ Ending copy_with_retries(Command command, const Setting& setting) {
 
   Ending ending = attempt();
   Status of_the_loss = ending.status();
+  Reach furthest(state.receiver.files);
   for (std::uint32_t retry = 1; ending.fatal; ++retry) {
+    // Only the tries that get no further count, so a long copy outlives any number of breaks.
+    if (const Reach reach(state.receiver.files); reach > furthest) {
+      furthest = reach;
+      retry = 1;
+    }
     const bool due = ending.lost && retry <= command.retries;
     const std::optional<Hazard> hazard = hazard_of_repeating(command, ending);
     if (hazard && due)
