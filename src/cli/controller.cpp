@@ -28,7 +28,8 @@ Ending Controller::run() {
     for (const Error& notice : command_.notices) view_.problem("", notice);
     if (command_.copy.manifest) {
       const Location& copy = command_.destination;
-      manifest_.emplace(command_.manifest, copy.remote() ? "" : copy.path);
+      manifest_ = std::make_unique<Manifest>(command_.manifest, copy.remote() ? "" : copy.path,
+                                             command_.copy.removes_sources());
     }
     // ssh is started before any thread touches a device, as rdma_cm does not survive a fork.
     for (const bool remote : {true, false}) {
@@ -37,16 +38,16 @@ Ending Controller::run() {
       }
     }
     route_until_done();
-    // One that lacked the files which failed would later pass for proof that all is well.
-    if (manifest_ && state_.of_files != Status::partial) {
-      manifest_->commit();
-    } else if (manifest_) {
-      view_.problem("", Error(Status::ok, "not writing the manifest").because("files have failed"));
-    }
+    if (manifest_) conclude_manifest(state_.of_files != Status::partial);
   } catch (const HostError& failure) {
     fatal = failure;
   } catch (...) {
     fatal.emplace("", current_error());
+  }
+  try {
+    if (manifest_ && command_.copy.removes_sources()) conclude_manifest(false);
+  } catch (...) {
+    view_.problem("", current_error());
   }
   // Ctrl-C reaches ssh too, and its death may be noticed first.
   if (fatal && is_readable(setting_.signal_fd)) {
@@ -60,6 +61,18 @@ Ending Controller::run() {
   ending_.lost =
       ending_.lost && ending_.began && !ending_.stuck && ending_.status() != Status::interrupted;
   return ending_;
+}
+
+// One that lacked the files which failed would later pass for proof that all is well.
+void Controller::conclude_manifest(bool whole) {
+  const std::unique_ptr<Manifest> manifest = std::move(manifest_);
+  if (whole) {
+    manifest->commit();
+  } else if (command_.copy.removes_sources()) {
+    manifest->commit_unfinished();
+  } else {
+    view_.problem("", Error(Status::ok, "not writing the manifest").because("files have failed"));
+  }
 }
 
 void Controller::launch(Party& party) {

@@ -16,6 +16,7 @@ class Controller : Pinned {
   Ending run();
 
  private:
+  void conclude_manifest(bool whole);
   void launch(Party& party);
   void await_login(Party& party);
   void route_until_done();
@@ -45,10 +46,10 @@ class Controller : Pinned {
   State& state_;
   const Time started_;
   Time next_tick_;
-  Patience progress_;
+  StallWatch progress_;
   std::array<Party, 2> parties_;  // the sender, then the receiver
   wire::Secret secret_{};
-  std::optional<Manifest> manifest_;
+  std::unique_ptr<Manifest> manifest_;
   bool jobs_assigned_ = false;
   std::size_t lanes_reported_ = 0;
   Ending ending_;

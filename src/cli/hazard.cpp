@@ -34,9 +34,8 @@ std::optional<Hazard> hazard_of_repeating(const Command& command, const Ending& 
     return {{"the sources that have gone cannot be told from missing ones",
              "move the sources that are left"}};
   }
-  if (moves && (keeps_what_is_there || copy.manifest)) {
-    return {{copy.manifest ? "the manifest would lack the sources that have gone"
-                           : "the sources that are copied already would be left",
+  if (moves && keeps_what_is_there) {
+    return {{"the sources that are copied already would be left",
              "the same command will move the rest, and take no account of what is copied already"}};
   }
   if (ending.one_empty_directory) {

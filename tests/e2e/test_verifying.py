@@ -120,3 +120,39 @@ def test_a_manifest_sent_to_a_redirected_stream_spares_what_is_around_it(name, f
     job = f"echo before >&{fd}; rdcp --manifest={name} file copy && echo after >&{fd}"
     run(["bash", "-c", f"({job}) {fd}{mode}log"])
     assert Path("log").read_text() == f"before\n{run(['sha256sum', 'copy']).out}after\n"
+
+
+@each_way
+def test_a_move_that_fails_keeps_the_sums_of_what_it_moved(rdcp, ordinary, give_away, way):
+    give_away(plant("source", {"moved": 10, "again": 10, "unreadable": 10}))
+    Path("source/unreadable").chmod(0)
+    move = ["-a", "--remove-source-files", "--manifest=sums", *route(way, "source/", "copy")]
+
+    def checked():
+        return sorted(run(["sha256sum", "--strict", "-c", "../sums"], cwd="copy").out.splitlines())
+
+    rdcp(*move, under=ordinary, status=23)
+    assert checked() == ["again: OK", "moved: OK"] and "unfinished" in Path("sums").read_text()
+    Path("source/unreadable").chmod(0o644)
+    give_away(plant("source", {"again": 20}))
+    rdcp(*move, under=ordinary)
+    assert checked() == ["again: OK", "moved: OK", "unreadable: OK"]
+    give_away(plant("source", {"later": 20}))
+    rdcp(*move, under=ordinary)
+    assert checked() == ["later: OK"]
+
+
+def test_a_move_that_is_cut_off_keeps_the_sums_of_what_it_moved(rdcp):
+    plant("source", {**{f"{n}/small": 10 for n in range(5)}, "large": 8 * MIB})
+    move = ["-a", "--remove-source-files", "--manifest=sums", "source/", "copy"]
+    rdcp(*move, "--bwlimit=1M", under=["timeout", "--signal=INT", "3"], status=124)
+    assert names("source") == [*"01234", "large"]
+    rdcp(*move)
+    assert run(["sha256sum", "-c", "../sums"], cwd="copy").out.count("OK") == 6
+
+
+def test_a_manifest_is_written_through_a_link(rdcp):
+    plant(".", {"file": 10})
+    Path("link").symlink_to("sums")
+    rdcp("--manifest=link", "file", "copy")
+    assert Path("link").is_symlink() and Path("sums").read_text().endswith("  copy\n")

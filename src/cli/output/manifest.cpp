@@ -7,12 +7,18 @@
 
 #include <charconv>
 #include <filesystem>
+#include <fstream>
 
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/request.hpp"
 
 namespace rdcp::cli {
 namespace {
+
+// sha256sum skips such a comment.
+constexpr std::string_view kUnfinished = "# This move is unfinished.\n";
+
+std::string name_in(const std::string& line) { return line.substr(line.find("  ") + 1); }
 
 // sha256sum marks a line whose name has escapes by a backslash in front.
 std::string line_for(const wire::FileSum& file) {
@@ -41,7 +47,8 @@ std::optional<int> descriptor_named(const std::filesystem::path& path) {
 
 }  // namespace
 
-Manifest::Manifest(std::string path, const std::string& destination) : path_(std::move(path)) {
+Manifest::Manifest(std::string path, const std::string& destination, bool of_a_move)
+    : path_(std::move(path)), of_a_move_(of_a_move) {
   // Its directory may be one that the copy has yet to make.
   const auto inside = std::filesystem::path(path_).lexically_relative(destination);
   if (destination.empty() || inside.empty() || *inside.begin() == "..") open();
@@ -56,11 +63,13 @@ void Manifest::open() {
       if (!stream_) throw Error().because(errno);
       return;
     }
-    const transfer::Operand operand(path_);
     const std::optional<fs::Stat> found = fs::look_up_path(path_);
+    const std::string path = fs::file_behind(path_, found);
+    const transfer::Operand operand(path);
     const bool exists = found.has_value();
     const fs::Stat old = found.value_or(fs::Stat{});
     if (operand.names.empty() || (exists && S_ISDIR(old.st_mode))) throw Error().because(EISDIR);
+    if (of_a_move_ && exists && S_ISREG(old.st_mode)) read_unfinished(path);
     transfer::Incoming file{
         1, 0, transfer::make_place(nullptr, operand.directory), {operand.names.front()}};
     file.entry.attributes.mode = DEFFILEMODE;
@@ -69,6 +78,20 @@ void Manifest::open() {
     if (exists) file.prior.mode = old.st_mode & ALLPERMS;
     file_.emplace(directories_.open(file.directory), file, metadata_, hidden_);
   });
+}
+
+void Manifest::read_unfinished(const std::string& path) {
+  std::ifstream old(path);
+  bool unfinished = false;
+  for (std::string line; std::getline(old, line);) unfinished = line + '\n' == kUnfinished;
+  if (unfinished && old.eof()) {
+    old.clear();
+    old.seekg(0);
+    for (std::string line; std::getline(old, line);) {
+      if (line += '\n'; line != kUnfinished) carried_[name_in(line)] = line;
+    }
+  }
+  if (!old.eof() || old.bad()) throw Error().because(errno);
 }
 
 void Manifest::on_file(const std::function<void()>& step) const {
@@ -83,16 +106,30 @@ void Manifest::add(const std::vector<wire::FileSum>& sums) {
   if (sums.empty()) return;
   open();
   std::string text;
-  for (const wire::FileSum& sum : sums) text += line_for(sum);
+  for (const wire::FileSum& sum : sums) {
+    const std::string line = line_for(sum);
+    carried_.erase(name_in(line));
+    text += line;
+  }
+  has_sums_ = true;
   on_file([&] {
     file_ ? file_->append(as_bytes(text)) : fs::write_in_order(stream_.get(), as_bytes(text));
   });
+}
+
+void Manifest::commit_unfinished() {
+  if (!has_sums_) return;
+  carried_["~"] = kUnfinished;  // every name starts with a space, so this comes last
+  commit();
 }
 
 void Manifest::commit() {
   open();
   if (!file_) return;
   on_file([&] {
+    std::string text;
+    for (const auto& [name, line] : carried_) text += line;
+    file_->append(as_bytes(text));
     const std::optional<Error> attribute_problem = file_->finish(true);
     file_->publish();
     fs::sync_directory(file_->directory());

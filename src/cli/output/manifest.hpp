@@ -1,24 +1,33 @@
 #pragma once
 
+#include <map>
+
 #include "rdcp/fs/destination.hpp"
 
 namespace rdcp::cli {
 
 // The file of --manifest, in the format of sha256sum. Like any copy, it keeps its old content until
-// the new is complete.
+// the new is complete. A move is the exception: it cannot list again what it has moved, so one that
+// fails leaves its sums, marked as unfinished, and the next move carries them over.
 class Manifest : Pinned {
  public:
   // These throw an Error with the manifest's path.
   // `destination` is the copy's, if that is on this host.
-  Manifest(std::string path, const std::string& destination);
+  Manifest(std::string path, const std::string& destination, bool of_a_move);
   void add(const std::vector<wire::FileSum>& sums);
   void commit();
+  // For a move that has failed.
+  void commit_unfinished();
 
  private:
   void open();
+  void read_unfinished(const std::string& path);
   void on_file(const std::function<void()>& step) const;
 
   std::string path_;
+  bool of_a_move_;
+  bool has_sums_ = false;
+  std::map<std::string, std::string> carried_;  // lines of an unfinished move, by their names
   fs::DirectoryCache directories_{1};
   fs::Metadata metadata_{{}};
   fs::HiddenNames hidden_{directories_, metadata_.options()};

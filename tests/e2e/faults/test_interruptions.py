@@ -94,7 +94,6 @@ def test_when_no_try_succeeds_the_status_is_that_of_the_loss(rdcp):
     [
         ("--remove-source-files --delete", "WITHOUT --delete"),
         ("--remove-source-files data/source/a", "sources that are left"),
-        ("--remove-source-files --manifest=sums", "take no account"),
         ("--remove-source-files --ignore-existing", "take no account"),
         ("--inplace -u", "half written"),
         ("--inplace --modify-window=5", "half written"),
