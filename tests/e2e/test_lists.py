@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support.running import route
+from support.running import route, run
 from support.trees import names, plant
 
 SAVED = {
@@ -108,6 +108,23 @@ def test_an_endless_list_is_refused(rdcp):
     assert "128 MiB" in rdcp("-a0", "--files-from=/dev/zero", "source", "copy", status=1).err
 
 
-def test_a_space_that_may_be_an_accident_is_pointed_out(rdcp):
-    plant(".", {"rules": "*.o \n"})
-    assert '"*.o "' in rdcp("-a", "--exclude-from=rules", "source/", "copy").err
+@pytest.mark.parametrize("line", ["*.o ", "*.o\t", "  *.o", "\t*.o", "-  *.o"])
+def test_a_blank_that_may_be_an_accident_is_pointed_out(rdcp, line):
+    plant(".", {"rules": f"{line}\n"})
+    errors = rdcp("-a", "--exclude-from=rules", "source/", "copy").err
+    assert "counts in the pattern" in errors and "*.o" in errors
+
+
+def test_lists_from_windows_may_be_joined(rdcp):
+    plant("tree", {"public": 1, "secret": 1, "other": 1})
+    Path("rules").write_text("\ufeffpublic\r\n\ufeffsecret\r\n")
+    rdcp("-a", "--exclude-from=rules", "tree/", "copy")
+    assert names("copy") == ["other"]
+
+
+@pytest.mark.parametrize("line", ["top/./", "top/.", "top/./in/", "top/.//", "./top/./", "./"])
+def test_a_dot_in_a_listed_path_means_what_it_does_to_rsync(line):
+    plant(".", {"tree/top/file": 1, "tree/top/in/file": 1, "list": line})
+    for program in ("rsync", "rdcp"):
+        run([program, "-a", "--files-from=list", "tree/", f"{program}/"])
+    assert names("rdcp") == names("rsync")

@@ -1,5 +1,6 @@
 // Files of patterns and of paths, as people save them.
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include "rdcp/base/fd.hpp"
@@ -61,7 +62,8 @@ void read_lines(const std::string& path, bool from0, Status if_unreadable,
     for (std::string_view rest = text; !rest.empty(); first = false) {
       const std::size_t end = rest.find_first_of(from0 ? "\0"sv : "\r\n"sv);
       std::string_view line = rest.substr(0, end);
-      if (first && line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
+      // Lists that are joined have a byte order mark at each joint. What find wrote has none.
+      if ((first || !from0) && line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
       check_line(path, line, first);
       if (end == std::string_view::npos && !ended) {
         unfinished = rest;
@@ -77,12 +79,13 @@ void read_lines(const std::string& path, bool from0, Status if_unreadable,
 std::string confined(std::string_view path) {
   std::vector<std::string_view> parts;
   const bool slash = path.ends_with('/') || path.ends_with("/.");
+  const bool ends_in_a_slash = path.ends_with('/');
   while (!path.empty()) {
     const std::string_view part = path.substr(0, path.find('/'));
     path.remove_prefix(std::min(part.size() + 1, path.size()));
     if (part != "..") {
       // A dot before the end says where the copy's own path starts.
-      if (!part.empty() && (part != "." || !path.empty())) parts.push_back(part);
+      if (!part.empty() && (part != "." || !path.empty() || ends_in_a_slash)) parts.push_back(part);
       continue;
     }
     while (!parts.empty() && parts.back() == ".") parts.pop_back();
@@ -91,6 +94,19 @@ std::string confined(std::string_view path) {
   std::string joined;
   for (const std::string_view part : parts) (joined += joined.empty() ? "" : "/") += part;
   return joined.empty() ? "." : slash ? joined + '/' : joined;
+}
+
+void point_out_blanks(const std::string& line, Draft& draft) {
+  const bool has_sign = line.starts_with("+ ") || line.starts_with("- ");
+  const std::string_view pattern = std::string_view(line).substr(has_sign ? 2 : 0);
+  const auto point_out = [&](const char* which) {
+    draft.notices.push_back(
+        Error(Status::ok, fmt::format("the {} counts in the pattern", which)).on(line));
+  };
+  if (pattern.starts_with(' ')) point_out("space at its start");
+  if (pattern.starts_with('\t')) point_out("tab at its start");
+  if (pattern.ends_with(' ')) point_out("space at its end");
+  if (pattern.ends_with('\t')) point_out("tab at its end");
 }
 
 void check_size(std::size_t bytes) {
@@ -110,10 +126,7 @@ void read_patterns(Draft& draft) {
     }
     const auto take = [&](std::string_view text) {
       const std::string line(text);
-      if (given.file && line.ends_with(' ')) {
-        draft.notices.push_back(
-            Error(Status::ok, "the space at its end counts in the pattern").on(line));
-      }
+      if (given.file) point_out_blanks(line, draft);
       if (line == "!") {
         rules.clear();
       } else if (!line.empty()) {
