@@ -254,7 +254,8 @@ void Receiver::end(const Incoming& item, Outcome outcome, bool sound) {
   }
   if (options_.hard_links) {
     const Leader copy{{item.directory, item.entry.name}, is_written(outcome)};
-    examine_again(hard_links_.ended(item, sound ? std::optional(copy) : std::nullopt));
+    const bool usable = sound || (outcome == Outcome::kept && item.prior.current);
+    examine_again(hard_links_.ended(item, usable ? std::optional(copy) : std::nullopt));
   }
   ledger_.end(item.number);
 }

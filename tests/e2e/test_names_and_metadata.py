@@ -191,3 +191,15 @@ def test_a_link_to_a_directory_above_it_is_not_followed_for_ever(rdcp, way):
     plant("source", {"dir/up": "-> ..", "file": 1})
     assert "a directory above it" in rdcp("-aL", *route(way, "source/", "copy"), status=23).err
     assert names("copy") == ["dir", "file"]
+
+
+@pytest.mark.parametrize("current", [True, False])
+def test_a_new_name_is_linked_to_a_kept_file_only_if_that_is_current(rdcp, way, current):
+    plant("source", {"first": "content"})
+    rdcp("-aH", "source/", "copy")
+    os.link("source/first", "source/second")
+    if not current:
+        Path("copy/first").write_text("changed")
+    rdcp("-aH", "--ignore-existing", *route(way, "source/", "copy"))
+    assert os.path.samefile("copy/first", "copy/second") == current
+    assert Path("copy/second").read_text() == "content"

@@ -20,8 +20,9 @@ struct Location {
 // What an entry's name held when it was examined.
 struct Prior {
   bool exists = false;
-  bool device = false;  // named by the user as the destination: written to, never replaced
-  bool shared = false;  // its other names must keep their content, so it is not written in place
+  bool device = false;   // named by the user as the destination: written to, never replaced
+  bool shared = false;   // its other names must keep their content, so it is not written in place
+  bool current = false;  // an option keeps it, and it is as the copy would be
   bool old_directory = false;  // an earlier run may have left a partial file in it
   // The mode to end with where the source's is not kept: that of a file which is replaced, or of a
   // directory which had to be made writable.

@@ -115,7 +115,13 @@ Finding Examiner::examine(const transfer::Examination& page, const transfer::Inc
   try {
     const Spot spot = spot_of(page, item);
     if (is_left(spot)) return {Outcome::left};
-    if (is_kept(spot)) return {entry.kind == Kind::file ? Outcome::kept : Outcome::left};
+    if (is_kept(spot)) {
+      if (entry.kind != Kind::file) return {Outcome::left};
+      const bool current = entry.inode && spot.holds_its_kind() &&
+                           matches(spot, page.directory, spot.node, *spot.old) == Match::yes &&
+                           differences(spot, spot.node, *spot.old, false) == 0;
+      return {Outcome::kept, {.current = current}};
+    }
     return entry.kind == Kind::directory ? examine_directory(spot) : examine_content(spot);
   } catch (Error& error) {
     return {.outcome = Outcome::failed, .problem = unless_fatal(std::move(error), path())};
