@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -33,6 +34,36 @@ void raise_limits() {
   }
 }
 
+// Login nodes limit the address space. Each thread would take 8 MiB of it for a stack, and 64 MiB
+// for an arena of the allocator, and use next to none of either.
+void fit_address_space() {
+  if (soft_limit(RLIMIT_AS) == RLIM_INFINITY) return;
+  constexpr std::uint64_t kRoomForAnArena = 1024 * kMiB;
+  const std::uint64_t arenas = soft_limit(RLIMIT_AS) / kRoomForAnArena;
+  (void)::mallopt(M_ARENA_MAX, static_cast<int>(std::clamp<std::uint64_t>(arenas, 1, 64)));
+  pthread_attr_t attributes;
+  (void)::pthread_attr_init(&attributes);
+  (void)::pthread_attr_setstacksize(&attributes, 2 * kMiB);
+  (void)::pthread_setattr_default_np(&attributes);
+  (void)::pthread_attr_destroy(&attributes);
+}
+
+// For memory that runs out where nothing can be thrown, as in a destructor. What is left behind is
+// what a kill leaves.
+[[noreturn]] void end_for_want_of_memory() {
+  try {
+    if (std::current_exception()) throw;
+  } catch (const std::bad_alloc&) {
+    (void)std::fprintf(stderr, "rdcp: cannot allocate memory (%s)\n", kMoreMemory);
+    std::_Exit(static_cast<int>(Status::storage));
+  } catch (const std::exception& other) {
+    (void)std::fprintf(stderr, "rdcp: internal error: %s\n", other.what());
+  } catch (...) {
+    (void)std::fputs("rdcp: internal error: an exception was not caught\n", stderr);
+  }
+  std::abort();
+}
+
 }  // namespace
 
 void prepare_process() {
@@ -46,6 +77,8 @@ void prepare_process() {
   (void)std::signal(SIGXFSZ, SIG_IGN);
   (void)std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, a child's status is lost
   raise_limits();
+  fit_address_space();
+  std::set_terminate(end_for_want_of_memory);
   // Or each pack's megabyte would go back to the kernel, and be faulted in again for the next.
   (void)::mallopt(M_MMAP_THRESHOLD, 2 * kMiB);
   (void)::mallopt(M_TRIM_THRESHOLD, 8 * kMiB);

@@ -1,6 +1,7 @@
 """Files and file systems that misbehave, and input past a limit."""
 
 import os
+import re
 import resource
 import subprocess
 from pathlib import Path
@@ -147,3 +148,15 @@ def test_a_list_past_its_budget_gives_the_same_result(rdcp, monkeypatch, scratch
     errors = rdcp(*options, "source", "localhost:copy", input="\n".join(listed).encode()).err
     assert errors == "" if room else "for want of a temporary file" in errors
     assert sorted(os.listdir("copy")) == listed[::1000]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("host", ["", "localhost:"])
+def test_a_small_address_space_is_enough_or_is_named(rdcp, host):
+    plant("many", {str(n): 1_200_000 for n in range(60)})
+    for kibibytes in range(40_000, 200_001, 20_000):
+        under = ["prlimit", f"--as={kibibytes << 10}"]
+        result = rdcp("-aI", "--retries=0", "many/", f"{host}all", under=under, status=None)
+        assert result.status == 0 or re.search("memory|thread", result.err), result.err
+        assert 0 <= result.status < 128
+    assert result.status == 0 and snapshot("all") == snapshot("many")
