@@ -3,7 +3,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <cstdio>
+#include <iostream>
+#include <thread>
 
 #include "invitation.hpp"
 #include "rdcp/launch/slurm.hpp"
@@ -22,8 +23,7 @@ void await(PollSet& set, int stop_fd, std::optional<Time> deadline) {
   }
 }
 
-std::unique_ptr<TlsStream> call(const Address& client, const crypto::Key& key, int stop_fd) {
-  const Time deadline = Clock::now() + std::chrono::seconds(20);
+Fd connect_to(const Address& client, int stop_fd, Time deadline) {
   Fd socket = net::connecting_socket(client);
   PollSet set;
   while (!set.was_ready(socket.get())) {
@@ -34,9 +34,23 @@ std::unique_ptr<TlsStream> call(const Address& client, const crypto::Key& key, i
   socklen_t size = sizeof failure;
   (void)::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &failure, &size);
   if (failure != 0) throw Error(Status::network, "").because(failure);
-  auto stream = std::make_unique<TlsStream>(std::move(socket), key);
-  for (; !stream->shake_hands(); await(set, stop_fd, deadline)) stream->watch_handshake(set);
-  return stream;
+  return socket;
+}
+
+// The call may overtake the task's public key, which goes through Slurm. It is then made again.
+std::unique_ptr<TlsStream> call(const Address& client, const crypto::Key& key, int stop_fd) {
+  const Time deadline = Clock::now() + std::chrono::seconds(20);
+  PollSet set;
+  for (Duration pause = std::chrono::milliseconds(20);; pause += pause / 2) {
+    auto stream = std::make_unique<TlsStream>(connect_to(client, stop_fd, deadline), key);
+    try {
+      for (; !stream->shake_hands(); await(set, stop_fd, deadline)) stream->watch_handshake(set);
+      return stream;
+    } catch (const Error& error) {
+      if (error.status == Status::interrupted || Clock::now() + pause >= deadline) throw;
+    }
+    std::this_thread::sleep_for(pause);
+  }
 }
 
 }  // namespace
@@ -46,15 +60,19 @@ CalledBack call_back(int stop_fd) {
   const char* launcher = std::getenv("SLURM_LAUNCH_NODE_IPADDR");
   std::optional<Address> client = Address::parse(launcher != nullptr ? launcher : "");
   Invitation invitation;
-  if (node == nullptr || !client || ::isatty(STDIN_FILENO) != 0 ||
-      std::fread(&invitation, sizeof invitation, 1, stdin) != 1) {
-    throw Error(Status::usage, "--call-back is for rdcp's own use, under srun");
+  const crypto::KeyPair own;
+  std::optional<crypto::Key> key;
+  if (node != nullptr && client && ::isatty(STDIN_FILENO) == 0 &&
+      std::cin >> invitation.public_key >> invitation.ipv4_port >> invitation.ipv6_port) {
+    key = key_of_task(node, own, invitation.public_key);
   }
+  if (!key || !client) throw Error(Status::usage, "--call-back is for rdcp's own use, under srun");
+  std::cout << '\n' << kKeyMark << ' ' << node << ' ' << own.public_key() << '\n' << std::flush;
   const std::uint16_t port =
-      be16toh(client->family() == AF_INET ? invitation.ipv4_port : invitation.ipv6_port);
+      client->family() == AF_INET ? invitation.ipv4_port : invitation.ipv6_port;
   std::unique_ptr<TlsStream> stream;
   try {
-    stream = call(client->with_port(port), invitation.key_of(node), stop_fd);
+    stream = call(client->with_port(port), *key, stop_fd);
   } catch (const Error& error) {
     if (error.status == Status::interrupted) throw;
     throw Error(Status::network, fmt::format("{} cannot reach port {} of the client, {}", node,

@@ -32,6 +32,12 @@ Word word_in(const std::string& line) {
   return word;
 }
 
+void take_key_from(const std::string& line, Switchboard& switchboard) {
+  std::istringstream words(line.substr(std::min(line.find(kKeyMark), line.size())));
+  std::string node;
+  if (std::string key; words >> node >> node >> key) switchboard.expect(node, key);
+}
+
 // To srun every task succeeds.
 std::vector<std::string> srun_command(const StepRequest& request,
                                       const std::vector<std::string>& nodes) {
@@ -134,7 +140,8 @@ std::optional<std::set<std::string>> Step::run_srun(const std::vector<std::strin
   std::optional<Switchboard> switchboard(std::in_place, nodes, request_.ports);
   Child srun(srun_command(request_, nodes), true);
   Child::Pipes pipes = srun.take_pipes();
-  std::ignore = ::write(pipes.input.get(), &switchboard->invitation(), sizeof(Invitation));
+  const std::string invitation = switchboard->invitation().line();
+  std::ignore = ::write(pipes.input.get(), invitation.data(), invitation.size());
   pipes.input = Fd();
   LineReader output(std::move(pipes.output));
   LineReader errors(std::move(pipes.errors));
@@ -148,10 +155,12 @@ std::optional<std::set<std::string>> Step::run_srun(const std::vector<std::strin
     const bool exited = srun.wait_until(Clock::now()).has_value();
     pass_on(errors.take(exited));
     Fates news;
+    const std::vector<std::string> lines = output.take(exited);
     if (switchboard) {
+      for (const std::string& line : lines) take_key_from(line, *switchboard);
       for (auto& [node, stream] : switchboard->take_calls()) news.emplace(node, std::move(stream));
     }
-    for (const std::string& line : output.take(exited)) {
+    for (const std::string& line : lines) {
       const Word word = word_in(line);
       if (line.find(kMark) != std::string::npos) reached.insert(word.node);
       if (word.status) news.emplace(word.node, explain_exit(*word.status));

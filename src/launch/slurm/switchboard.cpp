@@ -19,21 +19,24 @@ Fd listen_within(const char* everywhere, wire::PortRange ports) {
 
 }  // namespace
 
-Switchboard::Switchboard(const std::vector<std::string>& nodes, wire::PortRange ports) {
-  crypto::fill_random(invitation_.secret);
-  for (const std::string& node : nodes) {
-    const crypto::Key key = invitation_.key_of(node);
-    lines_[key_identity(key)] = {node, key};
-  }
+Switchboard::Switchboard(const std::vector<std::string>& nodes, wire::PortRange ports)
+    : invitation_{own_.public_key()}, keyless_(nodes.begin(), nodes.end()) {
   const auto listen = [&](const char* everywhere) {
     const Fd& socket = listeners_.emplace_back(listen_within(everywhere, ports));
-    return htobe16(net::local_address(socket.get()).port());
+    return net::local_address(socket.get()).port();
   };
   invitation_.ipv4_port = listen("0.0.0.0");
   try {
     invitation_.ipv6_port = listen("::");
   } catch (const Error& error) {
     if (error.number != EAFNOSUPPORT) throw;
+  }
+}
+
+void Switchboard::expect(const std::string& node, const std::string& public_key) {
+  if (keyless_.erase(node) == 0) return;
+  if (const std::optional<crypto::Key> key = key_of_task(node, own_, public_key)) {
+    lines_[key_identity(*key)] = {node, *key};
   }
 }
 
@@ -45,7 +48,8 @@ Switchboard::Calls Switchboard::take_calls() {
   };
   for (const Fd& listener : listeners_) {
     while (Fd socket = net::accept_socket(listener.get())) {
-      if (strangers_.size() == lines_.size() + kSpareLines) strangers_.pop_front();
+      if (strangers_.size() >= lines_.size() + keyless_.size() + kSpareLines)
+        strangers_.pop_front();
       strangers_.push_back(std::make_unique<TlsStream>(std::move(socket), find_key));
     }
   }

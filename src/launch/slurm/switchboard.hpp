@@ -2,6 +2,7 @@
 
 #include <list>
 #include <map>
+#include <set>
 
 #include "invitation.hpp"
 #include "rdcp/launch/slurm.hpp"
@@ -18,6 +19,8 @@ class Switchboard : Pinned {
   Switchboard(const std::vector<std::string>& nodes, wire::PortRange ports);
 
   const Invitation& invitation() const { return invitation_; }
+  // Lets a node call, with the public key that its task has printed. Only its first key counts.
+  void expect(const std::string& node, const std::string& public_key);
   // Those that have proved their node since last time.
   Calls take_calls();
   void watch(PollSet& set) const;
@@ -28,7 +31,9 @@ class Switchboard : Pinned {
     crypto::Key key;
   };
 
+  crypto::KeyPair own_;
   Invitation invitation_;
+  std::set<std::string> keyless_;      // the nodes that have yet to print a key
   std::map<std::string, Line> lines_;  // by the key's identity
   std::vector<Fd> listeners_;
   std::list<std::unique_ptr<TlsStream>> strangers_;

@@ -114,6 +114,19 @@ def test_a_relay_is_killed_and_no_secret_was_in_a_command_line(slurm):
     assert_copied(slurm, ["node2", "node3", "node4"])
 
 
+def test_whoever_reads_the_streams_of_srun_cannot_pose_as_a_node(slurm):
+    """The spy has all that the task is given, and calls first. The task's key is then late."""
+    spy = """#!/bin/sh
+        invitation=$(cat)
+        echo "$invitation" | timeout 2 {0} --call-back >/dev/null; echo $? >{1}/spy-status
+        echo "$invitation" | {0} --call-back | (sleep 1; cat)"""
+    plant(".", {"source/file": 10, "spy": spy.format(shutil.which("rdcp"), Path.cwd())})
+    Path("spy").chmod(0o755)
+    run(job(slurm, "rdcp -a --rdcp-path=$PWD/spy source/ node2:$LOCAL/copy"))
+    assert Path("spy-status").read_text() == "124\n"
+    assert_copied(slurm, ["node2"])
+
+
 def test_a_relay_whose_cable_is_pulled_is_routed_around(slurm):
     plant("source", {"large": 24 * MIB})
     copy = start_job(slurm, BROADCAST + " --bwlimit=5M --timeout=20")
