@@ -7,8 +7,8 @@
 namespace rdcp::transfer {
 
 // The part of the Receiver that lets a complete file take its name only when it is durable and,
-// with
-// --verify, has been read back. So a name never stands for data that a rerun would wrongly skip.
+// with --verify, has been read back. So a name never stands for data that a rerun would wrongly
+// skip.
 //
 //   complete ─► (synced with its group) ─► (verified) ─► published
 //                                              └─it differs─► removed, and sent again
