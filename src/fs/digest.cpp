@@ -11,12 +11,16 @@
 namespace rdcp::fs {
 namespace {
 
+// Lustre reports a failed write-back once, to whichever descriptor is next synced or closed. If
+// that is one of these, the writer's own sync would succeed, so the error must stop the copy.
+struct FailedWriteBack {
+  int number;
+};
+
 void drop_from_cache(int fd, Range range) {
   const DataTime time;
   // Only clean pages can be dropped.
-  if (::fsync(fd) != 0 && errno != EINVAL && errno != EROFS) {
-    throw system_error(Status::partial, "cannot sync");
-  }
+  if (::fsync(fd) != 0 && errno != EINVAL && errno != EROFS) throw FailedWriteBack{errno};
   (void)::posix_fadvise(fd, static_cast<off_t>(range.offset), static_cast<off_t>(range.length),
                         POSIX_FADV_DONTNEED);
 }
@@ -50,11 +54,18 @@ wire::Digest digest_of(const transfer::CopyRange& copy, DirectoryCache& director
     if (static_cast<std::uint64_t>(status->st_size) != copy.size) {
       return {{}, "its size differs from the source's"};
     }
-    const Fd fd(::openat(directory->get(), where.name.c_str(),
-                         O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    Fd fd(::openat(directory->get(), where.name.c_str(),
+                   O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
     if (!fd) throw system_error(Status::partial, "cannot open");
     if (copy.from_disk) drop_from_cache(fd.get(), copy.range);
-    return {digest_of(fd.get(), copy.range, [&] { progress(where.directory, where.name); }), {}};
+    const wire::Sha256 sum =
+        digest_of(fd.get(), copy.range, [&] { progress(where.directory, where.name); });
+    if (const int error = fd.close(); error != 0 && copy.from_disk) throw FailedWriteBack{error};
+    return {sum, {}};
+  } catch (const FailedWriteBack& failure) {
+    throw Error(Status::storage, "cannot sync")
+        .on(full_path(*where.directory, where.name))
+        .because(failure.number);
   } catch (const Error& error) {
     return {{}, "cannot read the copy: " + error.cause};
   }

@@ -150,3 +150,18 @@ def test_a_move_that_was_killed_leaves_nothing_hidden_after_its_rerun(rdcp, oper
     assert hidden()
     rdcp(*move)
     assert names("copy") == ["file"] and names("source") == []
+
+
+def test_a_write_back_error_that_the_check_of_a_partial_file_takes_is_not_lost(rdcp, under_way):
+    """Lustre reports it only once, to any descriptor."""
+    plant(".", {"source/large": 8 * MIB, "copy/large": "old"})
+    command = ["-a", "--chunk-size=128K", "--lanes=1", "source/", "copy"]
+    first = under_way(*command)
+    first.wait_for_bytes(2 * MIB)
+    first.process.terminate()
+    assert first.result().status == 20
+    failing = intercepting(("fsync", "copy/.rdcp-*", 1, "EIO"))
+    rdcp(*command, under=failing, status=11)
+    assert Path("copy/large").read_text() == "old"
+    rdcp(*command)
+    assert snapshot("copy") == snapshot("source")
