@@ -38,15 +38,23 @@ bool sleep_for(Duration pause, int signal_fd) {
   return true;
 }
 
-// How far the copy has come, by what outlives a connection.
-struct Reach {
-  explicit Reach(const wire::FileTally& files)
-      : entries(files.copied + files.linked), bytes_resumed(files.bytes_resumed) {}
+// The furthest that any try has come.
+class Record {
+ public:
+  // Returns whether the latest try has come further.
+  bool is_broken_by(const State& state) {
+    const wire::FileTally& files = state.receiver.files;
+    const std::uint64_t skipped =
+        files.bytes_total - std::min(files.bytes_needed, files.bytes_total);
+    const Record before = *this;
+    files_ = std::max(files_, files.copied + files.linked);
+    bytes_ = std::max(bytes_, skipped + state.bytes_done());
+    return files_ > before.files_ || bytes_ > before.bytes_;
+  }
 
-  auto operator<=>(const Reach&) const = default;
-
-  std::uint64_t entries;
-  std::uint64_t bytes_resumed;
+ private:
+  std::uint64_t files_ = 0;
+  std::uint64_t bytes_ = 0;  // that are at the destination, however they came there
 };
 
 }  // namespace
@@ -60,13 +68,10 @@ Ending copy_with_retries(Command command, const Setting& setting) {
 
   Ending ending = attempt();
   Status of_the_loss = ending.status();
-  Reach furthest(state.receiver.files);
+  Record record;
   for (std::uint32_t retry = 1; ending.fatal; ++retry) {
     // Only the tries that get no further count, so a long copy outlives any number of breaks.
-    if (const Reach reach(state.receiver.files); reach > furthest) {
-      furthest = reach;
-      retry = 1;
-    }
+    if (record.is_broken_by(state)) retry = 1;
     const bool due = ending.lost && retry <= command.retries;
     const std::optional<Hazard> hazard = hazard_of_repeating(command, ending);
     if (hazard && due)

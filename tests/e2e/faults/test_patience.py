@@ -28,20 +28,23 @@ def test_a_stall_that_outlasts_the_timeout_ends_the_copy(rdcp):
     assert 'no progress for 4 s on "source/slow"' in errors
 
 
-def copy_through_breaks(rdcp, frames, status):
+def copy_through_breaks(rdcp, frames, retries, status):
     """Each connection is cut at that frame of the tunnel."""
-    options = ["-a", "--retries=2", "--transport=tunnel", "--chunk-size=128K", "--bwlimit=4M"]
+    options = ["-a", "--transport=tunnel", "--chunk-size=128K", "--bwlimit=512K"]
+    options += ["--no-fsync", f"--retries={retries}"]
     flapping = f"meddle.py {frames} hang-up"
     return rdcp(*options, "-e", flapping, "source/", "localhost:copy", status=status).err
 
 
-@pytest.mark.parametrize("tree", [{"one": 24 * MIB}, {f"{n}/file": 100_000 for n in range(200)}])
+@pytest.mark.parametrize(
+    "tree", [{"one": 3 * MIB, "z/two": 3 * MIB}, {f"{n}/file": 100_000 for n in range(50)}]
+)
 def test_tries_that_get_further_are_not_counted(rdcp, tree):
     plant("source", tree)
-    assert copy_through_breaks(rdcp, 40, 0).count("reconnecting") > 3
+    assert copy_through_breaks(rdcp, 40, 3, 0).count("reconnecting") > 3
     assert snapshot("copy") == snapshot("source")
 
 
 def test_tries_that_get_no_further_are(rdcp):
     plant("source", {"one": 8 * MIB})
-    assert copy_through_breaks(rdcp, 1, 12).count("reconnecting") == 2
+    assert copy_through_breaks(rdcp, 1, 2, 12).count("reconnecting") == 2
