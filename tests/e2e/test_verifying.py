@@ -1,9 +1,11 @@
 """--verify, --manifest and --min-age."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
+from support.daemon import eventually
 from support.running import route, run
 from support.trees import LONG_AGO, MIB, names, plant, snapshot
 
@@ -142,11 +144,13 @@ def test_a_move_that_fails_keeps_the_sums_of_what_it_moved(rdcp, ordinary, give_
     assert checked() == ["later: OK"]
 
 
-def test_a_move_that_is_cut_off_keeps_the_sums_of_what_it_moved(rdcp):
+def test_a_move_that_is_cut_off_keeps_the_sums_of_what_it_moved(rdcp, start_rdcp):
     plant("source", {**{f"{n}/small": 10 for n in range(5)}, "large": 8 * MIB})
     move = ["-a", "--remove-source-files", "--manifest=sums", "source/", "copy"]
-    rdcp(*move, "--bwlimit=1M", under=["timeout", "--signal=INT", "3"], status=124)
-    assert names("source") == [*"01234", "large"]
+    client = start_rdcp(*move, "--bwlimit=256K")
+    eventually(lambda: names("source") == [*"01234", "large"])
+    client.send_signal(signal.SIGINT)
+    assert client.wait(timeout=60) == 20
     rdcp(*move)
     assert run(["sha256sum", "-c", "../sums"], cwd="copy").out.count("OK") == 6
 
@@ -156,3 +160,10 @@ def test_a_manifest_is_written_through_a_link(rdcp):
     Path("link").symlink_to("sums")
     rdcp("--manifest=link", "file", "copy")
     assert Path("link").is_symlink() and Path("sums").read_text().endswith("  copy\n")
+
+
+@pytest.mark.parametrize("options, host", [("-a", ""), ("-a --remove-source-files", "localhost:")])
+def test_a_manifest_does_not_replace_a_file_of_the_copy(rdcp, options, host):
+    plant(".", {"source/SUMS": "precious", "copy/": ""})
+    errors = rdcp(*options.split(), "--manifest=copy/SUMS", "source/", f"{host}copy", status=11).err
+    assert "a file of the copy" in errors and Path("copy/SUMS").read_text() == "precious"

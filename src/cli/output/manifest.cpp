@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "rdcp/fs/digest.hpp"
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/request.hpp"
 
@@ -51,7 +52,8 @@ Manifest::Manifest(std::string path, const std::string& destination, bool of_a_m
     : path_(std::move(path)), of_a_move_(of_a_move) {
   // Its directory may be one that the copy has yet to make.
   const auto inside = std::filesystem::path(path_).lexically_relative(destination);
-  if (destination.empty() || inside.empty() || *inside.begin() == "..") open();
+  in_destination_ = !destination.empty() && !inside.empty() && *inside.begin() != "..";
+  if (!in_destination_) open();
 }
 
 void Manifest::open() {
@@ -106,9 +108,11 @@ void Manifest::add(const std::vector<wire::FileSum>& sums) {
   if (sums.empty()) return;
   open();
   std::string text;
+  const std::filesystem::path name = std::filesystem::path(path_).filename();
   for (const wire::FileSum& sum : sums) {
     const std::string line = line_for(sum);
     carried_.erase(name_in(line));
+    if (std::filesystem::path(sum.path).filename() == name) namesakes_.insert(sum.sum);
     text += line;
   }
   has_sums_ = true;
@@ -123,10 +127,24 @@ void Manifest::commit_unfinished() {
   commit();
 }
 
+// It is known by its content, as the destination may be another host's view of this file system.
+void Manifest::spare_copy_of_that_name() const {
+  if (namesakes_.empty() || (!of_a_move_ && !in_destination_)) return;
+  const std::optional<fs::Stat> found = fs::look_up_path(path_);
+  if (!found || !S_ISREG(found->st_mode)) return;
+  const Fd there = fs::open_path(path_, O_RDONLY);
+  if (!there) throw Error().because(errno);
+  const Range whole{0, static_cast<std::uint64_t>(found->st_size)};
+  if (namesakes_.contains(fs::digest_of(there.get(), whole, [] {}))) {
+    throw Error().because("it would replace a file of the copy");
+  }
+}
+
 void Manifest::commit() {
   open();
   if (!file_) return;
   on_file([&] {
+    spare_copy_of_that_name();
     std::string text;
     for (const auto& [name, line] : carried_) text += line;
     file_->append(as_bytes(text));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "rdcp/fs/destination.hpp"
 
@@ -21,11 +22,14 @@ class Manifest : Pinned {
 
  private:
   void open();
+  void spare_copy_of_that_name() const;
   void read_unfinished(const std::string& path);
   void on_file(const std::function<void()>& step) const;
 
   std::string path_;
   bool of_a_move_;
+  bool in_destination_ = false;
+  std::set<wire::Sha256> namesakes_;  // the sums of copied files that have its name
   bool has_sums_ = false;
   std::map<std::string, std::string> carried_;  // lines of an unfinished move, by their names
   fs::DirectoryCache directories_{1};
