@@ -125,3 +125,10 @@ def test_a_damaged_snapshot_is_not_linked_to_under_verify(rdcp):
     plant(".", {"source/file": "good", "monday/file": "evil"})
     rdcp("-a", "--verify", "--link-dest=../monday", "source/", "tuesday")
     assert Path("tuesday/file").read_text() == "good"
+
+
+def test_a_skipped_file_that_was_just_written_is_synced_too(rdcp):
+    plant("source", {"file": 10})
+    rdcp("-a", "--no-fsync", "source/", "copy")
+    rdcp("-a", "source/", "copy", under=intercepting())
+    assert "fsync copy/file" in calls()

@@ -131,6 +131,20 @@ class TestEachKindOfOverlap:
         copy("-a --inplace --remove-source-files", "s/", "d/", status=0)
         assert [Path("d", name).read_text() for name in "abc"] == ["AAAA", "BB", "old"]
 
+    def test_names_that_are_moved_one_by_one_never_share_an_inode(self, copy):
+        plant(".", {"d/a": "old", "s/a": "AAAA", "s/b": "BB"})
+        os.link("d/a", "d/b")
+        for name in "ab":
+            copy("-a --inplace --remove-source-files", f"s/{name}", "d/", status=0)
+        assert [Path("d", name).read_text() for name in "ab"] == ["AAAA", "BB"]
+
+    def test_a_source_keeps_its_mode_though_the_copy_is_a_link_to_it(self, copy):
+        plant(".", {"s/a": "secret", "d/": ""})
+        os.chmod("s/a", 0o600)
+        os.link("s/a", "d/a")
+        copy("-a --chmod=F644", "s/", "d/", status=0)
+        assert [os.stat(f"{tree}/a").st_mode & 0o777 for tree in "sd"] == [0o600, 0o644]
+
 
 @pytest.mark.parametrize("way", ["local", "push"])
 def test_a_source_is_not_written_to_through_another_name(copy):
@@ -160,3 +174,9 @@ def test_a_node_of_a_broadcast_spares_a_source_too(rdcp):
     plant("p/new", {"file": 1})
     rdcp("-a", "--delete", "p/new/", "localhost,127.0.0.1:p/", status=23)
     assert "new/file" in names("p")
+
+
+def test_a_link_to_the_destination_does_not_make_it_a_source(rdcp):
+    plant(".", {"s/f": "new text", "s/out": "-> ../d", "d/f": "old"})
+    rdcp("-aL", "s/", "d/")
+    assert Path("d/f").read_text() == "new text"

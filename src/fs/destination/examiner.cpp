@@ -180,6 +180,13 @@ wire::Differences Examiner::differences(const Spot& spot, Node node, const Stat&
   return static_cast<wire::Differences>(found);
 }
 
+// Another program may just have written it, and status 0 vouches for skipped files too. By default
+// Linux starts to write data out after half a minute.
+bool Examiner::may_be_unwritten(const Stat& file) {
+  constexpr std::time_t kRecentSeconds = 300;
+  return S_ISREG(file.st_mode) && std::time(nullptr) - file.st_ctim.tv_sec < kRecentSeconds;
+}
+
 // Everything but a directory.
 Finding Examiner::examine_content(const Spot& spot) {
   const wire::Entry& entry = spot.entry;
@@ -214,9 +221,9 @@ Finding Examiner::examine_content(const Spot& spot) {
                                                *spot.old, spot.node);
     finding.differences = missing.differences();
     finding.outcome = finding.differences == 0 ? Outcome::unchanged : Outcome::attributes;
-    if (missing.empty() || may_change_in_place(*spot.old)) {
-      if (options_.dry_run || missing.empty()) return finding;
-      apply(missing, spot.node);
+    if (missing.empty() || may_change_attributes(spot)) {
+      if (options_.dry_run || (missing.empty() && !may_be_unwritten(*spot.old))) return finding;
+      if (!missing.empty()) apply(missing, spot.node);
       if (options_.syncs()) durability_.sync_attributes(spot.node.fd, spot.node.name, *spot.old);
       return finding;
     }
@@ -242,14 +249,22 @@ void Examiner::protect(const Spot& spot) {
     guard_.protect({spot.page.directory, spot.entry.name}, "not replacing");
 }
 
+// They would change at the source too, if the file is a hard link to one.
+bool Examiner::may_change_attributes(const Spot& spot) {
+  return may_change_in_place(*spot.old) && (spot.old->st_nlink == 1 || !spot.holds(Kind::file) ||
+                                            !guard_.is_name_of_a_source(spot.node.fd, *spot.old));
+}
+
 bool Examiner::shares_an_inode_in_place(const Spot& spot) const {
   return options_.inplace && spot.entry.kind == Kind::file && spot.holds_its_kind() &&
          spot.old->st_nlink > 1;
 }
 
 // Names that differ at the source must not end in one inode. So it serves either one name that
-// writes to it, or any number that it matches already.
+// writes to it, or any number that it matches already. But nothing is known of a name that an
+// option keeps, or whose source an earlier move has removed.
 bool Examiner::may_share(const Spot& spot, bool writes) {
+  if (writes && (options_.remove_source_files || options_.update)) return false;
   const std::lock_guard lock(mutex_);
   const auto [found, first] =
       shared_files_.try_emplace({spot.old->st_dev, spot.old->st_ino}, writes);

@@ -223,8 +223,12 @@ void Walker::look_at(const Mention& mention, const wire::Identity& destination,
   }
   if (sighting.purpose == Purpose::index) {
     if (S_ISREG(status.st_mode) && status.st_nlink > 1) index_.add_linked_file(status);
-    if (followed && S_ISLNK(status_of(holder->get(), name.c_str()).st_mode))
+    if (followed && S_ISLNK(status_of(holder->get(), name.c_str()).st_mode)) {
+      // A link to the destination is left out, and so makes no source of it.
+      if (directory && mention.role == Role::found)
+        refuse_destination(mention, status, node, destination);
       index_.add_target_of(full_path(*mention.holder, name));
+    }
   }
   if (directory) {
     const bool mounted = options_.one_file_system > 0 && mention.found_in &&
