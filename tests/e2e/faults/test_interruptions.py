@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import socket
 import time
@@ -262,6 +263,9 @@ def test_a_file_that_was_nearly_there_costs_only_the_rest(rdcp, under_way, far, 
     assert Path("data/copy").read_bytes() == Path("data/source/large").read_bytes()
 
 
+LOST_PEER = "connection closed|Connection reset|Broken pipe|did not start|lane"
+
+
 def test_200_kills_at_random_moments_tear_no_file(rdcp, start_rdcp, far, give_away, share):
     sizes = {"large": 3 * MIB, "medium": MIB + 1, **{f"dir/{n}": n * 999 for n in range(20)}}
     held = {name: set() for name in sizes}
@@ -293,8 +297,12 @@ def test_200_kills_at_random_moments_tear_no_file(rdcp, start_rdcp, far, give_aw
         for pid in victims:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-        finished = client.wait(timeout=60) == 0
-        client.stderr.close()
+        errors = client.communicate(timeout=60)[1].decode()
+        finished = client.returncode == 0
+        # Any other failure is the product's own, such as one that an earlier kill has caused.
+        of_a_kill = [-signal.SIGKILL] if victims == [client.pid] else [5, 10, 12] * bool(victims)
+        assert finished or client.returncode in of_a_kill, errors
+        assert finished or client.returncode < 0 or re.search(LOST_PEER, errors), errors
         kills += not finished
         span *= 0.95 if finished else 1.02
         eventually(lambda: far.processes(client) == [])
