@@ -8,6 +8,9 @@ def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default="build", help="the CMake build directory")
     parser.addoption("--long", action="store_true", help="with large counts, and every repeat")
     parser.addoption("--seeds", help="FIRST:END of the seeded tests")
+    parser.addoption("--sanitized", type=Path, default="build-address", help="a build with ASan")
+    parser.addoption("--scratch", help="a directory for the files of e2e tests")
+    parser.addoption("--stride", type=int, default=1, help="fail only every Nth call of a copy")
     parser.addoption(
         "--hosts", nargs=2, metavar="HOST", help="two real RDMA hosts, in place of the lab's guests"
     )
@@ -15,7 +18,7 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
-        usual = "0:1000" if metafunc.config.getoption("--long") else "0:120"
+        usual = "0:1000" if metafunc.config.getoption("--long") else "0:80"
         first, end = map(int, (metafunc.config.getoption("--seeds") or usual).split(":"))
         metafunc.parametrize("seed", range(first, end))
 

@@ -28,7 +28,7 @@ def programs(build):
 
 
 @pytest.fixture(autouse=True)
-def scratch(programs, monkeypatch):
+def scratch(request, programs, monkeypatch):
     defaults = ("RDCP_PATH", "RDCP_TRANSPORT", "RDCP_ENCRYPT", "RDCP_KEY_FILE")
     for variable in (*defaults, "RDCP_LAUNCHER", "SLURM_JOB_ID", "SSH_CONNECTION", "NO_COLOR"):
         monkeypatch.delenv(variable, raising=False)
@@ -37,7 +37,7 @@ def scratch(programs, monkeypatch):
     monkeypatch.setenv("RSYNC_RSH", "shell")
     monkeypatch.setenv("LC_ALL", "C.UTF-8")
     os.umask(0o022)
-    path = Path(tempfile.mkdtemp(prefix="rdcp-test-"))
+    path = Path(tempfile.mkdtemp(prefix="rdcp-test-", dir=request.config.getoption("--scratch")))
     path.chmod(0o777)
     monkeypatch.chdir(path)
     yield path

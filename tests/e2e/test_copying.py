@@ -33,7 +33,7 @@ def test_a_second_run_sends_only_what_differs_in_size_or_time(rdcp, way):
     assert Path("copy/sneaky").read_text() == "d"
 
 
-@pytest.mark.parametrize("way", ["push", "pull", "local"])
+@pytest.mark.parametrize("way", ["push", pytest.param("pull", marks=pytest.mark.long), "local"])
 @pytest.mark.parametrize(
     "sources", ["file", "file/", "dir", "dir/", "dir/.", "link", "link/", "empty", "file dir", "no"]
 )

@@ -163,7 +163,7 @@ def test_another_file_system_with_the_same_inode_numbers_is_no_source(rdcp, anot
     plant(".", {"s/": "", "d/": ""})
     far = shlex.join([*another_host, "rdcp"])
     script = f"""
-        for tree in s d; do mount -t tmpfs none $tree; mkdir $tree/x; echo $tree >$tree/x/$tree; done
+        for top in s d; do mount -t tmpfs none $top; mkdir $top/x; echo $top >$top/x/$top; done
         test $(stat -c %i s/x) = $(stat -c %i d/x)
         rdcp -a --delete --rdcp-path={shlex.quote(far)} s/x/ localhost:d/x/; ls -A d/x
     """

@@ -139,17 +139,19 @@ def choose_sources(random: Random, source: Tree, options: list[str]) -> tuple[li
 
 def make_case(seed: int) -> Case:
     random = Random(seed)
-    root = os.geteuid() == 0
-    ordinary = not root or seed % 2 == 1
-    user = (NOBODY, NOBODY) if root else (os.geteuid(), os.getegid())
+    # Where the server squashes root, the test's own directory belongs to someone else.
+    here = os.stat(".")
+    root = here.st_uid == 0
+    ordinary = os.geteuid() != 0 or seed % 2 == 1
+    user = (NOBODY, NOBODY) if root else (here.st_uid, here.st_gid)
     options = choose_options(random)
     # Where rsync believes size and time, and rdcp reads the file all the same.
     careful = {"--remove-source-files", "--link-dest=../previous", "-H"} & set(options)
-    owners = [user] if ordinary else [(0, 0), (0, 0), (1, 2), (4321, 4321)]
+    owners = [user] if ordinary or not root else [(0, 0), (0, 0), (1, 2), (4321, 4321)]
     # With these, rsync fails on what an ordinary user may not write to, or leaves it writable.
     clumsy = any(option.startswith(("-X", "--inplace", "--delete")) for option in options)
     keeps_modes = options[0] in ("-a", "-rlpt") and "--no-perms" not in options
-    read_only = not ordinary or (keeps_modes and not clumsy)
+    read_only = (root and not ordinary) or (keeps_modes and not clumsy)
     # Without -p, rsync gives a device the mode of the link that it replaces.
     clashes = "--ignore-existing" not in options and (
         keeps_modes or options[0] in ("-r", "-rl", "-rlt")

@@ -1,5 +1,6 @@
 """Random sources, and destinations and snapshots that resemble them."""
 
+import errno
 import os
 import stat
 import struct
@@ -149,7 +150,12 @@ def build(root: Path, tree: Tree) -> None:
             continue
         os.chown(path, *node.owner, follow_symlinks=False)
         for attribute, value in node.attributes.items():
-            os.setxattr(path, attribute, value)
+            # NFS 3 has no extended attributes, and NFS 4 no POSIX ACLs.
+            try:
+                os.setxattr(path, attribute, value)
+            except OSError as error:
+                if error.errno != errno.EOPNOTSUPP:
+                    raise
         if node.kind != "link":
             path.chmod(node.mode)
         os.utime(path, ns=(node.time, node.time), follow_symlinks=False)

@@ -55,7 +55,7 @@ def without_directory_times(found):
 
 @pytest.mark.parametrize("part", range(PARTS))
 @pytest.mark.parametrize("way, options", MODES)
-def test_each_call_fails_once(way, options, part, long):
+def test_each_call_fails_once(way, options, part, long, pytestconfig):
     moves, deletes = "--remove" in options, "--delete" in options
     # io_uring's reads and writes are no system calls, so the other back end makes them.
     lanes = ["--chunk-size=128K", *(["--io=threads"] if way != "local" else [])]
@@ -72,8 +72,9 @@ def test_each_call_fails_once(way, options, part, long):
     assert {"fsync", "rename", "close", "getdents"} <= {call for call, _, _ in faults}
 
     applied = 0
-    for number, fault in list(enumerate(faults))[part::PARTS]:
-        for error in ERRORS if long else [ERRORS[number // PARTS % len(ERRORS)]]:
+    step = PARTS * pytestconfig.getoption("--stride")
+    for number, fault in list(enumerate(faults))[part * step // PARTS :: step]:
+        for error in ERRORS if long else [ERRORS[number // step % len(ERRORS)]]:
             lay_out()
             result = run([*intercepting((*fault, error)), *command], None)
             applied += a_rule_applied()
@@ -95,7 +96,7 @@ def test_each_call_fails_once(way, options, part, long):
                 ended = {name: it for name, it in ended.items() if not name.startswith("extra")}
             assert ended == wanted and not (moves and contents("source")), case
     # How often a call is made depends a little on how the threads meet.
-    assert applied >= len(faults) // PARTS * 0.8
+    assert applied >= int(len(faults) // step * 0.8)
 
 
 def test_a_directory_that_cannot_be_examined_does_not_count_as_excluded(rdcp):
