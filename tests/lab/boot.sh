@@ -5,6 +5,8 @@
 #   eth1   198.51.100.N   management, which ssh between the guests uses: no RDMA
 #   eth2   10.0.2.15      only ssh from the host comes in here, and nothing goes out
 #   eth3   203.0.113.N    only with two rails: the second, with rdma1, and also 2001:db8::N
+#
+# The site trusts its fabrics, and not the management network.
 set -eu
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 : "${number:?}" "${driver:?}"
@@ -32,6 +34,10 @@ if [ -e /sys/class/net/eth3 ]; then
   echo 1 >/sys/class/net/eth3/device/../numa_node
 fi
 chmod a+rw /dev/infiniband/*
+# Each program would otherwise load the providers of all the hardware that is not here.
+mkdir /run/providers
+cp "/etc/libibverbs.d/$driver.driver" /run/providers
+mount --bind /run/providers /etc/libibverbs.d
 
 # The accounts are the guest's own, whatever the host has.
 cat >/run/passwd <<END
@@ -44,6 +50,9 @@ printf '127.0.0.1 localhost\n' >/run/hosts
 printf '198.51.100.%s node%s\n' 1 1 2 2 3 3 >>/run/hosts
 printf 'passwd: files\ngroup: files\nhosts: files\n' >/run/nsswitch.conf
 for file in passwd group hosts nsswitch.conf; do mount --bind "/run/$file" "/etc/$file"; done
+
+mkdir -p /etc/rdcp
+echo 'trusted_subnets = ["192.0.2.0/24", "203.0.113.0/24", "2001:db8::/64"]' >/etc/rdcp/rdcp.toml
 
 mkdir -p /run/sshd /run/home/root/.ssh /run/home/user/.ssh
 for account in root user; do

@@ -87,12 +87,14 @@ class Guest:
         if not disk.exists():
             tool("mkfs.ext4", "-q", "-E", "lazy_journal_init=1", disk, "4G")
         settings = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"
+        # QEMU translates code anew for each address that it runs at, so these halve a test's time.
+        settings += " norandmaps nokaslr init_on_alloc=0 hardened_usercopy=off audit=0 nowatchdog"
         share = "local,security_model=none,readonly=on,multidevs=remap"
         command = [
             *("timeout", str(LIFE_SECONDS), "qemu-system-x86_64", "-nodefaults", "-no-reboot"),
             # With a thread for each core, QEMU 7.2 now and then crashes a guest as it boots.
             *("-accel", "kvm" if KVM else "tcg,thread=single"),
-            # Emulated vector and AES instructions are slower than the plain code that replaces them.
+            # Emulated vector and AES instructions are slower than the code that replaces them.
             *(
                 "-cpu",
                 "max" if KVM else "qemu64",

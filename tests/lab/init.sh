@@ -23,5 +23,6 @@ mkdir /guest/dev/pts /guest/dev/shm /guest/run/lab /guest/run/disk
 mount -t devpts pts /guest/dev/pts
 mount -t tmpfs -o size=75% shm /guest/dev/shm
 mount -t ext4 /guest/dev/vda /guest/run/disk
+mv /later /guest/run/modules
 share lab /guest/run/lab
 exec switch_root /guest /bin/sh /run/lab/boot.sh

@@ -3,6 +3,7 @@
 Nothing is installed: the packages are unpacked into a cache, and the result is kept there.
 """
 
+import fcntl
 import hashlib
 import lzma
 import os
@@ -11,6 +12,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +22,8 @@ MODULES = [
     *("crc32c_generic", "crc32_generic", "ext4", "rdma_ucm", "rdma_rxe"),
     *("sch_netem", "sch_prio", "cls_u32"),
 ]
+# A guest finds these in /run/modules, and loads them only for the tests of shared file systems.
+LATER_MODULES = ["nfsd", "nfsv3", "nfsv4", "fuse"]
 PROGRAMS = ["qemu-system-x86_64", "busybox", "cpio", "depmod", "mkfs.ext4", "rdma", "sshd"]
 SEARCH_PATH = os.environ["PATH"] + ":/usr/sbin:/sbin"
 
@@ -98,12 +102,16 @@ def build_siw(series: str, release: str, scratch: Path, module: Path) -> None:
 
 def pack_initrd(root: Path, release: str, modules: list[str], stage: Path) -> bytes:
     tool("depmod", "--basedir", root, release)
-    plan = tool("modprobe", "-d", root, "-S", release, "--show-depends", "--all", *modules)
-    in_order = dict.fromkeys(re.findall(r"^insmod (\S+)", plan.decode(), re.MULTILINE))
-    (stage / "modules").mkdir(parents=True)
-    for number, path in enumerate(map(Path, in_order)):
-        code = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
-        (stage / "modules" / f"{number:03}.ko").write_bytes(code)
+    packed: set[Path] = set()
+    for folder, wanted in (("modules", modules), ("later", LATER_MODULES)):
+        plan = tool("modprobe", "-d", root, "-S", release, "--show-depends", "--all", *wanted)
+        (stage / folder).mkdir(parents=True)
+        for path in map(Path, re.findall(r"^insmod (\S+)", plan.decode(), re.MULTILINE)):
+            if path not in packed:
+                code = path.read_bytes()
+                code = lzma.decompress(code) if path.suffix == ".xz" else code
+                (stage / folder / f"{len(packed):03}.ko").write_bytes(code)
+                packed.add(path)
     shutil.copy(str(shutil.which("busybox")), stage / "busybox")
     shutil.copy(INIT, stage / "init")
     (stage / "init").chmod(0o755)
@@ -114,11 +122,15 @@ def pack_initrd(root: Path, release: str, modules: list[str], stage: Path) -> by
 def prepare(series: str, driver: str) -> Kernel:
     check_machine()
     release = current_release(series)
-    recipe = hashlib.sha256(INIT.read_bytes() + " ".join(MODULES).encode()).hexdigest()[:8]
+    names = " ".join(MODULES + LATER_MODULES)
+    recipe = hashlib.sha256(INIT.read_bytes() + names.encode()).hexdigest()[:8]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rdcp-lab"
     kept = cache / f"{release}-{driver}-{recipe}"
-    if not kept.exists():
-        cache.mkdir(parents=True, exist_ok=True)
+    cache.mkdir(parents=True, exist_ok=True)
+    with open(f"{kept}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # several workers may want it at once
+        if kept.exists():
+            return Kernel(kept / "image", kept / "initrd")
         with tempfile.TemporaryDirectory(dir=cache) as name:
             root = Path(name)
             unpack([f"linux-image-{release}"], root)
@@ -134,3 +146,10 @@ def prepare(series: str, driver: str) -> Kernel:
             (root / f"boot/vmlinuz-{release}").rename(result / "image")
             result.rename(kept)
     return Kernel(kept / "image", kept / "initrd")
+
+
+if __name__ == "__main__":
+    # scripts/test has the usual kernels made while it compiles. The tests report a failure.
+    with suppress(Unavailable):
+        for usual in ("rxe", "siw"):
+            prepare("6.12", usual)
