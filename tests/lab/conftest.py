@@ -1,4 +1,5 @@
-"""Each pair of guests boots once, and runs all the tests."""
+"""Each set of guests boots once, and runs all its tests. The sets are groups to pytest-xdist, so
+that two can run side by side."""
 
 from contextlib import ExitStack
 
@@ -6,17 +7,48 @@ import pytest
 
 from .copier import Copier
 from .daemons import Daemons
-from .guests import lab
+from .guests import lab, three_guests
 from .hosts import real_pair
 from .kernel import Unavailable
 
-GUESTS = ["rxe-6.12", "siw-6.12", "rxe-6.1"]
+group = pytest.mark.xdist_group
+PAIRS = [
+    pytest.param("rxe-6.12", marks=group("rxe")),
+    pytest.param("siw-6.12", marks=group("siw")),
+    pytest.param("rxe-6.1", marks=[group("old"), pytest.mark.long]),
+]
+TRIOS = [pytest.param(driver, marks=group(f"three-{driver}")) for driver in ("rxe", "siw")]
 
 
 def pytest_generate_tests(metafunc):
     if "pair" in metafunc.fixturenames:
-        kinds = ["real"] if metafunc.config.getoption("--hosts") else GUESTS
+        kinds = ["real"] if metafunc.config.getoption("--hosts") else PAIRS
         metafunc.parametrize("pair", kinds, indirect=True, scope="session")
+    if "trio" in metafunc.fixturenames:
+        kinds = TRIOS[:1] if "mounts" in metafunc.fixturenames else TRIOS
+        metafunc.parametrize("trio", kinds, indirect=True, scope="session")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("any_driver") and "siw" in item.name:
+            item.add_marker(pytest.mark.long)
+
+
+@pytest.fixture(scope="session")
+def trio(request, build, cannot_run):
+    """node1 to node3, each by account."""
+    if request.config.getoption("--hosts"):
+        pytest.skip("it needs three guests")
+    with ExitStack() as stack:
+        try:
+            guests = stack.enter_context(three_guests(request.param, [build / "rdcp"]))
+        except Unavailable as reason:
+            cannot_run(f"the lab cannot start: {reason}")
+        for node in ("node2", "node3"):
+            guests[0]["user"].output(" || ".join([f"rdcp --doctor {node}"] * 3))  # reads libraries
+        yield guests
 
 
 @pytest.fixture(scope="session")

@@ -62,7 +62,7 @@ class Copier:
 
 
 def assert_went_by_rdma(pair: Pair, summary: Event, traffic: Traffic) -> None:
-    assert (summary["transport"], summary["fallback_reason"]) == ("rdma", None)
+    assert (summary["transport"], summary["fallback_reason"]) == ("rdma", None), summary
     assert summary["bytes_sent"] == TREE_BYTES
     assert traffic.rdma_bytes >= TREE_BYTES
     if not pair.capture:

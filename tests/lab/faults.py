@@ -35,13 +35,16 @@ def far_fault(guests: Pair, making: str, mending: str = "true") -> Iterator[None
 
 
 @contextmanager
-def under_way(shell: Shell, *arguments: str) -> Iterator[Copy]:
-    command = shell.command(" ".join(["rdcp -a --json --bwlimit=512K --timeout=20", *arguments]))
+def under_way(
+    shell: Shell, *arguments: str, rate: str = "512K", after: int = 2 << 20
+) -> Iterator[Copy]:
+    """Waits until `after` bytes have arrived."""
+    command = shell.command(" ".join([f"rdcp -a --json --bwlimit={rate} --timeout=20", *arguments]))
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as process:
         try:
             copy = Copy(process)
-            copy.wait_for_bytes(2 << 20)
+            copy.wait_for_bytes(after)
             yield copy
         finally:
             process.kill()

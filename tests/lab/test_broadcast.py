@@ -1,34 +1,19 @@
 """node1 is the origin, and each of the other two guests relays half to the other."""
 
-from contextlib import ExitStack
-
 import pytest
 from support.running import Result
 
-from .guests import three_guests
-from .kernel import Unavailable
-
-BYTES = 24 << 20
+BYTES = 16 << 20
 LISTING = "find . -type f | sort | xargs cksum"
 
 
-@pytest.fixture(scope="module", params=["rxe", "siw"])
-def shells(request, build, cannot_run):
-    if request.config.getoption("--hosts"):
-        pytest.skip("it needs three guests")
-    with ExitStack() as stack:
-        try:
-            guests = stack.enter_context(three_guests(request.param, [build / "rdcp"]))
-        except Unavailable as reason:
-            cannot_run(f"the lab cannot start: {reason}")
-        origin = guests[0]["user"]
-        for node in ("node2", "node3"):
-            origin.output(" || ".join([f"rdcp --doctor {node}"] * 3))  # reads the libraries
-        origin.output(
-            f"mkdir /dev/shm/source; cd /dev/shm/source; head -c {BYTES} /dev/urandom >large;"
-            "head -c 1000000 /dev/urandom | split -b 10000"
-        )
-        yield [guest["user"] for guest in guests]
+@pytest.fixture(scope="module")
+def shells(trio):
+    trio[0]["user"].output(
+        f"mkdir /dev/shm/source; cd /dev/shm/source; head -c {BYTES} /dev/urandom >large;"
+        "head -c 1000000 /dev/urandom | split -b 10000"
+    )
+    return [guest["user"] for guest in trio]
 
 
 def broadcast(shells, name, options="", meanwhile=":"):
@@ -56,6 +41,7 @@ def test_nodes_relay_to_each_other_by_rdma(shells):
         assert_whole(shells, number, "copy")
 
 
+@pytest.mark.any_driver
 def test_a_relay_is_killed_midway(shells):
     begun = "[ $(du -sk /run/disk/cut 2>/dev/null | cut -f1)0 -gt 40000 ]"
     kill = f"ssh node2 'until {begun}; do sleep 0.2; done; kill -KILL $(cat pid)'"

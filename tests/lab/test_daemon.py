@@ -8,7 +8,7 @@ from .daemons import FAR, KEY
 from .wire import Observer
 
 
-@pytest.mark.parametrize("way", ["push", "pull"])
+@pytest.mark.parametrize("way", ["push", pytest.param("pull", marks=pytest.mark.long)])
 def test_a_tree_goes_by_rdma(pair, copiers, daemons, way):
     summary, errors, traffic = copiers("user").copy(way, KEY, remote=FAR)
     assert_went_by_rdma(pair, summary, traffic)
@@ -31,6 +31,7 @@ def test_two_daemons_are_the_ends_of_one_copy_into_file_backed_buffers(pair, cop
     assert digest == copier.digests[id(copier.near)]
 
 
+@pytest.mark.any_driver
 def test_landlock_stops_work_in_a_directory_that_is_moved_out(pair, copiers, daemons):
     copier = copiers("user")
     export, outside = f"{copier.on('memory')}/export", f"{copier.on('memory')}/outside"
@@ -42,6 +43,7 @@ def test_landlock_stops_work_in_a_directory_that_is_moved_out(pair, copiers, dae
     assert "Permission denied" in result.stderr and "file" not in copier.far.output(f"ls {outside}")
 
 
+@pytest.mark.any_driver
 def test_required_encryption_holds_on_rdma_too(pair, copiers, daemons):
     daemons.configure_far('require_encryption = true\nmax_rate = "20M"')
     try:

@@ -116,17 +116,20 @@ FAULTS = {
 @pytest.mark.parametrize("code", FAULTS)
 def test_a_fabric_that_does_not_work_is_named(roce, copiers, code):
     making, mending, cause = FAULTS[code]
+    tree = copiers("user").on("memory") + "/tree"
     between = code == "mtu_mismatch"
     with far_fault(roce, making, mending):
-        summary, errors, _ = copiers("user").copy("push")
+        copy = roce.near["user"].run(f"rdcp -I --json {tree}/a/odd node2:/dev/shm/")
         both, alone = doctor(roce.near["user"], "node2"), doctor(roce.far["user"])
         backwards = doctor(roce.far["user"], "node1") if between else None
-    assert summary["transport"] == "tcp" and cause in errors
+    assert copy.returncode == 0 and cause in copy.stderr
+    assert Result(0, copy.stdout, "").summary["transport"] == "tcp"
     assert (both.status, list(findings(both))) == (10, [(None if between else "node2", code)])
     assert (alone.status, list(findings(alone))) == ((0, []) if between else (10, [(None, code)]))
     assert not backwards or (None, code) in findings(backwards, "note")
 
 
+@pytest.mark.any_driver
 def test_too_little_locked_memory_is_named(guests):
     result = doctor(guests.near["user"], "'--rdcp-path=ulimit -l 64; rdcp'", "node2")
     (problem,) = findings(result).values()
@@ -153,7 +156,7 @@ def test_a_blocked_port_is_named(guests):
     assert problem["message"].startswith(f"RDMA to 192.0.2.2 {named} ")
 
 
-@pytest.mark.parametrize("way", ["push", "pull"])
+@pytest.mark.parametrize("way", ["push", pytest.param("pull", marks=pytest.mark.long)])
 def test_the_type_of_service_marks_the_data(guests, copiers, way):
     _, errors, traffic = copiers("user").copy(way, "--transport=rdma", "--tos=104")
     expected = ({104}, False) if guests.driver == "rxe" else ({0}, True)

@@ -1,6 +1,8 @@
 """Real faults on the fabric and of a host, in mid-copy."""
 
 import re
+from contextlib import ExitStack
+from itertools import groupby
 
 import pytest
 from support.daemon import eventually
@@ -48,7 +50,9 @@ def test_one_lane_loses_all_its_packets_and_the_other_takes_over(guests, copiers
     assert transports(result.summary) == ["rdma"] and "going on with fewer lanes" in result.err
 
 
-@pytest.mark.parametrize("how", ["push into windows", "pull from the daemon"])
+@pytest.mark.parametrize(
+    "how", ["push into windows", pytest.param("pull from the daemon", marks=pytest.mark.long)]
+)
 def test_the_link_goes_down_and_tcp_takes_over(guests, copiers, daemons, how):
     copier = copiers("user")
     source, copy = f"{copier.on('memory')}/tree/", f"{copier.on('memory')}/survivor"
@@ -61,9 +65,30 @@ def test_the_link_goes_down_and_tcp_takes_over(guests, copiers, daemons, how):
             result = running.result()
     assert_whole(copier, result, receiver, "survivor")
     assert transports(result.summary) == ["rdma", "tcp"] and "using TCP: " in result.err
-    assert not result.summary["encrypted"]
+    assert not result.summary["encrypted"]  # the fabric is trusted
 
 
+def test_a_fabric_that_answers_late_takes_over_and_does_so_again_after_a_break(guests, copiers):
+    copier = copiers("user")
+    folder = copier.on("memory")
+    silence = ("tc qdisc add dev eth0 root netem loss 100%", "tc qdisc del dev eth0 root")
+    copier.near.output(f"head -c 20M /dev/zero >{folder}/long")
+    operands = ["--retries=0 --timeout=10", f"{folder}/long", f"node2:{folder}/long"]
+    with ExitStack() as stack:
+        with fault(guests.near["root"], *silence):
+            running = stack.enter_context(under_way(copier.near, *operands, rate="512K", after=1))
+        running.wait_for_notice("going on with new RDMA lanes")
+        running.wait_for_bytes(running.bytes_done + (1 << 20))
+        with fault(guests.near["root"], *silence):
+            running.wait_for_notice("using TCP")
+        result = running.result()
+    assert result.status == 0, result.err
+    carriers = [lane["transport"] for lane in result.summary["lanes"]]
+    assert [name for name, _ in groupby(carriers)] == ["tcp", "rdma", "tcp", "rdma"]
+    copier.far.output(f"head -c 20M /dev/zero | cmp - {folder}/long; rm {folder}/long")
+
+
+@pytest.mark.any_driver
 def test_the_peer_is_killed_and_the_copy_is_resumed_by_rdma(guests, copiers):
     copier = copiers("user")
     folder = copier.on("memory")
@@ -78,6 +103,7 @@ def test_the_peer_is_killed_and_the_copy_is_resumed_by_rdma(guests, copiers):
     assert result.summary["lanes"][-1]["transport"] == "rdma"
 
 
+@pytest.mark.any_driver
 def test_too_little_locked_memory_at_the_far_end_is_named(guests, copiers):
     summary, errors, _ = copiers("user").copy("pull", "--rdcp-path=ulimit -l 64; rdcp")
     assert summary["transport"] == "tcp" and "node2 may lock only 64 KiB" in errors
@@ -102,15 +128,19 @@ def assert_copied(pair, name, copy):
     assert pair.far["user"].output(DIGEST.format(copy)) == digest
 
 
+@pytest.mark.xdist_group("own")
 def test_the_receivers_power_is_cut(own_guests):
-    """What the guest had not written to its disk is lost."""
+    """What the guest had not written to its disk is lost: once after status 0, and once midway."""
     near, far = own_guests.near["user"], own_guests.far["user"]
 
     def sums(shell, folder):
         return set(shell.output(f"cd {folder}; cksum *").splitlines())
 
     near.output("rdcp -a /dev/shm/old/ node2:/run/disk/copy")
-    far.output("sync")
+    own_guests.cut_power()
+    near.run("ssh -O exit node2")
+    assert_copied(own_guests, "old", "/run/disk/copy")
+
     near.output("head -c 1M /dev/urandom | split -b 20000 - /dev/shm/new/new-")
     old, new = sums(near, "/dev/shm/old"), sums(near, "/dev/shm/new")
 
@@ -119,15 +149,16 @@ def test_the_receivers_power_is_cut(own_guests):
         running.wait_for_bytes(4 << 20)
         own_guests.cut_power()
         assert running.result().status in (10, 12, 30)
-    # Only a file that is new may be short.
-    replaced = {line for line in sums(far, "/run/disk/copy") if " new-" not in line}
-    assert replaced <= old | new and len(replaced) == len(old) and replaced & old
+    found = sums(far, "/run/disk/copy")
+    replaced = {line for line in found if " new-" not in line}
+    assert found <= old | new and len(replaced) == len(old) and replaced & old
 
     near.run("ssh -O exit node2")
     near.output(" ".join(["rdcp -a", *operands]))
     assert_copied(own_guests, "new", "/run/disk/copy")
 
 
+@pytest.mark.xdist_group("own")
 def test_the_device_is_removed_and_tcp_takes_over(own_guests):
     """With its network card. Alone, a software device would wait for its users to finish."""
     near, root = own_guests.near["user"], own_guests.far["root"]

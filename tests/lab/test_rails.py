@@ -15,7 +15,11 @@ from .kernel import Unavailable
 CARDS = {"rdma0": "eth0", "rdma1": "eth3"}
 
 
-@pytest.fixture(scope="module", params=["rxe", "siw"])
+DRIVERS = [pytest.param(it, marks=pytest.mark.xdist_group(f"rails-{it}")) for it in ("rxe", "siw")]
+LONG = pytest.mark.long
+
+
+@pytest.fixture(scope="module", params=DRIVERS)
 def copier(request, build, cannot_run):
     if request.config.getoption("--hosts"):
         pytest.skip("rails are cut only in guests")
@@ -54,7 +58,7 @@ def received(shell):
     return dict(zip(CARDS, map(int, shell.output(f"cat {files}").split())))
 
 
-@pytest.mark.parametrize("way", ["push", "pull"])
+@pytest.mark.parametrize("way", ["push", pytest.param("pull", marks=LONG)])
 def test_a_copy_uses_both_unasked(copier, way):
     receiver = copier.far if way == "push" else copier.near
     before = received(receiver)
@@ -66,6 +70,7 @@ def test_a_copy_uses_both_unasked(copier, way):
         assert TREE_BYTES / 10 < load <= after[device] - before[device]
 
 
+@pytest.mark.any_driver
 def test_the_speed_test_and_the_doctor_show_each(copier):
     text = copier.near.output("rdcp --speed-test --bwlimit=4M node2")
     assert "over RDMA (rdma0, rdma1, 2 lanes)" in text
@@ -78,16 +83,21 @@ def test_the_speed_test_and_the_doctor_show_each(copier):
     assert ends == [("rdma0", 0), ("rdma1", 1)]
 
 
-@pytest.mark.parametrize("device, address", [("rdma0", "192.0.2.2"), ("rdma1", "203.0.113.2")])
-def test_a_copy_survives_losing_either(copier, device, address):
+@pytest.mark.parametrize(
+    "device, address", [("rdma0", "192.0.2.2"), pytest.param("rdma1", "203.0.113.2", marks=LONG)]
+)
+def test_a_copy_survives_losing_either_and_takes_it_back(copier, device, address):
     folder = copier.on("memory")
     operands = [f"{folder}/tree/", f"node2:{folder}/{device}"]
-    with under_way(copier.near, "--retries=0", *operands) as running:
+    with under_way(copier.near, "--retries=0", *operands, rate="256K", after=1) as running:
         with netem(copier, "loss 100%", CARDS[device]):
-            result = running.result()
+            running.wait_for_notice("going on without")
+        result = running.result()
     assert_whole(copier, result, copier.far, device)
     assert transports(result.summary) == ["rdma"]
     assert re.search(rf"going on without the rail from \S+ to {address}", result.err)
+    assert "going on with new RDMA lanes" in result.err
+    assert {lane["device"] for lane in result.summary["lanes"][-2:] if lane["bytes"]} == set(CARDS)
 
 
 def test_a_rail_that_is_dead_from_the_start_is_named(copier):
@@ -99,6 +109,7 @@ def test_a_rail_that_is_dead_from_the_start_is_named(copier):
     )
 
 
+@pytest.mark.any_driver
 def test_a_port_with_no_address_is_named(copier):
     address = "ip address {} 192.0.2.2/24 dev eth0"
     with fault(copier.pair.far["root"], address.format("del"), address.format("add")):
@@ -112,21 +123,24 @@ def test_a_port_with_no_address_is_named(copier):
     "option, dialled",
     [
         ("--rdma-device=rdma1:1", "203.0.113.2"),
-        ("--lane-address=192.0.2.2", "192.0.2.2"),
+        pytest.param("--lane-address=192.0.2.2", "192.0.2.2", marks=LONG),
         ("--lane-address=2001:db8::/64", "2001:db8::2"),
     ],
 )
+@pytest.mark.any_driver
 def test_one_rail_is_selected(copier, option, dialled):
     summary, errors, _ = copier.copy("push", option)
     assert (summary["transport"], errors) == ("rdma", "")
     assert {lane["peer_address"] for lane in summary["lanes"]} == {dialled}
 
 
+@pytest.mark.any_driver
 def test_one_ip_version_leaves_the_other_rail_out_in_silence(copier):
     summary, errors, _ = copier.copy("push", "-6", "--rsh=env ssh")  # the login stays on IPv4
     assert (set(carried(summary)), errors) == ({"rdma1"}, "")
 
 
+@pytest.mark.any_driver
 def test_addresses_that_lead_nowhere_are_named(copier):
     _, errors, _ = copier.copy("push", "--lane-address=192.0.2.0/24,198.18.0.0/24")
     assert "neither host has an address in 198.18.0.0/24" in errors
@@ -135,6 +149,7 @@ def test_addresses_that_lead_nowhere_are_named(copier):
         assert done.returncode == 10 and "which is on another subnet" in done.stdout
 
 
+@pytest.mark.any_driver
 def test_a_device_that_is_not_there_is_named(copier):
     done = copier.near.run("rdcp --transport=rdma --rdma-device=mlx5_0 /etc/hosts node2:/dev/shm/")
     assert done.returncode == 10
@@ -166,7 +181,10 @@ def test_ports_on_one_subnet_find_their_partners(copier):
     assert {lane["peer_address"] for lane in summary["lanes"]} == {"198.18.0.3"}
 
 
-@pytest.mark.parametrize("cores, kept_to", [("0,1", ["0-1", "1"]), ("0", ["0"])])
+@pytest.mark.parametrize(
+    "cores, kept_to", [("0,1", ["0-1", "1"]), pytest.param("0", ["0"], marks=LONG)]
+)
+@pytest.mark.any_driver
 def test_a_lane_sits_on_the_node_of_its_nic(copier, cores, kept_to):
     """At the far end, whose pool has 1,024 pages and more."""
     folder = copier.on("memory")

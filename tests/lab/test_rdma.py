@@ -4,11 +4,19 @@ import pytest
 from support.running import run
 
 from .copier import DIGEST, LARGE_BYTES, MARKER, assert_went_by_rdma
+from .hosts import fault
 from .wire import Observer
 
 
-@pytest.mark.parametrize("account", ["root", "user"])
-@pytest.mark.parametrize("way", ["push", "pull"])
+@pytest.mark.parametrize(
+    "account, way",
+    [
+        ("root", "push"),
+        ("user", "pull"),
+        pytest.param("root", "pull", marks=pytest.mark.long),
+        pytest.param("user", "push", marks=pytest.mark.long),
+    ],
+)
 class TestEachAccountAndDirection:
     @pytest.mark.parametrize("encrypt", ["auto", "always"])
     def test_the_pool_carries_a_tree(self, pair, copiers, account, way, encrypt):
@@ -22,7 +30,7 @@ class TestEachAccountAndDirection:
             assert (MARKER in traffic.sample) == (encrypt == "auto")
 
     def test_file_backed_buffers_carry_a_tree(self, pair, copiers, account, way):
-        options = ["--buffers=mapped", "--wire-checksum=xxh128"]
+        options = ["--buffers=mapped", "--encrypt=never", "--wire-checksum=xxh128"]
         summary, errors, traffic = copiers(account).copy(way, *options, store="memory")
         assert_went_by_rdma(pair, summary, traffic)
         assert summary["bytes_mapped_dest"] >= LARGE_BYTES
@@ -38,6 +46,18 @@ def test_no_options_are_needed(pair, copiers):
     assert errors == ""
 
 
+@pytest.mark.parametrize("end", ["far", pytest.param("near", marks=pytest.mark.long)])
+@pytest.mark.any_driver
+def test_data_is_encrypted_unless_both_ends_trust_the_fabric(guests, copiers, end):
+    moving = "mv /etc/rdcp/{} /etc/rdcp/{}".format
+    hiding = moving("rdcp.toml", "hidden"), moving("hidden", "rdcp.toml")
+    with fault(getattr(guests, end)["root"], *hiding):
+        summary, errors, traffic = copiers("root").copy("push", store="memory")
+    assert_went_by_rdma(guests, summary, traffic)
+    assert (summary["checksum"], errors) == ("aes-gcm", "") and MARKER not in traffic.sample
+
+
+@pytest.mark.any_driver
 def test_ample_locked_memory_maps_unasked_but_never_a_disk_destination(pair, copiers):
     summary, _, _ = copiers("root").copy("push", "--lanes=1", store="memory")
     assert summary["bytes_mapped_dest"] == LARGE_BYTES
@@ -47,19 +67,21 @@ def test_ample_locked_memory_maps_unasked_but_never_a_disk_destination(pair, cop
 
 
 def test_many_small_lanes_on_the_thread_back_end(pair, copiers):
-    options = ["--lanes=6", "--chunk-size=128K", "--io=threads"]
+    options = ["--transport=rdma", "--lanes=6", "--chunk-size=128K", "--io=threads"]
     summary, _, traffic = copiers("user").copy("pull", *options)
     assert_went_by_rdma(pair, summary, traffic)
     assert (len(summary["lanes"]), summary["io"]) == (6, "threads")
 
 
+@pytest.mark.any_driver
 def test_too_little_locked_memory_leads_to_tcp_with_the_remedy(pair, copiers):
     summary, errors, traffic = copiers("user").copy("push", before="ulimit -l 64; ")
-    assert (summary["transport"], summary["encrypted"]) == ("tcp", True)
+    assert summary["transport"] == "tcp"
     assert "this host may lock only 64 KiB" in errors and "limits.conf" in errors
     assert not pair.capture or traffic.rdma_bytes == 0
 
 
+@pytest.mark.any_driver
 def test_a_third_host_has_the_data_go_directly(pair, copiers, build):
     """This machine has no RDMA, and gives the two no login on each other."""
     copier = copiers(min(pair.near, key="root".__eq__))
@@ -85,6 +107,7 @@ def test_a_pipe_goes_there_and_back(pair, copiers):
 
 
 @pytest.mark.parametrize("options", ["-a", "-aS --verify"])
+@pytest.mark.any_driver
 def test_a_sparse_source_on_tmpfs_keeps_its_holes(pair, copiers, options):
     copier = copiers("root")
     source, copy = f"{copier.on('memory')}/sparse", f"{copier.on('memory')}/sparse{len(options)}"

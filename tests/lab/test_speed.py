@@ -18,14 +18,14 @@ def delay(pair, milliseconds):
     return fault(pair.near["root"], adding, "tc qdisc del dev eth0 root")
 
 
-@pytest.mark.parametrize("encrypt", ["auto", "always"])
+@pytest.mark.parametrize("encrypt", ["auto", pytest.param("always", marks=pytest.mark.long)])
 def test_a_speed_test_crosses_the_fabric(guests, encrypt):
     observer = Observer(guests)
     summary = speed_test(guests, guests.near["user"], f"--encrypt={encrypt}", "--bwlimit=4M")
     assert 0 < summary["speed_test"]["bytes_per_second"] * 5 <= observer.traffic().rdma_bytes
 
 
-@pytest.mark.parametrize("encrypt", ["auto", "always"])
+@pytest.mark.parametrize("encrypt", [pytest.param("auto", marks=pytest.mark.long), "always"])
 def test_compressed_chunks_cross_it(guests, copiers, encrypt):
     summary, _, traffic = copiers("root").copy("push", "-z", "--bwlimit=1M", f"--encrypt={encrypt}")
     assert summary["transport"] == "rdma"
@@ -39,6 +39,7 @@ def test_the_window_grows_to_what_a_long_path_holds(guests, copiers):
     assert summary["window_size"] >= 2_500_000
 
 
+@pytest.mark.any_driver
 def test_locked_memory_is_named_when_the_window_cannot_grow(guests):
     with delay(guests, 200):
         summary = speed_test(guests, guests.near["user"], before="ulimit -l 1024; ")

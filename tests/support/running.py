@@ -59,7 +59,7 @@ class Copy:
 
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self.process = process
-        self.out = ""
+        self.out = self.errors = ""
         self.bytes_done = self.files_done = 0  # as they were last reported
 
     def wait_for_bytes(self, least: int = 1, files: int = 0) -> None:
@@ -72,12 +72,22 @@ class Copy:
             self.bytes_done = event.get("bytes_done", self.bytes_done)
             self.files_done = event.get("files_done", self.files_done)
 
+    def wait_for_notice(self, text: str) -> None:
+        assert self.process.stderr
+        deadline = threading.Timer(120, self.process.kill)
+        deadline.start()
+        while (line := self.process.stderr.readline().decode()) and text not in line:
+            self.errors += line
+        deadline.cancel()
+        assert line, self.errors
+        self.errors += line
+
     def result(self) -> Result:
         assert self.process.stdout and self.process.stderr
         deadline = threading.Timer(180, self.process.kill)
         deadline.start()
         out = self.out + self.process.stdout.read().decode()
-        errors = self.process.stderr.read().decode()
+        errors = self.errors + self.process.stderr.read().decode()
         deadline.cancel()
         assert "Sanitizer" not in errors and "runtime error" not in errors, errors
         return Result(self.process.wait(timeout=60), out, errors)
