@@ -44,7 +44,8 @@ TEST(Simulation, ADamagedPackThatHasAFileTwiceCountsOnce) {
   EXPECT_EQ(failure_of(world), "");
 }
 
-TEST(Simulation, CatchesPlantedBugs) {
+// These bugs are in the simulated parts, and test the checks. tests/mutants has the product's.
+TEST(Simulation, ItsChecksNoticeBrokenParts) {
   using Bug = World::Bug;
   const std::map<Bug, std::string> symptoms{{Bug::ignores_damage, "never had"},
                                             {Bug::ignores_change, "never had"},
