@@ -12,7 +12,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
     iproute2 e2fsprogs make xz-utils libelf1)
   test_packages=(libgtest-dev python3-pytest python3-pytest-xdist python3-seccomp python3-jsonschema
     python3-cryptography python3-xxhash rsync nftables slurmctld slurmd slurm-client munge openmpi-bin
-    mandoc acl xfsprogs jq strace openssl procps zsh bash-completion systemd debootstrap git)
+    mandoc acl xfsprogs jq strace openssl procps zsh bash-completion systemd debootstrap git
+    nfs-kernel-server moosefs-master moosefs-chunkserver moosefs-client
+    build-essential debhelper lintian rpm rpmlint)
+  lint_packages=(libgtest-dev libfuse3-dev git jq clang-format clang-tidy shellcheck black flake8 mypy)
   bench_packages=(rsync fio perftest rdmacm-utils time linux-source-6.12 libgtest-dev libfuse3-dev
     fuse3 fpart rclone globus-gass-copy-progs globus-gridftp-server-progs gnuplot-nox procps)
 }
@@ -52,4 +55,35 @@ build() {
   echo "Building in $directory"
   cmake -B "$directory" --log-level=WARNING -DCMAKE_UNITY_BUILD=ON "$@" >/dev/null
   cmake --build "$directory" --target "$target" --parallel "$(nproc)"
+}
+
+declare -A background_ids background_logs
+
+# in_background COMMAND...: starts it at the lowest priority. `await` takes its first word.
+in_background() {
+  background_logs[$1]=$(mktemp)
+  set -m # so that it has a process group, by which it can be ended
+  (
+    set +m
+    renice -n 19 -p "$BASHPID" >/dev/null
+    "$@"
+  ) </dev/null >"${background_logs[$1]}" 2>&1 &
+  set +m
+  background_ids[$1]=$!
+  trap end_background EXIT
+}
+
+# Shows what the command has printed, and returns its status.
+await() {
+  local status=0
+  wait "${background_ids[$1]}" || status=$?
+  unset 'background_ids[$1]'
+  cat "${background_logs[$1]}"
+  return "$status"
+}
+
+end_background() {
+  local id
+  for id in "${background_ids[@]}"; do kill -- "-$id" 2>/dev/null || true; done
+  rm -f "${background_logs[@]}"
 }

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 from support.daemon import running_daemon
 from support.running import NOBODY, run
 from support.trees import names, sample, snapshot
@@ -133,6 +134,7 @@ def test_the_rpms_have_their_dependencies_and_their_programs_run(package, scratc
     assert_copies(scratch / "usr")
 
 
+@pytest.mark.long  # the packages run the same rules of installation
 def test_an_ordinary_user_installs_a_fresh_clone_to_a_prefix(scratch):
     ordinary = AS_NOBODY if os.geteuid() == 0 else []
     run(["git", "-C", TOP, "checkout-index", "--all", f"--prefix={scratch}/clone/"])
