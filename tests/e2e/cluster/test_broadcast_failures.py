@@ -105,7 +105,8 @@ def test_a_source_that_changes_is_reported_and_given_to_no_node(nodes, under_way
     assert result.status == 23 and result.err.count("changing") == 1, result.err
     assert column(result, "state") == ["failed"] * 3
     for number in hosts.numbers:
-        assert names(hosts.home(number) / "copy") == ["steady"]
+        # A node is not told why a file has failed, so it may keep its part for the next run.
+        assert [name for name in names(hosts.home(number) / "copy") if name[0] != "."] == ["steady"]
 
 
 def test_an_unreadable_source_is_reported_once(rdcp, nodes, ordinary, give_away):
