@@ -44,7 +44,7 @@ def on_each(shells: list[Shell], script: str) -> None:
     """What the script leaves running does not hold the login open."""
     quietly = f"(set -e; {script}) </dev/null >/run/log 2>&1; status=$?; cat /run/log; exit $status"
     with ThreadPoolExecutor() as pool:
-        for done in pool.map(lambda shell: shell.run(quietly), shells):
+        for done in pool.map(Shell.run, shells, [quietly] * len(shells)):
             assert done.returncode == 0, done.stdout
 
 
