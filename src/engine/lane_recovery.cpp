@@ -23,7 +23,7 @@ void LaneSet::hear_of_health(const wire::Frame& frame) {
   if (frame.type == Type::lane_counts) return hear_counts(wire::decode<wire::LaneCounts>(frame));
   if (negotiating_) {
     // Each of the old lanes and of the new may have failed.
-    if (early_.size() > 2 * wire::kMaxLanes) throw wire::unexpected(frame);
+    if (early_.size() > 2 * std::size_t{wire::kMaxLanes}) throw wire::unexpected(frame);
     return early_.push_back(frame);
   }
   if (!hop_.job.sends) {

@@ -80,8 +80,8 @@ void Pins::release(const Page& page, const Progress& progress, const Report& rep
       throw Error(Status::partial, "putting back")
           .because("something removed it while its source was being removed")
           .hint("see that no other move runs the opposite way");
-    } catch (Error& error) {
-      report(std::move(error).on(full_path(*page.directory, pin.name)));
+    } catch (const Error& error) {
+      report(Error(error).on(full_path(*page.directory, pin.name)));
     }
   }
 }
