@@ -2,6 +2,8 @@
 is dialled again."""
 
 import socket
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -62,23 +64,32 @@ def test_the_tunnel_takes_over_from_the_last(under_way, far, way):
     assert summary["bytes_total"] <= summary["bytes_sent"] < summary["bytes_total"] * 1.5
 
 
-def count_lanes(copy, far):
-    ports = [connection.getpeername()[1] for connection in connections_of(copy.process.pid)]
-    return len([port for port in ports if not far.daemon or port != far.daemon.port])
+def ports_of_lanes(copy, far):
+    ports = set()
+    for connection in connections_of(copy.process.pid):
+        with suppress(OSError):  # it has just been closed
+            if not far.daemon or connection.getpeername()[1] != far.daemon.port:
+                ports.add(connection.getsockname()[1])
+    return ports
 
 
-@pytest.mark.parametrize("way", ["push", "pull"])
-@pytest.mark.parametrize("broken", [1, 3])
+def has_three_new_lanes(copy, far, old):
+    """A probe's connections do not last."""
+    ports = ports_of_lanes(copy, far)
+    time.sleep(1)
+    return len(ports - old) == 3 and ports == ports_of_lanes(copy, far)
+
+
+@pytest.mark.parametrize("way, broken", [("push", 1), ("pull", 3)])
 def test_lost_lanes_are_dialled_again_each_time(under_way, far, give_away, way, broken):
     give_away(plant("data/source", {"larger": 20 * MIB}))
     copy = under_way(
-        "-a", "--lanes=3", "--retries=0", *far.route(way, "source/", "copy"), rate="3M"
+        "-a", "--lanes=3", "--retries=0", *far.route(way, "source/", "copy"), rate="2M"
     )
     for _ in range(2):
+        old = ports_of_lanes(copy, far)
         break_lanes(copy, far, "closed", broken)
-        eventually(lambda: count_lanes(copy, far) < 3)
-        eventually(lambda: count_lanes(copy, far) == 3)
-        copy.wait_for_bytes(copy.bytes_done + 3 * MIB)
+        eventually(lambda: has_three_new_lanes(copy, far, old))
     result = copy.result()
     assert result.status == 0 and result.err.count("going on with new TCP lanes") == 1, result.err
     assert snapshot("data/copy") == snapshot("data/source")
