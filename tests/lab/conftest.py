@@ -66,7 +66,7 @@ def pair(request, build, cannot_run):
         # waits before it falls back.
         warm_up = "rdcp --transport=rdma /etc/hosts node2:/dev/shm/"
         guests.near["root"].output(" || ".join([warm_up] * 3))
-        yield guests
+        yield guests.insisting_if_slow()
 
 
 @pytest.fixture

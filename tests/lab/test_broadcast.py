@@ -29,6 +29,7 @@ def assert_whole(shells, number, name):
     assert shells[number - 1].output(f"cd /run/disk/{name}; {LISTING}") == source
 
 
+@pytest.mark.any_driver
 def test_nodes_relay_to_each_other_by_rdma(shells):
     counter = "cat /sys/class/net/eth0/statistics/tx_bytes"
     before = [int(shell.output(counter)) for shell in shells]

@@ -53,6 +53,7 @@ def test_one_lane_loses_all_its_packets_and_the_other_takes_over(guests, copiers
 @pytest.mark.parametrize(
     "how", ["push into windows", pytest.param("pull from the daemon", marks=pytest.mark.long)]
 )
+@pytest.mark.any_driver
 def test_the_link_goes_down_and_tcp_takes_over(guests, copiers, daemons, how):
     copier = copiers("user")
     source, copy = f"{copier.on('memory')}/tree/", f"{copier.on('memory')}/survivor"
@@ -105,7 +106,9 @@ def test_the_peer_is_killed_and_the_copy_is_resumed_by_rdma(guests, copiers):
 
 @pytest.mark.any_driver
 def test_too_little_locked_memory_at_the_far_end_is_named(guests, copiers):
-    summary, errors, _ = copiers("user").copy("pull", "--rdcp-path=ulimit -l 64; rdcp")
+    summary, errors, _ = copiers("user").copy(
+        "pull", "--transport=auto", "--rdcp-path=ulimit -l 64; rdcp"
+    )
     assert summary["transport"] == "tcp" and "node2 may lock only 64 KiB" in errors
 
 

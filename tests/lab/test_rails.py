@@ -17,6 +17,7 @@ CARDS = {"rdma0": "eth0", "rdma1": "eth3"}
 
 DRIVERS = [pytest.param(it, marks=pytest.mark.xdist_group(f"rails-{it}")) for it in ("rxe", "siw")]
 LONG = pytest.mark.long
+pytestmark = pytest.mark.any_driver
 
 
 @pytest.fixture(scope="module", params=DRIVERS)
@@ -31,7 +32,7 @@ def copier(request, build, cannot_run):
         except Unavailable as reason:
             cannot_run(f"the lab cannot start: {reason}")
         pair.near["user"].output(" || ".join(["rdcp --doctor node2"] * 3))  # reads the libraries
-        yield Copier(pair, "user")
+        yield Copier(pair.insisting_if_slow(), "user")
 
 
 @contextmanager
@@ -70,7 +71,6 @@ def test_a_copy_uses_both_unasked(copier, way):
         assert TREE_BYTES / 10 < load <= after[device] - before[device]
 
 
-@pytest.mark.any_driver
 def test_the_speed_test_and_the_doctor_show_each(copier):
     text = copier.near.output("rdcp --speed-test --bwlimit=4M node2")
     assert "over RDMA (rdma0, rdma1, 2 lanes)" in text
@@ -109,7 +109,6 @@ def test_a_rail_that_is_dead_from_the_start_is_named(copier):
     )
 
 
-@pytest.mark.any_driver
 def test_a_port_with_no_address_is_named(copier):
     address = "ip address {} 192.0.2.2/24 dev eth0"
     with fault(copier.pair.far["root"], address.format("del"), address.format("add")):
@@ -127,20 +126,17 @@ def test_a_port_with_no_address_is_named(copier):
         ("--lane-address=2001:db8::/64", "2001:db8::2"),
     ],
 )
-@pytest.mark.any_driver
 def test_one_rail_is_selected(copier, option, dialled):
     summary, errors, _ = copier.copy("push", option)
     assert (summary["transport"], errors) == ("rdma", "")
     assert {lane["peer_address"] for lane in summary["lanes"]} == {dialled}
 
 
-@pytest.mark.any_driver
 def test_one_ip_version_leaves_the_other_rail_out_in_silence(copier):
     summary, errors, _ = copier.copy("push", "-6", "--rsh=env ssh")  # the login stays on IPv4
     assert (set(carried(summary)), errors) == ({"rdma1"}, "")
 
 
-@pytest.mark.any_driver
 def test_addresses_that_lead_nowhere_are_named(copier):
     _, errors, _ = copier.copy("push", "--lane-address=192.0.2.0/24,198.18.0.0/24")
     assert "neither host has an address in 198.18.0.0/24" in errors
@@ -149,7 +145,6 @@ def test_addresses_that_lead_nowhere_are_named(copier):
         assert done.returncode == 10 and "which is on another subnet" in done.stdout
 
 
-@pytest.mark.any_driver
 def test_a_device_that_is_not_there_is_named(copier):
     done = copier.near.run("rdcp --transport=rdma --rdma-device=mlx5_0 /etc/hosts node2:/dev/shm/")
     assert done.returncode == 10
@@ -184,7 +179,6 @@ def test_ports_on_one_subnet_find_their_partners(copier):
 @pytest.mark.parametrize(
     "cores, kept_to", [("0,1", ["0-1", "1"]), pytest.param("0", ["0"], marks=LONG)]
 )
-@pytest.mark.any_driver
 def test_a_lane_sits_on_the_node_of_its_nic(copier, cores, kept_to):
     """At the far end, whose pool has 1,024 pages and more."""
     folder = copier.on("memory")
