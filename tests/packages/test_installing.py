@@ -65,6 +65,7 @@ def later_release_of(deb):
     return later
 
 
+@pytest.mark.long  # it compiles the source again, and makes a Debian root
 def test_the_debs_install_work_upgrade_and_purge_in_a_minimal_root(package, scratch):
     built = package("deb")
     root = scratch / "root"
