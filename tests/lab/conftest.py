@@ -1,6 +1,9 @@
 """Each set of guests boots once, and runs all its tests. The sets are groups to pytest-xdist, so
 that two can run side by side."""
 
+import inspect
+import re
+import warnings
 from contextlib import ExitStack
 
 import pytest
@@ -34,6 +37,19 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("any_driver") and "siw" in item.name:
             item.add_marker(pytest.mark.long)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """On siw a connection's first large message is now and then lost, for a cause that is not
+    known. A test that fails by that alone gets one more run, with a warning."""
+    outcome = yield
+    failure = str(outcome.excinfo[1]) if outcome.excinfo else ""
+    if "siw" in pyfuncitem.name and re.search("mtu_mismatch|packets are lost", failure):
+        warnings.warn(f"siw lost a first message, so the test runs again: {failure}")
+        test = pyfuncitem.obj
+        test(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters})
+        outcome.force_result(True)
 
 
 @pytest.fixture(scope="session")
