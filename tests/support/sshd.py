@@ -1,12 +1,13 @@
 """A real sshd on loopback, for this user alone, with keys that last as long as it does."""
 
+import random
 import shutil
 import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 CLIENT_CONFIG = """\
@@ -34,8 +35,12 @@ SetEnv PATH={path}:/usr/bin:/bin HOME={folder}
 
 
 def unused_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    """It lies below the kernel's own choices, so no other test's socket takes it meanwhile."""
+    first_ephemeral = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
+    while True:
+        port = random.SystemRandom().randrange(1024, first_ephemeral)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 @contextmanager

@@ -13,6 +13,7 @@ import pytest
 from support.daemon import eventually
 from support.processes import connections_of, deafen, living
 from support.running import run
+from support.sshd import unused_port
 from support.trees import MIB, names, noise, plant, snapshot, visible
 
 from .conftest import Far
@@ -72,12 +73,13 @@ def test_small_files_do_not_wait_for_a_large_one_on_a_slow_link(under_way):
 
 
 def test_a_copy_outlasts_a_restart_of_the_daemon(under_way, serve, site):
-    daemon = serve()
+    options = [f"--config={site}", f"--listen=127.0.0.1:{unused_port()}"]
+    daemon = serve(*options)
     copy = under_way("-a", "--retries=3", "data/source/", daemon.url("data/copy"))
     daemon.process.send_signal(signal.SIGINT)
     while b"Connection refused" not in (line := copy.process.stderr.readline()):
         assert line
-    serve(f"--config={site}", f"--listen={daemon.address}")
+    serve(*options)
     assert copy.result().status == 0
     assert snapshot("data/copy") == snapshot("data/source")
 
