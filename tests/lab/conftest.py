@@ -1,9 +1,6 @@
 """Each set of guests boots once, and runs all its tests. The sets are groups to pytest-xdist, so
 that two can run side by side."""
 
-import inspect
-import re
-import warnings
 from contextlib import ExitStack
 
 import pytest
@@ -39,19 +36,6 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.long)
 
 
-@pytest.hookimpl(hookwrapper=True)
-def pytest_pyfunc_call(pyfuncitem):
-    """On siw a connection's first large message is now and then lost, for a cause that is not
-    known. A test that fails by that alone gets one more run, with a warning."""
-    outcome = yield
-    failure = str(outcome.excinfo[1]) if outcome.excinfo else ""
-    if "siw" in pyfuncitem.name and re.search("mtu_mismatch|packets are lost", failure):
-        warnings.warn(f"siw lost a first message, so the test runs again: {failure}")
-        test = pyfuncitem.obj
-        test(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters})
-        outcome.force_result(True)
-
-
 @pytest.fixture(scope="session")
 def trio(request, build, cannot_run):
     """node1 to node3, each by account."""
@@ -82,7 +66,7 @@ def pair(request, build, cannot_run):
         # waits before it falls back.
         warm_up = "rdcp --transport=rdma /etc/hosts node2:/dev/shm/"
         guests.near["root"].output(" || ".join([warm_up] * 3))
-        yield guests.insisting_if_slow()
+        yield guests
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import shlex
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -63,10 +63,6 @@ class Pair:
             f'node1) set -- {shlex.join(near.ssh)} "$@";; *) set -- {shlex.join(far.ssh)} "$@";;'
         )
         return f"sh -c 'case $0 in {choose} esac; exec \"$@\"'", "node1", "node2"
-
-    def insisting_if_slow(self) -> "Pair":
-        """Emulated iWARP may answer so late that a short copy would rightly go by TCP."""
-        return replace(self, options=["--transport=rdma"]) if self.driver == "siw" else self
 
     def rdcp(self, *arguments: str) -> str:
         return shlex.join(["rdcp", *self.options, *arguments])

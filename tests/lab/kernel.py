@@ -24,6 +24,12 @@ MODULES = [
 ]
 # A guest finds these in /run/modules, and loads them only for the tests of shared file systems.
 LATER_MODULES = ["nfsd", "nfsv3", "nfsv4", "fuse"]
+# The lab's siw has one parameter more. It holds open the moment between the reply to a connection
+# and the watching of its socket, which a busy host otherwise shows only now and then.
+SIW_INSERTIONS = {
+    "int siw_accept(": "static int accept_pause_ms; module_param(accept_pause_ms, int, 0644);",
+    "if (wait_for_peer_rts) {": "if (accept_pause_ms) msleep(accept_pause_ms);",
+}
 PROGRAMS = ["qemu-system-x86_64", "busybox", "cpio", "depmod", "mkfs.ext4", "rdma", "sshd"]
 SEARCH_PATH = os.environ["PATH"] + ":/usr/sbin:/sbin"
 
@@ -92,6 +98,9 @@ def build_siw(series: str, release: str, scratch: Path, module: Path) -> None:
     tool(
         "tar", "-xf", sources / f"linux-source-{series}.tar.xz", "--occurrence", driver, cwd=scratch
     )
+    accepting = scratch / driver / "siw_cm.c"
+    for place, line in SIW_INSERTIONS.items():
+        accepting.write_text(accepting.read_text().replace(place, f"{line}\n{place}"))
     makefile = sources / headers / "Makefile"
     makefile.write_text(makefile.read_text().replace("/usr/src", str(sources)))
     (sources / headers / "vmlinux").unlink(missing_ok=True)  # with it, kbuild would want pahole
@@ -122,8 +131,8 @@ def pack_initrd(root: Path, release: str, modules: list[str], stage: Path) -> by
 def prepare(series: str, driver: str) -> Kernel:
     check_machine()
     release = current_release(series)
-    names = " ".join(MODULES + LATER_MODULES)
-    recipe = hashlib.sha256(INIT.read_bytes() + names.encode()).hexdigest()[:8]
+    choices = " ".join([*MODULES, *LATER_MODULES, *SIW_INSERTIONS.values()])
+    recipe = hashlib.sha256(INIT.read_bytes() + choices.encode()).hexdigest()[:8]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rdcp-lab"
     kept = cache / f"{release}-{driver}-{recipe}"
     cache.mkdir(parents=True, exist_ok=True)

@@ -23,6 +23,15 @@ def test_one_packet_in_a_hundred_is_lost(guests, copiers):
     assert transports(summary) == ["rdma"]
 
 
+def test_a_first_message_that_siw_overlooks_still_arrives(guests, copiers):
+    if guests.driver != "siw":
+        pytest.skip("only siw overlooks one")
+    pausing = "echo {} >/sys/module/siw/parameters/accept_pause_ms".format
+    with fault(guests.far["root"], pausing(400), pausing(0)):
+        summary, errors, _ = copiers("user").copy("push", "--transport=rdma")
+    assert (transports(summary), errors) == (["rdma"], "")
+
+
 def packets_of_one_lane(guests):
     """As a match of tc-u32(8), for what the near guest sends."""
     if guests.driver == "siw":

@@ -32,7 +32,7 @@ def copier(request, build, cannot_run):
         except Unavailable as reason:
             cannot_run(f"the lab cannot start: {reason}")
         pair.near["user"].output(" || ".join(["rdcp --doctor node2"] * 3))  # reads the libraries
-        yield Copier(pair.insisting_if_slow(), "user")
+        yield Copier(pair, "user")
 
 
 @contextmanager

@@ -41,11 +41,7 @@ class TestEachAccountAndDirection:
 
 
 def test_no_options_are_needed(pair, copiers):
-    for _ in range(3):  # a busy guest may answer too late
-        copier = copiers(min(pair.near, key="root".__eq__))
-        summary, errors, traffic = copier.copy("push", "--transport=auto")
-        if "no answer" not in errors:
-            break
+    summary, errors, traffic = copiers(min(pair.near, key="root".__eq__)).copy("push")
     assert_went_by_rdma(pair, summary, traffic)
     assert errors == ""
 

@@ -17,6 +17,7 @@ namespace {
 constexpr int kResolveMilliseconds = 10'000;
 // 7 would mean "forever" on Soft-RoCE, and a dead peer would never be noticed.
 constexpr std::uint8_t kRetries = 6;
+constexpr Duration kReminderInterval = std::chrono::milliseconds(100);
 
 rdma_conn_param parameters_with(const Handshake::Message& message) {
   rdma_conn_param parameters{};
@@ -106,10 +107,11 @@ class RdmaConnection final : public Connection {
     while (handshake_.heard_peer() && !handshake_.done()) {
       if (handshake_.must_speak()) {
         queue_pair_->send_message(handshake_.speak(), QueuePair::kMessageBytes);
+        if (is_iwarp(queue_pair_->id())) remind_at_ = Clock::now() + kReminderInterval;
       } else if (const auto completion = queue_pair_->poll()) {
         handshake_.hear(completion->message);
       } else {
-        break;
+        return remind_peer();
       }
     }
   }
@@ -117,6 +119,7 @@ class RdmaConnection final : public Connection {
   void watch(PollSet& set) override {
     if (handshake_.done()) return;
     if (connecting_) return set.add(connecting_->bell.fd());
+    if (remind_at_) set.wake_within(kReminderInterval);
     handshake_.heard_peer() ? queue_pair_->watch(set) : set.add(channel()->fd);
   }
 
@@ -165,6 +168,14 @@ class RdmaConnection final : public Connection {
     }
   }
 
+  // siw_accept() sends its reply before it begins to watch the socket. A first message that arrives
+  // in between lies unread until more follows it, so more is sent while no answer has come.
+  void remind_peer() {
+    if (!remind_at_ || Clock::now() < *remind_at_) return;
+    queue_pair_->send_empty_write();
+    remind_at_ = Clock::now() + kReminderInterval;
+  }
+
   // On siw this call waits for a TCP connection, for minutes if a firewall drops it. So it has a
   // thread of its own, which keeps the queue pair alive if the attempt is abandoned.
   void connect() {
@@ -182,6 +193,7 @@ class RdmaConnection final : public Connection {
   CmId id_;
   std::shared_ptr<QueuePair> queue_pair_;
   std::shared_ptr<Call> connecting_;
+  std::optional<Time> remind_at_;
   std::uint16_t pkey_ = 0;
 };
 

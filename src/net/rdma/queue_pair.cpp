@@ -12,7 +12,8 @@ namespace {
 // receive per slot is enough both ways, and the handshake's last message may overlap with them.
 constexpr std::uint32_t kReceives = wire::kMaxSlots + 1;
 constexpr std::uint32_t kMessageSends = 4;
-constexpr std::uint32_t kSends = 2 * wire::kMaxSlots + kMessageSends;
+constexpr std::uint32_t kEmptyWrites = 1;
+constexpr std::uint32_t kSends = 2 * wire::kMaxSlots + kMessageSends + kEmptyWrites;
 
 }  // namespace
 
@@ -107,6 +108,19 @@ void QueuePair::send_chunk(ibv_send_wr& first, std::uint32_t token) {
   last.wr_id = work_id(Work::chunk, token, requests);
   last.send_flags |= IBV_SEND_SIGNALED;
   post_send(first, requests);
+}
+
+void QueuePair::send_empty_write() {
+  if (send_room_ < kSends) return;
+  ibv_sge nothing{reinterpret_cast<std::uintptr_t>(buffer(0).data()), 0, buffer_region_->lkey};
+  ibv_send_wr request{};
+  request.wr_id = work_id(Work::payload, 0, 1);
+  request.sg_list = &nothing;
+  request.num_sge = 1;
+  request.opcode = IBV_WR_RDMA_WRITE;
+  request.send_flags = IBV_SEND_SIGNALED;
+  request.wr.rdma.rkey = 1;  // it is not checked, but 0 has a meaning of its own on some cards
+  post_send(request, 1);
 }
 
 bool QueuePair::fetch() {

@@ -34,6 +34,10 @@ class QueuePair : Pinned {
   // Posts a chain of at most two work requests, and signals the last as chunk_sent.
   void send_chunk(ibv_send_wr& first, std::uint32_t token);
 
+  // Posts an RDMA WRITE of no bytes, which needs no key and no receive, unless something is still
+  // being sent. The peer's program does not see it.
+  void send_empty_write();
+
   // The receive that a completion consumed is posted again before it is returned. Throws if the
   // queue pair has failed.
   std::optional<Completion> poll();
