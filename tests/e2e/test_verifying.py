@@ -144,15 +144,18 @@ def test_a_move_that_fails_keeps_the_sums_of_what_it_moved(rdcp, ordinary, give_
     assert checked() == ["later: OK"]
 
 
-def test_a_move_that_is_cut_off_keeps_the_sums_of_what_it_moved(rdcp, start_rdcp):
+@pytest.mark.parametrize("how, status", [(signal.SIGINT, 20), (signal.SIGKILL, -9)])
+def test_a_move_that_is_cut_off_keeps_the_sums_of_what_it_moved(rdcp, start_rdcp, how, status):
     plant("source", {**{f"{n}/small": 10 for n in range(5)}, "large": 8 * MIB})
     move = ["-a", "--remove-source-files", "--manifest=sums", "source/", "copy"]
     client = start_rdcp(*move, "--bwlimit=256K")
     eventually(lambda: names("source") == [*"01234", "large"])
-    client.send_signal(signal.SIGINT)
-    assert client.wait(timeout=60) == 20
+    eventually(lambda: any(it.read_text().count("small") == 5 for it in Path().glob(".rdcp-*")))
+    client.send_signal(how)
+    assert client.wait(timeout=60) == status
     rdcp(*move)
     assert run(["sha256sum", "-c", "../sums"], cwd="copy").out.count("OK") == 6
+    assert "#" not in Path("sums").read_text() and not list(Path().glob(".rdcp-*"))
 
 
 def test_a_manifest_is_written_through_a_link(rdcp):

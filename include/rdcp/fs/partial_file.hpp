@@ -23,6 +23,8 @@ class PartialFile : Pinned {
 
   // For a small file or a pipe: the next bytes.
   void append(ByteView data);
+  // Takes back the last bytes of a hidden file. They stay in it until the next append, or finish().
+  void retract(std::size_t bytes);
   void start_sync();
 
   // For a large file. Takes over what an earlier run left of it, and returns where that has data.
@@ -50,6 +52,8 @@ class PartialFile : Pinned {
   const std::string& current_name() const {
     return hidden_name_.empty() ? file_.entry.name : hidden_name_;
   }
+  // What earlier runs have left of this file. finish() removes them.
+  const std::vector<HiddenNames::Leftover>& leftovers() const { return leftovers_; }
   const transfer::Incoming& file() const { return file_; }
   std::string path() const { return full_path(*file_.directory, file_.entry.name); }
 

@@ -71,7 +71,7 @@ void Manifest::open() {
     const bool exists = found.has_value();
     const fs::Stat old = found.value_or(fs::Stat{});
     if (operand.names.empty() || (exists && S_ISDIR(old.st_mode))) throw Error().because(EISDIR);
-    if (of_a_move_ && exists && S_ISREG(old.st_mode)) read_unfinished(path);
+    if (of_a_move_ && exists && S_ISREG(old.st_mode)) carry_over(path);
     transfer::Incoming file{
         1, 0, transfer::make_place(nullptr, operand.directory), {operand.names.front()}};
     file.entry.attributes.mode = DEFFILEMODE;
@@ -79,19 +79,22 @@ void Manifest::open() {
         .exists = exists, .device = exists && !S_ISREG(old.st_mode), .old_directory = true};
     if (exists) file.prior.mode = old.st_mode & ALLPERMS;
     file_.emplace(directories_.open(file.directory), file, metadata_, hidden_);
+    if (!of_a_move_) return;
+    for (const fs::HiddenNames::Leftover& leftover : file_->leftovers()) {
+      carry_over(full_path(*file.directory, leftover.name));
+    }
   });
 }
 
-void Manifest::read_unfinished(const std::string& path) {
-  std::ifstream old(path);
-  bool unfinished = false;
-  for (std::string line; std::getline(old, line);) unfinished = line + '\n' == kUnfinished;
-  if (unfinished && old.eof()) {
-    old.clear();
-    old.seekg(0);
-    for (std::string line; std::getline(old, line);) {
-      if (line += '\n'; line != kUnfinished) carried_[name_in(line)] = line;
-    }
+// It takes the lines of the manifest at `path`, if that is marked as unfinished.
+void Manifest::carry_over(const std::string& path) {
+  std::ifstream old(path, std::ios::ate);
+  std::string line(kUnfinished.size(), '\0');
+  if (old && old.tellg() < std::ssize(line)) return;
+  old.seekg(-std::ssize(line), std::ios::end).read(line.data(), std::ssize(line));
+  if (old && line != kUnfinished) return;
+  for (old.seekg(0); std::getline(old, line);) {
+    if (line += '\n'; line != kUnfinished) carried_[name_in(line)] = line;
   }
   if (!old.eof() || old.bad()) throw Error().because(errno);
 }
@@ -116,15 +119,18 @@ void Manifest::add(const std::vector<wire::FileSum>& sums) {
     text += line;
   }
   has_sums_ = true;
+  const bool marked = of_a_move_ && file_ && file_->is_hidden();
+  if (marked) text += kUnfinished;
   on_file([&] {
     file_ ? file_->append(as_bytes(text)) : fs::write_in_order(stream_.get(), as_bytes(text));
   });
+  if (marked) file_->retract(kUnfinished.size());
 }
 
+void Manifest::commit() { conclude(""); }
+
 void Manifest::commit_unfinished() {
-  if (!has_sums_) return;
-  carried_["~"] = kUnfinished;  // every name starts with a space, so this comes last
-  commit();
+  if (has_sums_) conclude(kUnfinished);
 }
 
 // It is known by its content, as the destination may be another host's view of this file system.
@@ -140,13 +146,14 @@ void Manifest::spare_copy_of_that_name() const {
   }
 }
 
-void Manifest::commit() {
+void Manifest::conclude(std::string_view last_line) {
   open();
   if (!file_) return;
   on_file([&] {
     spare_copy_of_that_name();
     std::string text;
     for (const auto& [name, line] : carried_) text += line;
+    text += last_line;
     file_->append(as_bytes(text));
     const std::optional<Error> attribute_problem = file_->finish(true);
     file_->publish();

@@ -9,7 +9,8 @@ namespace rdcp::cli {
 
 // The file of --manifest, in the format of sha256sum. Like any copy, it keeps its old content until
 // the new is complete. A move is the exception: it cannot list again what it has moved, so one that
-// fails leaves its sums, marked as unfinished, and the next move carries them over.
+// fails leaves its sums, marked as unfinished, and the next move carries them over. Its hidden file
+// always ends with that mark too, for the move that follows one which is killed.
 class Manifest : Pinned {
  public:
   // These throw an Error with the manifest's path.
@@ -23,7 +24,8 @@ class Manifest : Pinned {
  private:
   void open();
   void spare_copy_of_that_name() const;
-  void read_unfinished(const std::string& path);
+  void carry_over(const std::string& path);
+  void conclude(std::string_view last_line);
   void on_file(const std::function<void()>& step) const;
 
   std::string path_;

@@ -176,6 +176,11 @@ void PartialFile::append(ByteView data) {
   file_.prior.device ? write_in_order(fd(), data) : write_at(fd(), offset, data, zeros());
 }
 
+void PartialFile::retract(std::size_t bytes) {
+  *appended_ -= bytes;
+  holds_old_data_ = true;
+}
+
 void PartialFile::start_sync() {
   const DataTime time;
   start_write_back(fd(), {});
