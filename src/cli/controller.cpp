@@ -107,6 +107,9 @@ void Controller::route_until_done() {
   for (;;) {
     for (Party& party : parties_) serve(party, set);
     if (parties_[0].done && parties_[1].done) return;
+    if (!manifest_behind() && !setting_.printer.behind()) {
+      for (Party& party : parties_) party.take_more_reports();
+    }
     const Time now = Clock::now();
     if (now >= next_tick_) tick(now);
     for (Party& party : parties_) party.channel().flush();
@@ -252,10 +255,11 @@ void Controller::check_patience(Time now) {
   // The ends wait for a user who is slow to read, and that is no fault of theirs.
   if (logging_in || setting_.printer.behind()) progress_.renew();
   const Party& blamed = parties_.at(state_.receiver.busy_with.empty() ? 0 : 1);
-  const std::string& path = heartbeat_of(blamed).busy_with;
+  const bool of_manifest = manifest_behind();
+  const std::string& path = of_manifest ? command_.manifest : heartbeat_of(blamed).busy_with;
   const std::optional<Error> stall = progress_.check(now, path);
   if (!stall) return;
-  const std::string host = path.empty() ? "" : blamed.location.host;
+  const std::string host = of_manifest || path.empty() ? "" : blamed.location.host;
   if (stall->status != Status::ok) throw HostError(host, *stall);
   view_.problem(host, *stall);
 }

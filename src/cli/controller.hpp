@@ -35,6 +35,7 @@ class Controller : Pinned {
   const wire::Heartbeat& heartbeat_of(const Party& party) const {
     return party.sends ? state_.sender : state_.receiver;
   }
+  bool manifest_behind() { return manifest_ && manifest_->behind(); }
   bool all_greeted() const { return parties_[0].greeted && parties_[1].greeted; }
   bool prompting(const Party& party) const {
     return !command_.unattended && party.end->prompting();

@@ -37,9 +37,10 @@ void Party::serve(const Setting& setting, PollSet& set,
     throw Error(Status::protocol, "the connection closed before the copy was complete")
         .hint(kRunAgain);
   }
-  if (reports_owed > 0 && !setting.printer.behind()) {
-    send(wire::ReportsTaken{std::exchange(reports_owed, 0)});
-  }
+}
+
+void Party::take_more_reports() {
+  if (reports_owed > 0) send(wire::ReportsTaken{std::exchange(reports_owed, 0)});
 }
 
 // An end says nothing before its job, and has only to keep reading.

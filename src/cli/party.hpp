@@ -49,6 +49,8 @@ struct Party {
 
   // Gives `take` the frames that have come, all but the Hello. Throws if the end has gone early.
   void serve(const Setting& setting, PollSet& set, const std::function<void(wire::Frame)>& take);
+  // An end that has used up its window of reports waits for this.
+  void take_more_reports();
   // Sends it more of the operands, and returns true once it has them all.
   bool feed(const Command& command);
   // Returns the gravest of their statuses. `node` is for a change, if several ends make them.
@@ -69,7 +71,6 @@ struct Party {
 
 // As in rsync, a failure outranks a file that vanished, and that outranks --max-delete.
 Status graver(Status a, Status b);
-// `path` is what the end said that it was busy with, if anything.
 inline Patience silence_limit(const Command& command) {
   return {std::chrono::seconds(command.timeout_seconds), Clock::now()};
 }

@@ -143,6 +143,7 @@ void Conductor::serve(Member& member, PollSet& set) {
   if (!member.present()) return;
   guard(member, [&] {
     member.party.serve(setting_, set, [&](wire::Frame frame) { take(member, std::move(frame)); });
+    if (!setting_.printer.behind()) member.party.take_more_reports();
   });
 }
 

@@ -108,6 +108,26 @@ void Manifest::on_file(const std::function<void()>& step) const {
 }
 
 void Manifest::add(const std::vector<wire::FileSum>& sums) {
+  waiting_.insert(waiting_.end(), sums.begin(), sums.end());
+}
+
+bool Manifest::behind() {
+  constexpr std::size_t kMostWaiting = 16384;
+  if (writing_.valid() && writing_.wait_for(Duration::zero()) == std::future_status::ready) {
+    writing_.get();
+  }
+  if (!writing_.valid() && !waiting_.empty()) {
+    writing_ = std::async(std::launch::async, &Manifest::write, this, std::exchange(waiting_, {}));
+  }
+  return waiting_.size() > kMostWaiting;
+}
+
+void Manifest::write_the_rest() {
+  if (writing_.valid()) writing_.get();
+  write(std::exchange(waiting_, {}));
+}
+
+void Manifest::write(const std::vector<wire::FileSum>& sums) {
   if (sums.empty()) return;
   open();
   std::string text;
@@ -127,9 +147,13 @@ void Manifest::add(const std::vector<wire::FileSum>& sums) {
   if (marked) file_->retract(kUnfinished.size());
 }
 
-void Manifest::commit() { conclude(""); }
+void Manifest::commit() {
+  write_the_rest();
+  conclude("");
+}
 
 void Manifest::commit_unfinished() {
+  write_the_rest();
   if (has_sums_) conclude(kUnfinished);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <map>
 #include <set>
 
@@ -16,13 +17,18 @@ class Manifest : Pinned {
   // These throw an Error with the manifest's path.
   // `destination` is the copy's, if that is on this host.
   Manifest(std::string path, const std::string& destination, bool of_a_move);
+  // Another thread writes them, so that a file system which stalls does not stop the heartbeats.
   void add(const std::vector<wire::FileSum>& sums);
+  // Call it often. While it is true, so many sums wait that their source should stop.
+  bool behind();
   void commit();
   // For a move that has failed.
   void commit_unfinished();
 
  private:
   void open();
+  void write(const std::vector<wire::FileSum>& sums);
+  void write_the_rest();
   void spare_copy_of_that_name() const;
   void carry_over(const std::string& path);
   void conclude(std::string_view last_line);
@@ -39,6 +45,8 @@ class Manifest : Pinned {
   fs::HiddenNames hidden_{directories_, metadata_.options()};
   std::optional<fs::PartialFile> file_;
   Fd stream_;  // in place of the file, where the path names an open descriptor
+  std::vector<wire::FileSum> waiting_;
+  std::future<void> writing_;  // it uses all the above but waiting_, so it is destroyed first
 };
 
 }  // namespace rdcp::cli

@@ -1,9 +1,10 @@
 """A copy outlasts storage that stalls, and a connection that breaks again and again."""
 
 import re
+from pathlib import Path
 
 import pytest
-from support.intercept import intercepting
+from support.intercept import a_rule_applied, intercepting
 from support.trees import MIB, plant, snapshot
 
 
@@ -26,6 +27,21 @@ def test_a_stall_that_outlasts_the_timeout_ends_the_copy(rdcp):
     under = intercepting(("open*", "source/slow", 1, "sleep 8"))
     errors = rdcp("-a", "--timeout=4", "source/", "localhost:copy", under=under, status=30).err
     assert 'no progress for 4 s on "source/slow"' in errors
+
+
+@pytest.mark.parametrize(
+    "files, notices", [(3, 0), pytest.param(60_000, 1, marks=pytest.mark.long)]
+)
+def test_a_manifest_that_stalls_does_not_silence_the_client(rdcp, files, notices):
+    """The ends would give it up after the timeout. Many sums make them wait instead."""
+    plant("source", {**{f"{n % 60}/{n}": 0 for n in range(files)}, "zz/slow": 3 * MIB})
+    limits = ["--timeout=120"] if notices else ["--timeout=4", "--bwlimit=256K"]
+    under = intercepting(("write", ".rdcp-*", 1, f"sleep {110 if notices else 8}"))
+    result = rdcp(
+        "-a", "--manifest=sums", *limits, "source/", "localhost:copy", under=under, timeout=300
+    )
+    assert a_rule_applied() and result.err.count('on "sums"') == notices
+    assert Path("sums").read_text().count("\n") == files + 1
 
 
 def copy_through_breaks(rdcp, frames, retries, status):
