@@ -245,7 +245,9 @@ void Walker::look_at(const Mention& mention, const wire::Identity& destination,
     clash = Error(Status::partial, "not moving")
                 .because('"' + full_path(*sighting.found->directory, name) +
                          "\" would have the same name at the destination")
-                .hint("neither is removed; rename one of them");
+                .hint(directory || S_ISDIR(sighting.status.st_mode)
+                          ? "only the directory is moved; rename one of them"
+                          : "neither is removed; rename one of them");
   }
   if (!sighting.found || (directory && sighting.found->entry.kind != Kind::directory)) {
     sighting.found = {describe(name, status, node), mention.holder, stamp_of(status), nullptr};
