@@ -266,7 +266,8 @@ class End : Pinned {
     parts_->context.pool.add_timing(heartbeat.timing);
     if (std::exchange(activity_, heartbeat.activity) == heartbeat.activity) {
       heartbeat.busy_with = parts_->context.pool.busy_with();
-      const wire::Number file = parts_->lanes->awaited_file();
+      wire::Number file = parts_->lanes->awaited_file();
+      if (file == 0) file = parts_->role->awaited_file();
       if (heartbeat.busy_with.empty() && file != 0)
         heartbeat.busy_with = parts_->role->path_of(file);
     }

@@ -2,6 +2,8 @@
 // large files themselves, so a slow disk holds back only the credits of this node's own edges.
 #include <fmt/core.h>
 
+#include <list>
+
 #include "../roles/receiving_role.hpp"
 #include "rdcp/crypto/sha256.hpp"
 #include "relaying_role.hpp"
@@ -82,6 +84,11 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
   }
 
   wire::FileTally tally() override { return store_->tally(); }
+  std::string path_of(wire::Number file) override { return store_->path_of(file); }
+  wire::Number awaited_file() override {
+    const std::lock_guard lock(mutex_);
+    return writing_.empty() ? 0 : writing_.front();
+  }
 
  private:
   void hear_store(wire::Frame frame) {
@@ -170,12 +177,18 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
 
   // A full disk ends the node, and not just the edge.
   bool write_or_fail(const std::shared_ptr<Target>& target, const Arrival& arrival) {
+    std::unique_lock lock(mutex_);
+    const auto noted = writing_.insert(writing_.end(), target->file().number);
+    lock.unlock();
+    bool written = false;
     try {
-      return write_piece(target, arrival);
+      written = write_piece(target, arrival);
     } catch (Error& error) {
       context().fail(std::move(error));
-      return false;
     }
+    lock.lock();
+    writing_.erase(noted);
+    return written;
   }
 
   void take(const std::vector<Arrival>& pieces) {
@@ -232,6 +245,8 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
   bool was_ready_ = false;
   std::size_t questions_ = 0;
   std::atomic<std::size_t> arriving_ = 0;  // packs that are being checked and stored
+  std::mutex mutex_;
+  std::list<wire::Number> writing_;  // the file of each write that is under way, the oldest first
 };
 
 }  // namespace

@@ -29,6 +29,7 @@ class Role : public LaneUser {
   virtual std::string path_of(wire::Number /*file*/) { return ""; }
 
   // For a role that has lanes of its own. beat() comes before each Heartbeat.
+  virtual wire::Number awaited_file() { return 0; }  // that one of those lanes is writing
   virtual void watch(PollSet& /*set*/) {}
   virtual void beat() {}
   virtual void stop_lanes() {}

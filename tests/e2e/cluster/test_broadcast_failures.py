@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -139,6 +140,7 @@ def test_a_relay_whose_disk_hangs_is_routed_around_and_fails_alone(rdcp, nodes):
     hosts.before(1, f"exec stall.py {4 * MIB} rdcp --server")
     result = rdcp("-a", "--json", "--timeout=15", "source/", f"{hosts.list}:copy", status=23)
     assert column(result, "exit_code") == [30, 0, 0]
+    assert re.search('127.0.0.1: no progress for 8 s on ".*large".*still waiting', result.err)
     assert result.events("node")[-1]["host"] == "127.0.0.1"
     assert_copied(hosts, [2, 3])
 
