@@ -117,6 +117,7 @@ struct CopyOptions {
   bool verify = false;
   bool manifest = false;
   std::optional<Shard> shard;
+  bool gathered = false;  // it is one host's part of a gather
 
   void fields(auto& io) {
     io(recursive, dirs, links, copy_links, keep_dirlinks, perms, times, omit_dir_times, group,
@@ -128,6 +129,7 @@ struct CopyOptions {
        link_dest);
     io(deletion, delete_excluded, max_delete, remove_source_files);
     io(dry_run, list_only, mkpath, inplace, partial, delay_updates, fsync, verify, manifest, shard);
+    io(gathered);
   }
 
   bool copies_directories() const { return recursive || dirs; }

@@ -127,7 +127,7 @@ Command command_for(Command command, const std::string& host) {
     base = std::filesystem::absolute(command.destination.path) / fs::expand_home(base) / host;
   }
   command.destination.path = std::filesystem::path(command.destination.path) / host / "";
-  command.copy.mkpath = true;
+  command.copy.mkpath = command.copy.gathered = true;
   command.notices.clear();
   return command;
 }

@@ -262,9 +262,11 @@ bool Examiner::shares_an_inode_in_place(const Spot& spot) const {
 
 // Names that differ at the source must not end in one inode. So it serves either one name that
 // writes to it, or any number that it matches already. But nothing is known of a name that an
-// option keeps, or whose source an earlier move has removed.
+// option keeps, whose source an earlier move has removed, or that is another shard's or host's.
 bool Examiner::may_share(const Spot& spot, bool writes) {
-  if (writes && (options_.remove_source_files || options_.update)) return false;
+  const bool knows_all_names =
+      !options_.remove_source_files && !options_.update && !options_.shard && !options_.gathered;
+  if (writes && !knows_all_names) return false;
   const std::lock_guard lock(mutex_);
   const auto [found, first] =
       shared_files_.try_emplace({spot.old->st_dev, spot.old->st_ino}, writes);

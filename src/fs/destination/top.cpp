@@ -120,9 +120,11 @@ transfer::Finding Examiner::make_top(const std::string& path, const wire::Begin&
   const Fd parent =
       options_.dry_run ? Fd() : open_directory(operand.directory, "cannot create directory");
   const Node node{parent.get(), name.c_str()};
-  transfer::Finding finding = make_directory(
-      node, {nullptr, operand.directory},
-      begin.top && !options_.mkpath ? begin.top->mode : mode_t{ACCESSPERMS}, begin.top);
+  // As in rsync, the user's --mkpath makes this directory like those above it.
+  const bool like_source = begin.top && (!options_.mkpath || options_.gathered);
+  transfer::Finding finding =
+      make_directory(node, {nullptr, operand.directory},
+                     like_source ? begin.top->mode : mode_t{ACCESSPERMS}, begin.top);
   if (begin.top) settle_inheritance(node, *begin.top);
   if (options_.syncs()) sync_directory(parent.get());
   return finding;

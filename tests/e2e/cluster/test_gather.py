@@ -100,3 +100,18 @@ def test_an_interrupt_starts_no_more_hosts(nodes, under_way):
     result = copy.result()
     assert result.summary["exit_code"] == 20 and result.err.count("interrupted") == 1
     assert not Path("results/127.0.0.10").exists()
+
+
+def test_a_private_source_gives_a_private_directory(rdcp, nodes):
+    plant_outputs(hosts := nodes(1), 1)
+    (hosts.home(1) / "out").chmod(0o700)
+    rdcp("-r", "--gather", "127.0.0.1:out/", "results")
+    assert Path("results/127.0.0.1").stat().st_mode & 0o777 == 0o700
+
+
+def test_two_hosts_never_write_in_place_into_one_inode(rdcp, nodes):
+    plant_outputs(hosts := nodes(2), 1)
+    plant("results", {"127.0.0.1/rank": "old", "127.0.0.2/": ""})
+    Path("results/127.0.0.2/rank").hardlink_to("results/127.0.0.1/rank")
+    rdcp("-a", "--inplace", "--gather", f"{hosts.list}:out/", "results")
+    assert_gathered(hosts, hosts.numbers)

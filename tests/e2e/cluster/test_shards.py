@@ -98,3 +98,16 @@ def test_mpirun_gives_each_rank_its_share(isolated):
 )
 def test_refusals(rdcp, options, message):
     assert message in rdcp("-a", *options.split(), "source/", "copy", status=1).err
+
+
+def test_two_shards_never_write_in_place_into_one_inode(rdcp):
+    plant(".", {"source/a": "AAAA", "source/c": "CC", "copy/a": "old"})
+    Path("copy/c").hardlink_to("copy/a")
+    for index in range(2):
+        assert (
+            rdcp("-a", "--inplace", "--json", f"--shard={index}/2", "source/", "copy").summary[
+                "files_copied"
+            ]
+            == 1
+        )
+    assert [Path("copy", name).read_text() for name in "ac"] == ["AAAA", "CC"]
