@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.intercept import a_rule_applied, intercepting
-from support.running import route
+from support.running import NOBODY, route
 from support.trees import MIB, names, plant, snapshot
 
 WHEN = ["--delete-before", "--delete-during", "--delete-after"]
@@ -208,6 +208,15 @@ def test_one_copy_survives_two_moves_in_opposite_directions(rdcp, moment):
     rdcp("-a", "--remove-source-files", "s/", "d/", under=meeting, status=23)
     assert a_rule_applied() and names("s") + names("d") == ["f"]
     assert next(Path().glob("?/f")).read_text() == "precious"
+
+
+def test_a_colleagues_copy_that_cannot_be_pinned_is_made_afresh(rdcp, root, ordinary):
+    """The kernel lets nobody link to a file that is another user's, and read-only to them."""
+    for tree in "sd":
+        plant(tree, {"f": "precious"})
+        os.chmod(tree, 0o777)
+    rdcp("-rtO", "--remove-source-files", "s/", "d/", under=ordinary)
+    assert names("s") == [] and os.stat("d/f").st_uid == NOBODY
 
 
 def test_a_move_works_where_there_are_no_hard_links(rdcp):

@@ -30,6 +30,13 @@ bool leads_to_device(Node node) {
   return S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode);
 }
 
+// By the kernel's rule under fs.protected_hardlinks, which most hosts set.
+bool may_link(Node node, const Stat& status) {
+  if (::geteuid() == 0 || status.st_uid == ::geteuid()) return true;
+  return S_ISREG(status.st_mode) && (status.st_mode & (S_ISUID | S_ISGID)) == 0 &&
+         ::faccessat(node.fd, node.name, R_OK | W_OK, 0) == 0;
+}
+
 // Something outside the copy, which it is no error to lack.
 struct Elsewhere {
   Elsewhere(DirectoryCache& directories, const transfer::PlacePtr& place, const std::string& name) {
@@ -213,6 +220,8 @@ Finding Examiner::examine_content(const Spot& spot) {
     return {.outcome = Outcome::compare, .candidate = spot.page.directory};
   if (match == Match::yes && shares_an_inode_in_place(spot) && !may_share(spot, false))
     match = Match::no;
+  if (match == Match::yes && options_.remove_source_files && !may_link(spot.node, *spot.old))
+    match = Match::no;  // a copy of this user's own can be pinned while the source is removed
   if (file || !spot.old) {
     if (std::optional<Finding> settled = use_bases(spot, finding)) return *settled;
   }
