@@ -1,11 +1,11 @@
-"""Status 0 means that the copy is on the disk. lab/test_faults.py cuts the power to see that."""
+"""Status 0 means that the copy is on the disk. lab/test_wrecking.py cuts the power to see that."""
 
 import os
 from pathlib import Path
 
 import pytest
 from support.intercept import a_rule_applied, calls, intercepting
-from support.running import route
+from support.running import route, run
 from support.trees import MIB, names, plant, snapshot
 
 FEW = {"small": 1, "empty": 0, "dir/large": 2 * MIB, "dir/below/": ""}
@@ -127,8 +127,23 @@ def test_a_damaged_snapshot_is_not_linked_to_under_verify(rdcp):
     assert Path("tuesday/file").read_text() == "good"
 
 
-def test_a_skipped_file_that_was_just_written_is_synced_too(rdcp):
-    plant("source", {"file": 10})
+@pytest.mark.parametrize(
+    "arguments, synced",
+    [
+        ("source/ copy", ["copy/dir/file", "copy/dir", "copy"]),
+        ("--ignore-existing source/ copy", ["copy/dir/file"]),
+        ("--link-dest=../copy source/ next", ["copy/dir/file"]),
+    ],
+)
+def test_what_was_just_written_and_is_not_copied_is_synced_too(rdcp, arguments, synced):
+    plant("source", {"dir/file": 10})
     rdcp("-a", "--no-fsync", "source/", "copy")
-    rdcp("-a", "source/", "copy", under=intercepting())
-    assert "fsync copy/file" in calls()
+    rdcp("-a", *arguments.split(), under=intercepting())
+    assert {f"fsync {path}" for path in synced} <= set(calls())
+
+
+@pytest.mark.parametrize("option, status", [("--fsync", 11), ("--no-fsync", 0)])
+def test_standard_output_is_synced_if_it_is_a_file(option, status):
+    plant(".", {"file": 10})
+    failing = intercepting(("fsync", "out", 1, "EIO"))
+    run([*failing, "sh", "-c", f"rdcp {option} localhost:file - >out"], status=status)

@@ -27,9 +27,9 @@ class Durability : Pinned {
   // Throws an Error that stops the transfer.
   void sync_group();
 
-  // For the attributes of an old entry of `directory`, which have just been set. Throws an Error
-  // without a path.
-  void sync_attributes(int directory, const char* name, const Stat& status);
+  // For an old entry of `directory`, which this run has not written. Throws an Error without a
+  // path.
+  void sync_old(int directory, const char* name, const Stat& status);
 
  private:
   struct Cost {

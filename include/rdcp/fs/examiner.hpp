@@ -43,7 +43,7 @@ class Examiner : Pinned {
   transfer::Finding examine_directory(const Spot& spot);
   void protect(const Spot& spot);
   bool shares_an_inode_in_place(const Spot& spot) const;
-  static bool may_be_unwritten(const Stat& file);
+  void sync_if_recent(Node node, const Stat& status);
   bool may_change_attributes(const Spot& spot);
   bool may_share(const Spot& spot, bool writes);
   void enter_once(Node directory);

@@ -199,7 +199,7 @@ void check_pipe(Draft& draft) {
   if (draft.copy.deletion != wire::Deletion::none) needs_a_tree = "--delete";
   if (needs_a_tree.empty() && draft.to_stdout) {
     needs_a_tree = draft.those_given(
-        {"json", "verify", "manifest", "chmod", "chown", "fsync", "inplace", "mkpath", "sparse"});
+        {"json", "verify", "manifest", "chmod", "chown", "inplace", "mkpath", "sparse"});
   }
   if (!needs_a_tree.empty()) {
     throw Error(Status::usage,

@@ -104,8 +104,11 @@ void PipeSink::write(ByteView data) {
 }
 
 void PipeSink::commit(const wire::PipeEnd& end) {
-  if (!partial_) return;
   const wire::CopyOptions& options = context_.job.copy;
+  if (!partial_) {
+    if (options.syncs()) on_file([] { fs::sync_file(STDOUT_FILENO); });
+    return;
+  }
   std::optional<Error> attribute_problem;
   on_file([&] {
     attribute_problem = partial_->finish(options.syncs());

@@ -94,10 +94,10 @@ void Durability::sync_group() {
   grouped_.time += Clock::now() - started;
 }
 
-void Durability::sync_attributes(int directory, const char* name, const Stat& status) {
+void Durability::sync_old(int directory, const char* name, const Stat& status) {
   if (joins_group(directory)) return;
-  // Only a regular file can be opened without side effects. The directory's sync is the next best.
-  if (!S_ISREG(status.st_mode)) return sync_directory(directory);
+  // To open any other kind has side effects. The sync of its directory is the next best.
+  if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) return sync_directory(directory);
   const Fd fd(::openat(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   if (!fd && !leads_nowhere(errno)) throw system_error(Status::partial, "cannot sync");
   fd ? sync_file(fd.get()) : sync_directory(directory);

@@ -12,6 +12,7 @@ using wire::Kind;
 Finding Examiner::enter(Node node, const Stat& status,
                         const std::optional<wire::Attributes>& attributes) {
   Finding finding;
+  sync_if_recent(node, status);
   if (!attributes) return finding;
   const Settings wanted = metadata_.settings_for(*attributes, Kind::directory);
   const bool granted = !options_.dry_run && grant_owner_access(node, status);

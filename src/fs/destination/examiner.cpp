@@ -127,6 +127,7 @@ Finding Examiner::examine(const transfer::Examination& page, const transfer::Inc
       const bool current = entry.inode && spot.holds_its_kind() &&
                            matches(spot, page.directory, spot.node, *spot.old) == Match::yes &&
                            differences(spot, spot.node, *spot.old, false) == 0;
+      sync_if_recent(spot.node, *spot.old);
       return {Outcome::kept, {.current = current}};
     }
     return entry.kind == Kind::directory ? examine_directory(spot) : examine_content(spot);
@@ -187,11 +188,15 @@ wire::Differences Examiner::differences(const Spot& spot, Node node, const Stat&
   return static_cast<wire::Differences>(found);
 }
 
-// Another program may just have written it, and status 0 vouches for skipped files too. By default
-// Linux starts to write data out after half a minute.
-bool Examiner::may_be_unwritten(const Stat& file) {
+// Another program may just have written it, and status 0 vouches for what the copy leaves as it is
+// too. By default Linux starts to write data out after half a minute.
+void Examiner::sync_if_recent(Node node, const Stat& status) {
   constexpr std::time_t kRecentSeconds = 300;
-  return S_ISREG(file.st_mode) && std::time(nullptr) - file.st_ctim.tv_sec < kRecentSeconds;
+  if (options_.syncs() && !options_.dry_run &&
+      (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) &&
+      std::time(nullptr) - status.st_ctim.tv_sec < kRecentSeconds) {
+    durability_.sync_old(node.fd, node.name, status);
+  }
 }
 
 // Everything but a directory.
@@ -231,9 +236,10 @@ Finding Examiner::examine_content(const Spot& spot) {
     finding.differences = missing.differences();
     finding.outcome = finding.differences == 0 ? Outcome::unchanged : Outcome::attributes;
     if (missing.empty() || may_change_attributes(spot)) {
-      if (options_.dry_run || (missing.empty() && !may_be_unwritten(*spot.old))) return finding;
-      if (!missing.empty()) apply(missing, spot.node);
-      if (options_.syncs()) durability_.sync_attributes(spot.node.fd, spot.node.name, *spot.old);
+      if (missing.empty()) sync_if_recent(spot.node, *spot.old);
+      if (missing.empty() || options_.dry_run) return finding;
+      apply(missing, spot.node);
+      if (options_.syncs()) durability_.sync_old(spot.node.fd, spot.node.name, *spot.old);
       return finding;
     }
   }
@@ -307,6 +313,7 @@ std::optional<Finding> Examiner::use_bases(const Spot& spot, Finding& otherwise)
       found |= kContent;
     if (match == Match::yes && found == 0) {
       if (spot.old && same_inode(*spot.old, *like.status)) return std::nullopt;
+      sync_if_recent(like.node, *like.status);
       try {
         make_link(spot, like.node);
         return Finding{Outcome::linked, otherwise.prior};
