@@ -111,6 +111,12 @@ void set_extended(const Extended& extended, Node node) {
   }
 }
 
+// Leaves the group and the others only what both may do, which is right whichever group it has.
+mode_t for_any_group(mode_t mode) {
+  const mode_t of_both = mode & mode >> 3U & S_IRWXO;
+  return (mode & ~mode_t{S_IRWXG | S_IRWXO}) | of_both << 3U | of_both;
+}
+
 // The owner goes first, as chown clears the set-ID bits and capabilities. The mode goes last, as it
 // may take away the right to do the rest. One failure does not keep the others from being tried,
 // but rights that were meant for an owner, a group or an ACL that could not be set are withheld.
@@ -134,8 +140,8 @@ void set_all(const Settings& settings, Node node) {
     extended.erase("security.capability");
     if (settings.uid) mode &= ~mode_t{S_ISUID};
     if (settings.gid && !(settings.uid && succeeds([&] { set_owner({}, settings.gid, node); }))) {
-      const mode_t of_both = mode & mode >> 3U & S_IRWXO;  // what the group and the others may do
-      mode = (mode & (S_ISUID | S_ISVTX | S_IRWXU)) | (has_acl ? 0 : of_both << 3U | of_both);
+      mode =
+          has_acl ? mode & (S_ISUID | S_ISVTX | S_IRWXU) : for_any_group(mode) & ~mode_t{S_ISGID};
       extended.erase(kAccessAcl);
       has_acl = false;
     }
@@ -339,7 +345,22 @@ Settings Metadata::lacking(Settings settings, const Stat& status, Node node) con
   return settings;
 }
 
+// What it holds now may be private, so it is opened to nobody yet.
 void Metadata::shield(Settings wanted, const Stat& status, Node node, mode_t owner_bits) const {
+  if (wanted.mode) {
+    const Settings changes = lacking(wanted, status, node);
+    *wanted.mode &= status.st_mode | ~mode_t{S_IRWXG | S_IRWXO};
+    if (changes.gid || changes.extended.contains(kAccessAcl)) {
+      *wanted.mode = for_any_group(*wanted.mode);
+    }
+    if (const auto acl = wanted.extended.find(kAccessAcl); acl != wanted.extended.end()) {
+      acl->second = acl_after_chmod(kAccessAcl, acl->second.value(), *wanted.mode);
+    }
+  }
+  set_access(std::move(wanted), status, node, owner_bits);
+}
+
+void Metadata::set_access(Settings wanted, const Stat& status, Node node, mode_t owner_bits) const {
   const mode_t now = status.st_mode & ALLPERMS;
   const mode_t set_id = S_ISDIR(status.st_mode) ? 0 : kSetIdBits;
   const mode_t mode = (wanted.mode.value_or(now) & ~set_id) | owner_bits;
@@ -355,6 +376,19 @@ void Metadata::shield(Settings wanted, const Stat& status, Node node, mode_t own
     apply(early, node);
   } catch (const Error& error) {
     if (!leads_nowhere(error.number) && !is_unsupported(error.number)) throw;
+  }
+}
+
+void Metadata::inherit(Settings& settings, Node old, bool owner_too) const {
+  const std::optional<Stat> status = look_up(old.fd, old.name);
+  if (!status || !S_ISREG(status->st_mode) || options_.acls) return;
+  const Extended acls = read_extended(old, [](auto name) { return name == kAccessAcl; });
+  mode_t& mode = settings.mode.value();
+  if (owner_too && root_ && !settings.uid) settings.uid = status->st_uid;
+  if (owner_too && !settings.gid && may_give(status->st_gid)) settings.gid = status->st_gid;
+  if (owner_too && !settings.gid) mode = for_any_group(mode);
+  for (const auto& [name, acl] : acls) {
+    settings.extended[name] = acl_after_chmod(name, acl.value(), mode);
   }
 }
 

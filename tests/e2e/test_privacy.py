@@ -104,3 +104,36 @@ def test_a_root_that_may_not_chown_keeps_all_else_that_is_safe(rdcp):
         status = os.stat(f"new/{name}")
         assert (status.st_mode & 0o7777, status.st_mtime_ns) == (mode, LONG_AGO)
     assert os.path.samefile("new/plain", "new/again")
+
+
+@pytest.mark.parametrize("options", ["-a", "-aA", "-a --inplace"])
+def test_what_is_old_and_private_is_not_opened_before_it_is_replaced(rdcp, options):
+    plant(".", {"source/dir/shut": "public", "source/open": "public"})
+    plant("new", {"dir/shut": "old secret", "open": "old secret"})
+    run(["setfacl", "-m", f"u:{STRANGER}:rx", "source/dir"])
+    for path, mode in (("source/dir/shut", 0o600), ("new/dir", 0o700), ("new/open", 0o600)):
+        os.chmod(path, mode)
+    assert spied_on(rdcp, STRANGER, *options.split(), "source/", "new") == ""
+    assert Path("new/dir").stat().st_mode & 0o777 == 0o755
+
+
+@pytest.mark.parametrize(
+    "arguments", [["-", "file"], ["--manifest=file", "new", "copy"], ["new", "file"]]
+)
+def test_a_file_that_keeps_its_mode_keeps_the_acl_that_goes_with_it(rdcp, arguments):
+    plant(".", {"file": "old", "new": "secret"})
+    run(["setfacl", "-m", f"u:{STRANGER}:r,g::-,o::-", "file"])
+    before = run(["getfacl", "file"]).out
+    rdcp(*arguments, input=b"secret")
+    assert Path("file").read_text() != "old" and run(["getfacl", "file"]).out == before
+
+
+def test_a_stream_keeps_the_owner_and_group_or_else_the_groups_rights_go(rdcp, ordinary):
+    plant(".", {"open/file": "old"})
+    os.chmod("open", 0o777)
+    os.chown("open/file", OWNER, GROUP)
+    os.chmod("open/file", 0o640)
+    for under, expected in (([], (OWNER, GROUP, 0o640)), (ordinary, (NOBODY, NOBODY, 0o600))):
+        rdcp("-", "open/file", input=b"secret", under=under)
+        status = os.stat("open/file")
+        assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == expected

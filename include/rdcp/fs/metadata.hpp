@@ -58,10 +58,15 @@ class Metadata : Pinned {
   Settings settings_for(const wire::Attributes& attributes, wire::Kind kind);
   // Those of the settings that the node does not have already.
   Settings lacking(Settings settings, const Stat& status, Node node) const;
-  // For something old that is about to get new content: shuts out now whoever its final settings
-  // will, and leaves the owner `owner_bits`. Throws an Error without a path, but not for a refusal,
-  // which is reported when the final settings are applied.
+  // Sets the owner, group, mode and ACL ahead of the rest, and leaves the owner `owner_bits`.
+  // Throws an Error without a path, but not for a refusal, which is reported with the final
+  // settings.
+  void set_access(Settings wanted, const Stat& status, Node node, mode_t owner_bits) const;
+  // The same for something old that is about to get new content. It only shuts people out.
   void shield(Settings wanted, const Stat& status, Node node, mode_t owner_bits) const;
+  // For a file that takes the mode of the `old` one which it replaces. It takes the ACL with that,
+  // as the mode's group bits are only the ACL's mask; and the owner and group if `owner_too`.
+  void inherit(Settings& settings, Node old, bool owner_too) const;
   // For the receiving end. Throws if --chown names someone unknown here, and returns a notice if
   // this user may not do as it says.
   std::optional<Error> resolve_chown();

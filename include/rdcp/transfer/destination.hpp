@@ -24,6 +24,7 @@ struct Prior {
   bool shared = false;   // its other names must keep their content, so it is not written in place
   bool current = false;  // an option keeps it, and it is as the copy would be
   bool old_directory = false;  // an earlier run may have left a partial file in it
+  bool keeps_owner = false;    // and group, as it gets a stream, which has neither
   // The mode to end with where the source's is not kept: that of a file which is replaced, or of a
   // directory which had to be made writable.
   std::optional<std::uint32_t> mode;

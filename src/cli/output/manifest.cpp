@@ -75,8 +75,10 @@ void Manifest::open() {
     transfer::Incoming file{
         1, 0, transfer::make_place(nullptr, operand.directory), {operand.names.front()}};
     file.entry.attributes.mode = DEFFILEMODE;
-    file.prior = {
-        .exists = exists, .device = exists && !S_ISREG(old.st_mode), .old_directory = true};
+    file.prior = {.exists = exists,
+                  .device = exists && !S_ISREG(old.st_mode),
+                  .old_directory = true,
+                  .keeps_owner = true};
     if (exists) file.prior.mode = old.st_mode & ALLPERMS;
     file_.emplace(directories_.open(file.directory), file, metadata_, hidden_);
     if (!of_a_move_) return;

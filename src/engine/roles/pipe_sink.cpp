@@ -74,8 +74,10 @@ void PipeSink::describe(const std::string& path) {
       destination_.examiner().prepare(fs::file_behind(path, found), {wire::Begin::Shape::one_file});
   for (const Error& notice : prepared.notices) context_.report_from_pool(notice);
   file_ = {1, 0, prepared.top, {prepared.rename}};
-  file_.prior = {
-      .exists = exists, .device = exists && !S_ISREG(old.st_mode), .old_directory = true};
+  file_.prior = {.exists = exists,
+                 .device = exists && !S_ISREG(old.st_mode),
+                 .old_directory = true,
+                 .keeps_owner = true};
   const auto& edits = context_.job.copy.chmod;
   file_.entry.attributes.mode = transfer::edit_mode(DEFFILEMODE, false, edits);
   if (exists && S_ISREG(old.st_mode))

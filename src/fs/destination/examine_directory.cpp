@@ -66,7 +66,7 @@ Finding Examiner::make_directory(Node node, const transfer::Place& parent, mode_
       starts_private ? hidden_.inherited_permissions(node.fd, parent) : status.st_mode;
   finding.prior.mode = wanted.mode = (status.st_mode & S_ISGID) | (mode & inherited);
   // Without -p a later run would keep the private mode, so it must not outlast this call.
-  if (starts_private) metadata_.shield(wanted, status, node, S_IRWXU);
+  if (starts_private) metadata_.set_access(wanted, status, node, S_IRWXU);
   return finding;
 }
 

@@ -65,6 +65,7 @@ PartialFile::PartialFile(DirectoryFd directory, transfer::Incoming file, Metadat
   settings_ = metadata.settings_for(file_.entry.attributes, wire::Kind::file);
   if (!settings_.mode && file_.prior.mode) {
     settings_.mode = allowed_mode(*file_.prior.mode, wire::Kind::file);
+    metadata.inherit(settings_, {directory_->get(), name.c_str()}, file_.prior.keeps_owner);
   }
   if (!settings_.mode && settings_.gid) {
     settings_.mode = file_.entry.attributes.mode &
