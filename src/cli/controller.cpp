@@ -26,11 +26,7 @@ Ending Controller::run() {
   try {
     crypto::fill_random(secret_);
     for (const Error& notice : command_.notices) view_.problem("", notice);
-    if (command_.copy.manifest) {
-      const Location& copy = command_.destination;
-      manifest_ = std::make_unique<Manifest>(command_.manifest, copy.remote() ? "" : copy.path,
-                                             command_.copy.removes_sources());
-    }
+    if (command_.copy.manifest) manifest_ = std::make_unique<Manifest>(command_);
     // ssh is started before any thread touches a device, as rdma_cm does not survive a fork.
     for (const bool remote : {true, false}) {
       for (Party& party : parties_) {

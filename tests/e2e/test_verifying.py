@@ -165,8 +165,20 @@ def test_a_manifest_is_written_through_a_link(rdcp):
     assert Path("link").is_symlink() and Path("sums").read_text().endswith("  copy\n")
 
 
-@pytest.mark.parametrize("options, host", [("-a", ""), ("-a --remove-source-files", "localhost:")])
-def test_a_manifest_does_not_replace_a_file_of_the_copy(rdcp, options, host):
-    plant(".", {"source/SUMS": "precious", "copy/": ""})
-    errors = rdcp(*options.split(), "--manifest=copy/SUMS", "source/", f"{host}copy", status=11).err
+@pytest.mark.parametrize("host", ["", "localhost:"])
+@pytest.mark.parametrize("options", ["-a", "-a --remove-source-files", "-a --delay-updates"])
+def test_a_manifest_does_not_replace_a_file_of_the_copy(rdcp, scratch, options, host):
+    plant(".", {"source/SUMS": "precious", "copy/": "", "alias": "-> copy"})
+    operands = ["source/", f"{host}{scratch}/copy"]
+    errors = rdcp(*options.split(), "--manifest=alias/SUMS", *operands, status=11).err
     assert "a file of the copy" in errors and Path("copy/SUMS").read_text() == "precious"
+
+
+def test_a_manifest_among_the_sources_replaces_only_a_manifest(rdcp):
+    plant("source", {"file": 1, "notes": "precious"})
+    Path("source/notes").touch()
+    draining = ["-a", "--min-age=5m", "--remove-source-files", "source/", "moved"]
+    assert "no manifest" in rdcp("--manifest=source/notes", *draining, status=11).err
+    assert Path("source/notes").read_text() == "precious"
+    for _ in range(2):
+        rdcp("-a", "--manifest=source/sums", "source/", "copy")

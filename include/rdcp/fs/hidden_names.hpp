@@ -27,14 +27,15 @@ struct Lease {
 // runs have left. Any thread may call it.
 class HiddenNames : Pinned {
  public:
+  // A `prefix` keeps these names apart from the copy's own, for a second writer in the process.
   HiddenNames(DirectoryCache& directories, const wire::CopyOptions& options,
-              std::pmr::memory_resource* tables = std::pmr::get_default_resource());
+              std::pmr::memory_resource* tables, std::string prefix = "");
   // Removes what was waiting to be renamed.
   ~HiddenNames();
 
   std::pmr::memory_resource* tables() const { return tables_; }
   std::uint64_t run() const { return run_; }
-  std::string of(std::string_view name) const;
+  std::string of(std::string_view name) const { return of(name, run_); }
   // A name that no host has looked up yet, and so none has in a cache.
   std::string new_marker() const;
 
@@ -99,6 +100,7 @@ class HiddenNames : Pinned {
     std::pmr::set<std::pmr::string> names;
   };
 
+  std::string of(std::string_view name, std::uint64_t run) const;
   Delayed waiting(const transfer::Incoming& item) const;
   std::shared_ptr<const Scan> scan(int directory, const transfer::PlacePtr& place);
   // Removes it, or gives it up.
@@ -107,6 +109,7 @@ class HiddenNames : Pinned {
   DirectoryCache& directories_;
   const wire::CopyOptions& options_;
   std::pmr::memory_resource* tables_;
+  std::string prefix_;
   std::uint64_t run_;
   std::mutex mutex_;  // never held during a system call, as the control thread takes it too
   std::unordered_map<wire::Number, std::pair<Delayed, std::shared_ptr<Lease>>> held_;

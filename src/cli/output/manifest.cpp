@@ -46,14 +46,32 @@ std::optional<int> descriptor_named(const std::filesystem::path& path) {
   return std::from_chars(name.data(), end, fd).ptr == end ? fd : -1;
 }
 
+// Another host's path is taken as this host's, as clusters mount a file system in one place.
+bool lies_in(const std::string& file, const Location& where, const std::string& path) {
+  using std::filesystem::absolute;
+  using std::filesystem::weakly_canonical;
+  if (where.by_daemon() || (!where.remote() && path.empty())) return false;
+  std::error_code unreachable;  // the copy reports that
+  const std::filesystem::path top =
+      where.remote() ? (std::filesystem::path(fs::home_directory("")) / path).lexically_normal()
+                     : weakly_canonical(absolute(path), unreachable);
+  const auto way = weakly_canonical(absolute(file), unreachable).lexically_relative(top);
+  return !way.empty() && *way.begin() != "..";
+}
+
 }  // namespace
 
-Manifest::Manifest(std::string path, const std::string& destination, bool of_a_move)
-    : path_(std::move(path)), of_a_move_(of_a_move) {
+Manifest::Manifest(const Command& command)
+    : path_(command.manifest), of_a_move_(command.copy.removes_sources()) {
+  if (!descriptor_named(path_)) {
+    in_destination_ = lies_in(path_, command.destination, command.destination.path);
+    in_source_ = command.listed && lies_in(path_, command.source, command.source.path);
+    for (const std::string& source : command.operands.paths) {
+      in_source_ = in_source_ || lies_in(path_, command.source, source);
+    }
+  }
   // Its directory may be one that the copy has yet to make.
-  const auto inside = std::filesystem::path(path_).lexically_relative(destination);
-  in_destination_ = !destination.empty() && !inside.empty() && *inside.begin() != "..";
-  if (!in_destination_) open();
+  if (!in_destination_ || in_source_ || command.destination.remote()) open();
 }
 
 void Manifest::open() {
@@ -71,6 +89,7 @@ void Manifest::open() {
     const bool exists = found.has_value();
     const fs::Stat old = found.value_or(fs::Stat{});
     if (operand.names.empty() || (exists && S_ISDIR(old.st_mode))) throw Error().because(EISDIR);
+    if (in_source_ && exists && S_ISREG(old.st_mode)) spare_source_of_that_name(path);
     if (of_a_move_ && exists && S_ISREG(old.st_mode)) carry_over(path);
     transfer::Incoming file{
         1, 0, transfer::make_place(nullptr, operand.directory), {operand.names.front()}};
@@ -157,6 +176,18 @@ void Manifest::commit() {
 void Manifest::commit_unfinished() {
   write_the_rest();
   if (has_sums_) conclude(kUnfinished);
+}
+
+// Whether or not the file is copied, only an earlier manifest may be replaced there.
+void Manifest::spare_source_of_that_name(const std::string& path) const {
+  std::ifstream old(path);
+  std::array<char, 2 * sizeof(wire::Sha256) + 2> start{};
+  old.read(start.data(), start.size());
+  if (!old && (!old.eof() || old.bad())) throw Error().because(errno);
+  const std::string_view text(start.data(), static_cast<std::size_t>(old.gcount()));
+  const std::size_t digits = text.starts_with('\\') ? 1 : 0;
+  if (text.empty() || text.find_first_not_of("0123456789abcdef", digits) == digits + 64) return;
+  throw Error().because("it would replace a source of the copy, which is no manifest");
 }
 
 // It is known by its content, as the destination may be another host's view of this file system.

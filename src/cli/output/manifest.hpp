@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "rdcp/cli/command.hpp"
 #include "rdcp/fs/destination.hpp"
 
 namespace rdcp::cli {
@@ -15,8 +16,7 @@ namespace rdcp::cli {
 class Manifest : Pinned {
  public:
   // These throw an Error with the manifest's path.
-  // `destination` is the copy's, if that is on this host.
-  Manifest(std::string path, const std::string& destination, bool of_a_move);
+  explicit Manifest(const Command& command);
   // Another thread writes them, so that a file system which stalls does not stop the heartbeats.
   void add(const std::vector<wire::FileSum>& sums);
   // Call it often. While it is true, so many sums wait that their source should stop.
@@ -29,6 +29,7 @@ class Manifest : Pinned {
   void open();
   void write(const std::vector<wire::FileSum>& sums);
   void write_the_rest();
+  void spare_source_of_that_name(const std::string& path) const;
   void spare_copy_of_that_name() const;
   void carry_over(const std::string& path);
   void conclude(std::string_view last_line);
@@ -36,13 +37,15 @@ class Manifest : Pinned {
 
   std::string path_;
   bool of_a_move_;
+  bool in_source_ = false;
   bool in_destination_ = false;
   std::set<wire::Sha256> namesakes_;  // the sums of copied files that have its name
   bool has_sums_ = false;
   std::map<std::string, std::string> carried_;  // lines of an unfinished move, by their names
   fs::DirectoryCache directories_{1};
   fs::Metadata metadata_{{}};
-  fs::HiddenNames hidden_{directories_, metadata_.options()};
+  fs::HiddenNames hidden_{directories_, metadata_.options(), std::pmr::get_default_resource(),
+                          "manifest/"};
   std::optional<fs::PartialFile> file_;
   Fd stream_;  // in place of the file, where the path names an open descriptor
   std::vector<wire::FileSum> waiting_;

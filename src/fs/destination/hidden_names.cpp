@@ -30,10 +30,11 @@ void remove_hidden(int directory, const char* hidden_name) {
 }
 
 HiddenNames::HiddenNames(DirectoryCache& directories, const wire::CopyOptions& options,
-                         std::pmr::memory_resource* tables)
+                         std::pmr::memory_resource* tables, std::string prefix)
     : directories_(directories),
       options_(options),
       tables_(tables),
+      prefix_(std::move(prefix)),
       run_(own_run(options.stages())) {}
 
 HiddenNames::~HiddenNames() {
@@ -44,8 +45,8 @@ HiddenNames::~HiddenNames() {
   }
 }
 
-std::string HiddenNames::of(std::string_view name) const {
-  return transfer::partial_name(name, run_);
+std::string HiddenNames::of(std::string_view name, std::uint64_t run) const {
+  return transfer::partial_name(prefix_ + std::string(name), run);
 }
 
 std::string HiddenNames::new_marker() const { return fs::new_marker(run_); }
@@ -66,7 +67,7 @@ mode_t HiddenNames::inherited_permissions(int directory, const transfer::Place& 
 }
 
 void HiddenNames::give_up(int directory, std::string_view name) const {
-  const std::string ownerless = transfer::partial_name(name, given_up(run_));
+  const std::string ownerless = of(name, given_up(run_));
   (void)::renameat(directory, of(name).c_str(), directory, ownerless.c_str());
 }
 
@@ -178,10 +179,9 @@ std::vector<HiddenNames::Leftover> HiddenNames::leftovers_of(int directory,
   const std::shared_ptr<const Scan> seen = scan(directory, file.directory);
   if (seen->names.empty()) return {};
   std::multimap<blkcnt_t, Leftover, std::greater<>> by_size;
-  const auto end =
-      seen->names.upper_bound(std::pmr::string(transfer::partial_name(file.name, UINT64_MAX)));
-  for (auto name = seen->names.lower_bound(std::pmr::string(transfer::partial_name(file.name, 1)));
-       name != end; ++name) {
+  const auto end = seen->names.upper_bound(std::pmr::string(of(file.name, UINT64_MAX)));
+  for (auto name = seen->names.lower_bound(std::pmr::string(of(file.name, 1))); name != end;
+       ++name) {
     const Writer writer = writer_of(directory, name->c_str(), run_, kSilenceToTake);
     if (writer == Writer::active) continue;
     const blkcnt_t blocks = look_up(directory, name->c_str()).value_or(Stat{}).st_blocks;
@@ -254,7 +254,7 @@ std::uint64_t holder_of_claim(int directory, const char* name) {
 
 // To make a symbolic link is atomic on every shared file system, whatever its locks are.
 std::shared_ptr<Lease> HiddenNames::claim(int directory, const transfer::Location& file) {
-  const std::string name = transfer::partial_name(file.name, 0);
+  const std::string name = of(file.name, 0);
   for (bool broken = false;; broken = true) {
     if (::symlinkat(std::to_string(run_).c_str(), directory, name.c_str()) == 0) break;
     if (leads_nowhere(errno) || is_unsupported(errno) || errno == ENOSPC || errno == EDQUOT)
