@@ -37,9 +37,18 @@ void append(std::string& bytes, const Record& record) {
   bytes.append(reinterpret_cast<const char*>(&record), sizeof record);
 }
 
+void read_one(Node node, const char* name, Extended& into) {
+  std::optional<std::string> value = fetch([&](char* buffer, std::size_t room) {
+    return call_on(node, ::fgetxattr, ::lgetxattr, ::getxattr, name, buffer, room);
+  });
+  if (!value && (errno == ENODATA || errno == ENOTSUP)) return;
+  if (!value) throw system_error(Status::partial, "cannot read the attributes of");
+  into[name] = std::move(value);
+}
+
 }  // namespace
 
-Extended read_extended(Node node, const std::function<bool(std::string_view)>& wanted) {
+Extended read_xattrs(Node node, const std::function<bool(std::string_view)>& wanted) {
   const std::optional<std::string> names = fetch([&](char* into, std::size_t room) {
     return call_on(node, ::flistxattr, ::llistxattr, ::listxattr, into, room);
   });
@@ -48,15 +57,17 @@ Extended read_extended(Node node, const std::function<bool(std::string_view)>& w
   Extended extended;
   for (const char* name = names->data(); name < names->data() + names->size();
        name += std::strlen(name) + 1) {
-    if (!wanted(name)) continue;
-    std::optional<std::string> value = fetch([&](char* into, std::size_t room) {
-      return call_on(node, ::fgetxattr, ::lgetxattr, ::getxattr, name, into, room);
-    });
-    if (!value && errno == ENODATA) continue;
-    if (!value) throw system_error(Status::partial, "cannot read the attributes of");
-    extended[name] = std::move(value);
+    if (!is_acl(name) && wanted(name)) read_one(node, name, extended);
   }
   return extended;
+}
+
+// They are asked for by name, as MooseFS leaves them out of the list of a file's attributes.
+Extended read_acls(Node node, const Stat& status) {
+  Extended acls;
+  if (!S_ISLNK(status.st_mode)) read_one(node, kAccessAcl, acls);
+  if (S_ISDIR(status.st_mode)) read_one(node, kDefaultAcl, acls);
+  return acls;
 }
 
 void write_extended(const Extended& extended, Node node) {

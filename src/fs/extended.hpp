@@ -10,7 +10,8 @@ namespace rdcp::fs {
 inline constexpr const char* kAccessAcl = "system.posix_acl_access";
 
 // These throw an Error without a path. A file system that has no attributes reads as having none.
-Extended read_extended(Node node, const std::function<bool(std::string_view)>& wanted);
+Extended read_xattrs(Node node, const std::function<bool(std::string_view)>& wanted);
+Extended read_acls(Node node, const Stat& status);
 void write_extended(const Extended& extended, Node node);
 
 bool is_acl(std::string_view name);

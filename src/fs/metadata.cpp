@@ -243,10 +243,17 @@ bool Metadata::may_give(gid_t gid) const {
   return root_ || std::count(own_groups_.begin(), own_groups_.end(), gid) > 0;
 }
 
-bool Metadata::manages(std::string_view extended_name, bool receiving) const {
-  if (is_acl(extended_name)) return options_.acls;
-  return options_.xattrs && is_portable(extended_name) &&
-         (root_ || !receiving || extended_name.starts_with("user."));
+bool Metadata::manages(std::string_view xattr_name, bool receiving) const {
+  return options_.xattrs && is_portable(xattr_name) &&
+         (root_ || !receiving || xattr_name.starts_with("user."));
+}
+
+Extended Metadata::managed_of(const Stat& status, Node node, bool receiving) const {
+  Extended found = options_.acls ? read_acls(node, status) : Extended();
+  if (options_.xattrs) {
+    found.merge(read_xattrs(node, [&](auto name) { return manages(name, receiving); }));
+  }
+  return found;
 }
 
 std::optional<Error> Metadata::resolve_chown() {
@@ -268,7 +275,7 @@ wire::Attributes Metadata::describe(const Stat& status, Node node) {
   if (options_.group) attributes.group = name_of(attributes.gid, false);
   if (!options_.xattrs && !options_.acls) return attributes;
 
-  for (auto& [name, value] : read_extended(node, [&](auto each) { return manages(each, false); })) {
+  for (auto& [name, value] : managed_of(status, node, false)) {
     if (is_acl(name)) {
       decode_acl(name, *value, attributes.acl);
     } else {
@@ -333,7 +340,7 @@ Settings Metadata::lacking(Settings settings, const Stat& status, Node node) con
       transfer::same_time(*settings.mtime, mtime_of(status), options_.modify_window)) {
     settings.mtime.reset();
   }
-  if (options_.xattrs || options_.acls) keep_lacking_extended(settings, mode, node);
+  if (options_.xattrs || options_.acls) keep_lacking_extended(settings, mode, status, node);
 
   const bool new_acl = settings.extended.contains(kAccessAcl);
   const mode_t opened = status.st_mode & (S_IRWXG | S_IRWXO);
@@ -382,21 +389,19 @@ void Metadata::set_access(Settings wanted, const Stat& status, Node node, mode_t
 void Metadata::inherit(Settings& settings, Node old, bool owner_too) const {
   const std::optional<Stat> status = look_up(old.fd, old.name);
   if (!status || !S_ISREG(status->st_mode) || options_.acls) return;
-  const Extended acls = read_extended(old, [](auto name) { return name == kAccessAcl; });
   mode_t& mode = settings.mode.value();
   if (owner_too && root_ && !settings.uid) settings.uid = status->st_uid;
   if (owner_too && !settings.gid && may_give(status->st_gid)) settings.gid = status->st_gid;
   if (owner_too && !settings.gid) mode = for_any_group(mode);
-  for (const auto& [name, acl] : acls) {
+  for (const auto& [name, acl] : read_acls(old, *status)) {
     settings.extended[name] = acl_after_chmod(name, acl.value(), mode);
   }
 }
 
 void Metadata::keep_lacking_extended(Settings& settings, std::optional<mode_t> mode,
-                                     Node node) const {
+                                     const Stat& status, Node node) const {
   const bool chown = settings.uid || settings.gid;
-  for (const auto& [name, value] :
-       read_extended(node, [&](auto each) { return manages(each, true); })) {
+  for (const auto& [name, value] : managed_of(status, node, true)) {
     const auto [wanted, extra] = settings.extended.try_emplace(name);
     // An ACL holds a copy of the mode, which the chmod will put right.
     const bool same =

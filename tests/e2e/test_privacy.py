@@ -83,6 +83,14 @@ def test_an_acl_shuts_its_user_out_from_the_start(rdcp):
     assert spied_on(rdcp, NOBODY, "-aA", "source/", "new") == ""
 
 
+def test_an_acl_is_copied_where_attributes_are_not_listed(rdcp):
+    """As on MooseFS."""
+    plant("source", {"file": 1})
+    run(["setfacl", "-m", f"u:{STRANGER}:-", "source/file"])
+    rdcp("-aA", "source/", "new", under=intercepting(("listxattr", "*", 0, "EOPNOTSUPP")))
+    assert snapshot("new") == snapshot("source")
+
+
 def test_an_acl_that_cannot_be_set_does_not_leave_its_mask_to_the_group(rdcp):
     plant("source", {"file": 1})
     run(["setfacl", "-m", f"u:{STRANGER}:rw,g::-,o::-", "source/file"])

@@ -1,6 +1,7 @@
 """Makes trees, and describes them so that two can be compared."""
 
 import hashlib
+import errno
 import os
 import random
 import stat
@@ -58,8 +59,15 @@ def content_of(path: Path, status: os.stat_result) -> object:
 
 def attributes_of(path: Path) -> dict[str, bytes]:
     """Extended attributes, ACLs among them."""
-    found = os.listxattr(path, follow_symlinks=False)
-    return {name: os.getxattr(path, name, follow_symlinks=False) for name in found}
+    found = {}
+    acls = [f"system.posix_acl_{kind}" for kind in ("access", "default")]  # MooseFS lists neither
+    for name in {*os.listxattr(path, follow_symlinks=False), *acls}:
+        try:
+            found[name] = os.getxattr(path, name, follow_symlinks=False)
+        except OSError as error:
+            if error.errno not in (errno.ENODATA, errno.ENOTSUP):
+                raise
+    return found
 
 
 def snapshot(root: Path | str) -> dict[str, tuple[object, ...]]:

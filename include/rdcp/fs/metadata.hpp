@@ -81,9 +81,12 @@ class Metadata : Pinned {
 
   std::string name_of(std::uint32_t id, bool user);
   std::uint32_t id_of(const std::string& name, std::uint32_t id, bool user);
-  void keep_lacking_extended(Settings& settings, std::optional<mode_t> mode, Node node) const;
+  void keep_lacking_extended(Settings& settings, std::optional<mode_t> mode, const Stat& status,
+                             Node node) const;
   bool may_give(gid_t gid) const;
-  bool manages(std::string_view extended_name, bool receiving) const;
+  bool manages(std::string_view xattr_name, bool receiving) const;
+  // Those of its ACLs and extended attributes that the options ask for.
+  Extended managed_of(const Stat& status, Node node, bool receiving) const;
 
   wire::CopyOptions options_;
   bool root_;
