@@ -131,7 +131,10 @@ std::optional<Error> Destination::give_attributes(const transfer::FinishedDirect
       Settings wanted = metadata_.settings_for(*directory.attributes, wire::Kind::directory);
       if (!wanted.mode) wanted.mode = directory.mode;
       settings = metadata_.lacking(wanted, status, node);
-      if (wanted.mtime != mtime_of(status)) settings.mtime = wanted.mtime;
+      // MooseFS may still show the time from before this run's changes. Only the owner may set it.
+      if (status.st_uid == ::geteuid() || metadata_.is_root() || wanted.mtime != mtime_of(status)) {
+        settings.mtime = wanted.mtime;
+      }
     }
     apply(settings, node);
     return std::nullopt;
