@@ -9,6 +9,8 @@
 #include <chrono>
 #include <cstdint>
 
+#include "rdcp/fs/status.hpp"
+
 namespace rdcp::fs {
 
 // `delays` says that the run's files wait for --delay-updates.
@@ -20,6 +22,8 @@ std::uint64_t of_no_host(std::uint64_t run);
 
 // The name for a marker of this run. Each call gives another.
 std::string new_marker(std::uint64_t run);
+// Makes the empty file of such a name. If that fails, the descriptor is closed and errno is set.
+Fd create_marker(int directory, const std::string& name, mode_t mode = S_IRUSR | S_IWUSR);
 
 // A live run touches its large files this often, if it does not write to them.
 constexpr std::chrono::seconds kRenewalPeriod{2};

@@ -29,8 +29,7 @@ bool syncfs_reports_errors() {
 // A directory that may be written and not read cannot be opened, but a file in it can.
 void sync_through_a_file(int directory) {
   const std::string name = new_marker(own_run(false));
-  const Fd file(
-      ::openat(directory, name.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+  const Fd file = create_marker(directory, name);
   if (!file && errno == EACCES) return;  // then this user has changed nothing in it
   if (!file || ::unlinkat(directory, name.c_str(), 0) != 0 || ::syncfs(file.get()) != 0) {
     throw system_error(Status::storage, "cannot sync");

@@ -55,8 +55,7 @@ std::string HiddenNames::new_marker() const { return fs::new_marker(run_); }
 mode_t HiddenNames::inherited_permissions(int directory, const transfer::Place& place) const {
   if (place.inherited_permissions < 0) {
     const std::string name = new_marker();
-    if (!Fd(::openat(directory, name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                     ACCESSPERMS))) {
+    if (!create_marker(directory, name, ACCESSPERMS)) {
       throw system_error(Status::partial, "cannot create");
     }
     place.inherited_permissions =

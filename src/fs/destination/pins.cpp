@@ -34,8 +34,7 @@ transfer::Secured Pins::pin(const transfer::Removal& page, const Progress& progr
   if (page.may_be_own_copy) {
     secured.marker = hidden_.new_marker();
     pins.push_back({"", secured.marker});
-    if (!Fd(::openat(directory->get(), secured.marker.c_str(),
-                     O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0))) {
+    if (!create_marker(directory->get(), secured.marker, 0)) {
       throw system_error(Status::partial, "keeping the sources, as nothing can be written in");
     }
   }

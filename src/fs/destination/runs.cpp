@@ -55,9 +55,7 @@ bool is_locked(int directory, const char* name) {
 // By the clock that stamps the directory's files, which on NFS is the server's.
 std::time_t time_in(int directory, std::uint64_t own) {
   const std::string name = new_marker(own);
-  Fd probe(::openat(directory, name.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
-  if (!probe) return std::time(nullptr);  // as on a full disk
-  probe = Fd();
+  if (!create_marker(directory, name)) return std::time(nullptr);  // as on a full disk
   const Stat status = status_of(directory, name.c_str());
   remove_hidden(directory, name.c_str());
   return status.st_ctim.tv_sec;
@@ -73,6 +71,10 @@ std::uint64_t own_run(bool delays) {
 std::string new_marker(std::uint64_t run) {
   static std::atomic<std::uint32_t> serial = 0;
   return transfer::marker_name(serial++, run);
+}
+
+Fd create_marker(int directory, const std::string& name, mode_t mode) {
+  return Fd(::openat(directory, name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
 }
 
 std::uint64_t given_up(std::uint64_t run) { return round_down(run, kDelaysBit); }

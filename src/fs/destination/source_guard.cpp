@@ -89,7 +89,7 @@ SourceGuard::Overlap SourceGuard::prove_by_marker(int directory, const wire::Ide
   const std::lock_guard lock(marking_);
   const Stat before = status_of(directory);
   const std::string marker = hidden_.new_marker();
-  if (!Fd(::openat(directory, marker.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) {
+  if (!create_marker(directory, marker)) {
     return ask(Subject::directory_assumed, identity);
   }
   const wire::SourceAnswer::Says overlap = [&] {
