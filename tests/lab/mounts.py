@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 from support.daemon import eventually
 
@@ -28,16 +29,21 @@ mount --bind nfs/squashed nfs/squashed; share /squashed fsid=2,root_squash
 rpc.mountd; rpc.nfsd --grace-time 10 --lease-time 10
 """
 SERVE_MOOSEFS = r"""
-mkdir -p /run/disk/moosefs/chunks; cd /run/disk/moosefs
+mkdir -p {folder}/chunks; cd {folder}
 cp /var/lib/mfs/metadata.mfs.empty metadata.mfs
 echo '* / rw,maproot={root}' >exports; echo $PWD/chunks >disks
 printf '%s\n' WORKING_USER=root WORKING_GROUP=root DATA_PATH=$PWD EXPORTS_FILENAME=$PWD/exports \
-  HDD_CONF_FILENAME=$PWD/disks MASTER_HOST=node3 HDD_LEAVE_SPACE_DEFAULT=0 NICE_LEVEL=0 >settings
+  HDD_CONF_FILENAME=$PWD/disks MASTER_HOST={master} HDD_LEAVE_SPACE_DEFAULT=0 NICE_LEVEL=0 >settings
 mfsmaster -c settings start; mfschunkserver -c settings start
 """
 STOP_MOOSEFS = """
 cd /run/disk/moosefs; mfschunkserver -c settings kill; mfsmaster -c settings kill; rm -r $PWD
 """
+
+
+def serving_moosefs(name: str, folder: Path | str, master: str) -> str:
+    root = "65534:65534" if "squashed" in name else "0"
+    return SERVE_MOOSEFS.format(root=root, folder=folder, master=master)
 
 
 def on_each(shells: list[Shell], script: str) -> None:
@@ -59,7 +65,7 @@ def mounted(roots: list[Shell], name: str) -> Iterator[None]:
     clients, server = roots[:2], roots[2:]
     moosefs = name.startswith("moosefs")
     if moosefs:
-        on_each(server, SERVE_MOOSEFS.format(root="65534:65534" if "squashed" in name else "0"))
+        on_each(server, serving_moosefs(name, "/run/disk/moosefs", "node3"))
     on_each(clients, f"{MOUNTS[name]} /mnt")
     try:
         writing = "echo >/mnt/ready && rm /mnt/ready"
