@@ -4,12 +4,12 @@ import json
 import re
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from lab.guests import lab
+from lab.guests import lab, second_rail
 from lab.hosts import Shell, fault
 from lab.kernel import Unavailable
 from support.daemon import eventually
@@ -97,7 +97,10 @@ def race_copies(bench: Bench, fabric: Fabric) -> None:
 
 @contextmanager
 def emulated(bench: Bench, driver: str, rails: int = 1) -> Iterator[Fabric]:
-    with lab(driver, "6.12", [bench.rdcp], rails=rails) as pair:
+    with ExitStack() as stack:
+        pair = stack.enter_context(lab(driver, "6.12", [bench.rdcp]))
+        if rails == 2:
+            stack.enter_context(second_rail(pair))
         near, far = pair.near["root"], pair.far["root"]
         near.output(" || ".join([f"rdcp {OPTIONS} /etc/hosts node2:/dev/shm/"] * 3))
         yield Fabric(f"{driver} between emulated guests", near, far, "rdcp", "node2", "192.0.2.2")

@@ -4,7 +4,7 @@
 #   eth0   192.0.2.N      the fabric, with the RDMA device rdma0
 #   eth1   198.51.100.N   management, which ssh between the guests uses: no RDMA
 #   eth2   10.0.2.15      only ssh from the host comes in here, and nothing goes out
-#   eth3   203.0.113.N    only with two rails: the second, with rdma1, and also 2001:db8::N
+#   eth3   203.0.113.N    the second rail, which is down until second_rail() in guests.py adds it
 #
 # The site trusts its fabrics, and not the management network.
 set -eu
@@ -24,15 +24,6 @@ link set eth1 up
 link set eth2 up
 END
 rdma link add rdma0 type "$driver" netdev eth0
-if [ -e /sys/class/net/eth3 ]; then
-  echo 0 >/proc/sys/net/ipv6/conf/eth3/disable_ipv6
-  ip address add "203.0.113.$number/24" dev eth3
-  ip link set eth3 mtu 9000 up
-  ip address add "2001:db8::$number/64" dev eth3 nodad
-  rdma link add rdma1 type "$driver" netdev eth3
-  echo 0 >/sys/class/net/eth0/device/../numa_node
-  echo 1 >/sys/class/net/eth3/device/../numa_node
-fi
 chmod a+rw /dev/infiniband/*
 # Each program would otherwise load the providers of all the hardware that is not here.
 mkdir /run/providers

@@ -1,15 +1,17 @@
-"""Each set of guests boots once, and runs all its tests. The sets are groups to pytest-xdist, so
-that two can run side by side."""
+"""The guests of each kind boot once, and run all the tests. The kinds are groups to pytest-xdist,
+so that two can run side by side."""
 
 from contextlib import ExitStack
+from uuid import uuid4
 
 import pytest
 
 from .copier import Copier
 from .daemons import Daemons
-from .guests import lab, three_guests
+from .guests import lab
 from .hosts import real_pair
 from .kernel import Unavailable
+from .mounts import mounted, prepare
 
 group = pytest.mark.xdist_group
 PAIRS = [
@@ -17,38 +19,17 @@ PAIRS = [
     pytest.param("siw-6.12", marks=group("siw")),
     pytest.param("rxe-6.1", marks=[group("old"), pytest.mark.long]),
 ]
-TRIOS = [pytest.param(driver, marks=group(f"three-{driver}")) for driver in ("rxe", "siw")]
 
 
 def pytest_generate_tests(metafunc):
     if "pair" in metafunc.fixturenames:
         kinds = ["real"] if metafunc.config.getoption("--hosts") else PAIRS
         metafunc.parametrize("pair", kinds, indirect=True, scope="session")
-    if "trio" in metafunc.fixturenames:
-        kinds = TRIOS[:1] if "mounts" in metafunc.fixturenames else TRIOS
-        metafunc.parametrize("trio", kinds, indirect=True, scope="session")
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.get_closest_marker("any_driver") and "siw" in item.name:
-            item.add_marker(pytest.mark.long)
-
-
-@pytest.fixture(scope="session")
-def trio(request, build, cannot_run):
-    """node1 to node3, each by account."""
-    if request.config.getoption("--hosts"):
-        pytest.skip("it needs three guests")
-    with ExitStack() as stack:
-        try:
-            guests = stack.enter_context(three_guests(request.param, [build / "rdcp"]))
-        except Unavailable as reason:
-            cannot_run(f"the lab cannot start: {reason}")
-        for node in ("node2", "node3"):
-            guests[0]["user"].output(" || ".join([f"rdcp --doctor {node}"] * 3))  # reads libraries
-        yield guests
+    items.sort(key=lambda item: item.get_closest_marker("wrecks_guests") is not None)
 
 
 @pytest.fixture(scope="session")
@@ -69,11 +50,19 @@ def pair(request, build, cannot_run):
         yield guests
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def guests(pair):
     if pair.series != "6.12":
         pytest.skip("faults are made only in guests, and one kernel is enough")
     return pair
+
+
+@pytest.fixture(scope="session")
+def trio(guests):
+    """node1 to node3, each by account."""
+    third = guests.start_third()
+    guests.near["user"].output(" || ".join(["rdcp --doctor node3"] * 3))  # reads the libraries
+    return [guests.near, guests.far, third]
 
 
 @pytest.fixture(scope="session")
@@ -88,6 +77,22 @@ def copiers(pair):
 def daemons(pair):
     if not pair.capture:
         pytest.skip("the tests start no daemon on real hosts")
-    started = Daemons(pair)
-    yield started
-    started.stop()
+    return Daemons(pair)  # they end with their guests
+
+
+@pytest.fixture(scope="session")
+def clients_and_server(trio):
+    roots = [guest["root"] for guest in trio]
+    prepare(roots)
+    return roots
+
+
+@pytest.fixture
+def folder(request, guests, mount):
+    """A new one on that kind of shared file system, which node1 and node2 have mounted."""
+    if (guests.driver == "siw") != (mount != "nfs3-nolock"):
+        pytest.skip("it uses no RDMA, so the two kinds of guest divide the mounts between them")
+    path = f"/mnt/{uuid4().hex[:8]}"
+    with mounted(request.getfixturevalue("clients_and_server"), mount):
+        guests.near["user"].output(f"mkdir -m 777 {path}")
+        yield path

@@ -48,7 +48,3 @@ class Daemons:
         before = len(self.lines("reloaded"))
         self.shells[1].output(f"{self.write(more)}; kill -HUP $(cat /run/rdcpd/pid)")
         eventually(lambda: len(self.lines("reloaded")) > before)
-
-    def stop(self) -> None:
-        for shell in self.shells:
-            shell.output("kill -INT $(cat /run/rdcpd/pid)")

@@ -10,6 +10,7 @@ from support.running import Copy, Event, Result
 from .copier import DIGEST, Copier
 from .hosts import Pair, Shell, fault
 
+SILENCE = ("tc qdisc add dev eth0 root netem loss 100%", "tc qdisc del dev eth0 root")
 # Packets that a tc-u32(8) filter then sends to flow 1:4 are lost.
 TRAP = (
     """

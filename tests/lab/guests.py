@@ -12,7 +12,7 @@ from pathlib import Path
 from support.sshd import unused_port
 
 from . import kernel
-from .hosts import Pair, Shell
+from .hosts import Pair, Shell, fault
 from .kernel import Unavailable, tool
 
 # One login is shared by all commands, and uses the algorithms that are cheapest to emulate.
@@ -30,53 +30,53 @@ ControlPersist yes
 KVM = bool(os.environ.get("RDCP_LAB_KVM"))
 BOOT_SECONDS = 180
 # A guest that was orphaned ends by itself.
-LIFE_SECONDS = 3600
+LIFE_SECONDS = 7200
+GUESTS = 3
+CARDS = 4  # boot.sh says what each is for
+LOGIN_CARD = 2
 
 
 class Guest:
-    def __init__(self, run: Path, number: int, rails: int, guests: int = 2) -> None:
-        self.guests = guests
+    def __init__(self, run: Path, number: int) -> None:
         self.run = run
         self.number = number
-        self.rails = rails
         self.port = unused_port()
         self.log = run / f"node{number}.log"
 
     def wiring(self, card: int) -> Iterator[str]:
-        """Each guest has a wire to the first, which has a hub if there are several."""
+        """Each guest has a wire to a hub, which the first one's QEMU provides."""
 
         def wire(guest: int, name: str) -> str:
             server = "on" if self.number == 1 else "off"
             path = f"{self.run}/wire{card}-{guest}"
             return f"stream,server={server},addr.type=unix,addr.path={path},id={name}"
 
-        if self.number > 1 or self.guests == 2:
-            yield wire(max(self.number, 2), f"eth{card}")
-            return
-        yield f"hubport,hubid={card},id=eth{card}"
-        for guest in range(2, self.guests + 1):
-            yield wire(guest, f"wire{card}-{guest}")
-            yield f"hubport,hubid={card},id=port{card}-{guest},netdev=wire{card}-{guest}"
+        if card == LOGIN_CARD:
+            yield f"user,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{self.port}-:22,id=eth{card}"
+        elif self.number > 1:
+            yield wire(self.number, f"eth{card}")
+        else:
+            yield f"hubport,hubid={card},id=eth{card}"
+            for guest in range(2, GUESTS + 1):
+                yield wire(guest, f"wire{card}-{guest}")
+                yield f"hubport,hubid={card},id=port{card}-{guest},netdev=wire{card}-{guest}"
 
     def wired(self) -> bool:
-        return (self.run / f"wire{1 if self.rails == 1 else 3}-{self.guests}").exists()
+        return (self.run / f"wire{CARDS - 1}-{GUESTS}").exists()
 
     def network(self, capture: Path | None) -> Iterator[str]:
-        login = f"user,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{self.port}-:22"
         speed = "speed=1000,duplex=full"  # only what the card claims
-        for index in range(2 + self.rails):
-            mac = f"52:54:00:00:0{index}:0{self.number}"
-            for device in [f"{login},id=eth2"] if index == 2 else self.wiring(index):
+        for card in range(CARDS):
+            mac = f"52:54:00:00:0{card}:0{self.number}"
+            for device in self.wiring(card):
                 yield from ("-netdev", device)
-            yield from ("-device", f"virtio-net-pci,netdev=eth{index},mac={mac},romfile=,{speed}")
+            yield from ("-device", f"virtio-net-pci,netdev=eth{card},mac={mac},romfile=,{speed}")
         if capture:
             yield from ("-object", f"filter-dump,id=capture,netdev=eth0,maxlen=96,file={capture}")
 
     def processors(self) -> Iterator[str]:
-        """A guest with two rails has a core and a NUMA node for each."""
-        if self.rails == 1:
-            return
-        yield from ("-smp", "2,sockets=2")
+        """There is a core and a NUMA node for each rail. Only what asks for the second core uses it."""
+        yield from ("-smp", "2,sockets=2", "-m", "1536M")
         for node in range(2):
             yield from ("-object", f"memory-backend-ram,id=memory{node},size=768M")
             yield from ("-numa", f"node,cpus={node},memdev=memory{node}")
@@ -86,7 +86,7 @@ class Guest:
         disk = self.run / f"node{self.number}.disk"
         if not disk.exists():
             tool("mkfs.ext4", "-q", "-E", "lazy_journal_init=1", disk, "4G")
-        settings = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"
+        settings = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests isolcpus=1"
         # QEMU translates code anew for each address that it runs at, so these halve a test's time.
         settings += " norandmaps nokaslr init_on_alloc=0 hardened_usercopy=off audit=0 nowatchdog"
         share = "local,security_model=none,readonly=on,multidevs=remap"
@@ -95,16 +95,8 @@ class Guest:
             # With a thread for each core, QEMU 7.2 now and then crashes a guest as it boots.
             *("-accel", "kvm" if KVM else "tcg,thread=single"),
             # Emulated vector and AES instructions are slower than the code that replaces them.
-            *(
-                "-cpu",
-                "max" if KVM else "qemu64",
-                "-m",
-                "1536M",
-                "-display",
-                "none",
-                "-serial",
-                "stdio",
-            ),
+            *("-cpu", "max" if KVM else "qemu64"),
+            *("-display", "none", "-serial", "stdio"),
             *("-kernel", str(boot.image), "-initrd", str(boot.initrd)),
             *("-append", f"{settings} number={self.number} driver={driver}"),
             *("-virtfs", f"{share},path=/,mount_tag=host"),
@@ -152,54 +144,58 @@ def lay_out(run: Path, programs: list[Path]) -> None:
 
 
 @contextmanager
-def lab(
-    driver: str, series: str, programs: list[Path], capture: bool = False, rails: int = 1
-) -> Iterator[Pair]:
-    """With `capture`, QEMU records the start of every packet on the fabric."""
+def lab(driver: str, series: str, programs: list[Path], capture: bool = False) -> Iterator[Pair]:
+    """With `capture`, QEMU records the start of every packet on the first rail."""
     boot = kernel.prepare(series, driver)
     with ExitStack() as stack:
         # Under /tmp, as the path of a socket must be short.
         run = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rdcp-lab-", dir="/tmp")))
         lay_out(run, programs)
         packets = run / "fabric.pcap" if capture else None
-        near, far = Guest(run, 1, rails), Guest(run, 2, rails)
+        near, far, third = (Guest(run, number) for number in (1, 2, 3))
         stack.enter_context(near.running(boot, driver, packets))
         near.wait_for(near.wired)
-        stack.enter_context(far.running(boot, driver, None))
-        for guest in (near, far):
+
+        def start(guest: Guest) -> dict[str, Shell]:
+            stack.enter_context(guest.running(boot, driver, None))
             guest.wait_for(guest.listening)
+            return guest.shells()
 
         def cut_power() -> None:
             far.qemu.terminate()  # QEMU ends at once, and its guest is told nothing
             far.qemu.wait(timeout=30)
-            stack.enter_context(far.running(boot, driver, None))
-            far.wait_for(far.listening)
+            start(far)
 
+        start(far)
+        near.wait_for(near.listening)
         yield Pair(
-            near.shells(),
-            far.shells(),
-            "node2",
-            "/run/disk",
-            "/dev/shm",
-            [],
-            driver,
-            series,
-            packets,
-            cut_power,
+            near=near.shells(),
+            far=far.shells(),
+            far_name="node2",
+            disk="/run/disk",
+            memory="/dev/shm",
+            driver=driver,
+            series=series,
+            capture=packets,
+            cut_power=cut_power,
+            start_third=lambda: start(third),
         )
 
 
 @contextmanager
-def three_guests(driver: str, programs: list[Path]) -> Iterator[list[dict[str, Shell]]]:
-    """node1 to node3, each by account."""
-    boot = kernel.prepare("6.12", driver)
-    with ExitStack() as stack:
-        run = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rdcp-lab-", dir="/tmp")))
-        lay_out(run, programs)
-        guests = [Guest(run, number, 1, 3) for number in (1, 2, 3)]
-        for guest in guests:
-            stack.enter_context(guest.running(boot, driver, None))
-            guest.wait_for(guest.wired)
-        for guest in guests:
-            guest.wait_for(guest.listening)
-        yield [guest.shells() for guest in guests]
+def second_rail(pair: Pair) -> Iterator[None]:
+    """Gives both guests rdma1 on eth3, and puts each rail on a NUMA node of its own."""
+    adding = f"""
+        number=$(tr -dc 0-9 </proc/sys/kernel/hostname)
+        echo 0 >/proc/sys/net/ipv6/conf/eth3/disable_ipv6
+        ip address add 203.0.113.$number/24 dev eth3
+        ip link set eth3 mtu 9000 up
+        ip address add 2001:db8::$number/64 dev eth3 nodad
+        rdma link add rdma1 type {pair.driver} netdev eth3
+        chmod a+rw /dev/infiniband/*
+        echo 0 >/sys/class/net/eth0/device/../numa_node
+        echo 1 >/sys/class/net/eth3/device/../numa_node
+    """
+    removing = "rdma link delete rdma1; ip address flush dev eth3; ip link set eth3 down"
+    with fault(pair.near["root"], adding, removing), fault(pair.far["root"], adding, removing):
+        yield

@@ -53,6 +53,7 @@ class Pair:
     series: str = ""
     capture: Path | None = None
     cut_power: Callable[[], None] | None = None  # of the far host, which then boots again
+    start_third: Callable[[], dict[str, Shell]] | None = None  # boots node3
 
     def from_outside(self, near: Shell, far: Shell) -> tuple[str, str, str]:
         """The value for -e, and the two hosts' names, with which this machine reaches both."""

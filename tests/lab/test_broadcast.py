@@ -29,7 +29,6 @@ def assert_whole(shells, number, name):
     assert shells[number - 1].output(f"cd /run/disk/{name}; {LISTING}") == source
 
 
-@pytest.mark.any_driver
 def test_nodes_relay_to_each_other_by_rdma(shells):
     counter = "cat /sys/class/net/eth0/statistics/tx_bytes"
     before = [int(shell.output(counter)) for shell in shells]
@@ -42,7 +41,6 @@ def test_nodes_relay_to_each_other_by_rdma(shells):
         assert_whole(shells, number, "copy")
 
 
-@pytest.mark.any_driver
 def test_a_relay_is_killed_midway(shells):
     begun = "[ $(du -sk /run/disk/cut 2>/dev/null | cut -f1)0 -gt 40000 ]"
     kill = f"ssh node2 'until {begun}; do sleep 0.2; done; kill -KILL $(cat pid)'"

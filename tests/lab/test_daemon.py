@@ -31,7 +31,6 @@ def test_two_daemons_are_the_ends_of_one_copy_into_file_backed_buffers(pair, cop
     assert digest == copier.digests[id(copier.near)]
 
 
-@pytest.mark.any_driver
 def test_landlock_stops_work_in_a_directory_that_is_moved_out(pair, copiers, daemons):
     copier = copiers("user")
     export, outside = f"{copier.on('memory')}/export", f"{copier.on('memory')}/outside"
@@ -43,7 +42,6 @@ def test_landlock_stops_work_in_a_directory_that_is_moved_out(pair, copiers, dae
     assert "Permission denied" in result.stderr and "file" not in copier.far.output(f"ls {outside}")
 
 
-@pytest.mark.any_driver
 def test_required_encryption_holds_on_rdma_too(pair, copiers, daemons):
     daemons.configure_far('require_encryption = true\nmax_rate = "20M"')
     try:

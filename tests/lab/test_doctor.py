@@ -129,7 +129,6 @@ def test_a_fabric_that_does_not_work_is_named(roce, copiers, code):
     assert not backwards or (None, code) in findings(backwards, "note")
 
 
-@pytest.mark.any_driver
 def test_too_little_locked_memory_is_named(guests):
     result = doctor(guests.near["user"], "'--rdcp-path=ulimit -l 64; rdcp'", "node2")
     (problem,) = findings(result).values()

@@ -5,12 +5,9 @@ from contextlib import ExitStack
 from itertools import groupby
 
 import pytest
-from support.daemon import eventually
 
-from .copier import DIGEST
 from .daemons import FAR, KEY
-from .faults import TRAP, TRY_RDMA, assert_whole, far_fault, transports, under_way
-from .guests import lab
+from .faults import SILENCE, TRAP, assert_whole, far_fault, transports, under_way
 from .hosts import fault
 
 
@@ -62,7 +59,6 @@ def test_one_lane_loses_all_its_packets_and_the_other_takes_over(guests, copiers
 @pytest.mark.parametrize(
     "how", ["push into windows", pytest.param("pull from the daemon", marks=pytest.mark.long)]
 )
-@pytest.mark.any_driver
 def test_the_link_goes_down_and_tcp_takes_over(guests, copiers, daemons, how):
     copier = copiers("user")
     source, copy = f"{copier.on('memory')}/tree/", f"{copier.on('memory')}/survivor"
@@ -81,15 +77,14 @@ def test_the_link_goes_down_and_tcp_takes_over(guests, copiers, daemons, how):
 def test_a_fabric_that_answers_late_takes_over_and_does_so_again_after_a_break(guests, copiers):
     copier = copiers("user")
     folder = copier.on("memory")
-    silence = ("tc qdisc add dev eth0 root netem loss 100%", "tc qdisc del dev eth0 root")
     copier.near.output(f"head -c 20M /dev/zero >{folder}/long")
     operands = ["--retries=0 --timeout=10", f"{folder}/long", f"node2:{folder}/long"]
     with ExitStack() as stack:
-        with fault(guests.near["root"], *silence):
+        with fault(guests.near["root"], *SILENCE):
             running = stack.enter_context(under_way(copier.near, *operands, rate="512K", after=1))
         running.wait_for_notice("going on with new RDMA lanes")
         running.wait_for_bytes(running.bytes_done + (1 << 20))
-        with fault(guests.near["root"], *silence):
+        with fault(guests.near["root"], *SILENCE):
             running.wait_for_notice("using TCP")
         result = running.result()
     assert result.status == 0, result.err
@@ -98,7 +93,6 @@ def test_a_fabric_that_answers_late_takes_over_and_does_so_again_after_a_break(g
     copier.far.output(f"head -c 20M /dev/zero | cmp - {folder}/long; rm {folder}/long")
 
 
-@pytest.mark.any_driver
 def test_the_peer_is_killed_and_the_copy_is_resumed_by_rdma(guests, copiers):
     copier = copiers("user")
     folder = copier.on("memory")
@@ -113,72 +107,8 @@ def test_the_peer_is_killed_and_the_copy_is_resumed_by_rdma(guests, copiers):
     assert result.summary["lanes"][-1]["transport"] == "rdma"
 
 
-@pytest.mark.any_driver
 def test_too_little_locked_memory_at_the_far_end_is_named(guests, copiers):
     summary, errors, _ = copiers("user").copy(
         "pull", "--transport=auto", "--rdcp-path=ulimit -l 64; rdcp"
     )
     assert summary["transport"] == "tcp" and "node2 may lock only 64 KiB" in errors
-
-
-@pytest.fixture(scope="module")
-def own_guests(build, request):
-    """For the faults that leave a guest of no more use."""
-    if request.config.getoption("--hosts"):
-        pytest.skip("faults are made only in guests")
-    make = """
-        mkdir -p /dev/shm/{0}; cd /dev/shm/{0}
-        head -c 8M /dev/urandom >large; head -c 1M /dev/urandom | split -b 20000 - file-
-    """
-    with lab("rxe", "6.12", [build / "rdcp"]) as pair:
-        pair.near["user"].output(make.format("old") + make.format("new"))
-        yield pair
-
-
-def assert_copied(pair, name, copy):
-    digest = pair.near["user"].output(DIGEST.format(f"/dev/shm/{name}"))
-    assert pair.far["user"].output(DIGEST.format(copy)) == digest
-
-
-@pytest.mark.xdist_group("own")
-def test_the_receivers_power_is_cut(own_guests):
-    """What the guest had not written to its disk is lost: once after status 0, and once midway."""
-    near, far = own_guests.near["user"], own_guests.far["user"]
-
-    def sums(shell, folder):
-        return set(shell.output(f"cd {folder}; cksum *").splitlines())
-
-    near.output("rdcp -a /dev/shm/old/ node2:/run/disk/copy")
-    own_guests.cut_power()
-    near.run("ssh -O exit node2")
-    assert_copied(own_guests, "old", "/run/disk/copy")
-
-    near.output("head -c 1M /dev/urandom | split -b 20000 - /dev/shm/new/new-")
-    old, new = sums(near, "/dev/shm/old"), sums(near, "/dev/shm/new")
-
-    operands = ["/dev/shm/new/", "node2:/run/disk/copy"]
-    with under_way(near, "--retries=0", "--transport=rdma", *operands) as running:
-        running.wait_for_bytes(4 << 20)
-        own_guests.cut_power()
-        assert running.result().status in (10, 12, 30)
-    found = sums(far, "/run/disk/copy")
-    replaced = {line for line in found if " new-" not in line}
-    assert found <= old | new and len(replaced) == len(old) and replaced & old
-
-    near.run("ssh -O exit node2")
-    near.output(" ".join(["rdcp -a", *operands]))
-    assert_copied(own_guests, "new", "/run/disk/copy")
-
-
-@pytest.mark.xdist_group("own")
-def test_the_device_is_removed_and_tcp_takes_over(own_guests):
-    """With its network card. Alone, a software device would wait for its users to finish."""
-    near, root = own_guests.near["user"], own_guests.far["root"]
-    eventually(lambda: near.run(TRY_RDMA).returncode == 0, seconds=120)
-    with under_way(near, "--retries=0", "/dev/shm/old/", "node2:/dev/shm/copy") as running:
-        card = "/sys/class/net/eth0/device"
-        root.output(f"basename $(realpath {card}) >{card}/driver/unbind 2>&- </dev/null &")
-        result = running.result()
-    assert result.status == 0 and transports(result.summary) == ["rdma", "tcp"], result.err
-    assert_copied(own_guests, "old", "/dev/shm/copy")
-    eventually(lambda: root.output("ls /sys/class/infiniband") == "")

@@ -6,33 +6,19 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from support.running import Result
 
-from .copier import TREE_BYTES, Copier
+from .copier import TREE_BYTES
 from .faults import assert_whole, transports, under_way
-from .guests import lab
+from .guests import second_rail
 from .hosts import fault
-from .kernel import Unavailable
 
 CARDS = {"rdma0": "eth0", "rdma1": "eth3"}
-
-
-DRIVERS = [pytest.param(it, marks=pytest.mark.xdist_group(f"rails-{it}")) for it in ("rxe", "siw")]
 LONG = pytest.mark.long
-pytestmark = pytest.mark.any_driver
 
 
-@pytest.fixture(scope="module", params=DRIVERS)
-def copier(request, build, cannot_run):
-    if request.config.getoption("--hosts"):
-        pytest.skip("rails are cut only in guests")
-    with ExitStack() as stack:
-        try:
-            pair = stack.enter_context(
-                lab(request.param, "6.12", [build / "rdcp"], capture=True, rails=2)
-            )
-        except Unavailable as reason:
-            cannot_run(f"the lab cannot start: {reason}")
-        pair.near["user"].output(" || ".join(["rdcp --doctor node2"] * 3))  # reads the libraries
-        yield Copier(pair, "user")
+@pytest.fixture(scope="module")
+def copier(guests, copiers):
+    with second_rail(guests):
+        yield copiers("user")
 
 
 @contextmanager

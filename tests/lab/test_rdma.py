@@ -47,7 +47,6 @@ def test_no_options_are_needed(pair, copiers):
 
 
 @pytest.mark.parametrize("end", ["far", pytest.param("near", marks=pytest.mark.long)])
-@pytest.mark.any_driver
 def test_data_is_encrypted_unless_both_ends_trust_the_fabric(guests, copiers, end):
     moving = "mv /etc/rdcp/{} /etc/rdcp/{}".format
     hiding = moving("rdcp.toml", "hidden"), moving("hidden", "rdcp.toml")
@@ -57,7 +56,6 @@ def test_data_is_encrypted_unless_both_ends_trust_the_fabric(guests, copiers, en
     assert (summary["checksum"], errors) == ("aes-gcm", "") and MARKER not in traffic.sample
 
 
-@pytest.mark.any_driver
 def test_ample_locked_memory_maps_unasked_but_never_a_disk_destination(pair, copiers):
     summary, _, _ = copiers("root").copy("push", "--lanes=1", store="memory")
     assert summary["bytes_mapped_dest"] == LARGE_BYTES
@@ -73,7 +71,6 @@ def test_many_small_lanes_on_the_thread_back_end(pair, copiers):
     assert (len(summary["lanes"]), summary["io"]) == (6, "threads")
 
 
-@pytest.mark.any_driver
 def test_too_little_locked_memory_leads_to_tcp_with_the_remedy(pair, copiers):
     summary, errors, traffic = copiers("user").copy(
         "push", "--transport=auto", before="ulimit -l 64; "
@@ -83,7 +80,6 @@ def test_too_little_locked_memory_leads_to_tcp_with_the_remedy(pair, copiers):
     assert not pair.capture or traffic.rdma_bytes == 0
 
 
-@pytest.mark.any_driver
 def test_a_third_host_has_the_data_go_directly(pair, copiers, build):
     """This machine has no RDMA, and gives the two no login on each other."""
     copier = copiers(min(pair.near, key="root".__eq__))
@@ -109,7 +105,6 @@ def test_a_pipe_goes_there_and_back(pair, copiers):
 
 
 @pytest.mark.parametrize("options", ["-a", "-aS --verify"])
-@pytest.mark.any_driver
 def test_a_sparse_source_on_tmpfs_keeps_its_holes(pair, copiers, options):
     copier = copiers("root")
     source, copy = f"{copier.on('memory')}/sparse", f"{copier.on('memory')}/sparse{len(options)}"

@@ -1,15 +1,18 @@
 """The RDMA code under AddressSanitizer and UBSan. Guests run that build from the host's tree."""
 
 import pytest
+from support.running import run
 
 from .copier import assert_went_by_rdma
-from .faults import assert_whole, transports, under_way
+from .faults import SILENCE, assert_whole, transports, under_way
 from .hosts import fault
 
 
 @pytest.fixture
 def sanitized(request, guests, cannot_run):
     build = request.config.getoption("--sanitized").resolve()
+    if build.is_dir():
+        run(["flock", build, "true"], timeout=1200)  # scripts/test locks it while it builds there
     if not (build / "rdcp").exists():
         cannot_run(f"there is no build with sanitizers in {build}")
     return build
@@ -37,9 +40,8 @@ def test_copies_run_clean_and_so_does_the_loss_of_a_link(guests, copiers, first_
 
     folder = copier.on("memory")
     operands = ["--buffers=mapped --timeout=10", f"{folder}/tree/", f"node2:{folder}/clean"]
-    silence = ("tc qdisc add dev eth0 root netem loss 100%", "tc qdisc del dev eth0 root")
     with under_way(copier.near, "--transport=rdma", *operands, rate="1M") as running:
-        with fault(guests.near["root"], *silence):
+        with fault(guests.near["root"], *SILENCE):
             running.wait_for_notice("reconnecting")
         result = running.result()
     assert_whole(copier, result, copier.far, "clean")

@@ -1,16 +1,12 @@
 """Two hosts that mount the same NFS exports and the same MooseFS."""
 
-import re
 from pathlib import Path
-from uuid import uuid4
 
 import pytest
 
 from .faults import under_way
 from .hosts import Shell
-from .mounts import MOUNTS, mounted, prepare
 
-TOP = Path(__file__).parents[2]
 LONG = pytest.mark.long
 SUMS = "find . -type f | sort | xargs -r cksum"
 FILL = "head -c 50000 /dev/urandom | split -b 5000; head -c 1100K /dev/urandom >large"
@@ -21,21 +17,6 @@ def each_kind(*usual, kinds=("nfs4", "nfs3-nolock", "moosefs")):
     """The other kinds are repeats."""
     marked = [pytest.param(kind, marks=() if kind in usual else LONG) for kind in kinds]
     return pytest.mark.parametrize("mount", marked)
-
-
-@pytest.fixture(scope="session")
-def mounts(trio):
-    roots = [guest["root"] for guest in trio]
-    prepare(roots)
-    return roots
-
-
-@pytest.fixture
-def folder(trio, mounts, mount):
-    path = f"/mnt/{uuid4().hex[:8]}"
-    with mounted(mounts, mount):
-        trio[0]["user"].output(f"mkdir -m 777 {path}")
-        yield path
 
 
 @pytest.fixture
@@ -107,20 +88,3 @@ def test_a_squashed_root_keeps_all_but_the_owner(trio, folder):
     far = trio[1]["root"].output(f"cd {folder}/copy; {listing}")
     assert far == root.output(f"cd {source}; {listing}")
     root.output(f"rdcp -a --no-o --no-g {TCP} {source}/ node2:{folder}/again")
-
-
-@LONG
-@pytest.mark.parametrize("mount", MOUNTS)
-def test_the_differential_and_fault_suites_pass(trio, folder, build):
-    """They run in one guest. That is slow, so they take a sample of their seeds and calls."""
-    suites = [
-        "differential",
-        "faults/test_every_call.py::test_each_call_fails_once",
-        "test_overlap.py::test_no_source_is_lost_in_any_layout",
-    ]
-    command = [
-        f"cd {TOP}; PYTHONPATH=tests python3 -m pytest -q -p no:cacheprovider -p no:xdist",
-        f"--build={build} --seeds=0:6 --stride=40 --scratch={folder}",
-        *(f"tests/e2e/{suite}" for suite in suites),
-    ]
-    assert re.search(r"\d+ passed", trio[0]["root"].output(" ".join(command), timeout=3000))

@@ -39,9 +39,8 @@ def test_the_window_grows_to_what_a_long_path_holds(guests, copiers):
     assert summary["window_size"] >= 2_500_000
 
 
-@pytest.mark.any_driver
 def test_locked_memory_is_named_when_the_window_cannot_grow(guests):
-    with delay(guests, 200):
+    with delay(guests, 600):  # so long that even a busy guest spends most of its time waiting
         summary = speed_test(guests, guests.near["user"], before="ulimit -l 1024; ")
     assert summary["limited_by"] == "locked_memory" and summary["window_size"] < 1 << 20
 
