@@ -29,7 +29,8 @@ class HiddenNames : Pinned {
  public:
   // A `prefix` keeps these names apart from the copy's own, for a second writer in the process.
   HiddenNames(DirectoryCache& directories, const wire::CopyOptions& options,
-              std::pmr::memory_resource* tables, std::string prefix = "");
+              std::pmr::memory_resource* tables = std::pmr::get_default_resource(),
+              std::string prefix = "");
   // Removes what was waiting to be renamed.
   ~HiddenNames();
 
