@@ -90,9 +90,20 @@ void write_extended(const Extended& extended, Node node) {
 bool is_acl(std::string_view name) { return name == kAccessAcl || name == kDefaultAcl; }
 
 bool is_portable(std::string_view name) {
-  // Lustre's: a copy of a file's layout would point at the source's objects.
-  constexpr std::array kLayout{"trusted.lov",  "trusted.lmv", "trusted.dmv", "trusted.lma",
-                               "trusted.link", "trusted.som", "trusted.hsm", "trusted.fid"};
+  // Lustre's. A copy of a file's layout would point at the source's objects, and a file of another
+  // project cannot be renamed in a directory that has one.
+  constexpr std::array kLayout{"trusted.lov",
+                               "trusted.lmv",
+                               "trusted.dmv",
+                               "trusted.lma",
+                               "trusted.link",
+                               "trusted.som",
+                               "trusted.hsm",
+                               "trusted.fid",
+                               "trusted.projid",
+                               "trusted.version",
+                               "trusted.lfsck_namespace",
+                               "trusted.lfsck_bitmap"};
   return !name.starts_with("system.") && !name.starts_with("lustre.") &&
          std::find(kLayout.begin(), kLayout.end(), name) == kLayout.end();
 }

@@ -151,7 +151,7 @@ def test_owners_and_acls_go_by_name_unless_numeric_ids_is_given(rdcp, way, root)
 
 def test_lustres_layout_is_left_out(rdcp, way, root):
     plant("source", {"file": 1})
-    for name in ("trusted.lov", "trusted.other"):
+    for name in ("trusted.lov", "trusted.projid", "trusted.other"):
         os.setxattr("source/file", name, b"x")
     rdcp("-aX", *route(way, "source/", "copy"))
     assert os.listxattr("copy/file") == ["trusted.other"]
