@@ -6,6 +6,10 @@
 
 namespace rdcp::fs {
 
+// A write in the same tick of the file system's clock as the last would not change the file's
+// times, and Lustre's tick is a second. So a file is not read until the tick of its stamp is over.
+void await_next_tick(const wire::Timestamp& changed);
+
 // Reads source files, and says whether each is still the version that was listed. Any thread may
 // call it. It throws nothing that concerns one file: that goes into the Reading.
 class Reader : Pinned {

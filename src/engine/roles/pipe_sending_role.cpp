@@ -7,6 +7,7 @@
 #include "rdcp/fs/data_time.hpp"
 #include "rdcp/fs/expand.hpp"
 #include "rdcp/fs/reach.hpp"
+#include "rdcp/fs/reader.hpp"
 #include "rdcp/transfer/receiver.hpp"
 #include "rdcp/wire/pipe.hpp"
 #include "role.hpp"
@@ -83,6 +84,7 @@ class PipeSendingRole final : public Role {
           .hint("send it through tar");
     }
     if (S_ISREG(status.st_mode)) stamp_ = fs::stamp_of(status);
+    if (stamp_) fs::await_next_tick(stamp_->ctime);
     first_ = read(wire::kMinChunkBytes);
     const auto size = stamp_ ? std::optional(stamp_->size) : std::nullopt;
     return {at_end_ || size.value_or(UINT64_MAX) < transfer::Receiver::kSmallJobBytes, size};

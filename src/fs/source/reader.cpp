@@ -37,19 +37,6 @@ std::size_t read_from(int fd, std::uint64_t offset, ByteSpan into, std::size_t e
   return got;
 }
 
-// A write in the same tick of the file system's clock as the last would not change the file's
-// times, and Lustre's tick is a second. So a file is not read until the tick of its stamp is over.
-void await_next_tick(const wire::Timestamp& changed) {
-  using namespace std::chrono_literals;
-  const auto tick = changed.nanoseconds == 0 ? 1100ms : 10ms;
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  const std::int64_t seconds = std::chrono::floor<std::chrono::seconds>(now).count();
-  if (changed.seconds < seconds - 2 || changed.seconds > seconds + 1) return;
-  const auto left = std::chrono::seconds(changed.seconds) +
-                    std::chrono::nanoseconds(changed.nanoseconds) + tick - now;
-  std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(left, 2 * tick));
-}
-
 // For files in procfs and sysfs. Such a file must go in a pack, to be read in one pass.
 std::size_t true_size(int fd) {
   Bytes content(wire::kMinChunkBytes + 1);
@@ -63,6 +50,17 @@ std::size_t true_size(int fd) {
 }
 
 }  // namespace
+
+void await_next_tick(const wire::Timestamp& changed) {
+  using namespace std::chrono_literals;
+  const auto tick = changed.nanoseconds == 0 ? 1100ms : 10ms;
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  const std::int64_t seconds = std::chrono::floor<std::chrono::seconds>(now).count();
+  if (changed.seconds < seconds - 2 || changed.seconds > seconds + 1) return;
+  const auto left = std::chrono::seconds(changed.seconds) +
+                    std::chrono::nanoseconds(changed.nanoseconds) + tick - now;
+  std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(left, 2 * tick));
+}
 
 Fd Reader::open_file(const SourceFile& file, int directory) {
   await_next_tick(file.stamp.ctime);
