@@ -9,7 +9,9 @@
 namespace rdcp::fs {
 
 FileSystem file_system_of(int fd) {
-  constexpr std::uint32_t kZfsMagic = 0x2fc12fc1;  // it is not part of Linux
+  // These two are not part of Linux.
+  constexpr std::uint32_t kZfsMagic = 0x2fc12fc1;
+  constexpr std::uint32_t kLustreMagic = 0x0bd00bd0;
   struct statfs status {};
   if (::fstatfs(fd, &status) != 0) throw system_error(Status::partial, "cannot examine");
   const auto type = static_cast<std::uint32_t>(status.f_type);
@@ -20,6 +22,7 @@ FileSystem file_system_of(int fd) {
   const std::uint64_t blocks = ::geteuid() == 0 ? status.f_bfree : status.f_bavail;
   return {.local = journalled || zfs || type == TMPFS_MAGIC,
           .syncs_whole = journalled,
+          .syncs_directories = type != kLustreMagic,
           .may_share_blocks = xfs || btrfs || zfs,
           .may_compress = btrfs || zfs,
           .free_bytes = status.f_blocks == 0

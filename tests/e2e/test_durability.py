@@ -83,6 +83,33 @@ def test_a_directory_that_cannot_be_read_is_synced_without_the_rest_of_the_host(
     assert "syncfs" in syncs() and names("box") == ["file"]
 
 
+LIKE_LUSTRE = """
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+extern "C" int fstatfs64(int fd, struct statfs64* found) {
+  const long result = syscall(SYS_fstatfs, fd, found);
+  found->f_type = 0x0bd00bd0;
+  return result;
+}
+"""
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("options", ["-a", "-a --remove-source-files"])
+def test_on_lustre_names_are_synced_through_a_file(rdcp, options):
+    """A recent client ignores the fsync of a directory. Here only the type is Lustre's."""
+    run(["c++", "-shared", "-fPIC", "-xc++", "-olustre.so", "-"], input=LIKE_LUSTRE.encode())
+    before = snapshot(plant("source", {"dir/small": 1, "dir/link": "-> small"}))
+    posing = ["env", f"LD_PRELOAD={Path('lustre.so').absolute()}"]
+    rdcp(*options.split(), "source/", "copy", under=[*intercepting(), *posing])
+    made = calls()
+    named = max(at for at, line in enumerate(made) if line.startswith("rename copy/dir/"))
+    until = made.index("unlink source/dir/small") if "remove" in options else None
+    assert any(line.startswith("fsync copy/dir/.rdcp-") for line in made[named:until])
+    assert snapshot("copy") == before
+
+
 def test_a_deep_move_syncs_each_directory_a_few_times_only(rdcp):
     depth = 200
     plant("source", {"d/" * level + "file": 1 for level in range(depth)})

@@ -10,7 +10,7 @@ namespace rdcp::fs {
 
 // These throw an Error without a path.
 void sync_file(int fd);
-// Makes a directory's names and attributes durable.
+// Makes a directory's names durable. That may change its time.
 void sync_directory(int directory);
 
 // Decides how each change at the destination reaches the disk. The first few are synced one by one.

@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "rdcp/fs/file_system.hpp"
+#include "rdcp/transfer/rules.hpp"
+
 namespace rdcp::fs {
 namespace {
 
@@ -110,8 +113,9 @@ transfer::Stored Destination::finish(const transfer::FinishedDirectory& director
       hidden_.sweep(fd->get(), directory.place, directory.sweep && !shared);
     }
     const bool syncs = options_.syncs() && !durability_.joins_group(fd->get());
-    // It is opened first, as its mode may forbid that.
-    const Fd readable(syncs ? ::openat(fd->get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1);
+    // One sync covers its attributes too, if it can be opened now: its mode may then forbid that.
+    const bool at_once = syncs && file_system_of(fd->get()).syncs_directories;
+    const Fd readable(at_once ? ::openat(fd->get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1);
     if (syncs && !readable) sync_directory(fd->get());
     std::optional<Error> problem = shared ? std::nullopt : give_attributes(directory, fd->get());
     if (readable) sync_file(readable.get());
@@ -132,7 +136,8 @@ std::optional<Error> Destination::give_attributes(const transfer::FinishedDirect
       if (!wanted.mode) wanted.mode = directory.mode;
       settings = metadata_.lacking(wanted, status, node);
       // MooseFS may still show the time from before this run's changes. Only the owner may set it.
-      if (status.st_uid == ::geteuid() || metadata_.is_root() || wanted.mtime != mtime_of(status)) {
+      if (status.st_uid == ::geteuid() || metadata_.is_root() ||
+          (wanted.mtime && !transfer::same_time(*wanted.mtime, mtime_of(status), std::nullopt))) {
         settings.mtime = wanted.mtime;
       }
     }

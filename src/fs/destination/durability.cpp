@@ -26,13 +26,16 @@ bool syncfs_reports_errors() {
   return ::uname(&system) == 0 && ::strverscmp(system.release, "5.8") >= 0;
 }
 
-// A directory that may be written and not read cannot be opened, but a file in it can.
-void sync_through_a_file(int directory) {
+// A metadata server commits its changes in order, so the sync of a new file covers those before it.
+void sync_through_a_file(int directory, bool whole_file_system) {
   const std::string name = new_marker(own_run(false));
   const Fd file = create_marker(directory, name);
-  if (!file && errno == EACCES) return;  // then this user has changed nothing in it
-  if (!file || ::unlinkat(directory, name.c_str(), 0) != 0 || ::syncfs(file.get()) != 0) {
-    throw system_error(Status::storage, "cannot sync");
+  if (!file && (errno == EACCES || errno == EROFS)) return;  // this user has changed nothing in it
+  if (!file) throw system_error(Status::storage, "cannot sync");
+  const int error = ::fsync(file.get()) == 0 || errno == EINVAL ? 0 : errno;
+  if (::unlinkat(directory, name.c_str(), 0) != 0 || error != 0 ||
+      (whole_file_system && ::syncfs(file.get()) != 0)) {
+    throw Error(Status::storage, "cannot sync").because(error != 0 ? error : errno);
   }
 }
 
@@ -44,8 +47,10 @@ void sync_file(int fd) {
 }
 
 void sync_directory(int directory) {
+  if (!file_system_of(directory).syncs_directories) return sync_through_a_file(directory, false);
   const Fd fd = open_to_sync(directory);
-  if (!fd && errno == EACCES) return sync_through_a_file(directory);
+  // A directory that may be written and not read cannot be opened, but a file in it can.
+  if (!fd && errno == EACCES) return sync_through_a_file(directory, true);
   if (!fd) throw system_error(Status::storage, "cannot sync");
   sync_file(fd.get());
 }
