@@ -31,8 +31,9 @@ KVM = bool(os.environ.get("RDCP_LAB_KVM"))
 BOOT_SECONDS = 180
 # A guest that was orphaned ends by itself.
 LIFE_SECONDS = 7200
-GUESTS = 3
-CARDS = 4  # boot.sh says what each is for
+# The guests on each card's wire. boot.sh says what each is for. A card that is down takes no packets,
+# which would block the hub's QEMU, so the third guest is kept off the second rail.
+WIRED = {0: (1, 2, 3), 1: (1, 2, 3), 3: (1, 2)}
 LOGIN_CARD = 2
 
 
@@ -57,16 +58,16 @@ class Guest:
             yield wire(self.number, f"eth{card}")
         else:
             yield f"hubport,hubid={card},id=eth{card}"
-            for guest in range(2, GUESTS + 1):
+            for guest in WIRED[card][1:]:
                 yield wire(guest, f"wire{card}-{guest}")
                 yield f"hubport,hubid={card},id=port{card}-{guest},netdev=wire{card}-{guest}"
 
     def wired(self) -> bool:
-        return (self.run / f"wire{CARDS - 1}-{GUESTS}").exists()
+        return all((self.run / f"wire{card}-{WIRED[card][-1]}").exists() for card in WIRED)
 
     def network(self, capture: Path | None) -> Iterator[str]:
         speed = "speed=1000,duplex=full"  # only what the card claims
-        for card in range(CARDS):
+        for card in sorted([LOGIN_CARD, *(it for it in WIRED if self.number in WIRED[it])]):
             mac = f"52:54:00:00:0{card}:0{self.number}"
             for device in self.wiring(card):
                 yield from ("-netdev", device)
