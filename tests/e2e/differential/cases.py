@@ -137,6 +137,10 @@ def choose_sources(random: Random, source: Tree, options: list[str]) -> tuple[li
     ], []
 
 
+def keeps_modes(options: list[str]) -> bool:
+    return options[0] in ("-a", "-rlpt") and "--no-perms" not in options
+
+
 def make_case(seed: int) -> Case:
     random = Random(seed)
     # Where the server squashes root, the test's own directory belongs to someone else.
@@ -150,11 +154,10 @@ def make_case(seed: int) -> Case:
     owners = [user] if ordinary or not root else [(0, 0), (0, 0), (1, 2), (4321, 4321)]
     # With these, rsync fails on what an ordinary user may not write to, or leaves it writable.
     clumsy = any(option.startswith(("-X", "--inplace", "--delete")) for option in options)
-    keeps_modes = options[0] in ("-a", "-rlpt") and "--no-perms" not in options
-    read_only = (root and not ordinary) or (keeps_modes and not clumsy)
+    read_only = (root and not ordinary) or (keeps_modes(options) and not clumsy)
     # Without -p, rsync gives a device the mode of the link that it replaces.
     clashes = "--ignore-existing" not in options and (
-        keeps_modes or options[0] in ("-r", "-rl", "-rlt")
+        keeps_modes(options) or options[0] in ("-r", "-rl", "-rlt")
     )
     designer = Designer(random, owners, root, not careful, read_only, clashes)
 

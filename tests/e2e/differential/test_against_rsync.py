@@ -11,7 +11,9 @@ import pytest
 from support.running import run
 from support.trees import snapshot
 
-from .cases import make_case
+from .cases import keeps_modes, make_case
+
+ACL = "system.posix_acl_access"
 
 
 def itemized(output):
@@ -42,6 +44,11 @@ def test_rdcp_does_what_rsync_does(seed, ordinary, pytestconfig):
         pytest.skip("rsync failed in a way of its own")
 
     ours, theirs = outcome("rdcp", case.options), outcome("rsync", case.options)
+    if not keeps_modes(case.options):
+        # A replaced file that keeps its mode keeps its ACL. rsync gives the mask to the group.
+        for path in ours.keys() & theirs.keys():
+            if ours[path][0].startswith("-") and ACL not in theirs[path][4]:
+                ours[path][4].pop(ACL, None)
     if pytestconfig.getoption("--scratch"):
         # Where attributes are cached, rsync may not see that it has changed a directory's time.
         for path, entry in theirs.items():
