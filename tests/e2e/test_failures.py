@@ -206,6 +206,7 @@ def test_a_full_disk_stops_the_copy(rdcp, isolated, entries):
     [("fsync", "EIO", 11), ("fsync", "EDQUOT", 11), ("renameat,renameat2", "EACCES", 23)],
 )
 def test_a_failure_to_commit_leaves_the_old_file(rdcp, old_copy, calls, error, status):
+    os.utime("copy")  # or it would be synced first, as a directory that the copy may leave alone
     result = rdcp(f"--rdcp-path=refuse.py {calls} {error} rdcp", *PUSH, status=status)
     assert '"copy/file"' in result.err
     assert old_copy()

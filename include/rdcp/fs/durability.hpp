@@ -27,9 +27,9 @@ class Durability : Pinned {
   // Throws an Error that stops the transfer.
   void sync_group();
 
-  // For an old entry of `directory`, which this run has not written. Throws an Error without a
+  // For an old entry, which this run has not written. Throws an Error without a
   // path.
-  void sync_old(int directory, const char* name, const Stat& status);
+  void sync_old(Node entry, const Stat& status);
 
  private:
   struct Cost {

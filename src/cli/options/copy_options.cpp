@@ -186,7 +186,7 @@ OptionGroup how_it_is_written() {
                         draft.manifest = not_empty(text) == "-" ? "/dev/stdout" : text;
                         draft.copy.verify = draft.copy.manifest = true;
                       }}}};
-  group.add_switch(0, "fsync", "make the copy durable (the default; --no-fsync skips it)",
+  group.add_switch(0, "fsync", "make the copy durable (the default, or --no-fsync)",
                    &CopyOptions::fsync);
   group.add_switch(0, "mkpath", "create the directories above DEST", &CopyOptions::mkpath);
   group.add_switch(0, "inplace", "write into the old file", &CopyOptions::inplace);

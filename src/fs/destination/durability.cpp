@@ -98,13 +98,17 @@ void Durability::sync_group() {
   grouped_.time += Clock::now() - started;
 }
 
-void Durability::sync_old(int directory, const char* name, const Stat& status) {
-  if (joins_group(directory)) return;
-  // To open any other kind has side effects. The sync of its directory is the next best.
-  if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) return sync_directory(directory);
-  const Fd fd(::openat(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
-  if (!fd && !leads_nowhere(errno)) throw system_error(Status::partial, "cannot sync");
-  fd ? sync_file(fd.get()) : sync_directory(directory);
+void Durability::sync_old(Node entry, const Stat& status) {
+  const bool in_directory = !entry.follow;  // the other kind is a path that a link has led to
+  if (in_directory && joins_group(entry.fd)) return;
+  // To open any other type has side effects. The sync of its directory is the next best.
+  if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) {
+    const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+    const Fd fd(::openat(entry.fd, entry.name, flags | (in_directory ? O_NOFOLLOW : 0)));
+    if (fd) return sync_file(fd.get());
+    if (!leads_nowhere(errno)) throw system_error(Status::partial, "cannot sync");
+  }
+  if (in_directory) sync_directory(entry.fd);
 }
 
 }  // namespace rdcp::fs

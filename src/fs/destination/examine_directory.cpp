@@ -12,13 +12,15 @@ using wire::Kind;
 Finding Examiner::enter(Node node, const Stat& status,
                         const std::optional<wire::Attributes>& attributes) {
   Finding finding;
-  sync_if_recent(node, status);
   if (!attributes) return finding;
   const Settings wanted = metadata_.settings_for(*attributes, Kind::directory);
   const bool granted = !options_.dry_run && grant_owner_access(node, status);
   if (granted) finding.prior.mode = status.st_mode & ALLPERMS;
   finding.differences = metadata_.lacking(wanted, status, node).differences();
-  if (finding.differences == 0) return finding;
+  if (finding.differences == 0) {
+    sync_if_recent(node, status);
+    return finding;
+  }
   finding.outcome = Finding::Outcome::attributes;
   if (options_.dry_run) return finding;
   metadata_.shield(wanted, status, node, granted || wanted.mode ? S_IRWXU : 0);

@@ -195,7 +195,7 @@ void Examiner::sync_if_recent(Node node, const Stat& status) {
   if (options_.syncs() && !options_.dry_run &&
       (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) &&
       std::time(nullptr) - status.st_ctim.tv_sec < kRecentSeconds) {
-    durability_.sync_old(node.fd, node.name, status);
+    durability_.sync_old(node, status);
   }
 }
 
@@ -239,7 +239,7 @@ Finding Examiner::examine_content(const Spot& spot) {
       if (missing.empty()) sync_if_recent(spot.node, *spot.old);
       if (missing.empty() || options_.dry_run) return finding;
       apply(missing, spot.node);
-      if (options_.syncs()) durability_.sync_old(spot.node.fd, spot.node.name, *spot.old);
+      if (options_.syncs()) durability_.sync_old(spot.node, *spot.old);
       return finding;
     }
   }

@@ -105,7 +105,7 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
   } catch (Error& error) {
     // The statuses are rsync's: 11 if the directory cannot be made, 3 if it cannot be entered.
     const bool making = error.path.empty() && !exists;
-    error.status = making ? Status::storage : Status::selection;
+    error.status = making || error.status == Status::storage ? Status::storage : Status::selection;
     if (error.path.empty()) error.path = path;
     if (error.number == ENOENT) error.remedy = "--mkpath creates the directories above it";
     throw;
