@@ -1,5 +1,7 @@
 #include "linked.hpp"
 
+#include <iostream>
+
 namespace rdcp::testing {
 namespace {
 
@@ -39,9 +41,18 @@ Connected shake_hands(net::Listener& listener, std::unique_ptr<net::Connection> 
       [&] {
         if (auto guest = listener.accept()) guests.push_back(std::move(guest));
         std::erase_if(guests, [](const auto& guest) {
-          return error_of([&] { guest->advance(); }).status != Status::ok;
+          const Error error = error_of([&] { guest->advance(); });
+          if (error.status != Status::ok)
+            std::cerr << "A guest failed: " << error.message() << '\n';
+          return error.status != Status::ok;
         });
-        near->advance();
+        try {
+          near->advance();
+        } catch (const Error& error) {
+          std::cerr << "Dialling failed: " << error.message()
+                    << '\n';  // GoogleTest omits the cause
+          throw;
+        }
         return near->handshake().done() && proven() != guests.end();
       },
       [&](PollSet& set) {
