@@ -29,6 +29,23 @@ def test_a_first_message_that_siw_overlooks_still_arrives(guests, copiers):
     assert (transports(summary), errors) == (["rdma"], "")
 
 
+def test_a_port_that_tcp_holds_is_passed_over(guests, copiers):
+    """rdma_cm picks this end's ports from 64, of which a quarter are taken."""
+    near = guests.near["root"]
+    ports = "echo {} >/proc/sys/net/ipv4/ip_local_port_range".format
+    # sshd listens on up to 16 addresses, and starts sooner in a guest than Python does.
+    holding = f"""
+        /usr/sbin/sshd -f /dev/null -h /run/host_key -o PidFile=/run/holder \\
+            {" ".join(f"-o ListenAddress=192.0.2.1:{port}" for port in range(61000, 61016))}
+    """
+    with fault(near, ports("61000 61063"), ports("32768 60999")):
+        with fault(near, holding, "kill $(cat /run/holder)"):
+            summary, errors, _ = copiers("root").copy(
+                "push", "--transport=rdma", "--lanes=16", "--chunk-size=128K"
+            )
+    assert (len(summary["lanes"]), errors) == (16, "")
+
+
 def packets_of_one_lane(guests):
     """As a match of tc-u32(8), for what the near guest sends."""
     if guests.driver == "siw":

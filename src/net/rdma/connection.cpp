@@ -17,6 +17,8 @@ namespace {
 constexpr int kResolveMilliseconds = 10'000;
 // 7 would mean "forever" on Soft-RoCE, and a dead peer would never be noticed.
 constexpr std::uint8_t kRetries = 6;
+// On iWARP a port must be free for TCP as well, which rdma_cm does not know when it picks one.
+constexpr int kPortTries = 16;
 constexpr Duration kReminderInterval = std::chrono::milliseconds(100);
 
 rdma_conn_param parameters_with(const Handshake::Message& message) {
@@ -62,19 +64,13 @@ bool is_soft_iwarp(const rdma_cm_id* id) {
 class RdmaConnection final : public Connection {
  public:
   RdmaConnection(Address from, Address to, const Handshake& handshake, Service service)
-      : Connection(handshake),
-        channel_(open_event_channel()),
-        id_(create_id(channel_.get())),
-        pkey_(service.pkey) {
-    set_type_of_service(id_.get(), service.tos);
-    // For IPv6 on InfiniBand the kernel takes it from here instead.
-    if (from.family() == AF_INET6) {
-      reinterpret_cast<sockaddr_in6*>(from.get())->sin6_flowinfo =
+      : Connection(handshake), from_(from), to_(to), service_(service), knock_(handshake_.speak()) {
+    // For IPv6 on InfiniBand the kernel takes the type of service from here.
+    if (from_.family() == AF_INET6) {
+      reinterpret_cast<sockaddr_in6*>(from_.get())->sin6_flowinfo =
           htonl(std::uint32_t{service.tos.value_or(0)} << 20U);
     }
-    if (rdma_resolve_addr(id_.get(), from.get(), to.get(), kResolveMilliseconds) != 0) {
-      throw system_error(Status::network, "cannot resolve the address");
-    }
+    resolve();
   }
 
   // Accepts a request whose knock has been heard.
@@ -96,6 +92,7 @@ class RdmaConnection final : public Connection {
     if (connecting_) {
       if (!connecting_->returned) return;
       const int error = std::exchange(connecting_, nullptr)->error;
+      if (error == EADDRINUSE && --tries_left_ > 0) return resolve();
       if (error != 0) throw Error(Status::network, "cannot connect").because(error);
     }
     while (!connecting_) {
@@ -151,13 +148,24 @@ class RdmaConnection final : public Connection {
     return queue_pair_ ? queue_pair_->channel() : channel_.get();
   }
 
+  // The first step of dialling, in which rdma_cm picks this end's port.
+  void resolve() {
+    queue_pair_.reset();
+    channel_ = open_event_channel();
+    id_ = create_id(channel_.get());
+    set_type_of_service(id_.get(), service_.tos);
+    if (rdma_resolve_addr(id_.get(), from_.get(), to_.get(), kResolveMilliseconds) != 0) {
+      throw system_error(Status::network, "cannot resolve the address");
+    }
+  }
+
   void handle(const CmEvent& event) {
     switch (event.type) {
       case RDMA_CM_EVENT_ADDR_RESOLVED:
         if (rdma_resolve_route(id_.get(), kResolveMilliseconds) == 0) return;
         throw system_error(Status::network, "cannot resolve the route");
       case RDMA_CM_EVENT_ROUTE_RESOLVED:
-        check_partition(path_of(id_.get()), pkey_);
+        check_partition(path_of(id_.get()), service_.pkey);
         queue_pair_ = std::make_shared<QueuePair>(std::move(channel_), std::move(id_));
         return connect();
       case RDMA_CM_EVENT_ESTABLISHED:
@@ -180,7 +188,7 @@ class RdmaConnection final : public Connection {
   // thread of its own, which keeps the queue pair alive if the attempt is abandoned.
   void connect() {
     connecting_ = std::make_shared<Call>();
-    std::thread([call = connecting_, pair = queue_pair_, knock = handshake_.speak()]() mutable {
+    std::thread([call = connecting_, pair = queue_pair_, knock = knock_]() mutable {
       rdma_conn_param parameters = parameters_with(knock);
       call->error = rdma_connect(pair->id(), &parameters) == 0 ? 0 : errno;
       pair.reset();
@@ -194,7 +202,12 @@ class RdmaConnection final : public Connection {
   std::shared_ptr<QueuePair> queue_pair_;
   std::shared_ptr<Call> connecting_;
   std::optional<Time> remind_at_;
-  std::uint16_t pkey_ = 0;
+  // These are for the end that dials.
+  Address from_;
+  Address to_;
+  Service service_;
+  Handshake::Message knock_{};
+  int tries_left_ = kPortTries;
 };
 
 class RdmaListener final : public Listener {
@@ -239,8 +252,7 @@ class RdmaListener final : public Listener {
 
 std::unique_ptr<Listener> listen_rdma(const Address& address, const crypto::Key& secret,
                                       Service service) {
-  // On iWARP the port must be free for TCP as well, which rdma_cm does not know when it picks one.
-  for (int tries_left = address.port() == 0 ? 8 : 0;; --tries_left) {
+  for (int tries_left = address.port() == 0 ? rdma::kPortTries : 0;; --tries_left) {
     try {
       return std::make_unique<rdma::RdmaListener>(address, secret, service);
     } catch (const Error& error) {
