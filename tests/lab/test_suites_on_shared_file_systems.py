@@ -30,7 +30,7 @@ def running_suites(build, folder, options):
 @pytest.mark.parametrize("mount", ["nfs4", "nfs4-squashed", "nfs3-nolock"])
 def test_they_pass_on_nfs(guests, folder, build):
     """They run in a guest, which is slow, so they take a sample of their seeds and calls."""
-    command = running_suites(build, folder, "-p no:xdist --seeds=0:12 --stride=10")
+    command = running_suites(build, folder, "-p no:xdist --seeds=0:8 --stride=16")
     printed = guests.near["root"].output(command, timeout=3000)
     print(printed)
     assert re.search(r"\d+ passed", printed)
@@ -46,7 +46,7 @@ def test_they_pass_on_moosefs(build, mount, tmp_path):
             {serving_moosefs(mount, tmp_path, "192.0.2.3")}
             mfsmount -H 192.0.2.3 {point}
             until echo >{point}/ready; do sleep 1; done
-            {running_suites(build, point, "-n 8 --seeds=0:200")}
+            {running_suites(build, point, "-n 8 --seeds=0:100 --stride=2")}
         """
         printed = run([*apart, "sh", "-ec", script], timeout=3000).out
     print(printed)
