@@ -259,8 +259,8 @@ class End : Pinned {
   void send_heartbeat() {
     wire::Heartbeat heartbeat{.activity = parts_->context.pool.operations() + idle_beats_,
                               .files = parts_->role->tally(),
-                              .timing = {wire::microseconds_in(Clock::now() - parts_->started)},
-                              .measurement = parts_->role->measurement()};
+                              .timing = {wire::microseconds_in(Clock::now() - parts_->started)}};
+    parts_->role->add_counts(heartbeat);
     parts_->lanes->add_counts(heartbeat);
     parts_->lanes->add_timing(heartbeat.timing);
     parts_->context.pool.add_timing(heartbeat.timing);

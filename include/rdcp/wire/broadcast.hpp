@@ -3,7 +3,7 @@
 //   origin to nodes:      Begin, Spoiled
 //   nodes to origin:      Ready, and Query, which is answered by another
 //   Controller to ends:   Attach, Detach, Walk, and last Finished
-//   ends to Controller:   Standing, Detach
+//   ends to Controller:   Detach
 //
 // An edge joins a child to its parent in one of two trees. Its messages, those of lanes.hpp among
 // them, travel in OnEdge. The child sends Ask. The parent answers on the lanes, or with Lacking.
@@ -24,8 +24,6 @@ constexpr std::uint64_t kStripeBytes = kMiB;
 constexpr Number kCatalogue = kTop;
 // In place of the digest of a piece that is all zeros, which is then not sent.
 constexpr Sha256 kAllZeros{};
-
-using Edge = std::uint32_t;
 
 // What is asked for, checked and relayed. An empty file has one.
 struct Piece {
@@ -93,29 +91,6 @@ struct Spoiled {
   bool vanished = false;
 
   void fields(auto& io) { io(file, vanished); }
-};
-
-// Goes with each Heartbeat.
-struct Standing {
-  static constexpr Type kType = Type::standing;
-  struct Outlet {
-    Edge edge = 0;
-    std::vector<std::uint64_t> lane_bytes;
-    std::uint64_t bytes_saved = 0;
-
-    void fields(auto& io) { io(edge, lane_bytes, bytes_saved); }
-  };
-  std::uint64_t activity = 0;  // of its lanes
-  std::vector<Outlet> outlets;
-  bool waiting = false;   // for a parent or for the origin, and not for its disk
-  bool complete = false;  // every entry is stored or reported
-  std::uint64_t bytes_received = 0;
-  std::uint64_t bytes_in_zeros = 0;
-  std::uint64_t bytes_fetched = 0;  // of those received or sent: by Query
-
-  void fields(auto& io) {
-    io(activity, outlets, waiting, complete, bytes_received, bytes_in_zeros, bytes_fetched);
-  }
 };
 
 struct Ask {

@@ -31,7 +31,6 @@ enum class Type : std::uint8_t {
   query = 23,
   walk = 24,
   spoiled = 25,
-  standing = 26,
 
   // From here on between the ends; the Controller passes them on unread. First files.hpp.
   begin = 32,

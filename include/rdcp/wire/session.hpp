@@ -115,6 +115,18 @@ struct FileTally {
   void add(const FileTally& more);
 };
 
+// The number of a connection between two ends, where an end has several.
+using Edge = std::uint32_t;
+
+// What the sending end of an edge has sent on it.
+struct EdgeCounts {
+  Edge edge = 0;
+  std::vector<std::uint64_t> lane_bytes;
+  std::uint64_t bytes_saved = 0;  // by compression
+
+  void fields(auto& io) { io(edge, lane_bytes, bytes_saved); }
+};
+
 struct Heartbeat {
   static constexpr Type kType = Type::heartbeat;
   std::uint64_t activity = 0;  // rises whenever the end gets anything done
@@ -126,11 +138,18 @@ struct Heartbeat {
   std::uint64_t bytes_saved = 0;  // by compression
   Timing timing;
   std::optional<Measurement> measurement;
+  // Only the ends of a broadcast set the rest.
+  std::vector<EdgeCounts> edges;    // to this end's children
+  std::uint64_t bytes_fetched = 0;  // that the origin has sent through the control channels
+  bool waiting = false;             // the node waits for a parent or the origin, not for its disk
+  bool complete = false;            // the node has stored or reported every entry
 
   void fields(auto& io) {
     io(activity, lane_bytes, bytes_mapped, files, busy_with, bytes_in_holes, bytes_saved, timing,
-       measurement);
+       measurement, edges, bytes_fetched, waiting, complete);
   }
+  // The node has nothing to do but to relay, until more data comes.
+  bool idle() const { return (waiting || complete) && busy_with.empty(); }
 };
 
 // How an entry differed from what was at the destination: the letters of rsync's -i, as bits.

@@ -241,10 +241,9 @@ void Conductor::check_patience(Member& member, Time now) {
   if (party.silence.run_out(now)) throw party.explain_silence(command_);
   if (member.node == kOrigin) return;
 
-  const wire::Standing& standing = member.standing;
-  const bool idle = (standing.complete || standing.waiting) && member.heartbeat.busy_with.empty();
+  const bool idle = member.heartbeat.idle();
   if (!member.briefed || setting_.printer.behind()) member.steadiness.renew();
-  if (!member.briefed || setting_.printer.behind() || idle || standing.complete)
+  if (!member.briefed || setting_.printer.behind() || idle || member.heartbeat.complete)
     member.progress.renew();
   if (idle && party.silence.waited() < 1s) member.steadiness.renew();
   if (member.steadiness.run_out(now) || is_late(member, now)) dispatcher_.shun(member.node);

@@ -32,7 +32,6 @@ class Conductor final : transfer::Dispatcher::Actions, Pinned {
     bool ready = false;
     bool gone = false;
     wire::Heartbeat heartbeat;
-    wire::Standing standing;
     std::size_t queued_bytes = 0;  // of its queries
 
     bool present() const { return party.end && !gone; }
@@ -60,7 +59,7 @@ class Conductor final : transfer::Dispatcher::Actions, Pinned {
   void take_reports(Member& member, const wire::Reports& reports);
   void take_from_origin(wire::Frame frame);
   void take_from_node(Member& member, wire::Frame frame);
-  void take_standing(Member& member, wire::Standing standing);
+  void take_heartbeat(Member& member, wire::Heartbeat heartbeat);
   void pass_along_edge(const Member& from, wire::Frame frame);
   void take_detach(const Member& from, wire::Detach detach);
   void put_queries();

@@ -44,7 +44,7 @@ void EdgeBook::hear_lanes(wire::Edge edge, const Link& link, bool from_parent,
   for (const Error& notice : explain_shortfalls(lanes, command)) tell_once(notice);
 }
 
-void EdgeBook::count(const Link& link, const wire::Standing::Outlet& outlet) {
+void EdgeBook::count(const Link& link, const wire::EdgeCounts& outlet) {
   Entry& entry = entries_[outlet.edge];
   std::uint64_t more = 0;
   for (std::size_t lane = 0; lane < std::min(entry.lanes.size(), outlet.lane_bytes.size());

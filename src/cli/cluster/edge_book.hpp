@@ -14,7 +14,7 @@ class EdgeBook {
   EdgeBook(const Command& command, State& state, View& view);
 
   void hear_lanes(wire::Edge edge, const Link& link, bool from_parent, const wire::LanesUp& lanes);
-  void count(const Link& link, const wire::Standing::Outlet& outlet);
+  void count(const Link& link, const wire::EdgeCounts& outlet);
   // What the origin has sent since last time, outside the trees.
   void count_fetched(std::uint64_t bytes);
   Error explain(wire::Failure failure, const std::optional<Link>& link);

@@ -12,14 +12,8 @@ void Conductor::take(Member& member, wire::Frame frame) {
   if (frame.type == Type::failure) throw edges_.explain(wire::decode<wire::Failure>(frame), {});
   if (!member.briefed) throw wire::unexpected(frame);
   switch (frame.type) {
-    case Type::heartbeat: {
-      auto heartbeat = wire::decode<wire::Heartbeat>(frame);
-      if (heartbeat.activity != member.heartbeat.activity) note_activity(member);
-      member.heartbeat = std::move(heartbeat);
-      return note_counts(member);
-    }
-    case Type::standing:
-      return take_standing(member, wire::decode<wire::Standing>(frame));
+    case Type::heartbeat:
+      return take_heartbeat(member, wire::decode<wire::Heartbeat>(frame));
     case Type::reports:
       return take_reports(member, wire::decode<wire::Reports>(frame));
     case Type::on_edge:
@@ -92,17 +86,18 @@ void Conductor::put_queries() {
   }
 }
 
-void Conductor::take_standing(Member& member, wire::Standing standing) {
-  if (standing.activity != member.standing.activity) note_activity(member);
-  for (const wire::Standing::Outlet& outlet : standing.outlets) {
-    const Link* link = link_of(outlet.edge, member);
-    if (link != nullptr && link->parent == member.node) edges_.count(*link, outlet);
+void Conductor::take_heartbeat(Member& member, wire::Heartbeat heartbeat) {
+  if (heartbeat.activity != member.heartbeat.activity) note_activity(member);
+  for (const wire::EdgeCounts& counts : heartbeat.edges) {
+    const Link* link = link_of(counts.edge, member);
+    if (link != nullptr && link->parent == member.node) edges_.count(*link, counts);
   }
   if (member.node == kOrigin)
-    edges_.count_fetched(standing.bytes_fetched - member.standing.bytes_fetched);
-  member.standing = std::move(standing);
+    edges_.count_fetched(heartbeat.bytes_fetched - member.heartbeat.bytes_fetched);
+  member.heartbeat = std::move(heartbeat);
   note_counts(member);
-  if (member.node == kOrigin || !member.standing.complete) return;
+  if (member.node == kOrigin || !member.heartbeat.complete) return;
+
   NodeState& node = state_.nodes[member.node];
   if (node.over()) return;
   // It reports only its own troubles.
@@ -124,10 +119,10 @@ void Conductor::note_counts(const Member& member) {
   if (member.node == kOrigin) return;
   NodeState& node = state_.nodes[member.node];
   node.files = member.heartbeat.files;
-  node.bytes_received = member.standing.bytes_received;
+  node.bytes_received = State::bytes_of(member.heartbeat);
   node.bytes_done =
       std::min(node.files.bytes_needed,
-               node.bytes_received + member.standing.bytes_in_zeros + node.files.bytes_resumed);
+               node.bytes_received + member.heartbeat.bytes_in_holes + node.files.bytes_resumed);
 }
 
 const Conductor::Link* Conductor::link_of(wire::Edge edge, const Member& member) const {

@@ -66,21 +66,24 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
     }
     RelayingRole::advance();
     fetcher_.advance();
-    if (standing().complete || !store_->finished()) return;
+    if (complete_ || !store_->finished()) return;
     context().reporter.flush();
-    if (!context().reporter.empty()) return;
-    // In this order, so that the Controller has the last counts when it hears of it.
-    standing().complete = true;
-    context().channel.send(wire::encode(wire::Heartbeat{.files = tally()}));
-    beat();
+    complete_ = context().counts_are_due = context().reporter.empty();
   }
 
   void beat() override {
-    const bool expects = fetcher_.waiting() || questions_ > 0 ||
-                         (node_.awaits_catalogue() && !store_->tally().complete);
-    standing().waiting = expects && arriving_ == 0;
     store_->beat();
     RelayingRole::beat();
+  }
+
+  void add_counts(wire::Heartbeat& heartbeat) override {
+    const bool expects = fetcher_.waiting() || questions_ > 0 ||
+                         (node_.awaits_catalogue() && !store_->tally().complete);
+    heartbeat.waiting = expects && arriving_ == 0;
+    heartbeat.complete = complete_;
+    heartbeat.lane_bytes = {bytes_received_};
+    heartbeat.bytes_in_holes = bytes_in_zeros_;
+    RelayingRole::add_counts(heartbeat);
   }
 
   wire::FileTally tally() override { return store_->tally(); }
@@ -114,7 +117,6 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
       }
       return fetcher_.fetched();
     }
-    standing().bytes_fetched += answer.payload->size();
     const transfer::Pack pack{
         answer.extents, std::make_shared<const Bytes>(std::move(*answer.payload)), answer.sums};
     context().pool.submit([this, pack] {
@@ -194,10 +196,10 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
   void take(const std::vector<Arrival>& pieces) {
     for (const Arrival& arrival : pieces) {
       if (arrival.piece.file == wire::kCatalogue) continue;
-      standing().bytes_received += arrival.data.size();
+      bytes_received_ += arrival.data.size();
       if (!arrival.data.empty()) continue;
       const std::uint64_t size = stock().size_of(arrival.piece.file);
-      standing().bytes_in_zeros += transfer::range_of_piece(arrival.piece.index, size).length;
+      bytes_in_zeros_ += transfer::range_of_piece(arrival.piece.index, size).length;
     }
     transfer::Pack whole = node_.take(pieces);
     if (!whole.extents.empty()) store_->arrivals().pack_arrived(std::move(whole));
@@ -243,6 +245,9 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
   transfer::Node node_;
   std::unique_ptr<Store> store_;
   bool was_ready_ = false;
+  bool complete_ = false;
+  std::uint64_t bytes_received_ = 0;
+  std::uint64_t bytes_in_zeros_ = 0;
   std::size_t questions_ = 0;
   std::atomic<std::size_t> arriving_ = 0;  // packs that are being checked and stored
   std::mutex mutex_;

@@ -46,8 +46,14 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
 
   void beat() override {
     publish(true);  // so that a slow walk does not keep the nodes idle
-    if (turn_) count_throttled_beat();
+    if (turn_) ++throttled_beats_;
     RelayingRole::beat();
+  }
+
+  void add_counts(wire::Heartbeat& heartbeat) override {
+    heartbeat.activity += throttled_beats_;  // to wait as the user asked is no stall
+    heartbeat.bytes_fetched = bytes_fetched_;
+    RelayingRole::add_counts(heartbeat);
   }
 
   wire::FileTally tally() override { return {}; }
@@ -161,7 +167,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
       if (!turn_) turn_ = throttle().book(bytes, Clock::now());
       if (Clock::now() < *turn_) return;
       turn_.reset();
-      standing().bytes_fetched += bytes;
+      bytes_fetched_ += bytes;
       reply(node, answer);
     }
   }
@@ -216,6 +222,8 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   std::list<std::pair<std::uint32_t, wire::Probes>> questions_;
   std::deque<std::pair<std::uint32_t, wire::Fetched>> unsent_;
   std::optional<Time> turn_;  // of the first of those
+  std::uint64_t throttled_beats_ = 0;
+  std::uint64_t bytes_fetched_ = 0;
 };
 
 }  // namespace

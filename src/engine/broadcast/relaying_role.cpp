@@ -21,7 +21,7 @@ void RelayingRole::receive(const wire::Frame& frame) {
       return hear(wire::decode<wire::OnEdge>(frame));
     case wire::Type::finished:
       released_ = true;
-      return beat();
+      return;
     default:
       throw wire::unexpected(frame);
   }
@@ -97,17 +97,17 @@ void RelayingRole::watch(PollSet& set) {
 }
 
 void RelayingRole::beat() {
-  standing_.activity = throttled_beats_;
-  standing_.outlets.clear();
+  for (const auto& [edge, lanes] : edges_) lanes->lanes().beat();
+}
+
+void RelayingRole::add_counts(wire::Heartbeat& heartbeat) {
   for (const auto& [edge, lanes] : edges_) {
     wire::Heartbeat counts;
-    lanes->lanes().beat();
     lanes->lanes().add_counts(counts);
-    standing_.activity += counts.activity;
-    if (!lanes->attach().sends || standing_.outlets.size() == wire::kMaxListItems) continue;
-    standing_.outlets.push_back({edge, std::move(counts.lane_bytes), counts.bytes_saved});
+    heartbeat.activity += counts.activity;
+    if (!lanes->attach().sends || heartbeat.edges.size() == wire::kMaxListItems) continue;
+    heartbeat.edges.push_back({edge, std::move(counts.lane_bytes), counts.bytes_saved});
   }
-  context_.channel.send(wire::encode(standing_));
 }
 
 void RelayingRole::pack(wire::Edge edge, std::vector<transfer::Lot> lots) {

@@ -14,6 +14,7 @@ class RelayingRole : public Role, protected transfer::Supplier::Actions {
   bool finished() const override { return released_; }
   void watch(PollSet& set) override;
   void beat() override;
+  void add_counts(wire::Heartbeat& heartbeat) override;
   void stop_lanes() override { edges_.clear(); }
   // The end's own lanes are never started.
   void lanes_planned(const wire::LanePlan& /*plan*/) override {}
@@ -48,10 +49,7 @@ class RelayingRole : public Role, protected transfer::Supplier::Actions {
   fs::Reader& reader() { return reader_; }
   transfer::Stock& stock() { return stock_; }
   transfer::Supplier& supplier() { return supplier_; }
-  wire::Standing& standing() { return standing_; }
   Throttle& throttle() { return sending_; }
-  // To wait as the user asked is no stall.
-  void count_throttled_beat() { ++throttled_beats_; }
 
  private:
   void attach(const wire::Attach& attach);
@@ -67,8 +65,6 @@ class RelayingRole : public Role, protected transfer::Supplier::Actions {
   transfer::Supplier supplier_;
   Throttle sending_;
   Throttle receiving_{0, nullptr};
-  wire::Standing standing_;
-  std::uint64_t throttled_beats_ = 0;
   bool released_ = false;
   std::map<wire::Edge, std::unique_ptr<EdgeLanes>> edges_;
 };

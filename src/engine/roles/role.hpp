@@ -24,7 +24,8 @@ class Role : public LaneUser {
   virtual void advance() = 0;
 
   virtual wire::FileTally tally() = 0;
-  virtual std::optional<wire::Measurement> measurement() const { return std::nullopt; }
+  // Adds what only this kind of role counts.
+  virtual void add_counts(wire::Heartbeat& /*heartbeat*/) {}
   // Of a large file that is on the lanes, or empty.
   virtual std::string path_of(wire::Number /*file*/) { return ""; }
 

@@ -47,14 +47,14 @@ class SpeedTestRole final : public Role, Arrivals {
 
   bool finished() const override { return finished_; }
   wire::FileTally tally() override { return {}; }
-  std::optional<wire::Measurement> measurement() const override {
+  void add_counts(wire::Heartbeat& heartbeat) override {
     wire::Measurement result{latest_.bytes - first_.bytes,
                              wire::microseconds_in(latest_.time - first_.time),
                              wire::microseconds_in(latest_.cpu - first_.cpu), latest_.lane_bytes};
     for (std::size_t lane = 0; lane < first_.lane_bytes.size(); ++lane) {
       result.lane_bytes[lane] -= first_.lane_bytes[lane];
     }
-    return result;
+    heartbeat.measurement = std::move(result);
   }
 
  private:
