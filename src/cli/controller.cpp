@@ -267,7 +267,7 @@ void Controller::shut_down(Duration grace) {
   }
   for (Party& party : parties_) {
     if (!party.end) continue;
-    if (!party.end->await_exit(deadline)) ending_.stuck = true;
+    if (!party.end->await_exit(deadline) && !party.end->kill()) ending_.stuck = true;
     party.relay_shell_messages(setting_);
   }
 }

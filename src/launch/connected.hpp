@@ -25,12 +25,12 @@ class Connected final : public Launched {
   // It closes its side once it has cleaned up, and rdcpd then counts the connection no more.
   bool await_exit(Time deadline) override {
     std::array<char, 16 * kKiB> unwanted{};
-    for (PollSet set; Clock::now() < deadline; set.wait(deadline - Clock::now())) {
+    for (PollSet set;; set.wait(deadline - Clock::now())) {
       const ssize_t got = ::recv(socket_, unwanted.data(), unwanted.size(), 0);
-      if (got == 0 || (got < 0 && errno != EAGAIN)) break;
+      if (got == 0 || (got < 0 && errno != EAGAIN)) return true;
+      if (Clock::now() >= deadline) return false;
       set.add(socket_);
     }
-    return true;
   }
 
  private:

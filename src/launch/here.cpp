@@ -38,6 +38,7 @@ class Here final : public Launched {
   bool await_exit(Time deadline) override {
     return exited_.wait_until(deadline) == std::future_status::ready;
   }
+  bool kill() override { return false; }
 
  private:
   std::optional<wire::StreamChannel> channel_;

@@ -71,9 +71,13 @@ class Ssh final : public Launched {
   void hang_up() override { channel_.reset(); }
 
   bool await_exit(Time deadline) override {
-    if (!child_.wait_until(deadline)) child_.end();
-    exited_ = true;
-    return true;
+    exited_ = child_.wait_until(deadline).has_value();
+    return exited_;
+  }
+
+  bool kill() override {
+    child_.end();
+    return exited_ = true;
   }
 
  private:

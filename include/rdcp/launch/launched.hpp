@@ -24,9 +24,11 @@ class Launched : Pinned {
 
   // Closes the channel, which tells the end to clean up and go.
   virtual void hang_up() = 0;
-  // Waits for that until the deadline, and then ends it by force. False if it is a thread of this
-  // process that cannot be ended: the process must then exit without running destructors.
+  // Waits for that, and returns false if the end is still there at the deadline.
   virtual bool await_exit(Time deadline) = 0;
+  // Ends by force one that has not gone. It returns false for a thread, which cannot be ended: the
+  // process must then exit without destroying this.
+  virtual bool kill() { return true; }
 };
 
 // On a thread of this process.

@@ -266,7 +266,7 @@ void Conductor::shut_down(Ending& ending) {
   for (Member* member : members) member->party.end->hang_up();
   for (Member* member : members) {
     const Time deadline = now + (member->gone ? Duration(500ms) : ending.grace());
-    if (!member->party.end->await_exit(deadline)) ending.stuck = true;
+    if (!member->party.end->await_exit(deadline) && !member->party.end->kill()) ending.stuck = true;
     member->party.relay_shell_messages(setting_);
   }
 }

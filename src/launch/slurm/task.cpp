@@ -38,6 +38,7 @@ class Task final : public Launched, wire::Channel {
     if (end_) end_->hang_up();
   }
   bool await_exit(Time deadline) override { return !end_ || end_->await_exit(deadline); }
+  bool kill() override { return !end_ || end_->kill(); }
 
  private:
   void send(wire::Frame frame) override {
