@@ -17,7 +17,8 @@ add_layer(fs rdcp_transfer PkgConfig::URING)
 add_layer(net rdcp_config rdcp_transfer PkgConfig::RDMA)
 add_layer(engine rdcp_fs rdcp_net PkgConfig::ZSTD)
 add_layer(launch rdcp_engine OpenSSL::SSL)
-add_layer(cli rdcp_launch cxxopts::cxxopts nlohmann_json::nlohmann_json)
+add_layer(session rdcp_launch)
+add_layer(cli rdcp_session cxxopts::cxxopts nlohmann_json::nlohmann_json)
 add_layer(daemon rdcp_launch cxxopts::cxxopts)
 
 # Where the distribution builds it, this picks xxHash's vector code for the CPU at run time.

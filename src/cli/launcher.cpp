@@ -4,7 +4,7 @@
 
 namespace rdcp::cli {
 
-using Launch = Command::Launch;
+using session::Launch;
 
 Launcher::Launcher(const Command& command, View& view, int signal_fd, std::uint32_t shares)
     : command_(command),

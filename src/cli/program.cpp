@@ -95,18 +95,18 @@ void read_remote_file_list(Command& command, Printer& printer, int signal_fd) {
   if (!Fd(::mkstemp(path.data()))) throw system_error(Status::storage, "cannot create").on(path);
   const Handle<const char, unlink> temporary(path.c_str());
   const Command pull{
-      .source = list,
-      .operands = {{list.path}, {}},
-      .destination = {.path = path},
-      .copy = {.copy_links = true, .ignore_times = true, .partial = false, .fsync = false},
-      .lanes = {.transport = wire::Transport::tunnel, .ip_version = command.lanes.ip_version},
-      .launch =
-          command.launch == Command::Launch::ssh ? command.launch : Command::Launch::automatic,
-      .shell = command.shell,
-      .program = command.program,
-      .key_file = command.key_file,
-      .timeout_seconds = command.timeout_seconds,
-      .retries = command.retries};
+      {.source = list,
+       .operands = {{list.path}, {}},
+       .destination = {.path = path},
+       .copy = {.copy_links = true, .ignore_times = true, .partial = false, .fsync = false},
+       .lanes = {.transport = wire::Transport::tunnel, .ip_version = command.lanes.ip_version},
+       .launch =
+           command.launch == session::Launch::ssh ? command.launch : session::Launch::automatic,
+       .shell = command.shell,
+       .program = command.program,
+       .key_file = command.key_file,
+       .timeout_seconds = command.timeout_seconds,
+       .retries = command.retries}};
   const Status status = run(pull, *make_text_view({.quiet = true}, printer), printer, signal_fd);
   if (status != Status::ok) {
     throw Error(ran_to_the_end(status) ? Status::usage : status, "cannot read the list")
@@ -163,7 +163,7 @@ int run_program(const std::vector<std::string>& arguments) {
   try {
     // Each login waits for this start, and the parser takes a millisecond to build.
     Command command = arguments == std::vector<std::string>{"--server"}
-                          ? Command{.task = Command::Task::serve}
+                          ? Command{{}, Command::Task::serve}
                           : parse_command(arguments);
     if (command.task == Command::Task::copy && command.files_from &&
         !command.files_from->remote()) {

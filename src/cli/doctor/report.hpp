@@ -1,10 +1,12 @@
 // All that the doctor has found, and the two ways to show it. Its text is raw, and may be a peer's.
 #pragma once
 
-#include "../output/state.hpp"
 #include "rdcp/cli/command.hpp"
+#include "rdcp/session/state.hpp"
 
 namespace rdcp::cli {
+
+using session::State;
 
 struct Report {
   struct Host {

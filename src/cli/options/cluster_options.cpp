@@ -5,7 +5,7 @@
 namespace rdcp::cli {
 namespace {
 
-using Launch = Command::Launch;
+using session::Launch;
 
 constexpr std::int64_t kMostShards = 1'000'000;
 
@@ -108,10 +108,6 @@ void settle_launcher(Draft& draft) {
 }
 
 }  // namespace
-
-std::string_view name_of(Launch launch) {
-  return launch == Launch::ssh ? "ssh" : launch == Launch::srun ? "srun" : "auto";
-}
 
 OptionGroup cluster_options() {
   return {"Clusters",

@@ -146,7 +146,7 @@ void read_patterns(Draft& draft) {
 
 void read_file_list(const std::string& path, Command& command) {
   command.operands.paths.clear();
-  const auto list = std::make_shared<FileList>();
+  const auto list = std::make_shared<session::FileList>();
   std::size_t bytes = command.operands.bytes();
   read_lines(path, command.from0, Status::usage, [&](std::string_view line) {
     bytes += list->paths.emplace_back(confined(line)).size() + wire::kBytesPerOperand;

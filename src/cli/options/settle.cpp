@@ -285,6 +285,10 @@ void settle(Draft& draft, const std::vector<std::string>& operands) {
       transfer::Operand(draft.shell.front()).names == std::vector<std::string>{"ssh"}) {
     draft.shell.push_back(fmt::format("-{}", draft.lanes.ip_version));
   }
+  draft.speed_test = display.speed_test;
+  draft.doctor = display.doctor;
+  draft.report_changes = display.shows_changes();
+  draft.report_unchanged = display.unchanged;
   display.dry_run = copy.dry_run;
   display.deletes = copy.deletion != wire::Deletion::none;
   display.pushes = draft.destination.remote();

@@ -1,9 +1,11 @@
 // What held a copy back, and what a speed test found.
 #pragma once
 
-#include "state.hpp"
+#include "rdcp/session/state.hpp"
 
 namespace rdcp::cli {
+
+using session::State;
 
 struct Limit {
   enum class Stage : std::uint8_t {

@@ -2,10 +2,13 @@
 
 #include "printer.hpp"
 #include "rdcp/cli/command.hpp"
+#include "rdcp/session/state.hpp"
 #include "rdcp/wire/daemon.hpp"
-#include "state.hpp"
 
 namespace rdcp::cli {
+
+using session::NodeState;
+using session::State;
 
 // Every entry was dealt with, if not successfully.
 inline bool ran_to_the_end(Status status) {

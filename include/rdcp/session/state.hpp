@@ -1,10 +1,10 @@
 #pragma once
 
-#include "../landmarks.hpp"
+#include "rdcp/session/landmarks.hpp"
 #include "rdcp/wire/inventory.hpp"
 #include "rdcp/wire/session.hpp"
 
-namespace rdcp::cli {
+namespace rdcp::session {
 
 // One host of a broadcast or a gather.
 struct NodeState {
@@ -91,4 +91,4 @@ struct State {
   Status of_files = Status::ok;  // the gravest problem, which a retry may never meet again
 };
 
-}  // namespace rdcp::cli
+}  // namespace rdcp::session

@@ -4,7 +4,7 @@
 
 #include "rdcp/wire/files.hpp"
 
-namespace rdcp::cli {
+namespace rdcp::session {
 
 // The directories that a copy first found at its two ends. A host that has restarted may have a
 // bare mount point in the place of one, and a retry would then mirror an empty source, or move
@@ -27,4 +27,4 @@ class Landmarks {
   Seen latest_;
 };
 
-}  // namespace rdcp::cli
+}  // namespace rdcp::session

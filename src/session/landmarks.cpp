@@ -1,6 +1,6 @@
-#include "landmarks.hpp"
+#include "rdcp/session/landmarks.hpp"
 
-namespace rdcp::cli {
+namespace rdcp::session {
 namespace {
 
 Error replaced(const std::string& end) {
@@ -31,4 +31,4 @@ void Landmarks::see(const wire::Ready& ready) {
   }
 }
 
-}  // namespace rdcp::cli
+}  // namespace rdcp::session

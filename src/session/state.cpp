@@ -1,11 +1,11 @@
-#include "state.hpp"
+#include "rdcp/session/state.hpp"
 
 #include <algorithm>
 #include <functional>
 #include <map>
 #include <numeric>
 
-namespace rdcp::cli {
+namespace rdcp::session {
 
 using wire::Transport;
 
@@ -123,4 +123,4 @@ bool State::encrypted() const {
   });
 }
 
-}  // namespace rdcp::cli
+}  // namespace rdcp::session
