@@ -6,13 +6,11 @@
 #include <csignal>
 #include <filesystem>
 
-#include "cluster/cluster.hpp"
-#include "daemon_call.hpp"
 #include "doctor/doctor.hpp"
 #include "rdcp/base/host.hpp"
 #include "rdcp/crypto/seal.hpp"
 #include "rdcp/engine/end.hpp"
-#include "retries.hpp"
+#include "rdcp/session/launcher.hpp"
 
 namespace rdcp::cli {
 namespace {
@@ -73,19 +71,14 @@ std::unique_ptr<View> make_view(Display display, Printer& printer) {
   return display.json ? make_json_view(display, printer) : make_text_view(display, printer);
 }
 
-Ending conclude(const Command& command, View& view, Printer& printer, int signal_fd) {
-  if (command.gather) return gather(command, view, printer, signal_fd);
-  Launcher launcher(command, view, signal_fd);
-  const Setting setting{launcher, view, printer, signal_fd};
-  if (command.broadcasts()) return broadcast(command, setting);
-  return command.display.doctor ? run_doctor(command, setting)
-                                : copy_with_retries(command, setting);
-}
-
 Status run(const Command& command, View& view, Printer& printer, int signal_fd) {
-  const Ending ending = conclude(command, view, printer, signal_fd);
-  if (!drain(printer, signal_fd) || ending.stuck) std::_Exit(static_cast<int>(ending.status()));
-  return ending.status();
+  for (const Error& notice : command.notices) view.problem("", notice);
+  const session::Result result = command.doctor ? run_doctor(command, view, printer, signal_fd)
+                                                : session::run(command, view, signal_fd);
+  if (result.failure) view.problem(result.failure->host, result.failure->error);
+  if (!command.doctor || command.display.json) view.summary(result.state, result.status());
+  if (!drain(printer, signal_fd) || result.stuck) std::_Exit(static_cast<int>(result.status()));
+  return result.status();
 }
 
 // A list on another host is first pulled from there, by a login of its own.
@@ -123,7 +116,7 @@ Status copy(Command& command, Printer& printer, int signal_fd) {
 }
 
 Status list_exports(const Command& command, View& view, int signal_fd) {
-  const launch::DaemonCall call = call_for(command.source, command, signal_fd);
+  const launch::DaemonCall call = session::call_for(command.source, command, signal_fd);
   Status status = Status::ok;
   try {
     for (const auto& offered : launch::list_exports(call).exports) view.offer(offered);

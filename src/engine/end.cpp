@@ -49,8 +49,8 @@ void check_job(const wire::Job& job) {
 // The kernel would read such a path as a shorter one than the checks on it did.
 void check_no_nul(const wire::Job& job, const Strings& sources) {
   const auto has_nul = [](std::string_view path) { return path.find('\0') != std::string::npos; };
-  if (has_nul(job.destination) || has_nul(job.base.value_or("")) ||
-      std::any_of(sources.begin(), sources.end(), has_nul) ||
+  if (has_nul(job.destination) || has_nul(job.copy.gathered_host) ||
+      has_nul(job.base.value_or("")) || std::any_of(sources.begin(), sources.end(), has_nul) ||
       std::any_of(job.copy.link_dest.begin(), job.copy.link_dest.end(), has_nul)) {
     throw protocol_error("a path has a NUL in it");
   }

@@ -1,67 +1,12 @@
 #include "rdcp/session/state.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <map>
 #include <numeric>
 
 namespace rdcp::session {
 
 using wire::Transport;
-
-void State::hear_sender(wire::Heartbeat heartbeat) {
-  sender = std::move(heartbeat);
-  const std::vector<std::uint64_t>& before = earlier.sender.lane_bytes;
-  sender.lane_bytes.insert(sender.lane_bytes.begin(), before.begin(), before.end());
-  sender.bytes_mapped += earlier.sender.bytes_mapped;
-  sender.bytes_saved += earlier.sender.bytes_saved;
-}
-
-// To a later connection, what an earlier one copied is up to date, or has left the source.
-void State::hear_receiver(wire::Heartbeat heartbeat) {
-  receiver = std::move(heartbeat);
-  receiver.bytes_mapped += earlier.receiver.bytes_mapped;
-  wire::FileTally& files = receiver.files;
-  const wire::FileTally& before = earlier.receiver.files;
-  const std::uint64_t copied = std::min(before.copied, files.skipped);
-  const std::uint64_t linked = std::min(before.linked, files.skipped - copied);
-  files.skipped -= copied + linked;
-  const std::uint64_t gone = earlier.moved ? before.copied - copied : 0;
-  files.listed.files += gone;
-  files.needed += copied + gone;
-  files.copied += copied + gone;
-  files.linked += linked;
-  files.created.add(before.created);
-  files.deleted.add(before.deleted);
-}
-
-void State::hear_lanes(const wire::LanesUp& started) {
-  lanes = started;
-  for (const wire::LinkInfo& link : started.links) {
-    all_lanes.push_back({started.plan.transport, started.plan.seal, link});
-  }
-}
-
-void State::add_up_nodes() {
-  receiver.files = {.complete = true};
-  receiver.lane_bytes.clear();
-  for (const NodeState& node : nodes) {
-    const bool complete = receiver.files.complete && (node.files.complete || node.over());
-    receiver.files.add(node.files);
-    receiver.files.complete = complete;
-    receiver.lane_bytes.push_back(node.bytes_received);
-  }
-}
-
-void State::reconnect(const wire::CopyOptions& options) {
-  landmarks.reconnect();
-  sender.lane_bytes.resize(all_lanes.size());
-  earlier = {sender, receiver, options.removes_sources()};
-  if (!options.stages()) return;
-  // What waited to be renamed is done again.
-  wire::FileTally& files = earlier.receiver.files;
-  files = {.created = {.directories = files.created.directories}, .deleted = files.deleted};
-}
 
 std::uint64_t State::bytes_of(const wire::Heartbeat& end) {
   return std::accumulate(end.lane_bytes.begin(), end.lane_bytes.end(), std::uint64_t{0});
@@ -86,16 +31,6 @@ std::vector<State::Rail> State::rails() const {
     (same != found.end() ? *same : found.emplace_back()).push_back(index);
   }
   return found;
-}
-
-std::uint64_t State::bytes_done() const {
-  if (!nodes.empty()) {
-    return std::transform_reduce(nodes.begin(), nodes.end(), std::uint64_t{0}, std::plus(),
-                                 std::mem_fn(&NodeState::bytes_done));
-  }
-  const wire::Heartbeat& end = local ? sender : receiver;
-  return std::min(bytes_of(end) + end.bytes_in_holes + receiver.files.bytes_resumed,
-                  receiver.files.bytes_needed);
 }
 
 Transport State::transport() const {

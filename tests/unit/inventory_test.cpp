@@ -114,7 +114,7 @@ class InfiniBand : public Sysfs {
 };
 
 TEST_F(InfiniBand, TheDoctorListsWhatTheKernelStates) {
-  cli::State state;
+  session::State state;
   state.checkups.back().inventory = inventory();
   const cli::Report report = cli::make_report(state, {});
   const std::string text = cli::report_as_text(report);

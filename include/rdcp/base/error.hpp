@@ -25,6 +25,17 @@ enum class Status : std::uint8_t {
   timeout = 30,
 };
 
+// Every entry was dealt with, though perhaps not successfully.
+inline bool ran_to_the_end(Status status) {
+  return status == Status::ok || status == Status::partial || status == Status::vanished ||
+         status == Status::delete_limit;
+}
+
+// As in rsync, a failure outranks a file that vanished, and that outranks --max-delete.
+inline Status graver(Status a, Status b) {
+  return a == Status::ok || (b != Status::ok && b < a) ? b : a;
+}
+
 // The one error type. It is thrown, stored and sent to the Controller, which adds the host and
 // prints it. With Status::ok it is a notice. Its text is raw: whoever prints it escapes it.
 struct Error : std::exception {

@@ -35,7 +35,6 @@ struct Command : session::JobSpec {
   std::optional<Location> files_from;
   bool from0 = false;
   Display display;
-  bool unattended = false;     // a prompt for a password counts against the timeout
   std::vector<Error> notices;  // of options that this copy has no use for
 };
 

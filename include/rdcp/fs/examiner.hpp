@@ -19,6 +19,9 @@ class Examiner : Pinned {
         remover_(remover),
         durability_(durability) {}
 
+  // The directory in a gather's DEST that this copy goes into. It throws an Error without a path
+  // if DEST is unusable.
+  std::string gathered_path(const std::string& destination) const;
   // Decides whether `path` is the directory to copy into or the name of the copy.
   transfer::Prepared prepare(const std::string& path, const wire::Begin& begin);
   transfer::Finding examine(const transfer::Examination& page, const transfer::Incoming& item);

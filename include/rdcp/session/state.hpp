@@ -1,6 +1,5 @@
 #pragma once
 
-#include "rdcp/session/landmarks.hpp"
 #include "rdcp/wire/inventory.hpp"
 #include "rdcp/wire/session.hpp"
 
@@ -42,26 +41,10 @@ struct State {
     std::optional<wire::LanesUp> lanes;
   };
 
-  // What earlier connections did, which the ends of this one know nothing of.
-  struct Earlier {
-    wire::Heartbeat sender;
-    wire::Heartbeat receiver;
-    bool moved = false;
-  };
-
-  void hear_sender(wire::Heartbeat heartbeat);
-  void hear_receiver(wire::Heartbeat heartbeat);
-  void hear_lanes(const wire::LanesUp& started);
-  // Makes the receiver's counts the sum of the nodes'.
-  void add_up_nodes();
-  void reconnect(const wire::CopyOptions& options);
-
   static std::uint64_t bytes_of(const wire::Heartbeat& end);
   std::uint64_t bytes_on_wire() const;  // of file data, after compression
   std::uint64_t bytes_on(std::size_t lane) const;
   std::vector<Rail> rails() const;
-  // Of the bytes that are needed. In a local copy only the sending end has lanes.
-  std::uint64_t bytes_done() const;
   // The one that carried most, or else the latest.
   wire::Transport transport() const;
   std::string_view transport_name() const { return local ? "local" : name_of(transport()); }
@@ -76,19 +59,16 @@ struct State {
   bool local = false;
   bool by_daemon = false;
   bool by_srun = false;
-  wire::Heartbeat sender;
-  wire::Heartbeat receiver;
+  wire::Heartbeat sender;              // the counts of all senders, added up
+  wire::Heartbeat receiver;            // and those of all receivers
+  std::uint64_t bytes_done = 0;        // of those that are needed
   std::optional<wire::LanesUp> lanes;  // the sender's latest; none if nothing had to be sent
   std::vector<Lane> all_lanes;         // in the order of the sender's counts
   wire::Io back_end = wire::Io::automatic;
   std::string fallback_reason;
-  std::array<bool, 2> told_of_rails{};  // that each end has left out
-  std::array<Checkup, 2> checkups;      // the sender's, then the receiver's
+  std::array<Checkup, 2> checkups;  // the sender's, then the receiver's
   std::vector<NodeState> nodes;
   std::optional<std::uint64_t> bytes_from_source;  // in a broadcast
-  Earlier earlier;
-  Landmarks landmarks;
-  Status of_files = Status::ok;  // the gravest problem, which a retry may never meet again
 };
 
 }  // namespace rdcp::session

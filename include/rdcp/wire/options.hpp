@@ -117,7 +117,7 @@ struct CopyOptions {
   bool verify = false;
   bool manifest = false;
   std::optional<Shard> shard;
-  bool gathered = false;  // it is one host's part of a gather
+  std::string gathered_host;  // in a gather, the copy goes into a directory of this name in DEST
 
   void fields(auto& io) {
     io(recursive, dirs, links, copy_links, keep_dirlinks, perms, times, omit_dir_times, group,
@@ -129,9 +129,10 @@ struct CopyOptions {
        link_dest);
     io(deletion, delete_excluded, max_delete, remove_source_files);
     io(dry_run, list_only, mkpath, inplace, partial, delay_updates, fsync, verify, manifest, shard);
-    io(gathered);
+    io(gathered_host);
   }
 
+  bool gathered() const { return !gathered_host.empty(); }
   bool copies_directories() const { return recursive || dirs; }
   bool removes_sources() const { return remove_source_files && !dry_run; }
   bool stages() const { return delay_updates && !dry_run; }

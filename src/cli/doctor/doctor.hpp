@@ -1,10 +1,10 @@
 #pragma once
 
-#include "../controller.hpp"
+#include "../output/view.hpp"
 
 namespace rdcp::cli {
 
-// Examines this host, or both and the way between them, and shows the report.
-Ending run_doctor(const Command& command, const Setting& setting);
+// Examines this host, and the command's source host if it has one, and prints the report.
+session::Result run_doctor(const Command& command, View& view, Printer& printer, int signal_fd);
 
 }  // namespace rdcp::cli

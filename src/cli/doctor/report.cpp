@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "../briefing.hpp"
-#include "../explain.hpp"
 #include "rdcp/net/inventory.hpp"
+#include "rdcp/session/explain.hpp"
 
 namespace rdcp::cli {
 namespace {
@@ -14,7 +13,7 @@ using Side = Obstacle::Side;
 
 // Both ends may have come upon the same thing.
 void add(Report& report, const Command& command, const Obstacle& found, bool problem) {
-  const std::string message = sentence_of(found, command);
+  const std::string message = session::sentence_of(found, {command.source, command.destination});
   for (const Report::Finding& earlier : report.findings) {
     if (earlier.message == message) return;
   }
@@ -26,7 +25,9 @@ void add_host(Report& report, const Command& command, const State::Checkup& chec
   if (!checkup.inventory) return;
   const bool remote = side == Side::sender;
   report.hosts.push_back({remote ? report.peer : "", checkup.release, *checkup.inventory});
-  net::Diagnosis diagnosis = net::diagnose(*checkup.inventory, job_for(command, remote).lanes);
+  net::Diagnosis diagnosis =
+      net::diagnose(*checkup.inventory,
+                    session::job_for(command, {command.source, command.destination}, remote).lanes);
   for (auto* list : {&diagnosis.problems, &diagnosis.notes}) {
     for (Obstacle& found : *list) {
       found.side = side;

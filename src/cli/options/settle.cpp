@@ -91,6 +91,7 @@ void settle_doctor(Draft& draft, const std::vector<std::string>& operands) {
     throw Error(Status::usage, "--doctor takes one host, or none").hint(kHostForms);
   }
   draft.lanes.transport = wire::Transport::automatic;
+  draft.retries = 0;
   draft.disk.back_end = wire::Io::threads;  // io_uring has a report of its own
   if (operands.empty()) return allow_only(draft, "--doctor and no host", {kOfThisHost, {"doctor"}});
   draft.source = host_operand(operands.front(), "--doctor");

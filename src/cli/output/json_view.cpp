@@ -116,7 +116,7 @@ Json with_nodes(Json event, const State& state, Json (*describe)(const NodeState
 class JsonView final : public View {
  public:
   JsonView(Display display, Printer& printer)
-      : display_(display), printer_(printer), log_(make_text_view(display, printer)) {}
+      : View(printer), display_(display), log_(make_text_view(display, printer)) {}
 
   void change(const wire::Change& change, const std::string& node) override {
     Json event{{"event", "file"}};
@@ -169,7 +169,7 @@ class JsonView final : public View {
     const Json event{
         {"event", "progress"},
         {"seconds", rounded(state.seconds)},
-        {"bytes_done", state.bytes_done()},
+        {"bytes_done", state.bytes_done},
         {"bytes_to_copy", files.bytes_needed},
         {"files_done", files.copied},
         {"files_to_copy", files.needed},
@@ -220,7 +220,6 @@ class JsonView final : public View {
   void emit(const Json& event) { printer_.print(STDOUT_FILENO, line_of(event)); }
 
   Display display_;
-  Printer& printer_;
   std::unique_ptr<View> log_;
   double shown_at_ = 0;
 };

@@ -140,7 +140,7 @@ std::string progress_line(const State& state, double bytes_per_second, std::size
     return line.substr(0, room);
   }
 
-  const std::uint64_t done = state.bytes_done();
+  const std::uint64_t done = state.bytes_done;
   const char* more = files.complete ? "" : "+";
   const double share = share_of(done, files.bytes_needed);
   const std::string percent =

@@ -28,8 +28,8 @@ bool is_capable_terminal(int fd) {
 class TextView final : public View {
  public:
   TextView(Display display, Printer& printer)
-      : display_(display),
-        printer_(printer),
+      : View(printer),
+        display_(display),
         out_(display.stdout_is_data ? STDERR_FILENO : STDOUT_FILENO),
         // Data on the same terminal would be mixed up with the live line.
         terminal_(!display.json && !display.listing && ::isatty(out_) != 0 &&
@@ -81,7 +81,7 @@ class TextView final : public View {
     // A log gets a line each second at first, and ever fewer as a long copy goes on.
     const double period = live_ ? 0.2 : std::clamp(state.seconds / 20, 1.0, 60.0);
     if (state.seconds < shown_at_ + period) return;
-    const std::uint64_t done = state.bytes_done();
+    const std::uint64_t done = state.bytes_done;
     // A moving average over about two seconds, from the first byte on.
     const double elapsed = state.seconds - shown_at_;
     const double recent = static_cast<double>(done - std::min(done, shown_bytes_)) / elapsed;
@@ -138,7 +138,6 @@ class TextView final : public View {
   }
 
   Display display_;
-  Printer& printer_;
   int out_;
   bool terminal_;
   bool live_;

@@ -141,6 +141,11 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
           }
           if (job_.remote_destination) path = fs::expand_home(path);
           fs::Examiner& examiner = destination_.examiner();
+          try {
+            if (job_.copy.gathered()) path = examiner.gathered_path(path);
+          } catch (Error& error) {
+            throw std::move(error).on(job_.destination);
+          }
           return surveying ? examiner.survey(path, begin) : examiner.prepare(path, begin);
         },
         [this](const transfer::Prepared& prepared) { receiver_->prepared(prepared); });

@@ -280,7 +280,7 @@ bool Examiner::shares_an_inode_in_place(const Spot& spot) const {
 // option keeps, whose source an earlier move has removed, or that is another shard's or host's.
 bool Examiner::may_share(const Spot& spot, bool writes) {
   const bool knows_all_names =
-      !options_.remove_source_files && !options_.update && !options_.shard && !options_.gathered;
+      !options_.remove_source_files && !options_.update && !options_.shard && !options_.gathered();
   if (writes && !knows_all_names) return false;
   const std::lock_guard lock(mutex_);
   const auto [found, first] =

@@ -42,6 +42,19 @@ std::string without_trailing_slashes(std::string path) {
 
 }  // namespace
 
+std::string Examiner::gathered_path(const std::string& destination) const {
+  Stat status{};
+  const bool exists = stat_path(destination + '/', status);
+  const std::string parent = transfer::Operand(without_trailing_slashes(destination)).directory;
+  if (!exists && errno != ENOENT) throw path_error(Status::selection, "cannot gather into");
+  if (!exists && !options_.mkpath && !leads_to_directory(parent)) {
+    throw Error(Status::storage, "cannot gather into")
+        .because(ENOENT)
+        .hint("--mkpath makes the missing directories");
+  }
+  return std::filesystem::path(destination) / options_.gathered_host / "";
+}
+
 transfer::Prepared Examiner::survey(const std::string& path, const wire::Begin& begin) {
   guard_.expect(begin.sources);
   transfer::Prepared prepared{transfer::make_place(nullptr, path)};
@@ -76,9 +89,10 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
   try {
     const std::string bare = without_trailing_slashes(path);
     const std::string parent = transfer::Operand(bare).directory;
+    const bool makes_parent = !exists && (options_.mkpath || options_.gathered());
     const bool parent_is_pretended =
-        !exists && options_.mkpath && options_.dry_run && !leads_to_directory(parent);
-    if (!exists && options_.mkpath && !options_.dry_run) make_path(parent);
+        makes_parent && options_.dry_run && !leads_to_directory(parent);
+    if (makes_parent && !options_.dry_run) make_path(parent);
     if (exists && S_ISDIR(status.st_mode)) {
       prepared.finding = enter({directories_.open(prepared.top)->get(), "."}, status, begin.top);
     } else if (exists &&
@@ -121,7 +135,7 @@ transfer::Finding Examiner::make_top(const std::string& path, const wire::Begin&
       options_.dry_run ? Fd() : open_directory(operand.directory, "cannot create directory");
   const Node node{parent.get(), name.c_str()};
   // As in rsync, the user's --mkpath makes this directory like those above it.
-  const bool like_source = begin.top && (!options_.mkpath || options_.gathered);
+  const bool like_source = begin.top && (!options_.mkpath || options_.gathered());
   transfer::Finding finding =
       make_directory(node, {nullptr, operand.directory},
                      like_source ? begin.top->mode : mode_t{ACCESSPERMS}, begin.top);
@@ -147,9 +161,12 @@ void Examiner::make_path(const std::string& path) {
 void Examiner::find_bases(transfer::Prepared& prepared) const {
   for (const std::string& given : options_.link_dest) {
     std::filesystem::path path = expand_home(given);
+    // In a gather it is an earlier gather's DEST, and a relative path starts at this one's.
+    std::filesystem::path start = prepared.top->name;
+    if (options_.gathered()) start = start.parent_path().parent_path();
     // As with rsync's daemon, an absolute path starts at the export.
-    path = is_confined() && path.is_absolute() ? "." / path.relative_path()
-                                               : prepared.top->name / path;
+    path = is_confined() && path.is_absolute() ? "." / path.relative_path() : start / path;
+    if (options_.gathered()) path /= options_.gathered_host;
     // In a dry run ".." must lead out of a destination that is not there.
     if (options_.dry_run && !leads_to_directory(prepared.top->name)) path = path.lexically_normal();
     if (leads_to_directory(path)) {

@@ -60,7 +60,7 @@ void plan_failures(Cluster& cluster, std::size_t count) {
   }
 }
 
-std::size_t depth_of(const transfer::Trees& trees, HostNumber node, std::uint32_t tree) {
+std::size_t depth_of(const session::Trees& trees, HostNumber node, std::uint32_t tree) {
   std::size_t depth = 0;
   for (; node != kOrigin; node = trees.parent(node, tree).value_or(kOrigin)) ++depth;
   return depth;

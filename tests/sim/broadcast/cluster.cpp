@@ -14,7 +14,7 @@ void Host::later(Ticks delay, std::function<void()> event) {
 
 // A chunk takes its turn on the parent's link, and on the child's.
 void Host::pack(wire::Edge edge, std::vector<transfer::Lot> lots) {
-  const transfer::Dispatcher::Link* link = cluster_.dispatcher.find(edge);
+  const session::Dispatcher::Link* link = cluster_.dispatcher.find(edge);
   if (link == nullptr) return;
   NodeHost& child = *cluster_.nodes.at(link->child);
   std::vector<std::pair<transfer::Lot, bool>> load;
@@ -90,13 +90,13 @@ void Cluster::kill(HostNumber node, bool noticed) {
 
 void Cluster::break_an_edge() {
   const auto edge = static_cast<wire::Edge>(below(edges_ + 1));
-  const transfer::Dispatcher::Link* link = dispatcher.find(edge);
+  const session::Dispatcher::Link* link = dispatcher.find(edge);
   if (link == nullptr) return;
   const HostNumber child = link->child;
   if (!dispatcher.broke(edge)) kill(child, true);
 }
 
-void Cluster::attach(wire::Edge edge, const transfer::Dispatcher::Link& link) {
+void Cluster::attach(wire::Edge edge, const session::Dispatcher::Link& link) {
   edges_ = edge;
   Host& parent = host(link.parent);
   NodeHost& child = *nodes.at(link.child);
@@ -107,7 +107,7 @@ void Cluster::attach(wire::Edge edge, const transfer::Dispatcher::Link& link) {
   child.later(kLatency, [&child, edge, link] { child.fetcher.attach(link.tree, edge); });
 }
 
-void Cluster::detach(wire::Edge edge, const transfer::Dispatcher::Link& link) {
+void Cluster::detach(wire::Edge edge, const session::Dispatcher::Link& link) {
   Host& parent = host(link.parent);
   parent.later(kLatency, [&parent, edge] { parent.supplier.detach(edge); });
 }

@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "rdcp/transfer/broadcast/dispatcher.hpp"
+#include "rdcp/session/dispatcher.hpp"
 #include "rdcp/transfer/broadcast/node.hpp"
 #include "rdcp/transfer/receiver.hpp"
 
@@ -12,8 +12,8 @@ namespace rdcp::sim {
 
 using Ticks = std::uint64_t;  // a link carries a byte in each
 using wire::Piece;
-using HostNumber = transfer::Trees::Node;
-constexpr HostNumber kOrigin = transfer::Trees::kOrigin;
+using HostNumber = session::Trees::Node;
+constexpr HostNumber kOrigin = session::Trees::kOrigin;
 
 class Cluster;
 
@@ -98,7 +98,7 @@ class NodeHost final : public Host, transfer::Fetcher::Actions, transfer::Destin
   std::map<wire::Number, std::uint64_t> unwritten_;  // pieces of each open file
 };
 
-class Cluster final : transfer::Dispatcher::Actions {
+class Cluster final : session::Dispatcher::Actions {
  public:
   static constexpr Ticks kLatency = 2000;
 
@@ -120,11 +120,11 @@ class Cluster final : transfer::Dispatcher::Actions {
   Ticks now = 0;
   Host origin{*this};
   std::vector<std::unique_ptr<NodeHost>> nodes;
-  transfer::Dispatcher dispatcher;
+  session::Dispatcher dispatcher;
 
  private:
-  void attach(wire::Edge edge, const transfer::Dispatcher::Link& link) override;
-  void detach(wire::Edge edge, const transfer::Dispatcher::Link& link) override;
+  void attach(wire::Edge edge, const session::Dispatcher::Link& link) override;
+  void detach(wire::Edge edge, const session::Dispatcher::Link& link) override;
 
   std::mt19937_64 random_;
   std::multimap<Ticks, std::function<void()>> events_;

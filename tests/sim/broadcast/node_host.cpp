@@ -45,7 +45,7 @@ void NodeHost::arrive(const std::vector<std::pair<transfer::Lot, bool>>& lots) {
 }
 
 void NodeHost::ask(wire::Edge edge, const wire::Ask& pieces) {
-  const transfer::Dispatcher::Link* link = cluster_.dispatcher.find(edge);
+  const session::Dispatcher::Link* link = cluster_.dispatcher.find(edge);
   if (link == nullptr) return;
   Host& parent = cluster_.host(link->parent);
   parent.later(Cluster::kLatency, [=, &parent] { parent.supplier.hear(edge, pieces); });

@@ -1,0 +1,100 @@
+#include "rdcp/session/launcher.hpp"
+
+#include "rdcp/config/key_file.hpp"
+#include "rdcp/fs/expand.hpp"
+
+namespace rdcp::session {
+
+launch::DaemonCall call_for(const Location& daemon, const JobSpec& spec, int cancel_fd) {
+  // A shell leaves the ~ in --key-file=~/key.
+  const std::string path =
+      fs::expand_home(spec.key_file.empty() ? "~/.config/rdcp/key" : spec.key_file);
+  try {
+    return {.daemon = {daemon.host, daemon.port},
+            .ip_version = spec.lanes.ip_version,
+            .key = config::read_key_file(path),
+            .key_file = path,
+            .patience = std::chrono::seconds(spec.timeout_seconds),
+            .stop_fd = cancel_fd};
+  } catch (Error& error) {
+    if (error.number == ENOENT) {
+      error.remedy = "put a copy of a key that rdcpd knows there, or name one with --key-file";
+    }
+    throw;
+  }
+}
+
+Launcher::Launcher(const JobSpec& spec, const Layout& layout, Observer& observer, int cancel_fd)
+    : spec_(spec),
+      observer_(observer),
+      cancel_fd_(cancel_fd),
+      terms_{.site = config::read_site_file(),
+             .shortcut = spec.local() ? engine::make_shortcut() : nullptr,
+             .shares = static_cast<std::uint32_t>(
+                 std::min(layout.most_at_once.value_or(1), layout.groups.size()))},
+      job_nodes_(spec.local() || spec.launch == Launch::ssh ? std::set<std::string>{}
+                                                            : launch::nodes_of_job()) {
+  for (const Layout::Group& group : layout.groups) {
+    if (group.sender) plan_for(*group.sender);
+    if (group.receiver) plan_for(*group.receiver);
+  }
+}
+
+void Launcher::plan_for(const Location& end) {
+  if (!end.remote() || end.by_daemon()) return;
+  if (uses_srun(end)) {
+    unclaimed_.insert(end.host);
+  } else if (spec_.launch == Launch::srun) {
+    throw Error(Status::usage, "cannot use --launcher=srun")
+        .because(job_nodes_.empty() ? "this is not part of a Slurm job"
+                 : end.user.empty() ? end.host + " is not a node of this job"
+                                    : "a task cannot run as another user");
+  }
+}
+
+bool Launcher::uses_srun(const Location& where) const {
+  return !where.by_daemon() && where.user.empty() && job_nodes_.contains(where.host);
+}
+
+std::unique_ptr<launch::Launched> Launcher::start(const Location& where, bool sends) {
+  if (!where.remote()) return launch::launch_here(terms_);
+  if (where.by_daemon()) {
+    const bool writes = !sends || spec_.copy.remove_source_files;
+    return launch::launch_by_daemon(call_for(where, spec_, cancel_fd_),
+                                    {where.export_name, writes});
+  }
+  if (!uses_srun(where)) return log_in(where);
+  used_srun_ = true;
+  return launch::launch_by_srun(step_for(where.host), where.host,
+                                std::bind_front(&Launcher::fall_back, this, where));
+}
+
+std::unique_ptr<launch::Launched> Launcher::log_in(const Location& where) {
+  used_ssh_ = true;
+  return launch::launch_by_ssh(
+      {spec_.shell, where.user, where.host, spec_.program.empty() ? "rdcp" : spec_.program});
+}
+
+// One step has a task for each node. A node that is wanted again, as by a retry, gets another step.
+std::shared_ptr<launch::Step> Launcher::step_for(const std::string& node) {
+  const auto start_on = [this](std::vector<std::string> nodes) {
+    const wire::PortRange asked = spec_.lanes.selection.ports;
+    return launch::start_step(
+        {std::move(nodes), spec_.program, asked.low != 0 ? asked : terms_.site.ports});
+  };
+  if (!unclaimed_.contains(node)) return start_on({node});
+  if (!step_) step_ = start_on({unclaimed_.begin(), unclaimed_.end()});
+  unclaimed_.erase(node);
+  return unclaimed_.empty() ? std::move(step_) : step_;
+}
+
+std::unique_ptr<launch::Launched> Launcher::fall_back(const Location& where, Error why) {
+  if (spec_.launch == Launch::srun) throw std::move(why);
+  if (!std::exchange(fell_back_, true)) {
+    observer_.problem(where.host,
+                      Error(Status::ok, "using ssh where srun fails").because(why.message()));
+  }
+  return log_in(where);
+}
+
+}  // namespace rdcp::session

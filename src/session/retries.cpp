@@ -1,0 +1,121 @@
+#include "retries.hpp"
+
+#include <fmt/core.h>
+
+namespace rdcp::session {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The first pause lets the old remote end give up its partial files. The last outlasts a restart.
+constexpr std::array kPauses{1s, 5s, 20s, 60s};
+
+bool may_have_several_sources(const JobSpec& spec) {
+  const std::vector<std::string>& paths = spec.operands.paths;
+  return paths.size() != 1 || spec.listed ||
+         (spec.source.remote() && paths.front().find_first_of("*?[") != std::string::npos);
+}
+
+Error replaced(const std::string& end) {
+  return Error(Status::partial, "not resuming")
+      .because(end + " is no longer the directory that it was")
+      .hint("see that its file system is mounted, before you run the command again");
+}
+
+}  // namespace
+
+void Retries::see(const wire::Begin& begin) {
+  one_empty_directory_ = begin.shape == wire::Begin::Shape::one_empty_directory;
+  for (const wire::Landmark& now : begin.landmarks) {
+    if (latest_.sources.size() < wire::kMaxListItems) latest_.sources.emplace(now.name, now);
+    const auto found = earlier_.sources.find(now.name);
+    if (found == earlier_.sources.end()) continue;
+    // A directory that is made anew often gets the number of the one that was removed.
+    if (found->second.inode != now.inode || found->second.birth != now.birth) {
+      throw replaced("a source");
+    }
+  }
+}
+
+void Retries::see(const wire::Ready& ready) {
+  if (ready.landmark == 0) return;
+  latest_.destination = ready.landmark;
+  if (earlier_.destination != 0 && earlier_.destination != ready.landmark) {
+    throw replaced("the destination");
+  }
+}
+
+bool Retries::came_further(const wire::FileTally& files, std::uint64_t bytes_done) {
+  const std::uint64_t done = files.copied + files.linked;
+  const std::uint64_t bytes =
+      files.bytes_total - std::min(files.bytes_needed, files.bytes_total) + bytes_done;
+  const bool further = done > most_files_ || bytes > most_bytes_;
+  most_files_ = std::max(most_files_, done);
+  most_bytes_ = std::max(most_bytes_, bytes);
+  return further;
+}
+
+std::optional<Duration> Retries::judge(Failure& failure, bool began, const wire::FileTally& files,
+                                       std::uint64_t bytes_done, Observer& observer) {
+  Error& error = failure.error;
+  const bool interrupted = error.status == Status::interrupted;
+  // A host that cannot be reached again is still lost, and the status stays that of the loss.
+  const bool still_lost = !began && status_of_loss_ && !interrupted;
+  if (still_lost) error.status = *status_of_loss_;
+  // Only the tries that get no further count, so a long copy outlives any number of breaks.
+  fruitless_tries_ = came_further(files, bytes_done) ? 1 : fruitless_tries_ + 1;
+  const bool due =
+      (still_lost || (failure.lost && began && !interrupted)) && fruitless_tries_ <= spec_.retries;
+
+  if (const std::optional<Hazard> found = hazard()) {
+    if (due) observer.problem("", Error(Status::ok, "not reconnecting").because(found->cause));
+    const std::string_view usual = kRunAgain;
+    if (began && error.remedy.ends_with(usual)) {
+      error.remedy.replace(error.remedy.size() - usual.size(), usual.size(), found->advice);
+    }
+    return std::nullopt;
+  }
+  if (!due) return std::nullopt;
+
+  const auto pause = kPauses.at(std::min<std::size_t>(fruitless_tries_, kPauses.size()) - 1);
+  status_of_loss_ = std::exchange(error.status, Status::ok);
+  error.remedy = fmt::format("reconnecting in {} s, try {} of {}", pause.count(), fruitless_tries_,
+                             spec_.retries);
+  observer.problem(failure.host, error);
+  return pause;
+}
+
+std::optional<Retries::Hazard> Retries::hazard() const {
+  const wire::CopyOptions& copy = spec_.copy;
+  const bool moves = copy.removes_sources();
+  const bool keeps_what_is_there = copy.update || copy.ignore_existing;
+  if (spec_.from_stdin || spec_.to_stdout) {
+    return {{"a stream cannot be had again",
+             "a stream cannot be resumed, so start the whole pipeline again"}};
+  }
+  if (spec_.speed_test) return {{"it is only a test", "run the test again"}};
+  if (copy.dry_run) return {{"a dry run would repeat its list", kRunAgain}};
+  if (moves && copy.deletion != wire::Deletion::none) {
+    return {{"--delete would remove the copies of the sources that have gone",
+             "finish it WITHOUT --delete, which would remove what has been moved"}};
+  }
+  if (copy.inplace && (keeps_what_is_there || copy.size_only || copy.modify_window >= 0)) {
+    return {
+        {"a file that --inplace has half written would be skipped",
+         "a file may be half written, so finish it with -c, and without -u or --ignore-existing"}};
+  }
+  if (moves && may_have_several_sources(spec_)) {
+    return {{"the sources that have gone cannot be told from missing ones",
+             "move the sources that are left"}};
+  }
+  if (moves && keeps_what_is_there) {
+    return {{"the sources that are copied already would be left",
+             "the same command will move the rest, and take no account of what is copied already"}};
+  }
+  if (one_empty_directory_) {
+    return {{"the destination may now mean something else", "see whether the directory is there"}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace rdcp::session

@@ -1,0 +1,235 @@
+// A broadcast has a group for each node, and last one for the origin. This file passes on the
+// messages of wire/broadcast.hpp, and judges which nodes are fit to relay. The Dispatcher keeps the
+// edges in step with that.
+#include <algorithm>
+#include <deque>
+#include <functional>
+
+#include "rdcp/base/patience.hpp"
+#include "rdcp/session/dispatcher.hpp"
+#include "rdcp/session/topology.hpp"
+
+namespace rdcp::session {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Other nodes wait this long for a relay that has not logged in yet, or that does nothing.
+constexpr auto kRelayPatience = 5s;
+// A node that has been told to finish has only its last counts to give.
+constexpr auto kFinishingPatience = 2s;
+
+class Broadcast final : public Topology, Dispatcher::Actions {
+ public:
+  using Topology::Topology;
+
+  // The nodes are started from both ends of the list, where the roots of the two trees are.
+  Layout layout() const override {
+    Layout layout{.start_order = {origin_.group}};
+    for (GroupId place = 0; place < nodes_.size(); ++place) {
+      const std::string& host = spec_.destination.hosts[place];
+      layout.groups.push_back({.receiver = spec_.destination.on(host), .node = host});
+      layout.start_order.push_back(place % 2 == 0 ? place / 2 : origin_.group - 1 - place / 2);
+    }
+    layout.groups.push_back({.sender = spec_.source});
+    return layout;
+  }
+
+  bool under_way() const override { return walking_; }
+
+  void launched(GroupId group, Time now) override {
+    if (group != origin_.group) nodes_[group] = {.launched = now};
+  }
+
+  void joined(GroupId group, Time now) override {
+    if (group == origin_.group) {
+      origin_joined_ = true;
+      return;
+    }
+    Node& node = nodes_[group];
+    node.address = askers_.size();
+    askers_.push_back(group);
+    login_time_ += now - node.launched.value_or(now);
+    for (const wire::Frame& frame : announcements_) actions_.send({group}, frame);
+    dispatcher_.join(group);
+  }
+
+  void finished(GroupId group) override {
+    if (!released_) throw protocol_error("it is done before its time");
+    (group == origin_.group ? origin_finished_ : nodes_[group].finished) = true;
+  }
+
+  void left(GroupId group) override {
+    if (group == origin_.group || released_) return;
+    nodes_[group] = {.over = nodes_[group].over};
+    dispatcher_.remove(group);
+  }
+
+  void retired(GroupId group) override {
+    left(group);
+    if (group != origin_.group) nodes_[group].over = true;
+  }
+
+  void hear(EndId end, const wire::Heartbeat& heartbeat) override {
+    if (end == origin_) return;
+    Node& node = nodes_[end.group];
+    if (std::exchange(node.activity, heartbeat.activity) != heartbeat.activity || heartbeat.idle())
+      node.steadiness.renew();
+    if (!heartbeat.complete || std::exchange(node.over, true)) return;
+    dispatcher_.complete(end.group);
+    // A node reports its own troubles, but not those of the source.
+    const Error spoiled(of_spoiled_, "it lacks files that the source could not give");
+    actions_.complete(end.group,
+                      heartbeat.files.failed > 0 ? std::optional(spoiled) : std::nullopt);
+  }
+
+  void receive(EndId end, wire::Frame frame) override {
+    end == origin_ ? receive_from_origin(std::move(frame))
+                   : receive_from_node(nodes_[end.group], std::move(frame));
+  }
+
+  bool survives_loss_of(wire::Edge edge) override { return released_ || dispatcher_.broke(edge); }
+
+  void advance(Time now) override {
+    if (!origin_joined_) return;
+    if (released_) return stop_when_finished(now - *released_);
+    start_walk();
+    put_queries();
+    dispatcher_.advance();
+    if (!std::all_of(nodes_.begin(), nodes_.end(), std::mem_fn(&Node::over))) return;
+    released_ = now;
+    actions_.send(origin_, wire::encode(wire::Finished{}));
+    send_to_nodes(wire::encode(wire::Finished{}));
+  }
+
+  // A node that waits for its parents is not at fault, however slow they are.
+  void tick(Time now, bool held_up) override {
+    for (GroupId group = 0; group < nodes_.size(); ++group) {
+      Node& node = nodes_[group];
+      if (!node.address || held_up) node.steadiness.renew();
+      if (node.steadiness.run_out(now) || is_late(node, now)) dispatcher_.shun(group);
+    }
+  }
+
+ private:
+  struct Node {
+    std::optional<Time> launched;
+    // A node has this once it has joined. It gets a new one each time, so that it is never given
+    // an answer that was meant for an earlier try.
+    std::optional<std::size_t> address;
+    bool ready = false;
+    bool over = false;
+    bool finished = false;
+    std::uint64_t activity = 0;
+    Patience steadiness{kRelayPatience, {}};  // a node that uses this up no longer relays
+    std::size_t queued_bytes = 0;             // in its queries that wait here
+  };
+
+  bool is_late(const Node& node, Time now) const {
+    return node.launched && !node.address && !askers_.empty() &&
+           now - *node.launched > kRelayPatience + 2 * login_time_ / std::ssize(askers_);
+  }
+
+  // The walk must leave out a destination that lies in the source, so it waits to hear where the
+  // destinations are.
+  void start_walk() {
+    if (walking_) return;
+    for (GroupId group = 0; group < nodes_.size(); ++group) {
+      if (!nodes_[group].ready && dispatcher_.trees().relays(group)) return;
+    }
+    walking_ = std::any_of(nodes_.begin(), nodes_.end(), std::mem_fn(&Node::ready));
+    if (walking_) actions_.send(origin_, wire::encode(wire::Walk{}));
+  }
+
+  // All stop together, as an end that saw another's lanes close would report that as a fault.
+  void stop_when_finished(Duration waited) {
+    const auto is_awaited = [](const Node& node) { return node.address && !node.finished; };
+    if (!origin_finished_ ||
+        (waited < kFinishingPatience && std::any_of(nodes_.begin(), nodes_.end(), is_awaited))) {
+      return;
+    }
+    for (GroupId group = 0; group <= origin_.group; ++group) actions_.stop(group);
+  }
+
+  void send_to_nodes(const wire::Frame& frame) {
+    for (GroupId group = 0; group < nodes_.size(); ++group) actions_.send({group}, frame);
+  }
+
+  // Empty if the node that asked has left since.
+  std::optional<GroupId> asker_of(const wire::Query& query) const {
+    if (query.address >= askers_.size()) throw protocol_error("it answers what was not asked");
+    const GroupId group = askers_[query.address];
+    return nodes_[group].address == query.address ? std::optional(group) : std::nullopt;
+  }
+
+  void receive_from_origin(wire::Frame frame) {
+    if (frame.type == wire::Type::query && unanswered_ > 0) {
+      --unanswered_;
+      const std::optional<GroupId> asker = asker_of(wire::decode<wire::Query>(frame));
+      if (asker && !released_) actions_.send({*asker}, std::move(frame));
+      return;
+    }
+    if (frame.type != wire::Type::begin) {
+      const bool vanished = wire::decode<wire::Spoiled>(frame).vanished;
+      of_spoiled_ = graver(of_spoiled_, vanished ? Status::vanished : Status::partial);
+    }
+    if (!released_) send_to_nodes(frame);
+    announcements_.push_back(std::move(frame));
+  }
+
+  void receive_from_node(Node& node, wire::Frame frame) {
+    constexpr std::size_t kMostQueuedBytes = 4 * wire::kMaxFrameBytes;
+    if (frame.type == wire::Type::ready && !std::exchange(node.ready, true)) {
+      return actions_.send(origin_, std::move(frame));
+    }
+    auto query = wire::decode<wire::Query>(frame);
+    query.address = static_cast<std::uint32_t>(node.address.value_or(0));
+    node.queued_bytes += query.body.size() + sizeof query;
+    if (node.queued_bytes > kMostQueuedBytes) throw protocol_error("it ignores its windows");
+    queries_.push_back(std::move(query));
+  }
+
+  // An answer may be a megabyte, so few are awaited at once, however many nodes ask.
+  void put_queries() {
+    constexpr std::size_t kMostUnanswered = 32;
+    for (; !queries_.empty() && unanswered_ < kMostUnanswered; queries_.pop_front()) {
+      const wire::Query& query = queries_.front();
+      const std::optional<GroupId> asker = asker_of(query);
+      if (!asker) continue;
+      nodes_[*asker].queued_bytes -= query.body.size() + sizeof query;
+      ++unanswered_;
+      actions_.send(origin_, wire::encode(query));
+    }
+  }
+
+  void attach(wire::Edge edge, const Dispatcher::Link& link) override {
+    const EndId parent = link.parent == Trees::kOrigin ? origin_ : EndId{link.parent};
+    actions_.connect(edge, parent, {link.child}, link.tree);
+  }
+
+  void detach(wire::Edge edge, const Dispatcher::Link& /*link*/) override {
+    actions_.disconnect(edge);
+  }
+
+  std::vector<Node> nodes_{spec_.destination.hosts.size()};
+  const EndId origin_{static_cast<GroupId>(nodes_.size()), true};
+  Dispatcher dispatcher_{*this, nodes_.size()};
+  bool origin_joined_ = false;
+  bool origin_finished_ = false;
+  bool walking_ = false;
+  std::optional<Time> released_;            // when every end was told to finish
+  Duration login_time_{};                   // of all that have joined, added up
+  std::vector<wire::Frame> announcements_;  // from the origin, for each node that joins later
+  Status of_spoiled_ = Status::ok;
+  std::vector<GroupId> askers_;  // by address
+  std::deque<wire::Query> queries_;
+  std::size_t unanswered_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Topology> make_broadcast(const JobSpec& spec, Topology::Actions& actions) {
+  return std::make_unique<Broadcast>(spec, actions);
+}
+
+}  // namespace rdcp::session

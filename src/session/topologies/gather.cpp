@@ -1,0 +1,49 @@
+// A gather is an ordinary copy from each host into DEST/HOST/, a few hosts at a time.
+#include "rdcp/session/topology.hpp"
+
+namespace rdcp::session {
+namespace {
+
+// This many fill the destination's link and disk, and hide the time that logins take.
+constexpr std::size_t kMostAtOnce = 8;
+
+class Gather final : public Topology {
+ public:
+  using Topology::Topology;
+
+  Layout layout() const override {
+    Layout layout{.most_at_once = kMostAtOnce};
+    for (const std::string& host : spec_.source.hosts) {
+      layout.start_order.push_back(static_cast<GroupId>(layout.groups.size()));
+      layout.groups.push_back({spec_.source.on(host), spec_.destination, host});
+    }
+    return layout;
+  }
+
+  void adapt_job(EndId end, wire::Job& job) const override {
+    job.copy.gathered_host = spec_.source.hosts.at(end.group);
+  }
+
+  // A receiver's paths start in its host's directory, and the user's start in DEST.
+  void adapt_reports(GroupId group, wire::Reports& reports) const override {
+    const std::string& host = spec_.source.hosts.at(group);
+    const auto lengthen = [&](std::string& path) { path = path == "." ? host : host + '/' + path; };
+    for (wire::Change& change : reports.changes) {
+      lengthen(change.path);
+      if (!change.linked_to.empty()) lengthen(change.linked_to);
+    }
+  }
+
+  // DEST itself is unusable.
+  bool ends_the_job(EndId end, const Error& error) const override {
+    return !end.sends && error.path == spec_.destination.path;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Topology> make_gather(const JobSpec& spec, Topology::Actions& actions) {
+  return std::make_unique<Gather>(spec, actions);
+}
+
+}  // namespace rdcp::session
