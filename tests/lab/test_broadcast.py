@@ -41,12 +41,11 @@ def test_nodes_relay_to_each_other_by_rdma(shells):
         assert_whole(shells, number, "copy")
 
 
-def test_a_relay_is_killed_midway(shells):
+def test_a_relay_that_is_killed_midway_is_started_again(shells):
     begun = "[ $(du -sk /run/disk/cut 2>/dev/null | cut -f1)0 -gt 40000 ]"
     kill = f"ssh node2 'until {begun}; do sleep 0.2; done; kill -KILL $(cat pid)'"
     noting = "--rdcp-path='echo $$ >pid; exec rdcp'"
     result = broadcast(shells, "cut", f"--bwlimit=2M {noting}", f"timeout 200 {kill}")
-    assert result.status == 23 and "1 of 2 nodes failed: node2" in result.err, result.err
-    assert_whole(shells, 3, "cut")
-    assert broadcast(shells, "cut").summary["nodes"][1]["bytes_received"] == 0
-    assert_whole(shells, 2, "cut")
+    assert result.status == 0 and "reconnecting" in result.err, result.err
+    for number in (2, 3):
+        assert_whole(shells, number, "cut")

@@ -32,7 +32,7 @@ class Dispatcher : Pinned {
   Dispatcher(Actions& actions, std::size_t nodes)
       : actions_(actions), trees_(nodes), seats_(nodes) {}
 
-  // It has its job, and can be given edges.
+  // The node has its job, and can be given edges. It may join again after it has been removed.
   void join(Node node);
   // It needs no new parent, and goes on relaying.
   void complete(Node node) { seats_.at(node).complete = true; }

@@ -31,6 +31,8 @@ class Trees {
   // Finds other parents for its children, and gives it none again.
   void shun(Node node);
   void remove(Node node);
+  // Gives a node that was removed new parents. It stays a leaf, as it has failed once.
+  void readmit(Node node);
   // Gives it its parent's parent. False if there is none.
   bool bypass(Node node, std::uint32_t tree);
 

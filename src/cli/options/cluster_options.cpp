@@ -73,10 +73,8 @@ void settle_broadcast(Draft& draft) {
             "a node that fails needs the source again");
   refuse_if(draft.source.by_daemon(), "a source on rdcpd", "a list of hosts",
             "rdcpd serves one client in a connection");
-  draft.ignore(draft.those_given({"retries"}), "a broadcast goes on without a node that fails");
   draft.ignore(draft.those_given({"buffers", "direct", "io"}),
                "a broadcast relays through the page cache");
-  draft.retries = 0;
   draft.lanes.buffers = wire::Buffers::pool;
   draft.disk.direct = wire::When::never;
   draft.disk.back_end = wire::Io::threads;

@@ -3,6 +3,7 @@
 namespace rdcp::session {
 
 void Dispatcher::join(Node node) {
+  if (!trees_.parent(node, 0)) trees_.readmit(node);
   seats_.at(node).joined = true;
   stirred_ = true;
 }
@@ -15,6 +16,7 @@ void Dispatcher::shun(Node node) {
 
 void Dispatcher::remove(Node node) {
   trees_.remove(node);
+  seats_.at(node).joined = false;
   stirred_ = true;
 }
 

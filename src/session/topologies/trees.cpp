@@ -50,6 +50,10 @@ void Trees::remove(Node node) {
   shun(node);
 }
 
+void Trees::readmit(Node node) {
+  for (std::uint32_t tree = 0; tree < wire::kTrees; ++tree) adopt(node, tree);
+}
+
 bool Trees::bypass(Node node, std::uint32_t tree) {
   const Node above = parent(node, tree).value_or(kOrigin);
   if (above != kOrigin) set_parent(node, tree, parent(above, tree));

@@ -38,7 +38,8 @@ def test_a_relay_that_fails_midway_is_routed_around_and_later_resumes(
 ):
     hosts = nodes(7)
     plant("source", {"large": 24 * MIB, **{f"small/{index}": 9000 for index in range(300)}})
-    copy = under_way("-a", "--bwlimit=6M", "--timeout=20", "source/", f"{hosts.list}:copy")
+    options = ["-a", "--bwlimit=6M", "--timeout=20", "--retries=0"]
+    copy = under_way(*options, "source/", f"{hosts.list}:copy")
     copy.wait_for_bytes(7 * 6 * MIB)
     hosts.signal(1, ending)
     result = copy.result()
@@ -53,6 +54,42 @@ def test_a_relay_that_fails_midway_is_routed_around_and_later_resumes(
     result = rdcp("-a", "--json", "source/", f"{hosts.list}:copy")
     assert result.summary["bytes_resumed"] > 0 and column(result, "bytes_received")[1:] == [0] * 6
     assert_copied(hosts)
+
+
+def test_a_relay_that_is_lost_is_started_again_and_resumes(nodes, under_way):
+    hosts = nodes(4)
+    plant("source", {"large": 24 * MIB, **{f"small/{index}": 9000 for index in range(300)}})
+    copy = under_way("-a", "--bwlimit=6M", "source/", f"{hosts.list}:copy")
+    copy.wait_for_bytes(4 * 8 * MIB)
+    hosts.signal(1)
+    result = copy.result()
+    assert result.status == 0 and re.search("127.0.0.1: .*reconnecting in 1 s", result.err)
+    assert column(result, "files_failed") == [0] * 4 and result.summary["bytes_resumed"] > 0
+    assert_copied(hosts)
+
+
+def test_a_source_host_that_is_lost_is_started_again(nodes, under_way):
+    hosts = nodes(4)
+    plant(hosts.home(4), {"image": 24 * MIB})
+    copy = under_way("--bwlimit=6M", "127.0.0.4:image", "127.0.0.[1-3]:")
+    copy.wait_for_bytes(3 * 8 * MIB)
+    hosts.signal(4)
+    result = copy.result()
+    assert result.status == 0 and result.err.count("reconnecting") == 1
+    assert len(result.events("node")) == 3 and result.summary["bytes_resumed"] > 0
+    for number in (1, 2, 3):
+        assert (hosts.home(number) / "image").read_bytes() == noise(24 * MIB, "image")
+
+
+def test_a_node_that_does_not_come_back_fails_alone(nodes, under_way):
+    hosts = nodes(3)
+    plant("source", {"large": 16 * MIB})
+    copy = under_way("-a", "--bwlimit=4M", "--retries=1", "source/", f"{hosts.list}:copy")
+    hosts.before(1, "exit 255")
+    hosts.signal(1)
+    result = copy.result()
+    assert result.status == 23 and column(result, "exit_code") == [12, 0, 0]
+    assert_copied(hosts, [2, 3])
 
 
 def test_a_relay_that_is_slow_to_log_in_holds_up_nobody(rdcp, nodes):

@@ -102,7 +102,7 @@ def test_a_gather_takes_one_step_whatever_the_jobs_options(slurm):
         assert Path(f"results/{node}/name").read_text() == node
 
 
-def test_a_relay_is_killed_and_no_secret_was_in_a_command_line(slurm):
+def test_a_killed_relay_gets_a_new_step_and_no_secret_was_in_a_command_line(slurm):
     plant("source", {"large": 24 * MIB})
     copy = start_job(slurm, BROADCAST + " --bwlimit=5M")
     for host in (HEAD, "node1"):
@@ -110,8 +110,8 @@ def test_a_relay_is_killed_and_no_secret_was_in_a_command_line(slurm):
             assert not re.search(r"[0-9A-Za-z+/]{22}", line.replace("/", " ")), line
     os.kill(int(*processes_on(slurm, "node1", "--exact", "rdcp")), signal.SIGKILL)
     result = copy.result()
-    assert result.status == 23 and "1 of 4 nodes failed: node1\n" in result.err
-    assert_copied(slurm, ["node2", "node3", "node4"])
+    assert result.status == 0 and "reconnecting" in result.err, result.err
+    assert_copied(slurm, slurm.network.nodes)
 
 
 def test_whoever_reads_the_streams_of_srun_cannot_pose_as_a_node(slurm):
@@ -129,7 +129,7 @@ def test_whoever_reads_the_streams_of_srun_cannot_pose_as_a_node(slurm):
 
 def test_a_relay_whose_cable_is_pulled_is_routed_around(slurm):
     plant("source", {"large": 24 * MIB})
-    copy = start_job(slurm, BROADCAST + " --bwlimit=5M --timeout=20")
+    copy = start_job(slurm, BROADCAST + " --bwlimit=5M --timeout=20 --retries=0")
     slurm.network.run(HEAD, "ip link set to-node1 nomaster")
     try:
         copy.wait_for_bytes(files=3)
