@@ -39,7 +39,7 @@ void check_job(const Grant& grant, const wire::Job& job) {
   if (job.sends ? job.from_stdin : job.to_stdout) {
     throw protocol_error("it asks for the daemon's own standard input or output");
   }
-  if (job.nodes != 0) throw protocol_error("a daemon takes no part in a broadcast");
+  if (job.nodes != 0 && !job.sends) throw protocol_error("a daemon is no node of a broadcast");
 }
 
 wire::Exports exports_for(const Settings& settings, const Key& key) {

@@ -14,6 +14,10 @@
 namespace rdcp::daemon {
 namespace {
 
+// The origin of a broadcast has two edges, and takes on more when relays fail. Each has lanes of
+// its own, so one client must not be able to ask for any number.
+constexpr std::size_t kMostEdges = 8;
+
 // The directory is opened as the user, who may be allowed what root on NFS is not.
 void enter_export(const Grant& grant, Fd& spill_file) {
   const Account account = find_account(grant.user);
@@ -66,6 +70,7 @@ void run_session(Session session, engine::Schedule& shared_rate) {
   const Fd signals = catch_signals({kStopSignal, kRevokeSignal});
   engine::Terms terms{.site = session.site,
                       .shared_rate = &shared_rate,
+                      .most_edges = kMostEdges,
                       .check_job = [&](const wire::Job& job) { check_job(session.grant, job); },
                       .stop_fd = signals.get(),
                       .why_stopped = [&] { return why_stopped(take_signal(signals.get())); },

@@ -28,7 +28,7 @@ Context::Context(wire::Channel& control, wire::Job assigned, Tables& given, cons
       budget(job, terms),
       tables(given.spill),
       reporter(control),
-      throttle(job.sends ? job.lanes.bytes_per_second : 0, terms.shared_rate),
+      throttle(job.sends || job.nodes != 0 ? job.lanes.bytes_per_second : 0, terms.shared_rate),
       directories(budget.cached_directories),
       metadata(job.copy),
       direct(job.disk.direct, [this](Error notice) { notify(std::move(notice)); }),

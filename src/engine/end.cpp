@@ -137,6 +137,10 @@ class End : Pinned {
     wire::Heartbeat counts;
     parts_->lanes->add_counts(counts);
     for (const std::uint64_t bytes : counts.lane_bytes) outcome.bytes += bytes;
+    parts_->role->add_counts(counts);
+    for (const wire::EdgeCounts& edge : counts.edges) {
+      for (const std::uint64_t bytes : edge.lane_bytes) outcome.bytes += bytes;
+    }
     outcome.files = parts_->role->tally().copied;
     outcome.transport = parts_->lanes->transport();
     if (!outcome.error) outcome.error = parts_->context.reporter.first_problem();

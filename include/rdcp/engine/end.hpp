@@ -28,6 +28,7 @@ struct Terms {
   config::Site site;
   int spill_file = -1;  // for an end that will be unable to open one
   Schedule* shared_rate = nullptr;
+  std::size_t most_edges = SIZE_MAX;
   std::string reached_at;              // the address on which the channel came in, if known
   std::shared_ptr<Shortcut> shortcut;  // only in a local copy
   std::uint32_t shares = 1;  // how many transfers share this process's descriptors and memory

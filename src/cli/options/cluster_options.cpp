@@ -71,8 +71,6 @@ void settle_broadcast(Draft& draft) {
   check_many_hosts(draft, "a list of hosts");
   refuse_if(draft.copy.remove_source_files, "--remove-source-files", "a list of hosts",
             "a node that fails needs the source again");
-  refuse_if(draft.source.by_daemon(), "a source on rdcpd", "a list of hosts",
-            "rdcpd serves one client in a connection");
   draft.ignore(draft.those_given({"buffers", "direct", "io"}),
                "a broadcast relays through the page cache");
   draft.lanes.buffers = wire::Buffers::pool;

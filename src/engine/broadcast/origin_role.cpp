@@ -164,7 +164,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
     for (; !unsent_.empty(); unsent_.pop_front()) {
       const auto& [node, answer] = unsent_.front();
       const std::size_t bytes = answer.payload ? answer.payload->size() : 0;
-      if (!turn_) turn_ = throttle().book(bytes, Clock::now());
+      if (!turn_) turn_ = context().throttle.book(bytes, Clock::now());
       if (Clock::now() < *turn_) return;
       turn_.reset();
       bytes_fetched_ += bytes;

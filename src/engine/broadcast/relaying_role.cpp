@@ -8,8 +8,7 @@ RelayingRole::RelayingRole(Context& context)
     : context_(context),
       reader_(context.directories, context.metadata, context.direct),
       stock_(context.tables.memory()),
-      supplier_(*this, stock_),
-      sending_(context.job.lanes.bytes_per_second, nullptr) {}
+      supplier_(*this, stock_) {}
 
 void RelayingRole::receive(const wire::Frame& frame) {
   switch (frame.type) {
@@ -35,6 +34,10 @@ void RelayingRole::attach(const wire::Attach& attach) {
   const wire::Edge edge = attach.edge;
   if (attach.tree >= wire::kTrees || edges_.contains(edge))
     throw protocol_error("an edge is unsound");
+  if (edges_.size() == context_.terms.most_edges) {
+    const Error refusal(Status::network, "the source serves no more nodes at once");
+    return context_.channel.send(wire::encode(wire::Detach{edge, {refusal}}));
+  }
   attach.sends ? supplier_.attach(edge) : attach_parent(attach);
   EdgeLanes::Events events{
       [this, edge](std::function<void()> event) {
@@ -46,8 +49,8 @@ void RelayingRole::attach(const wire::Attach& attach) {
       [this](wire::ChunkHeader header) {
         context_.post([this, header = std::move(header)] { damaged(header); });
       }};
-  edges_[edge] = std::make_unique<EdgeLanes>(context_, attach, attach.sends ? sending_ : receiving_,
-                                             std::move(events));
+  edges_[edge] = std::make_unique<EdgeLanes>(
+      context_, attach, attach.sends ? context_.throttle : receiving_, std::move(events));
   guard(edge, [](EdgeLanes& lanes) { lanes.start(); });
 }
 

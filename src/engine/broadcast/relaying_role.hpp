@@ -49,7 +49,6 @@ class RelayingRole : public Role, protected transfer::Supplier::Actions {
   fs::Reader& reader() { return reader_; }
   transfer::Stock& stock() { return stock_; }
   transfer::Supplier& supplier() { return supplier_; }
-  Throttle& throttle() { return sending_; }
 
  private:
   void attach(const wire::Attach& attach);
@@ -63,7 +62,6 @@ class RelayingRole : public Role, protected transfer::Supplier::Actions {
   fs::Reader reader_;
   transfer::Stock stock_;
   transfer::Supplier supplier_;
-  Throttle sending_;
   Throttle receiving_{0, nullptr};
   bool released_ = false;
   std::map<wire::Edge, std::unique_ptr<EdgeLanes>> edges_;

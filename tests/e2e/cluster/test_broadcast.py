@@ -70,6 +70,17 @@ def test_one_file_takes_a_new_name_and_the_source_may_be_remote(rdcp, nodes):
         assert (hosts.home(number) / "renamed").read_bytes() == noise(5 * MIB, "image")
 
 
+def test_the_source_may_be_a_daemon_whose_limit_on_the_rate_holds(rdcp, nodes, serve, give_away):
+    hosts = nodes(4)
+    plant("data/tree", {"large": 6 * MIB, "small": 100})
+    give_away("data")
+    daemon = serve(settings='max_rate = "3M"\n')
+    summary = rdcp("-rt", "--json", daemon.url("data/tree/"), f"{hosts.list}:copy").summary
+    for number in hosts.numbers:
+        assert (hosts.home(number) / "copy/large").read_bytes() == noise(6 * MIB, "large")
+    assert 6 * MIB < summary["bytes_from_source"] < 7 * MIB and summary["seconds"] > 1.5
+
+
 def test_more_files_than_a_window_holds(rdcp, nodes, share):
     hosts = nodes(3)
     plant("source", {f"{index % 50}/{index}": b"%d" % index for index in range(share(20_000))})
