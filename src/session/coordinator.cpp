@@ -90,7 +90,7 @@ void Coordinator::run_groups(Duration pause) {
     group.node != nullptr&& group.node->over() ? topology_->retired(id) : queue_.push_back(&group);
   }
   try {
-    if (spec_.copy.manifest && !manifest_) manifest_ = std::make_unique<Manifest>(spec_);
+    if (spec_.copy.manifest && !manifest_) open_manifest();
     for (PollSet set; !result_.failure && !(queue_.empty() && running_.empty());) turn(set);
   } catch (...) {
     result_.failure = {"", current_error()};
@@ -214,6 +214,15 @@ void Coordinator::conclude_nodes() {
   observer_.problem(
       "",
       Error(Status::partial, what).because(fold_hosts(failed)).hint(hazard ? hazard->advice : ""));
+}
+
+// A move cannot list again what it has moved, so its new manifest carries over the lines of the
+// old.
+void Coordinator::open_manifest() {
+  const auto notify = [this](const Error& notice) { observer_.problem("", notice); };
+  if (auto old = std::move(manifest_); old && spec_.copy.removes_sources())
+    old->commit_unfinished();
+  manifest_ = std::make_unique<Manifest>(spec_, notify);
 }
 
 // A manifest that lacked the files which failed would later pass for proof that all is well.

@@ -71,6 +71,7 @@ class Coordinator final : Topology::Actions, Pinned {
   void add_up();
   void conclude(Group& group, Status status);
   void conclude_nodes();
+  void open_manifest();
   void conclude_manifest();
 
   // lifecycle.cpp starts groups, and closes them.

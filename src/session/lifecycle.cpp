@@ -60,11 +60,7 @@ void Coordinator::start_groups(Time now) {
 }
 
 void Coordinator::start(Group& group, Time now) {
-  if (group.lists_sums) {
-    if (spec_.copy.removes_sources()) manifest_->commit_unfinished();
-    manifest_.reset();
-    manifest_ = std::make_unique<Manifest>(spec_);
-  }
+  if (group.lists_sums && !manifest_->forget(group.id)) open_manifest();
   group.retries.begin_try();
   group.counts.carry_over(spec_.copy);
   group.may_prompt = !std::exchange(group.was_launched, true);

@@ -61,8 +61,11 @@ bool lies_in(const std::string& file, const Location& where, const std::string& 
 
 }  // namespace
 
-Manifest::Manifest(const JobSpec& spec)
-    : path_(spec.manifest), of_a_move_(spec.copy.removes_sources()) {
+Manifest::Manifest(const JobSpec& spec, std::function<void(Error)> notify)
+    : path_(spec.manifest),
+      of_a_move_(spec.copy.removes_sources()),
+      holds_(!of_a_move_ && (spec.gather || spec.broadcasts())),
+      spill_(FileList::kBytesBeforeSpilling, -1, std::move(notify)) {
   if (!descriptor_named(path_)) {
     in_destination_ = lies_in(path_, spec.destination, spec.destination.path);
     in_source_ = spec.listed && lies_in(path_, spec.source, spec.source.path);
@@ -128,8 +131,13 @@ void Manifest::on_file(const std::function<void()>& step) const {
   }
 }
 
-void Manifest::add(const std::vector<wire::FileSum>& sums) {
-  waiting_.insert(waiting_.end(), sums.begin(), sums.end());
+void Manifest::add(GroupId group, const std::vector<wire::FileSum>& sums) {
+  constexpr std::size_t kBatchesPerTrim = 64;
+  if (!holds_) waiting_.insert(waiting_.end(), sums.begin(), sums.end());
+  if (!holds_ || sums.empty()) return;
+  Strings& batches = held_[group];
+  batches.emplace_back(as_text(wire::to_bytes(sums)));
+  if (batches.size() % kBatchesPerTrim == 0) spill_.trim();
 }
 
 bool Manifest::behind() {
@@ -146,6 +154,12 @@ bool Manifest::behind() {
 void Manifest::write_the_rest() {
   if (writing_.valid()) writing_.get();
   write(std::exchange(waiting_, {}));
+  for (const auto& [group, batches] : held_) {
+    for (const std::string_view batch : batches) {
+      write(wire::from_bytes<std::vector<wire::FileSum>>(as_bytes(batch)));
+    }
+    spill_.trim();
+  }
 }
 
 void Manifest::write(const std::vector<wire::FileSum>& sums) {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "rdcp/fs/destination.hpp"
-#include "rdcp/session/job_spec.hpp"
+#include "rdcp/session/topology.hpp"
 
 namespace rdcp::session {
 
@@ -16,9 +16,15 @@ namespace rdcp::session {
 class Manifest : Pinned {
  public:
   // These throw an Error with the manifest's path.
-  explicit Manifest(const JobSpec& spec);
+  Manifest(const JobSpec& spec, std::function<void(Error)> notify);
   // Another thread writes them, so that a file system which stalls does not stop the heartbeats.
-  void add(const std::vector<wire::FileSum>& sums);
+  void add(GroupId group, const std::vector<wire::FileSum>& sums);
+  // Drops the sums of a group that is to be retried. It returns false if they have been written,
+  // and a new Manifest must then take this one's place.
+  bool forget(GroupId group) {
+    held_.erase(group);
+    return holds_;
+  }
   // Call it often. While it is true, so many sums wait that their source should stop.
   bool behind();
   void commit();
@@ -37,6 +43,11 @@ class Manifest : Pinned {
 
   std::string path_;
   bool of_a_move_;
+  // With a list of hosts one group may be retried while the others go on, so all sums are held
+  // until the end. Those of a move are not, as they must outlive a client that is killed.
+  bool holds_;
+  Spill spill_;
+  std::pmr::map<GroupId, Strings> held_{spill_.memory()};  // each string is one encoded batch
   bool in_source_ = false;
   bool in_destination_ = false;
   std::set<wire::Sha256> namesakes_;  // the sums of copied files that have its name

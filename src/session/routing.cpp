@@ -126,7 +126,7 @@ void Coordinator::take_reports(Endpoint& end, wire::Reports reports) {
     }
     observer_.problem(end.location.host, problem);
   }
-  if (group.lists_sums && !end.id.sends) manifest_->add(reports.sums);
+  if (group.lists_sums && !end.id.sends) manifest_->add(group.id, reports.sums);
 }
 
 void Coordinator::take_inventory(const Endpoint& end, const wire::Frame& frame) {

@@ -63,8 +63,6 @@ void check_shard(const Draft& draft) {
 void check_many_hosts(const Draft& draft, const char* task) {
   refuse_if(draft.from_stdin || draft.to_stdout, "a pipe", task,
             "a stream has one reader and one writer");
-  refuse_if(draft.copy.manifest, "--manifest", task, "each node would need its own",
-            "--verify checks every copy");
 }
 
 void settle_broadcast(Draft& draft) {

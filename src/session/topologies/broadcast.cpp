@@ -35,6 +35,11 @@ class Broadcast final : public Topology, Dispatcher::Actions {
     return layout;
   }
 
+  // Every node verifies its copy against the source, so the first node's sums stand for all.
+  void adapt_job(EndId end, wire::Job& job) const override {
+    job.copy.manifest = job.copy.manifest && end.group == 0;
+  }
+
   bool under_way() const override { return walking_; }
 
   void launched(GroupId group, Time now) override {

@@ -32,6 +32,7 @@ class Gather final : public Topology {
       lengthen(change.path);
       if (!change.linked_to.empty()) lengthen(change.linked_to);
     }
+    for (wire::FileSum& file : reports.sums) lengthen(file.path);
   }
 
   // DEST itself is unusable.

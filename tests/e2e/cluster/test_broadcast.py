@@ -81,6 +81,17 @@ def test_the_source_may_be_a_daemon_whose_limit_on_the_rate_holds(rdcp, nodes, s
     assert 6 * MIB < summary["bytes_from_source"] < 7 * MIB and summary["seconds"] > 1.5
 
 
+def test_one_manifest_holds_for_every_node_and_none_is_written_if_one_fails(rdcp, nodes):
+    hosts = nodes(3)
+    plant("source", {"large": 3 * MIB, "in/small": 100})
+    rdcp("-aq", "--manifest=sums", "source/", f"{hosts.list}:copy")
+    for number in hosts.numbers:
+        checked = run(["sha256sum", "-c", Path("sums").resolve()], cwd=hosts.home(number) / "copy")
+        assert sorted(checked.out.splitlines()) == ["in/small: OK", "large: OK"]
+    result = rdcp("-a", "--manifest=other", "source/", "127.0.0.[1-4]:copy", status=23)
+    assert "not writing the manifest" in result.err and not Path("other").exists()
+
+
 def test_more_files_than_a_window_holds(rdcp, nodes, share):
     hosts = nodes(3)
     plant("source", {f"{index % 50}/{index}": b"%d" % index for index in range(share(20_000))})
@@ -118,7 +129,6 @@ def test_logins_are_bounded(rdcp, nodes):
         ("127.0.0.[1-2]:a b", "--gather copies from each"),
         ("- 127.0.0.[1-2]:b", "cannot use a pipe with a list of hosts"),
         ("--remove-source-files a 127.0.0.[1-2]:b", "needs the source again"),
-        ("--manifest=m a 127.0.0.[1-2]:b", "cannot use --manifest"),
         ("--files-from=127.0.0.[1-2]:list a b", "from one host"),
         ("--speed-test 127.0.0.[1-2]", "takes one host"),
         ("a rdcp://127.0.0.1,127.0.0.2/data", "no list of hosts"),

@@ -2,6 +2,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from support.running import run
 from support.trees import MIB, names, plant, snapshot
 
 
@@ -90,6 +91,21 @@ def test_a_lost_host_is_tried_again(nodes, under_way):
     result = copy.result()
     assert result.status == 0 and "reconnecting" in result.err
     assert_gathered(hosts, hosts.numbers)
+
+
+@pytest.mark.parametrize("options", [[], ["--remove-source-files"]])
+def test_the_manifest_names_each_file_once_though_a_host_is_tried_again(nodes, under_way, options):
+    hosts = nodes(2)
+    plant_outputs(hosts, 16 * MIB)
+    gather = ["-a", "--bwlimit=6M", "--manifest=sums", "--gather", f"{hosts.list}:out/"]
+    copy = under_way(*options, *gather, "results")
+    copy.wait_for_bytes(8 * MIB)
+    hosts.signal(2)
+    assert "reconnecting" in copy.result().err and copy.process.returncode == 0
+    checked = run(["sha256sum", "-c", "../sums"], cwd="results").out
+    assert sorted(checked.splitlines()) == [
+        f"127.0.0.{number}/{name}: OK" for number in (1, 2) for name in (f"data/{number}", "rank")
+    ]
 
 
 def test_an_interrupt_starts_no_more_hosts(nodes, under_way):
