@@ -19,6 +19,7 @@ struct Display {
   bool dry_run = false;
   bool deletes = false;
   bool pushes = false;
+  bool broadcasts = false;
   bool stdout_is_data = false;
   bool stdin_is_data = false;
   bool speed_test = false;

@@ -78,9 +78,8 @@ void settle_broadcast(Draft& draft) {
 
 void settle_gather(Draft& draft) {
   Location& source = draft.source;
-  if (!source.remote() || source.by_daemon() || draft.display.listing ||
-      draft.destination.remote()) {
-    throw Error(Status::usage, "--gather copies from hosts to a local directory")
+  if (!source.remote() || source.by_daemon() || draft.display.listing || draft.broadcasts()) {
+    throw Error(Status::usage, "--gather copies from hosts to one directory")
         .hint("as in rdcp -a --gather 'node[01-64]':/local/out/ results/");
   }
   check_many_hosts(draft, "--gather");

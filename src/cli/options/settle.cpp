@@ -293,6 +293,7 @@ void settle(Draft& draft, const std::vector<std::string>& operands) {
   display.dry_run = copy.dry_run;
   display.deletes = copy.deletion != wire::Deletion::none;
   display.pushes = draft.destination.remote();
+  display.broadcasts = draft.broadcasts();
   display.stdin_is_data = draft.from_stdin;
   display.stdout_is_data = draft.to_stdout;
 }

@@ -43,7 +43,7 @@ class TextView final : public View {
       if (listing_.size() == kMostHeldLines) print_listing();
     } else if (const std::string line = change_line(change, display_); !line.empty()) {
       // The paths of a gather start with the host already.
-      print(out_, (node.empty() || !display_.pushes ? "" : printable(node) + ": ") + line + '\n');
+      print(out_, (display_.broadcasts ? printable(node) + ": " : "") + line + '\n');
     }
   }
 

@@ -35,10 +35,15 @@ class Gather final : public Topology {
     for (wire::FileSum& file : reports.sums) lengthen(file.path);
   }
 
-  // DEST itself is unusable.
+  // Either DEST is unusable, or its host could not be reached from the start.
   bool ends_the_job(EndId end, const Error& error) const override {
-    return !end.sends && error.path == spec_.destination.path;
+    return !end.sends && (error.path == spec_.destination.path || !any_joined_);
   }
+
+  void joined(GroupId /*group*/, Time /*now*/) override { any_joined_ = true; }
+
+ private:
+  bool any_joined_ = false;
 };
 
 }  // namespace

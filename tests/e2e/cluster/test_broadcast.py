@@ -135,7 +135,7 @@ def test_logins_are_bounded(rdcp, nodes):
         ("--launcher=srun a 127.0.0.[1-2]:b", "not part of a Slurm job"),
         ("-a --gather --delete --remove-source-files 127.0.0.1:a b", "running it again"),
         ("--gather a b", "--gather copies from hosts"),
-        ("--gather 127.0.0.1:a 127.0.0.2:b", "to a local directory"),
+        ("--gather 127.0.0.1:a 127.0.0.[2-3]:b", "to one directory"),
     ],
 )
 def test_refusals(arguments, message):

@@ -82,6 +82,23 @@ def test_only_the_last_level_of_the_destination_is_made_and_none_in_a_dry_run(rd
     assert Path("new/results/127.0.0.2/rank").read_text() == "2"
 
 
+def test_the_destination_may_be_another_host(rdcp, nodes):
+    plant_outputs(hosts := nodes(3))
+    gather = ["-ai", "--gather", "127.0.0.[1-2]:out/"]
+    assert "<f+++++++++ 127.0.0.2/rank" in rdcp(*gather, "127.0.0.3:results").out.splitlines()
+    for number in (1, 2):
+        copy = hosts.home(3) / "results" / hosts.name(number)
+        assert snapshot(copy) == snapshot(hosts.home(number) / "out")
+    assert rdcp(*gather, "127.0.0.3:new/results", status=11).err.count("--mkpath") == 1
+    assert rdcp(*gather, "127.0.0.4:results", status=5).err.count("cannot log in") == 1
+
+
+def test_the_destination_may_be_a_daemon(rdcp, nodes, serve):
+    plant_outputs(hosts := nodes(2))
+    rdcp("-r", "--gather", f"{hosts.list}:out/", serve().url("data/results"))
+    assert [Path(f"data/results/127.0.0.{n}/rank").read_text() for n in (1, 2)] == ["1", "2"]
+
+
 def test_a_lost_host_is_tried_again(nodes, under_way):
     hosts = nodes(2)
     plant_outputs(hosts, 12 * MIB)
