@@ -216,6 +216,8 @@ class End : Pinned {
     const bool has_lanes = parts_->context.job.nodes == 0;  // in a broadcast its edges have them
     if (frame.type == Type::reports_taken) {
       parts_->context.reporter.taken(wire::decode<wire::ReportsTaken>(frame));
+    } else if (frame.type == Type::rate) {
+      parts_->context.throttle.set_rate(wire::decode<wire::Rate>(frame).bytes_per_second);
     } else if (has_lanes && frame.type == Type::need_lanes && parts_->context.job.sends) {
       parts_->lanes->start(*parts_->role, wire::decode<wire::NeedLanes>(frame).small);
     } else if (has_lanes && frame.type > Type::need_lanes) {

@@ -33,6 +33,7 @@ class Throttle : Pinned {
   Throttle(std::uint64_t bytes_per_second, Schedule* shared)
       : own_(bytes_per_second), shared_(shared) {}
 
+  void set_rate(std::uint64_t bytes_per_second) { own_.set_rate(bytes_per_second); }
   bool limits() const { return own_.limits() || (shared_ != nullptr && shared_->limits()); }
   std::uint64_t instalment() const {
     return std::min(own_.instalment(), shared_ != nullptr ? shared_->instalment() : UINT64_MAX);

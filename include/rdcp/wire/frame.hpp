@@ -19,6 +19,7 @@ enum class Type : std::uint8_t {
   failure = 8,
   done = 9,
   inventory = 10,
+  rate = 11,
 
   // daemon.hpp.
   open = 16,

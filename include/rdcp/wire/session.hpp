@@ -210,6 +210,14 @@ struct ReportsTaken {
   void fields(auto& io) { io(frames); }
 };
 
+// Gives a sender another share of --bwlimit.
+struct Rate {
+  static constexpr Type kType = Type::rate;
+  std::uint64_t bytes_per_second = 0;
+
+  void fields(auto& io) { io(bytes_per_second); }
+};
+
 struct LanesUp {
   static constexpr Type kType = Type::lanes_up;
   LanePlan plan;

@@ -1,4 +1,6 @@
 // A gather is an ordinary copy from each host into DEST/HOST/, a few hosts at a time.
+#include <algorithm>
+
 #include "rdcp/session/topology.hpp"
 
 namespace rdcp::session {
@@ -22,6 +24,7 @@ class Gather final : public Topology {
 
   void adapt_job(EndId end, wire::Job& job) const override {
     job.copy.gathered_host = spec_.source.hosts.at(end.group);
+    job.lanes.bytes_per_second = share_of_rate();
   }
 
   // A receiver's paths start in its host's directory, and the user's start in DEST.
@@ -42,7 +45,22 @@ class Gather final : public Topology {
 
   void joined(GroupId /*group*/, Time /*now*/) override { any_joined_ = true; }
 
+  // The shares only ever grow, so their sum is within the limit whenever a sender hears of its own.
+  void retired(GroupId /*group*/) override {
+    if (--unretired_ >= kMostAtOnce || spec_.lanes.bytes_per_second == 0) return;
+    for (GroupId group = 0; group < spec_.source.hosts.size(); ++group) {
+      actions_.send({group, true}, wire::encode(wire::Rate{share_of_rate()}));
+    }
+  }
+
  private:
+  std::uint64_t share_of_rate() const {
+    const std::uint64_t limit = spec_.lanes.bytes_per_second;
+    const std::size_t senders = std::clamp<std::size_t>(unretired_, 1, kMostAtOnce);
+    return limit == 0 ? 0 : std::max<std::uint64_t>(limit / senders, 1);
+  }
+
+  std::size_t unretired_ = spec_.source.hosts.size();
   bool any_joined_ = false;
 };
 

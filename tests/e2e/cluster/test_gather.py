@@ -82,6 +82,13 @@ def test_only_the_last_level_of_the_destination_is_made_and_none_in_a_dry_run(rd
     assert Path("new/results/127.0.0.2/rank").read_text() == "2"
 
 
+def test_the_hosts_share_the_limit_on_the_rate(rdcp, nodes):
+    plant_outputs(hosts := nodes(4))
+    result = rdcp("-a", "--json", "--bwlimit=4M", "--gather", f"{hosts.list}:out/", "results")
+    assert result.summary["seconds"] > 1.8
+    assert_gathered(hosts, hosts.numbers)
+
+
 def test_the_destination_may_be_another_host(rdcp, nodes):
     plant_outputs(hosts := nodes(3))
     gather = ["-ai", "--gather", "127.0.0.[1-2]:out/"]
@@ -102,7 +109,7 @@ def test_the_destination_may_be_a_daemon(rdcp, nodes, serve):
 def test_a_lost_host_is_tried_again(nodes, under_way):
     hosts = nodes(2)
     plant_outputs(hosts, 12 * MIB)
-    copy = under_way("-a", "--bwlimit=3M", "--gather", f"{hosts.list}:out/", "results")
+    copy = under_way("-a", "--bwlimit=6M", "--gather", f"{hosts.list}:out/", "results")
     copy.wait_for_bytes(6 * MIB)
     hosts.signal(2)
     result = copy.result()
@@ -128,7 +135,7 @@ def test_the_manifest_names_each_file_once_though_a_host_is_tried_again(nodes, u
 def test_an_interrupt_starts_no_more_hosts(nodes, under_way):
     hosts = nodes(10)
     plant_outputs(hosts, 8 * MIB)
-    copy = under_way("-a", "--bwlimit=1M", "--gather", f"{hosts.list}:out/", "results")
+    copy = under_way("-a", "--bwlimit=8M", "--gather", f"{hosts.list}:out/", "results")
     copy.process.send_signal(signal.SIGINT)
     result = copy.result()
     assert result.summary["exit_code"] == 20 and result.err.count("interrupted") == 1

@@ -1,0 +1,43 @@
+#include "rdcp/session/topology.hpp"
+
+#include "support/testing.hpp"
+
+namespace rdcp::testing {
+namespace {
+
+using session::EndId;
+using session::GroupId;
+
+// Stands in for the Coordinator, and notes what a Topology has it do.
+struct Recorder final : session::Topology::Actions {
+  void send(EndId end, wire::Frame frame) override { sent.emplace_back(end, std::move(frame)); }
+  void connect(wire::Edge edge, EndId from, EndId to, std::uint32_t /*tree*/) override {
+    edges[edge] = {from.group, to.group};
+  }
+  void disconnect(wire::Edge edge) override { edges.erase(edge); }
+  void complete(GroupId /*group*/, const std::optional<Error>& /*shortfall*/) override {}
+  void stop(GroupId /*group*/) override {}
+
+  std::vector<std::pair<EndId, wire::Frame>> sent;
+  std::map<wire::Edge, std::pair<GroupId, GroupId>> edges;
+};
+
+TEST(GatherTopology, TheLastHostsTakeOverTheRateOfThoseThatAreDone) {
+  const session::JobSpec spec{.source = {.hosts = std::vector<std::string>(10, "node")},
+                              .lanes = {.bytes_per_second = 800}};
+  Recorder recorder;
+  const auto gather = session::make_gather(spec, recorder);
+  wire::Job job;
+  gather->adapt_job({0, true}, job);
+  EXPECT_EQ(job.lanes.bytes_per_second, 100U);
+
+  gather->retired(0);
+  gather->retired(1);
+  EXPECT_TRUE(recorder.sent.empty());
+  for (GroupId group = 2; group < 8; ++group) gather->retired(group);
+  EXPECT_EQ(recorder.sent.back().first, (EndId{9, true}));
+  EXPECT_EQ(wire::decode<wire::Rate>(recorder.sent.back().second).bytes_per_second, 400U);
+}
+
+}  // namespace
+}  // namespace rdcp::testing
