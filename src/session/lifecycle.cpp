@@ -123,7 +123,7 @@ void Coordinator::brief(Group& group, PollSet& set) {
     topology_->adapt_job(end.id, job);
     if (!end.id.sends) group.lists_sums = job.copy.manifest;
     if (!end.id.sends && group.had_job && job.copy.deletion != wire::Deletion::none &&
-        job.copy.max_delete > 0U) {
+        job.copy.max_delete > 0U && !job.copy.gathered()) {
       job.copy.max_delete = 0;
       observer_.problem(group.node != nullptr ? group.node->host : "",
                         Error(Status::ok, "going on with --max-delete=0")

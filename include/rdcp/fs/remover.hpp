@@ -14,6 +14,7 @@ struct Witness {
   Progress progress;
   std::function<void(wire::Change)> change;
   std::function<void(Error)> problem;
+  std::function<bool()> may_delete;  // one more entry, where other copies share --max-delete
 };
 
 // Deletes at the destination, for --delete. It spares what is excluded, partial files in use, the
@@ -68,6 +69,7 @@ class Remover : Pinned {
   SourceGuard& guard_;
   const Witness& witness_;
   std::atomic<std::uint64_t> attempts_ = 0;
+  std::atomic<bool> limit_reached_ = false;
 
   std::mutex mutex_;
   std::pmr::deque<std::pair<transfer::PlacePtr, std::pmr::string>> postponed_{hidden_.tables()};

@@ -218,6 +218,16 @@ struct Rate {
   void fields(auto& io) { io(bytes_per_second); }
 };
 
+// The receivers of a gather share --max-delete, so each asks this before it deletes an entry. The
+// Coordinator sends it back with the answer.
+struct MayDelete {
+  static constexpr Type kType = Type::may_delete;
+  std::uint64_t serial = 0;
+  bool allowed = false;
+
+  void fields(auto& io) { io(serial, allowed); }
+};
+
 struct LanesUp {
   static constexpr Type kType = Type::lanes_up;
   LanePlan plan;

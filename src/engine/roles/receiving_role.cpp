@@ -2,11 +2,11 @@
 
 #include "../lanes/copy_lane.hpp"
 #include "../lanes/receive_lane.hpp"
+#include "questions.hpp"
 #include "rdcp/fs/destination.hpp"
 #include "rdcp/fs/digest.hpp"
 #include "rdcp/fs/expand.hpp"
 #include "rdcp/transfer/receiver.hpp"
-#include "source_queries.hpp"
 
 namespace rdcp::engine {
 namespace {
@@ -14,12 +14,16 @@ namespace {
 using transfer::Incoming;
 using transfer::Stored;
 
-fs::Witness witness_for(Context& context) {
+using SourceQueries = Questions<wire::SourceQuery, wire::SourceAnswer>;
+using DeletionQueries = Questions<wire::MayDelete, wire::MayDelete>;
+
+fs::Witness witness_for(Context& context, DeletionQueries& deletions) {
   return {context.progress(),
           [&context](wire::Change change) {
             if (context.job.report_changes) context.report_from_pool(std::move(change));
           },
-          [&context](Error problem) { context.report_from_pool(std::move(problem)); }};
+          [&context](Error problem) { context.report_from_pool(std::move(problem)); },
+          [&deletions] { return deletions.ask({}).allowed; }};
 }
 
 // A broadcast gets and relays only whole pieces.
@@ -43,7 +47,9 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
         node_(node),
         request_(context.sources, job_.remote_source && !job_.base, job_.copy),
         queries_(context, send_),
-        destination_(context.directories, context.metadata, context.filter, witness_for(context),
+        deletions_(context, send_),
+        destination_(context.directories, context.metadata, context.filter,
+                     witness_for(context, deletions_),
                      std::bind_front(&SourceQueries::ask, &queries_), context.budget.sync_batch,
                      context.tables.memory()),
         surveying_(job_.copy.walks_twice()) {
@@ -57,6 +63,8 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
   }
 
   void receive(const wire::Frame& frame) override {
+    if (frame.type == wire::Type::may_delete)
+      return deletions_.hear(wire::decode<wire::MayDelete>(frame));
     frame.type == wire::Type::source_answer ? queries_.hear(wire::decode<wire::SourceAnswer>(frame))
                                             : receiver_->receive(frame);
   }
@@ -342,6 +350,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
   transfer::Node* node_;  // null unless this is part of a broadcast
   transfer::Request request_;
   SourceQueries queries_;
+  DeletionQueries deletions_;
   fs::Destination destination_;
   bool surveying_;  // in the first walk of --delete-before
   wire::LanePlan plan_;

@@ -143,12 +143,14 @@ bool Remover::remove(const Location& entry) {
 
 bool Remover::take_allowance() {
   if (!options_.max_delete) return true;
-  const std::uint64_t before = attempts_++;
-  if (before == *options_.max_delete) {
-    witness_.problem(Error(Status::delete_limit, "deleting nothing more")
-                         .because("--max-delete=" + std::to_string(before) + " is reached"));
+  if (limit_reached_) return false;
+  if (options_.gathered() ? witness_.may_delete() : attempts_++ < *options_.max_delete) return true;
+  if (!limit_reached_.exchange(true)) {
+    witness_.problem(
+        Error(Status::delete_limit, "deleting nothing more")
+            .because("--max-delete=" + std::to_string(*options_.max_delete) + " is reached"));
   }
-  return before < *options_.max_delete;
+  return false;
 }
 
 bool Remover::unlink(const Location& entry, Kind kind) {

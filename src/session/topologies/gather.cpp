@@ -45,6 +45,12 @@ class Gather final : public Topology {
 
   void joined(GroupId /*group*/, Time /*now*/) override { any_joined_ = true; }
 
+  void receive(EndId end, wire::Frame frame) override {
+    auto question = wire::decode<wire::MayDelete>(frame);
+    question.allowed = !end.sends && deletions_++ < spec_.copy.max_delete;
+    actions_.send(end, wire::encode(question));
+  }
+
   // The shares only ever grow, so their sum is within the limit whenever a sender hears of its own.
   void retired(GroupId /*group*/) override {
     if (--unretired_ >= kMostAtOnce || spec_.lanes.bytes_per_second == 0) return;
@@ -61,6 +67,7 @@ class Gather final : public Topology {
   }
 
   std::size_t unretired_ = spec_.source.hosts.size();
+  std::uint64_t deletions_ = 0;  // that have been asked for
   bool any_joined_ = false;
 };
 

@@ -89,6 +89,15 @@ def test_the_hosts_share_the_limit_on_the_rate(rdcp, nodes):
     assert_gathered(hosts, hosts.numbers)
 
 
+@pytest.mark.parametrize("limit, status", [(0, 25), (17, 25), (30, 0)])
+def test_the_hosts_share_the_limit_on_deletions(rdcp, nodes, limit, status):
+    plant_outputs(hosts := nodes(10), 10)
+    plant("results", {f"{hosts.name(n)}/stale{i}": 1 for n in hosts.numbers for i in range(3)})
+    gather = ["-a", "--delete", f"--max-delete={limit}", "--gather", f"{hosts.list}:out/"]
+    rdcp(*gather, "results", status=status)
+    assert len(list(Path("results").glob("*/stale*"))) == 30 - limit
+
+
 def test_the_destination_may_be_another_host(rdcp, nodes):
     plant_outputs(hosts := nodes(3))
     gather = ["-ai", "--gather", "127.0.0.[1-2]:out/"]

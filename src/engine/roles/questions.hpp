@@ -7,15 +7,17 @@
 
 namespace rdcp::engine {
 
-// Lets a thread of the file pool put a question to the sending end, and wait for the answer.
-class SourceQueries : Pinned {
+// Lets a thread of the file pool put a question to another party, and wait for the answer. Both
+// messages have a `serial`.
+template <class Question, class Answer>
+class Questions : Pinned {
  public:
-  SourceQueries(Context& context, std::function<void(wire::Frame)> send)
+  Questions(Context& context, std::function<void(wire::Frame)> send)
       : context_(context), send_(std::move(send)) {}
 
-  wire::SourceAnswer ask(wire::SourceQuery query) {
-    const auto answer = std::make_shared<std::promise<wire::SourceAnswer>>();
-    std::future<wire::SourceAnswer> given = answer->get_future();
+  Answer ask(Question query) {
+    const auto answer = std::make_shared<std::promise<Answer>>();
+    std::future<Answer> given = answer->get_future();
     context_.post([this, answer, query = std::move(query)]() mutable {
       query.serial = next_serial_++;
       unanswered_[query.serial] = answer;
@@ -28,7 +30,7 @@ class SourceQueries : Pinned {
   }
 
   // On the control thread.
-  void hear(const wire::SourceAnswer& answer) {
+  void hear(const Answer& answer) {
     const auto asked = unanswered_.extract(answer.serial);
     if (!asked) throw protocol_error("it answers what was not asked");
     asked.mapped()->set_value(answer);
@@ -38,7 +40,7 @@ class SourceQueries : Pinned {
   Context& context_;
   std::function<void(wire::Frame)> send_;
   std::uint64_t next_serial_ = 0;
-  std::map<std::uint64_t, std::shared_ptr<std::promise<wire::SourceAnswer>>> unanswered_;
+  std::map<std::uint64_t, std::shared_ptr<std::promise<Answer>>> unanswered_;
 };
 
 }  // namespace rdcp::engine
