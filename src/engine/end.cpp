@@ -36,6 +36,8 @@ void check_job(const wire::Job& job) {
                           lanes.chunk_bytes <= wire::kMaxChunkBytes &&
                           lanes.chunk_bytes % kBlockBytes == 0;
   if (lanes.transport > wire::Transport::tunnel || lanes.clear_seal > wire::Seal::xxh128 ||
+      lanes.encrypt > wire::When::never || lanes.buffers > wire::Buffers::mapped ||
+      job.disk.back_end > wire::Io::threads || job.disk.direct > wire::When::never ||
       lanes.lanes > wire::kMaxLanes || (lanes.chunk_bytes != 0 && !chunk_fits) ||
       job.copy.deletion > wire::Deletion::after ||
       job.copy.link_dest.size() > wire::kMaxLinkDestinations || job.disk.metadata_threads == 0 ||
@@ -59,8 +61,7 @@ void check_no_nul(const wire::Job& job, const Strings& sources) {
 // Throws if the site forbids the job, and returns notices of where it gets less than it asked.
 std::vector<Error> hold_against_site(const wire::Job& job, const Terms& terms) {
   const config::Site& site = terms.site;
-  if (site.require_encryption && !terms.shortcut && job.lanes.encrypt != wire::When::automatic &&
-      job.lanes.encrypt != wire::When::always) {
+  if (site.require_encryption && !terms.shortcut && job.lanes.encrypt == wire::When::never) {
     throw Error(Status::usage, "cannot use --encrypt=never")
         .because("the site requires encryption");
   }

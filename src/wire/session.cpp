@@ -4,14 +4,14 @@
 
 namespace rdcp::wire {
 
-Hello own_hello() { return {RDCP_VERSION, kProtocolVersion, kProtocolVersion}; }
+Hello own_hello() { return {RDCP_VERSION, kProtocolVersion}; }
 
 void check_compatible(const Hello& peer) {
-  if (peer.oldest_protocol <= kProtocolVersion && kProtocolVersion <= peer.newest_protocol) return;
+  if (peer.protocol == kProtocolVersion) return;
   throw Error(Status::incompatible, "cannot work with rdcp " + peer.release)
-      .because(fmt::format("it speaks protocol {}, and rdcp {} speaks protocol {}",
-                           peer.newest_protocol, RDCP_VERSION, kProtocolVersion))
-      .hint("upgrade the older of the two");
+      .because(fmt::format("it speaks protocol {}, and rdcp {} speaks protocol {}", peer.protocol,
+                           RDCP_VERSION, kProtocolVersion))
+      .hint("install the same release on both hosts");
 }
 
 std::size_t Operands::bytes() const {

@@ -8,11 +8,11 @@ namespace {
 
 using namespace wire;
 
-struct Older {
+struct OneField {
   std::int64_t number = 0;
   void fields(auto& io) { io(number); }
 };
-struct Newer {
+struct TwoFields {
   std::int64_t number = 0;
   std::string added = "default";
   void fields(auto& io) { io(number, added); }
@@ -33,19 +33,18 @@ TEST(Codec, AMessageSurvivesTheRoundTrip) {
 }
 
 TEST(Codec, TheBytesAreAsDocumented) {
-  EXPECT_EQ(to_bytes(Newer{-65, "a"}), (Bytes{4, 0x81, 0x01, 1, 'a'}));
+  EXPECT_EQ(to_bytes(TwoFields{-65, "a"}), (Bytes{4, 0x81, 0x01, 1, 'a'}));
 }
 
 TEST(Codec, ExtremeNumbersSurvive) {
   for (const std::int64_t number : {INT64_MIN, std::int64_t{-1}, std::int64_t{0}, INT64_MAX}) {
-    EXPECT_EQ(from_bytes<Older>(to_bytes(Older{number})).number, number);
+    EXPECT_EQ(from_bytes<OneField>(to_bytes(OneField{number})).number, number);
   }
 }
 
-TEST(Codec, ReleasesWithMoreOrFewerFieldsUnderstandEachOther) {
-  const auto older = from_bytes<std::vector<Older>>(to_bytes(std::vector<Newer>{{1}, {2}}));
-  EXPECT_EQ(older.at(1).number, 2);
-  EXPECT_EQ(from_bytes<Newer>(to_bytes(Older{1})).added, "default");
+TEST(Codec, AMissingFieldKeepsItsDefaultAndAnUnknownOneIsRefused) {
+  EXPECT_EQ(from_bytes<TwoFields>(to_bytes(OneField{1})).added, "default");
+  EXPECT_THROW(from_bytes<std::vector<OneField>>(to_bytes(std::vector<TwoFields>{{1}})), Error);
 }
 
 TEST(Codec, NumbersAndCountsPastTheirLimitsAreRefused) {
@@ -83,8 +82,8 @@ TEST(ChunkHeader, ItsExtentsMustAccountForThePayload) {
 }
 
 TEST(Hello, APeerMustShareAProtocolVersion) {
-  EXPECT_EQ(error_of([] { check_compatible({"9.0", 1, 9}); }).status, Status::ok);
-  EXPECT_EQ(error_of([] { check_compatible({"9.0", 8, 9}); }).status, Status::incompatible);
+  EXPECT_EQ(error_of([] { check_compatible({"9.0", kProtocolVersion}); }).status, Status::ok);
+  EXPECT_EQ(error_of([] { check_compatible({"9.0", 9}); }).status, Status::incompatible);
 }
 
 class Channels : public ::testing::Test {

@@ -7,8 +7,8 @@
 //   vector                 count, items          optional   0, or 1 and the value
 //   struct                 length, fields
 //
-// A decoder skips fields past the last that it knows, and leaves missing ones at their defaults.
-// So a later release may append fields to any struct.
+// A struct's last fields may be missing, and then keep their defaults. Bytes after its last field
+// are an error, so that no end ever ignores an option that it does not know.
 #pragma once
 
 #include <algorithm>
@@ -126,6 +126,9 @@ class Decoder {
     } else {
       Decoder inner(get_sized());
       value.fields(inner);
+      if (!inner.in_.empty() && !requires { T::kOpenEnded; }) {
+        throw protocol_error("a message has a field that is not known");
+      }
     }
   }
 

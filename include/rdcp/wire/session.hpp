@@ -22,17 +22,19 @@ constexpr std::size_t kMaxBacklogBytes = 160 * kMiB;
 constexpr std::size_t kBytesPerOperand = 16;
 constexpr std::size_t kMaxOperandBytes = 128 * kMiB;
 
+// This message starts the same way in every version of the protocol, so that any two releases can
+// name each other's version.
 struct Hello {
   static constexpr Type kType = Type::hello;
+  static constexpr bool kOpenEnded = true;
   std::string release;
-  std::uint32_t oldest_protocol = 0;
-  std::uint32_t newest_protocol = 0;
+  std::uint32_t protocol = 0;
 
-  void fields(auto& io) { io(release, oldest_protocol, newest_protocol); }
+  void fields(auto& io) { io(release, protocol, protocol); }
 };
 
 Hello own_hello();
-// Throws unless this release can work with the peer's.
+// Throws unless the peer speaks this version of the protocol.
 void check_compatible(const Hello& peer);
 
 // The source paths as the user gave them, and the filter rules, each after "+ " or "- ". They take

@@ -294,6 +294,15 @@ def test_strangers_at_a_lanes_port_get_nothing_and_delay_nobody(end):
     assert Path("data/file").read_text() == "content"
 
 
+@pytest.mark.parametrize(
+    "lanes, message",
+    [((0, 3), b"out of range"), ((0, 0, 1, 0, 0, 0, 0, 0, 0, (), 1), b"not known")],
+    ids=["value", "field"],
+)
+def test_an_option_that_is_not_known_is_refused(end, lanes, message):
+    assert message in end(["./"], job(sends=False, lanes=lanes)).await_frame(Type.FAILURE)
+
+
 def test_a_peer_of_another_protocol_is_refused_with_both_versions():
     with talk_to(["rdcp", "--server"]) as peer:
         peer.send(Type.HELLO, ("1.1.0", 1, 1, ["zstd"]))
