@@ -1,4 +1,4 @@
-#include "rdcp/session/dispatcher.hpp"
+#include "dispatcher.hpp"
 
 namespace rdcp::session {
 

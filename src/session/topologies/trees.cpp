@@ -1,4 +1,4 @@
-#include "rdcp/session/trees.hpp"
+#include "trees.hpp"
 
 #include <bit>
 #include <tuple>

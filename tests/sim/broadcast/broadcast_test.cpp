@@ -60,10 +60,24 @@ void plan_failures(Cluster& cluster, std::size_t count) {
   }
 }
 
-std::size_t depth_of(const session::Trees& trees, HostNumber node, std::uint32_t tree) {
-  std::size_t depth = 0;
-  for (; node != kOrigin; node = trees.parent(node, tree).value_or(kOrigin)) ++depth;
-  return depth;
+// The most edges between the origin and any node, in either tree.
+std::size_t greatest_depth(const Cluster& cluster) {
+  std::map<std::pair<HostNumber, std::uint32_t>, HostNumber> parents;
+  for (const auto& [number, edge] : cluster.edges) parents[{edge.child, edge.tree}] = edge.parent;
+  std::size_t greatest = 0;
+  for (auto [place, parent] : parents) {
+    std::size_t depth = 1;
+    for (; parents.contains({parent, place.second}); ++depth)
+      parent = parents[{parent, place.second}];
+    greatest = std::max(greatest, depth);
+  }
+  return greatest;
+}
+
+std::size_t children_of(const Cluster& cluster, HostNumber node) {
+  const auto is_its = [node](const auto& edge) { return edge.second.parent == node; };
+  return static_cast<std::size_t>(
+      std::count_if(cluster.edges.begin(), cluster.edges.end(), is_its));
 }
 
 TEST(Broadcast, AThousandNodesTakeLittleLongerThanOneAndLoadNoLinkTwice) {
@@ -77,10 +91,8 @@ TEST(Broadcast, AThousandNodesTakeLittleLongerThanOneAndLoadNoLinkTwice) {
     EXPECT_LE(node.bytes_received, once);
     EXPECT_LE(node.bytes_sent, once + kKiB);
     EXPECT_LE(node.finished_at, once * 3 / 2);
-    for (const std::uint32_t tree : {0, 1}) {
-      EXPECT_LE(depth_of(cluster.dispatcher.trees(), number, tree), 11U);
-    }
   }
+  EXPECT_LE(greatest_depth(cluster), 11U);
 }
 
 TEST(Broadcast, AThousandNodesGetPastAHundredFailures) {
@@ -92,9 +104,9 @@ TEST(Broadcast, AThousandNodesGetPastAHundredFailures) {
   EXPECT_LT(living, 960U);
   EXPECT_LE(cluster.origin.bytes_sent, 2 * cluster.total_bytes());
   for (HostNumber number = 0; number < 1024; ++number) {
-    EXPECT_LE(cluster.dispatcher.trees().children(number), 4U);
-    EXPECT_LE(depth_of(cluster.dispatcher.trees(), number, number % 2), 24U);
+    EXPECT_LE(children_of(cluster, number), 4U);
   }
+  EXPECT_LE(greatest_depth(cluster), 24U);
 }
 
 TEST(Broadcast, ASlowNodeHoldsUpNobodyAboveIt) {

@@ -14,9 +14,8 @@ void Host::later(Ticks delay, std::function<void()> event) {
 
 // A chunk takes its turn on the parent's link, and on the child's.
 void Host::pack(wire::Edge edge, std::vector<transfer::Lot> lots) {
-  const session::Dispatcher::Link* link = cluster_.dispatcher.find(edge);
-  if (link == nullptr) return;
-  NodeHost& child = *cluster_.nodes.at(link->child);
+  if (!cluster_.edges.contains(edge)) return;
+  NodeHost& child = *cluster_.nodes.at(cluster_.edges.at(edge).child);
   std::vector<std::pair<transfer::Lot, bool>> load;
   std::uint64_t bytes = 0;
   for (const transfer::Lot& lot : lots) {
@@ -35,14 +34,16 @@ void Host::pack(wire::Edge edge, std::vector<transfer::Lot> lots) {
   receiving_until = std::max(receiving_until, cluster_.now) + bytes * child.slowness;
   const Ticks delay = std::max(sending_until_, receiving_until) + Cluster::kLatency - cluster_.now;
   child.later(delay, [this, &child, edge, load] {
-    if (stopped || cluster_.dispatcher.find(edge) == nullptr) return;
+    if (stopped || !cluster_.edges.contains(edge)) return;
     child.arrive(load);
     later(0, [this, edge] { supplier.pack_gone(edge); });
   });
 }
 
 Cluster::Cluster(std::uint64_t seed, std::size_t count, std::vector<std::uint64_t> file_sizes)
-    : sizes(std::move(file_sizes)), dispatcher(*this, count), random_(seed) {
+    : sizes(std::move(file_sizes)),
+      spec_{.destination = {.hosts = std::vector<std::string>(count, "node")}},
+      random_(seed) {
   const transfer::PlacePtr top = transfer::make_place(nullptr, ".");
   for (wire::Number file = 1; file <= sizes.size();) {
     wire::Entries page;
@@ -65,9 +66,13 @@ Cluster::Cluster(std::uint64_t seed, std::size_t count, std::vector<std::uint64_
     NodeHost& node = *nodes.emplace_back(std::make_unique<NodeHost>(*this, 2 + below(6)));
     node.later(below(50 * kLatency), [this, &node, number] {
       node.node.begin(wire::encode(wire::Begin{wire::Begin::Shape::many}));
-      dispatcher.join(number);
+      topology_->joined(number, time());
+      joined_.insert(number);
     });
+    topology_->launched(number, time());
   }
+  topology_->joined(static_cast<HostNumber>(count), time());
+  at(0, [this] { beat(); });
 }
 
 void Cluster::run() {
@@ -75,8 +80,25 @@ void Cluster::run() {
     const auto event = events_.extract(events_.begin());
     now = event.key();
     event.mapped()();
-    dispatcher.advance();
+    topology_->advance(time());
   }
+}
+
+// The beats go on until nothing else has been due for longer than any patience of the Topology's.
+void Cluster::beat() {
+  constexpr int kMostIdleBeats = 60;
+  std::map<HostNumber, std::vector<wire::EdgeCounts>> counts;
+  for (const auto& [number, edge] : edges) counts[edge.parent].push_back({number});
+  for (HostNumber number = 0; number <= nodes.size(); ++number) {
+    const bool is_origin = number == nodes.size();
+    if (host(number).stopped || !(is_origin || joined_.contains(number))) continue;
+    wire::Heartbeat heartbeat = host(number).heartbeat();
+    heartbeat.edges = counts[number];
+    topology_->hear({number, is_origin}, heartbeat);
+  }
+  topology_->tick(time(), false);
+  idle_beats_ = events_.empty() ? idle_beats_ + 1 : 0;
+  if (idle_beats_ < kMostIdleBeats) at(now + wire::kHeartbeatPeriod / kTick, [this] { beat(); });
 }
 
 std::uint64_t Cluster::total_bytes() const {
@@ -85,30 +107,29 @@ std::uint64_t Cluster::total_bytes() const {
 
 void Cluster::kill(HostNumber node, bool noticed) {
   nodes.at(node)->stopped = true;
-  at(now + below(kMiB), [=, this] { noticed ? dispatcher.remove(node) : dispatcher.shun(node); });
+  if (noticed) at(now + below(kMiB), [this, node] { topology_->retired(node); });
 }
 
 void Cluster::break_an_edge() {
-  const auto edge = static_cast<wire::Edge>(below(edges_ + 1));
-  const session::Dispatcher::Link* link = dispatcher.find(edge);
-  if (link == nullptr) return;
-  const HostNumber child = link->child;
-  if (!dispatcher.broke(edge)) kill(child, true);
+  const auto found = edges.find(static_cast<wire::Edge>(below(last_edge_ + 1)));
+  if (found == edges.end()) return;
+  const HostNumber child = found->second.child;
+  if (!topology_->survives_loss_of(found->first)) kill(child, true);
 }
 
-void Cluster::attach(wire::Edge edge, const session::Dispatcher::Link& link) {
-  edges_ = edge;
-  Host& parent = host(link.parent);
-  NodeHost& child = *nodes.at(link.child);
+void Cluster::connect(wire::Edge edge, session::EndId from, session::EndId to, std::uint32_t tree) {
+  edges[last_edge_ = edge] = {from.group, to.group, tree};
+  Host& parent = host(from.group);
+  NodeHost& child = *nodes.at(to.group);
   parent.later(kLatency, [&parent, edge] {
     parent.supplier.attach(edge);
     parent.supplier.lanes_ready(edge, {.lanes = 1, .chunk_bytes = 2 * wire::kPieceBytes});
   });
-  child.later(kLatency, [&child, edge, link] { child.fetcher.attach(link.tree, edge); });
+  child.later(kLatency, [&child, edge, tree] { child.fetcher.attach(tree, edge); });
 }
 
-void Cluster::detach(wire::Edge edge, const session::Dispatcher::Link& link) {
-  Host& parent = host(link.parent);
+void Cluster::disconnect(wire::Edge edge) {
+  Host& parent = host(edges.extract(edge).mapped().parent);
   parent.later(kLatency, [&parent, edge] { parent.supplier.detach(edge); });
 }
 

@@ -1,10 +1,10 @@
-// A broadcast with the real Dispatcher, and on every node the real Node, Fetcher, Supplier and
+// A broadcast with the real Topology, and on every node the real Node, Fetcher, Supplier and
 // Receiver. Links, disks and time are simulated, and a piece is only right or wrong.
 #pragma once
 
 #include <random>
 
-#include "rdcp/session/dispatcher.hpp"
+#include "rdcp/session/topology.hpp"
 #include "rdcp/transfer/broadcast/node.hpp"
 #include "rdcp/transfer/receiver.hpp"
 
@@ -12,8 +12,7 @@ namespace rdcp::sim {
 
 using Ticks = std::uint64_t;  // a link carries a byte in each
 using wire::Piece;
-using HostNumber = session::Trees::Node;
-constexpr HostNumber kOrigin = session::Trees::kOrigin;
+using HostNumber = session::GroupId;  // the origin has the number after the last node's
 
 class Cluster;
 
@@ -24,6 +23,7 @@ class Host : protected transfer::Supplier::Actions {
   virtual ~Host() = default;
 
   virtual void advance() { supplier.advance(); }
+  virtual wire::Heartbeat heartbeat() { return {.activity = bytes_sent + bytes_received}; }
   // After a delay, unless this host has stopped by then.
   void later(Ticks delay, std::function<void()> event);
 
@@ -52,6 +52,7 @@ class NodeHost final : public Host, transfer::Fetcher::Actions, transfer::Destin
   NodeHost(Cluster& cluster, std::size_t open_files);
 
   void advance() override;
+  wire::Heartbeat heartbeat() override;
   void arrive(const std::vector<std::pair<transfer::Lot, bool>>& lots);
 
   transfer::Fetcher fetcher{*this, stock};
@@ -98,21 +99,29 @@ class NodeHost final : public Host, transfer::Fetcher::Actions, transfer::Destin
   std::map<wire::Number, std::uint64_t> unwritten_;  // pieces of each open file
 };
 
-class Cluster final : session::Dispatcher::Actions {
+// It also stands in for the Coordinator.
+class Cluster final : session::Topology::Actions {
  public:
   static constexpr Ticks kLatency = 2000;
+  static constexpr std::chrono::nanoseconds kTick{100};  // so a link carries 10 MB/s
+
+  struct Edge {
+    HostNumber parent = 0;
+    HostNumber child = 0;
+    std::uint32_t tree = 0;
+  };
 
   // The files have the numbers from 1 up.
   Cluster(std::uint64_t seed, std::size_t count, std::vector<std::uint64_t> file_sizes);
 
-  // Until nothing more happens.
+  // Runs until nothing more happens.
   void run();
   void at(Ticks time, std::function<void()> event) { events_.emplace(time, std::move(event)); }
   std::uint64_t below(std::uint64_t limit) { return random_() % limit; }
-  Host& host(HostNumber number) { return number == kOrigin ? origin : *nodes.at(number); }
+  Host& host(HostNumber number) { return number == nodes.size() ? origin : *nodes.at(number); }
   std::uint64_t total_bytes() const;
 
-  // It stops at once, and the Dispatcher is told later; or only to shun it.
+  // The node stops at once. If that is `noticed`, the Topology is told of it later.
   void kill(HostNumber node, bool noticed);
   void break_an_edge();
 
@@ -120,15 +129,27 @@ class Cluster final : session::Dispatcher::Actions {
   Ticks now = 0;
   Host origin{*this};
   std::vector<std::unique_ptr<NodeHost>> nodes;
-  session::Dispatcher dispatcher;
+  std::map<wire::Edge, Edge> edges;
 
  private:
-  void attach(wire::Edge edge, const session::Dispatcher::Link& link) override;
-  void detach(wire::Edge edge, const session::Dispatcher::Link& link) override;
+  Time time() const { return Time(now * kTick); }
+  void beat();
 
+  void connect(wire::Edge edge, session::EndId from, session::EndId to,
+               std::uint32_t tree) override;
+  void disconnect(wire::Edge edge) override;
+  // The hosts here get the origin's messages directly, and need not be stopped.
+  void send(session::EndId /*end*/, wire::Frame /*frame*/) override {}
+  void complete(HostNumber /*node*/, const std::optional<Error>& /*shortfall*/) override {}
+  void stop(HostNumber /*host*/) override {}
+
+  const session::JobSpec spec_;
+  std::unique_ptr<session::Topology> topology_ = session::make_broadcast(spec_, *this);
   std::mt19937_64 random_;
   std::multimap<Ticks, std::function<void()>> events_;
-  wire::Edge edges_ = 0;
+  std::set<HostNumber> joined_;
+  wire::Edge last_edge_ = 0;
+  int idle_beats_ = 0;
 };
 
 }  // namespace rdcp::sim

@@ -25,6 +25,13 @@ void NodeHost::advance() {
   if (receiver_.finished() && !finished_at) finished_at = cluster_.now;
 }
 
+wire::Heartbeat NodeHost::heartbeat() {
+  wire::Heartbeat heartbeat = Host::heartbeat();
+  heartbeat.waiting = fetcher.waiting() || node.awaits_catalogue();
+  heartbeat.complete = receiver_.finished();
+  return heartbeat;
+}
+
 void NodeHost::arrive(const std::vector<std::pair<transfer::Lot, bool>>& lots) {
   std::vector<transfer::Arrival> intact;
   std::vector<wire::Number> filled;
@@ -45,9 +52,8 @@ void NodeHost::arrive(const std::vector<std::pair<transfer::Lot, bool>>& lots) {
 }
 
 void NodeHost::ask(wire::Edge edge, const wire::Ask& pieces) {
-  const session::Dispatcher::Link* link = cluster_.dispatcher.find(edge);
-  if (link == nullptr) return;
-  Host& parent = cluster_.host(link->parent);
+  if (!cluster_.edges.contains(edge)) return;
+  Host& parent = cluster_.host(cluster_.edges.at(edge).parent);
   parent.later(Cluster::kLatency, [=, &parent] { parent.supplier.hear(edge, pieces); });
 }
 

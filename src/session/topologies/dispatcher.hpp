@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "rdcp/session/trees.hpp"
+#include "trees.hpp"
 
 namespace rdcp::session {
 
