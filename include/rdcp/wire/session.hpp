@@ -125,8 +125,9 @@ struct EdgeCounts {
   Edge edge = 0;
   std::vector<std::uint64_t> lane_bytes;
   std::uint64_t bytes_saved = 0;  // by compression
+  bool backlogged = false;        // it has data to send that the edge has not taken yet
 
-  void fields(auto& io) { io(edge, lane_bytes, bytes_saved); }
+  void fields(auto& io) { io(edge, lane_bytes, bytes_saved, backlogged); }
 };
 
 struct Heartbeat {

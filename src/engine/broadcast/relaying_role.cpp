@@ -109,7 +109,8 @@ void RelayingRole::add_counts(wire::Heartbeat& heartbeat) {
     lanes->lanes().add_counts(counts);
     heartbeat.activity += counts.activity;
     if (!lanes->attach().sends || heartbeat.edges.size() == wire::kMaxListItems) continue;
-    heartbeat.edges.push_back({edge, std::move(counts.lane_bytes), counts.bytes_saved});
+    heartbeat.edges.push_back(
+        {edge, std::move(counts.lane_bytes), counts.bytes_saved, supplier_.backlogged(edge)});
   }
 }
 

@@ -1,21 +1,19 @@
 // A broadcast has a group for each node, and last one for the origin. This file passes on the
-// messages of wire/broadcast.hpp, and judges which nodes are fit to relay. The Dispatcher keeps the
-// edges in step with that.
+// messages of wire/broadcast.hpp. The RelayWatch judges which nodes are fit to relay, and the
+// Dispatcher keeps the edges in step with that.
 #include <algorithm>
 #include <deque>
 #include <functional>
 
-#include "rdcp/base/patience.hpp"
 #include "rdcp/session/dispatcher.hpp"
 #include "rdcp/session/topology.hpp"
+#include "relay_watch.hpp"
 
 namespace rdcp::session {
 namespace {
 
 using namespace std::chrono_literals;
 
-// Other nodes wait this long for a relay that has not logged in yet, or that does nothing.
-constexpr auto kRelayPatience = 5s;
 // A node that has been told to finish has only its last counts to give.
 constexpr auto kFinishingPatience = 2s;
 
@@ -43,7 +41,7 @@ class Broadcast final : public Topology, Dispatcher::Actions {
   bool under_way() const override { return walking_; }
 
   void launched(GroupId group, Time now) override {
-    if (group != origin_.group) nodes_[group] = {.launched = now};
+    if (group != origin_.group) relays_.launched(group, now);
   }
 
   void joined(GroupId group, Time now) override {
@@ -54,7 +52,7 @@ class Broadcast final : public Topology, Dispatcher::Actions {
     Node& node = nodes_[group];
     node.address = askers_.size();
     askers_.push_back(group);
-    login_time_ += now - node.launched.value_or(now);
+    relays_.joined(group, now);
     for (const wire::Frame& frame : announcements_) actions_.send({group}, frame);
     dispatcher_.join(group);
   }
@@ -67,6 +65,7 @@ class Broadcast final : public Topology, Dispatcher::Actions {
   void left(GroupId group) override {
     if (group == origin_.group || released_) return;
     nodes_[group] = {.over = nodes_[group].over};
+    relays_.left(group);
     dispatcher_.remove(group);
   }
 
@@ -76,11 +75,9 @@ class Broadcast final : public Topology, Dispatcher::Actions {
   }
 
   void hear(EndId end, const wire::Heartbeat& heartbeat) override {
-    if (end == origin_) return;
-    Node& node = nodes_[end.group];
-    if (std::exchange(node.activity, heartbeat.activity) != heartbeat.activity || heartbeat.idle())
-      node.steadiness.renew();
-    if (!heartbeat.complete || std::exchange(node.over, true)) return;
+    relays_.hear(end == origin_ ? Trees::kOrigin : end.group, heartbeat);
+    if (end == origin_ || !heartbeat.complete || std::exchange(nodes_[end.group].over, true))
+      return;
     dispatcher_.complete(end.group);
     // A node reports its own troubles, but not those of the source.
     const Error spoiled(of_spoiled_, "it lacks files that the source could not give");
@@ -107,33 +104,18 @@ class Broadcast final : public Topology, Dispatcher::Actions {
     send_to_nodes(wire::encode(wire::Finished{}));
   }
 
-  // A node that waits for its parents is not at fault, however slow they are.
-  void tick(Time now, bool held_up) override {
-    for (GroupId group = 0; group < nodes_.size(); ++group) {
-      Node& node = nodes_[group];
-      if (!node.address || held_up) node.steadiness.renew();
-      if (node.steadiness.run_out(now) || is_late(node, now)) dispatcher_.shun(group);
-    }
-  }
+  void tick(Time now, bool held_up) override { relays_.tick(now, held_up); }
 
  private:
   struct Node {
-    std::optional<Time> launched;
     // A node has this once it has joined. It gets a new one each time, so that it is never given
     // an answer that was meant for an earlier try.
     std::optional<std::size_t> address;
     bool ready = false;
     bool over = false;
     bool finished = false;
-    std::uint64_t activity = 0;
-    Patience steadiness{kRelayPatience, {}};  // a node that uses this up no longer relays
-    std::size_t queued_bytes = 0;             // in its queries that wait here
+    std::size_t queued_bytes = 0;  // in its queries that wait here
   };
-
-  bool is_late(const Node& node, Time now) const {
-    return node.launched && !node.address && !askers_.empty() &&
-           now - *node.launched > kRelayPatience + 2 * login_time_ / std::ssize(askers_);
-  }
 
   // The walk must leave out a destination that lies in the source, so it waits to hear where the
   // destinations are.
@@ -219,11 +201,11 @@ class Broadcast final : public Topology, Dispatcher::Actions {
   std::vector<Node> nodes_{spec_.destination.hosts.size()};
   const EndId origin_{static_cast<GroupId>(nodes_.size()), true};
   Dispatcher dispatcher_{*this, nodes_.size()};
+  RelayWatch relays_{dispatcher_, nodes_.size()};
   bool origin_joined_ = false;
   bool origin_finished_ = false;
   bool walking_ = false;
   std::optional<Time> released_;            // when every end was told to finish
-  Duration login_time_{};                   // of all that have joined, added up
   std::vector<wire::Frame> announcements_;  // from the origin, for each node that joins later
   Status of_spoiled_ = Status::ok;
   std::vector<GroupId> askers_;  // by address

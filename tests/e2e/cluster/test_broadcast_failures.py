@@ -1,9 +1,11 @@
 import os
 import re
+import shlex
 import signal
 from pathlib import Path
 
 import pytest
+from support.intercept import intercepting
 from support.trees import MIB, names, noise, plant, sample
 
 from .checks import assert_copied, column, size_of
@@ -180,6 +182,17 @@ def test_a_relay_whose_disk_hangs_is_routed_around_and_fails_alone(rdcp, nodes):
     assert re.search('127.0.0.1: no progress for 8 s on ".*large".*still waiting', result.err)
     assert result.events("node")[-1]["host"] == "127.0.0.1"
     assert_copied(hosts, [2, 3])
+
+
+def test_a_relay_whose_disk_is_slow_becomes_a_leaf(rdcp, nodes):
+    hosts = nodes(3)
+    plant("source", {f"{index}": 2 * MIB for index in range(14)})
+    slowly = intercepting(("write", "copy/*", 0, "sleep 0.25"))
+    hosts.before(1, f"exec {shlex.join(slowly)} rdcp --server")
+    result = rdcp("-a", "--json", "source/", f"{hosts.list}:copy")
+    assert result.events("node")[-1]["host"] == "127.0.0.1"
+    assert column(result, "bytes_relayed")[0] < 0.8 * size_of("source")
+    assert_copied(hosts)
 
 
 def test_a_slow_source_is_not_held_against_the_nodes(rdcp, nodes):

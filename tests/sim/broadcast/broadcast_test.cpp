@@ -119,6 +119,21 @@ TEST(Broadcast, ASlowNodeHoldsUpNobodyAboveIt) {
   }
 }
 
+TEST(Broadcast, ASlowRelayBecomesALeafAndNoOtherNodeDoes) {
+  for (const HostNumber slow : {0, 1, 12}) {
+    Cluster cluster(5, 15, std::vector<std::uint64_t>(60, 4 * kMiB));
+    cluster.nodes[slow]->slowness = 10;
+    cluster.run();
+    EXPECT_EQ(expect_whole_copies(cluster), 15U);
+    EXPECT_EQ(children_of(cluster, slow), 0U);
+    for (HostNumber number = 0; number < 15; ++number) {
+      if (number == slow) continue;
+      EXPECT_LT(cluster.nodes[number]->finished_at, 3 * cluster.total_bytes()) << slow;
+      EXPECT_TRUE(number == 7 || children_of(cluster, number) >= 1) << number;
+    }
+  }
+}
+
 TEST(Broadcast, ARerunFeedsOnlyTheNodeThatLacksSomething) {
   Cluster cluster(4, 64, {8 * kMiB, 5 * kKiB});
   for (const auto& node : cluster.nodes) {

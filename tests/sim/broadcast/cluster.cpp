@@ -88,7 +88,10 @@ void Cluster::run() {
 void Cluster::beat() {
   constexpr int kMostIdleBeats = 60;
   std::map<HostNumber, std::vector<wire::EdgeCounts>> counts;
-  for (const auto& [number, edge] : edges) counts[edge.parent].push_back({number});
+  for (const auto& [number, edge] : edges) {
+    counts[edge.parent].push_back(
+        {.edge = number, .backlogged = host(edge.parent).supplier.backlogged(number)});
+  }
   for (HostNumber number = 0; number <= nodes.size(); ++number) {
     const bool is_origin = number == nodes.size();
     if (host(number).stopped || !(is_origin || joined_.contains(number))) continue;

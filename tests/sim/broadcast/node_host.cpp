@@ -28,6 +28,7 @@ void NodeHost::advance() {
 wire::Heartbeat NodeHost::heartbeat() {
   wire::Heartbeat heartbeat = Host::heartbeat();
   heartbeat.waiting = fetcher.waiting() || node.awaits_catalogue();
+  heartbeat.lane_bytes = {bytes_received};
   heartbeat.complete = receiver_.finished();
   return heartbeat;
 }

@@ -34,6 +34,11 @@ class Supplier : Pinned {
   void offer(wire::Piece first, std::uint64_t pieces = UINT64_MAX);
   void pack_gone(wire::Edge edge);
   void advance();
+  // The child has asked for pieces that are here, and they have not all been sent.
+  bool backlogged(wire::Edge edge) const {
+    const auto outlet = outlets_.find(edge);
+    return outlet != outlets_.end() && outlet->second.packs > 0;
+  }
 
  private:
   struct Outlet {

@@ -1,0 +1,70 @@
+#include "relay_watch.hpp"
+
+#include "rdcp/session/state.hpp"
+
+namespace rdcp::session {
+
+void RelayWatch::joined(Trees::Node node, Time now) {
+  nodes_.at(node).joined = true;
+  login_time_ += now - nodes_[node].launched.value_or(now);
+  ++logins_;
+}
+
+void RelayWatch::hear(Trees::Node from, const wire::Heartbeat& heartbeat) {
+  for (const wire::EdgeCounts& counts : heartbeat.edges) {
+    const Dispatcher::Link* link = dispatcher_.find(counts.edge);
+    if (link == nullptr || link->parent != from) continue;
+    nodes_[link->child].backlogged.at(link->tree) = counts.backlogged;
+  }
+  if (from == Trees::kOrigin) return;
+  Node& node = nodes_.at(from);
+  node.waiting = heartbeat.waiting;
+  node.complete = heartbeat.complete;
+  const wire::FileTally& files = heartbeat.files;
+  node.bytes_held = files.bytes_total - files.bytes_needed + files.bytes_resumed +
+                    heartbeat.bytes_in_holes + State::bytes_of(heartbeat);
+  // A node that waits for its parents is not at fault, however slow they are.
+  if (std::exchange(node.activity, heartbeat.activity) != heartbeat.activity || heartbeat.idle())
+    node.steadiness.renew();
+}
+
+void RelayWatch::tick(Time now, bool held_up) {
+  // The weight of one sample. With it, a node must be strained for about four seconds on end.
+  constexpr double kWeight = 0.08;
+  for (Trees::Node number = 0; number < nodes_.size(); ++number) {
+    Node& node = nodes_[number];
+    if (!node.joined || held_up) node.steadiness.renew();
+    if (node.steadiness.run_out(now) || is_late(node, now)) dispatcher_.shun(number);
+    if (!node.joined || held_up) continue;
+    // If only one parent has a backlog, it may be that parent which is slow.
+    const bool strained = !node.waiting || (node.backlogged[0] && node.backlogged[1]);
+    node.strain += kWeight * ((strained ? 1 : 0) - node.strain);
+  }
+  shun_slow_parents();
+}
+
+bool RelayWatch::is_late(const Node& node, Time now) const {
+  return node.launched && !node.joined && logins_ > 0 &&
+         now - *node.launched > kPatience + 2 * login_time_ / logins_;
+}
+
+// Rates cannot show which node is slow, as the trees soon hold every node to the slowest one's. But
+// that one is strained all the time, while a child that is four times as fast mostly waits. A
+// parent that is ahead of the child is not what the child waits for.
+void RelayWatch::shun_slow_parents() {
+  constexpr double kStrained = 0.9;
+  constexpr double kAtEase = 0.25;
+  const auto is_copying = [](const Node& node) { return node.joined && !node.complete; };
+  for (Trees::Node child = 0; child < nodes_.size(); ++child) {
+    if (!is_copying(nodes_[child]) || nodes_[child].strain > kAtEase) continue;
+    for (std::uint32_t tree = 0; tree < wire::kTrees; ++tree) {
+      const Trees::Node parent = dispatcher_.trees().parent(child, tree).value_or(Trees::kOrigin);
+      if (parent != Trees::kOrigin && is_copying(nodes_[parent]) &&
+          nodes_[parent].strain > kStrained &&
+          nodes_[parent].bytes_held <= nodes_[child].bytes_held)
+        dispatcher_.shun(parent);
+    }
+  }
+}
+
+}  // namespace rdcp::session

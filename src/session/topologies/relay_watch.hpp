@@ -1,0 +1,49 @@
+#pragma once
+
+#include "dispatcher.hpp"
+#include "rdcp/base/patience.hpp"
+
+namespace rdcp::session {
+
+// Finds the relays of a broadcast that hold other nodes up: those that are late to log in, that
+// have stalled, or whose link or disk is much slower than that of a child. It has the Dispatcher
+// make leaves of them.
+class RelayWatch {
+ public:
+  RelayWatch(Dispatcher& dispatcher, std::size_t nodes) : dispatcher_(dispatcher), nodes_(nodes) {}
+
+  void launched(Trees::Node node, Time now) { nodes_.at(node) = {now}; }
+  void joined(Trees::Node node, Time now);
+  void left(Trees::Node node) { nodes_.at(node) = {}; }
+  // `from` may be the origin.
+  void hear(Trees::Node from, const wire::Heartbeat& heartbeat);
+  // While `held_up`, the nodes wait for the user's reader, which is no fault of theirs.
+  void tick(Time now, bool held_up);
+
+ private:
+  // Other nodes wait this long for a relay that has not logged in yet, or that does nothing.
+  static constexpr std::chrono::seconds kPatience{5};
+
+  struct Node {
+    std::optional<Time> launched;
+    bool joined = false;
+    bool complete = false;
+    std::uint64_t activity = 0;
+    std::uint64_t bytes_held = 0;  // of the copy, however they came there
+    Patience steadiness{kPatience, {}};
+    bool waiting = true;
+    std::array<bool, wire::kTrees> backlogged{};  // as its parent in each tree says
+    // The recent share of the time in which its own disk or link was what limited it.
+    double strain = 0.5;
+  };
+
+  bool is_late(const Node& node, Time now) const;
+  void shun_slow_parents();
+
+  Dispatcher& dispatcher_;
+  std::vector<Node> nodes_;
+  Duration login_time_{};  // of all that have joined, added up
+  int logins_ = 0;
+};
+
+}  // namespace rdcp::session
