@@ -11,6 +11,10 @@
 namespace rdcp::transfer {
 namespace {
 
+// A large file takes its full room on the disk when it is opened. Two keep the lanes busy, unless
+// they are short.
+constexpr std::uint64_t kMostOpenBytes = 1024 * kMiB;
+
 std::string path_of(const Incoming& file) { return full_path(*file.directory, file.entry.name); }
 
 // A rare fault should not stop a huge file, and a steady one should stop any file soon.
@@ -42,18 +46,19 @@ void Intake::advance() {
 }
 
 void Intake::open_large_files() {
-  // Each takes its full room on the disk. Two keep the lanes busy, unless they are short.
-  constexpr std::uint64_t kMostOpenBytes = 1024 * kMiB;
   for (; !large_.empty() && open_files_ < limits_.open_files; large_.pop_front()) {
     if (open_files_ >= 2 && open_bytes_ >= kMostOpenBytes) return;
-    Needed& needed = files_.at(large_.front());
-    needed.stage = Stage::opening;
-    needed.alone = limits_.open_files == 1;
-    needed.open_bytes = std::min(needed.file.entry.size, kMostOpenBytes);
-    open_bytes_ += needed.open_bytes;
-    ++open_files_;
-    actions_.open(needed.file);
+    open(files_.at(large_.front()));
   }
+}
+
+void Intake::open(Needed& needed) {
+  needed.stage = Stage::opening;
+  needed.alone = limits_.open_files == 1;
+  needed.open_bytes = std::min(needed.file.entry.size, kMostOpenBytes);
+  open_bytes_ += needed.open_bytes;
+  ++open_files_;
+  actions_.open(needed.file);
 }
 
 void Intake::close(Needed& needed) {
@@ -69,10 +74,14 @@ void Intake::grant_small_files() {
     Needed& needed = files_.at(small_.front());
     const std::uint64_t size = needed.file.entry.size;
     if (granted_files_ > 0 && granted_bytes_ + size > limits_.small_bytes) return;
-    ++granted_files_;
-    granted_bytes_ += size;
-    want(needed, {.range = {0, size}});
+    grant(needed);
   }
+}
+
+void Intake::grant(Needed& needed) {
+  ++granted_files_;
+  granted_bytes_ += needed.file.entry.size;
+  want(needed, {.range = {0, needed.file.entry.size}});
 }
 
 void Intake::want(Needed& needed, wire::Want want) {
@@ -133,18 +142,15 @@ void Intake::note_next_attempt(Needed& needed, const wire::Word& word) {
   needed.file.entry.size = word.size;
   needed.file.entry.attributes = word.attributes;
   needed.given_up = ++needed.file.attempt == kMaxAttempts;
-  if (!needed.given_up) return;
-  actions_.report(Error(Status::partial, "cannot copy")
-                      .on(path_of(needed.file))
-                      .because("the source changed each time that it was read")
-                      .hint("copy it again when nothing is writing to it"));
+  if (needed.given_up) actions_.report(keeps_changing(path_of(needed.file)));
 }
 
 void Intake::retry_or_end(Needed& needed) {
   // The Sender must not be asked about a file that has been acknowledged.
   needed.stage = needed.comparisons > 0 ? Stage::discarded : Stage::queued;
   if (needed.comparisons > 0) return;
-  if (!needed.given_up) return queue(needed);
+  if (!needed.given_up && !limits_.retries_at_once) return queue(needed);
+  if (!needed.given_up) return is_small(needed) ? grant(needed) : open(needed);
   end(needed.file.number, needed.too_new ? Finding::Outcome::left : Finding::Outcome::failed);
 }
 

@@ -45,6 +45,13 @@ bool is_later(wire::Timestamp a, wire::Timestamp b, std::optional<std::int32_t> 
          std::pair(a.seconds, a.nanoseconds) > std::pair(b.seconds, b.nanoseconds);
 }
 
+Error keeps_changing(std::string path) {
+  return Error(Status::partial, "cannot copy")
+      .on(std::move(path))
+      .because("the source changed each time that it was read")
+      .hint("copy it again when nothing is writing to it");
+}
+
 bool is_copied(wire::Kind kind, const wire::CopyOptions& options) {
   switch (kind) {
     case wire::Kind::file:

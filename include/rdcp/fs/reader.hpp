@@ -36,7 +36,7 @@ class Reader : Pinned {
   // After the last read. `read_error` is the errno of one that failed, or ENODATA for a short one.
   transfer::Reading check(const transfer::SourceFile& file, int fd, int read_error);
 
-  // For a broadcast, which takes a file as it was listed or not at all. A change is a failure.
+  // For a broadcast, which reads a file in pieces, each perhaps several times.
   transfer::Reading read(const transfer::SourceFile& file, std::uint64_t offset, ByteSpan into);
   // For a relay: from its copy, which is under `hidden_name` until it is renamed. False if there is
   // no such file to read.

@@ -23,6 +23,9 @@ class Intake : Pinned {
     std::size_t open_files = 1;
     std::size_t small_files = 1;
     std::uint64_t small_bytes = 0;  // one file is always allowed
+    // A file that has changed is taken up again without waiting for room. In a broadcast, the files
+    // that have the room may wait for a node which waits for this one.
+    bool retries_at_once = false;
   };
 
   // One of these is called for each file that was added, with its last attempt.
@@ -30,9 +33,6 @@ class Intake : Pinned {
     std::function<void(Incoming file, const Stored& result)> stored;
     std::function<void(const Incoming& file, Finding::Outcome outcome)> not_stored;
   };
-
-  // A file that changes under this many readings is reported.
-  static constexpr std::uint32_t kMaxAttempts = 3;
 
   Intake(DestinationActions& actions, Comparer& comparer, Limits limits, Events events)
       : actions_(actions), comparer_(comparer), limits_(limits), events_(std::move(events)) {}
@@ -82,6 +82,8 @@ class Intake : Pinned {
   void close(Needed& needed);
   void check_kept(Needed& needed, const Opened& opened, Range range);
   void open_large_files();
+  void open(Needed& needed);
+  void grant(Needed& needed);
   void commit_if_whole(Needed& needed);
   void return_grant(const Needed& needed);
   void end(wire::Number file, Finding::Outcome outcome);

@@ -14,6 +14,10 @@ bool same_time(wire::Timestamp a, wire::Timestamp b, std::optional<std::int32_t>
 // For -u. As in rsync, a time within the window counts as later.
 bool is_later(wire::Timestamp a, wire::Timestamp b, std::optional<std::int32_t> window);
 
+// A file that changes under this many readings is reported, with that error.
+constexpr std::uint32_t kMaxAttempts = 3;
+Error keeps_changing(std::string path);
+
 bool is_copied(wire::Kind kind, const wire::CopyOptions& options);
 
 std::uint64_t hash_of_name(std::string_view name);

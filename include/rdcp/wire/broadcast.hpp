@@ -25,14 +25,29 @@ constexpr Number kCatalogue = kTop;
 // In place of the digest of a piece that is all zeros, which is then not sent.
 constexpr Sha256 kAllZeros{};
 
-// What is asked for, checked and relayed. An empty file has one.
+// A file as one attempt reads it: the file's number, with the attempt in the top two bits. A file
+// that changes is sent again as the next version, whose pieces have nothing in common with the
+// last.
+using Version = std::uint64_t;
+constexpr Version version_of(Number file, std::uint32_t attempt) {
+  return file | Version{attempt} << 62U;
+}
+constexpr Number file_of(Version version) { return version << 2U >> 2U; }
+constexpr std::uint32_t attempt_of(Version version) {
+  return static_cast<std::uint32_t>(version >> 62U);
+}
+
+// The unit that is asked for, checked and relayed. An empty file has one piece.
 struct Piece {
-  Number file = 0;
+  Version version = 0;
   std::uint64_t index = 0;
 
-  static Piece of(const Extent& extent) { return {extent.file, extent.range.offset / kPieceBytes}; }
+  static Piece of(const Extent& extent) {
+    return {version_of(extent.file, extent.attempt), extent.range.offset / kPieceBytes};
+  }
+  Extent extent(Range range) const { return {file_of(version), attempt_of(version), range}; }
   auto operator<=>(const Piece&) const = default;  // NOLINT(modernize-use-nullptr): it has none
-  void fields(auto& io) { io(file, index); }
+  void fields(auto& io) { io(version, index); }
 };
 
 struct Attach {
@@ -84,13 +99,12 @@ struct Walk {
   void fields(auto& /*io*/) {}
 };
 
-// The file cannot be read as it was listed, and the origin has reported that.
+// The origin cannot read that version of the file. If it has changed, there is now another version.
 struct Spoiled {
   static constexpr Type kType = Type::spoiled;
-  Number file = 0;
-  bool vanished = false;
+  Word word;
 
-  void fields(auto& io) { io(file, vanished); }
+  void fields(auto& io) { io(word); }
 };
 
 struct Ask {

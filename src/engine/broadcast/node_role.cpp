@@ -50,7 +50,7 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
       case wire::Type::begin:
         return node_.begin(frame);
       case wire::Type::spoiled:
-        return node_.spoil(wire::decode<wire::Spoiled>(frame).file);
+        return node_.spoil(wire::decode<wire::Spoiled>(frame).word);
       case wire::Type::query:
         return hear_origin(wire::decode<wire::Query>(frame).open());
       default:
@@ -95,6 +95,9 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
 
  private:
   void hear_store(wire::Frame frame) {
+    if (frame.type == wire::Type::probes) {
+      frame = wire::encode(node_.with_versions(wire::decode<wire::Probes>(frame)));
+    }
     if (frame.type == wire::Type::probes || frame.type == wire::Type::source_query) {
       ++questions_;
       return context().channel.send(wire::Query::around(0, std::move(frame)));
@@ -195,10 +198,10 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
 
   void take(const std::vector<Arrival>& pieces) {
     for (const Arrival& arrival : pieces) {
-      if (arrival.piece.file == wire::kCatalogue) continue;
+      if (arrival.piece.version == wire::kCatalogue) continue;
       bytes_received_ += arrival.data.size();
       if (!arrival.data.empty()) continue;
-      const std::uint64_t size = stock().size_of(arrival.piece.file);
+      const std::uint64_t size = stock().size_of(arrival.piece.version);
       bytes_in_zeros_ += transfer::range_of_piece(arrival.piece.index, size).length;
     }
     transfer::Pack whole = node_.take(pieces);

@@ -2,6 +2,7 @@
 // digest from the same reading that it sends.
 #include "../roles/source_walk.hpp"
 #include "rdcp/base/host.hpp"
+#include "rdcp/transfer/rules.hpp"
 #include "relaying_role.hpp"
 
 namespace rdcp::engine {
@@ -59,7 +60,14 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   wire::FileTally tally() override { return {}; }
 
  private:
-  using Probed = std::tuple<wire::Number, std::uint64_t, std::uint64_t>;
+  using Probed = std::tuple<wire::Version, std::uint64_t, std::uint64_t>;  // and a range of it
+
+  // Probes whose answer waits for some of their digests.
+  struct Question {
+    std::uint32_t node = 0;
+    std::uint64_t batch = 0;
+    std::vector<Probed> ranges;
+  };
 
   // The walk can leave out one directory, and only this host's is sure to be in the source.
   void note_destination(const wire::Ready& ready) {
@@ -106,14 +114,24 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   void loaded(EdgeLanes* /*child*/, const Load& load) override {
     for (std::size_t index = 0; index < load.pack.extents.size(); ++index) {
       const wire::Piece piece = wire::Piece::of(load.pack.extents[index]);
-      if (piece.file != wire::kCatalogue) stock().note_sum(piece, load.pack.sums[index]);
+      if (piece.version != wire::kCatalogue) stock().note_sum(piece, load.pack.sums[index]);
     }
-    for (const transfer::Reading& reading : load.pack.left_out) {
-      if (!stock().spoil(reading.word.file)) continue;
-      report(reading.problem);
-      context().channel.send(wire::encode(
-          wire::Spoiled{reading.word.file, reading.problem.status == Status::vanished}));
+    for (const transfer::Reading& reading : load.pack.left_out) spoil(reading);
+  }
+
+  void spoil(transfer::Reading reading) {
+    using Says = wire::Word::Says;
+    wire::Word& word = reading.word;
+    transfer::SourceFile file = stock().lot_of({wire::version_of(word.file, word.attempt)}).file;
+    if (word.says == Says::changed && ++file.attempt == transfer::kMaxAttempts) {
+      word.says = Says::failed;
+      reading.problem = transfer::keeps_changing(full_path(*file.directory, file.name));
     }
+    if (!stock().spoil(word)) return;
+    file.stamp = reading.stamp;
+    if (word.says == Says::changed) stock().place(file, true);
+    if (word.says == Says::failed || word.says == Says::vanished) report(reading.problem);
+    context().channel.send(wire::encode(wire::Spoiled{word}));
   }
 
   void answer(wire::Query query) {
@@ -140,7 +158,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
     for (const wire::Piece& piece : asked.pieces) {
       transfer::Lot lot = stock().lot_of(piece);
       if (lot.sum && !asked.with_data) {
-        known.extents.push_back({piece.file, 0, lot.range});
+        known.extents.push_back(piece.extent(lot.range));
         known.sums.push_back(*lot.sum);
       } else {
         lots.push_back(std::move(lot));
@@ -176,11 +194,13 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   // hashed once, and a question waits for the ranges that another has set going.
   void probe(std::uint32_t node, const wire::Probes& asked) {
     std::vector<transfer::SourceRange> ranges;
+    Question question{node, asked.batch};
     for (const wire::Probes::Probe& one : asked.probes) {
-      const transfer::SourceFile file = stock().lot_of({one.file}).file;
-      if (digests_.try_emplace(key_of(one)).second) ranges.push_back({file, one.range});
+      const transfer::SourceRange range{stock().lot_of({one.file}).file, one.range};
+      question.ranges.push_back(key_of(range));
+      if (digests_.try_emplace(key_of(range)).second) ranges.push_back(range);
     }
-    questions_.emplace_back(node, asked);
+    questions_.push_back(std::move(question));
     const auto work = [this, ranges] {
       std::vector<wire::Digest> digests;
       digests.reserve(ranges.size());
@@ -190,27 +210,26 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
     };
     context().in_pool(work, [this, ranges](const std::vector<wire::Digest>& digests) {
       for (std::size_t index = 0; index < ranges.size(); ++index) {
-        digests_.at(key_of({ranges[index].file.number, ranges[index].range})) = digests[index];
+        digests_.at(key_of(ranges[index])) = digests[index];
       }
-      questions_.remove_if([this](const auto& question) {
-        return answer_if_known(question.first, question.second);
-      });
+      questions_.remove_if([this](const Question& waiting) { return answer_if_known(waiting); });
     });
   }
 
-  bool answer_if_known(std::uint32_t node, const wire::Probes& asked) {
-    wire::Digests answer{asked.batch, {}};
-    for (const wire::Probes::Probe& one : asked.probes) {
-      const std::optional<wire::Digest>& digest = digests_.at(key_of(one));
+  bool answer_if_known(const Question& question) {
+    wire::Digests answer{question.batch, {}};
+    for (const Probed& range : question.ranges) {
+      const std::optional<wire::Digest>& digest = digests_.at(range);
       if (!digest) return false;
       answer.digests.push_back(*digest);
     }
-    reply(node, answer);
+    reply(question.node, answer);
     return true;
   }
 
-  static Probed key_of(const wire::Probes::Probe& probe) {
-    return {probe.file, probe.range.offset, probe.range.length};
+  static Probed key_of(const transfer::SourceRange& source) {
+    return {wire::version_of(source.file.number, source.file.attempt), source.range.offset,
+            source.range.length};
   }
 
   const std::string kernel_ = kernel_identity();
@@ -219,7 +238,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   std::optional<wire::Ready> destination_;
   bool listed_more_ = false;
   std::pmr::map<Probed, std::optional<wire::Digest>> digests_;
-  std::list<std::pair<std::uint32_t, wire::Probes>> questions_;
+  std::list<Question> questions_;
   std::deque<std::pair<std::uint32_t, wire::Fetched>> unsent_;
   std::optional<Time> turn_;  // of the first of those
   std::uint64_t throttled_beats_ = 0;

@@ -137,8 +137,8 @@ RelayingRole::Load RelayingRole::load(const std::vector<transfer::Lot>& lots) {
   load.pack.payload.reserve(bytes);
   for (auto first = lots.begin(); first != lots.end();) {
     auto end = std::adjacent_find(first, lots.end(), [](const auto& a, const auto& b) {
-      return a.piece.file == wire::kCatalogue ||
-             b.piece != wire::Piece{a.piece.file, a.piece.index + 1};
+      return a.piece.version == wire::kCatalogue ||
+             b.piece != wire::Piece{a.piece.version, a.piece.index + 1};
     });
     if (end != lots.end()) ++end;
     load_run({first, end}, load);
@@ -156,7 +156,7 @@ void RelayingRole::load_run(std::span<const transfer::Lot> lots, Load& load) {
   const ByteSpan room = ByteSpan(payload).subspan(start);
   const auto is_zeros = [](const transfer::Lot& lot) { return lot.sum == wire::kAllZeros; };
   bool was_read = true;
-  if (first.piece.file == wire::kCatalogue) {
+  if (first.piece.version == wire::kCatalogue) {
     std::copy(first.block.begin(), first.block.end(), room.begin());
   } else if (!std::all_of(lots.begin(), lots.end(), is_zeros)) {
     context_.pool.working_on(first.file.directory, first.file.name);
@@ -176,7 +176,7 @@ void RelayingRole::load_run(std::span<const transfer::Lot> lots, Load& load) {
       std::memmove(&room[used], data.data(), data.size());
     }
     used += data.size();
-    load.pack.extents.push_back({lot.piece.file, 0, {lot.range.offset, data.size()}});
+    load.pack.extents.push_back(lot.piece.extent({lot.range.offset, data.size()}));
     load.pack.sums.push_back(sum);
   }
   payload.resize(start + used);

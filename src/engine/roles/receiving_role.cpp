@@ -111,7 +111,8 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
                                           .run = destination_.hidden().run(),
                                           .limits = {.open_files = context_.budget.large_files,
                                                      .small_files = wire::kEntryWindow / 2,
-                                                     .small_bytes = kSmallFileBytes},
+                                                     .small_bytes = kSmallFileBytes,
+                                                     .retries_at_once = node_ != nullptr},
                                           .tables = context_.tables.memory()};
     if (node_ != nullptr && !surveying_)
       settings.relay = std::bind_front(&transfer::Node::over, node_);

@@ -151,12 +151,7 @@ Reading Reader::read(const SourceFile& file, std::uint64_t offset, ByteSpan into
     const bool as_stated = read_from(fd.get(), offset, into, into.size()) == into.size() &&
                            (file.size > 0 || read_from(fd.get(), 0, beyond, 1) == 0);
     Reading reading = compare(file, fd.get());
-    if (reading.word.says != Says::held) {
-      throw Error(Status::partial, "cannot copy")
-          .because("it changed during the broadcast")
-          .hint("copy it again when nothing is writing to it");
-    }
-    if (as_stated) return reading;
+    if (as_stated || reading.word.says != Says::held) return reading;
     throw Error(Status::partial, "cannot copy")
         .because("its stated size is false")
         .hint("save it to a regular file first");

@@ -5,7 +5,6 @@
 #include <deque>
 #include <functional>
 
-#include "rdcp/session/dispatcher.hpp"
 #include "rdcp/session/topology.hpp"
 #include "relay_watch.hpp"
 
@@ -157,8 +156,9 @@ class Broadcast final : public Topology, Dispatcher::Actions {
       return;
     }
     if (frame.type != wire::Type::begin) {
-      const bool vanished = wire::decode<wire::Spoiled>(frame).vanished;
-      of_spoiled_ = graver(of_spoiled_, vanished ? Status::vanished : Status::partial);
+      const wire::Word::Says says = wire::decode<wire::Spoiled>(frame).word.says;
+      if (says == wire::Word::Says::failed) of_spoiled_ = Status::partial;
+      if (says == wire::Word::Says::vanished) of_spoiled_ = graver(of_spoiled_, Status::vanished);
     }
     if (!released_) send_to_nodes(frame);
     announcements_.push_back(std::move(frame));

@@ -15,22 +15,22 @@ void Fetcher::attach(std::uint32_t tree, wire::Edge edge) {
   }
 }
 
-void Fetcher::want(wire::Number file, Range range) {
+void Fetcher::want(wire::Version version, Range range) {
   const std::uint64_t first = range.offset / wire::kPieceBytes;
-  for (Window& window : wanted_[file]) window.queued.emplace_back(first, pieces_in(range.end()));
-  stirred_.insert(file);
+  for (Window& window : wanted_[version]) window.queued.emplace_back(first, pieces_in(range.end()));
+  stirred_.insert(version);
 }
 
-void Fetcher::drop(wire::Number file) {
-  wanted_.erase(file);
-  stirred_.erase(file);
-  asked_.erase(asked_.lower_bound({file}), asked_.lower_bound({file + 1}));
+void Fetcher::drop(wire::Version version) {
+  wanted_.erase(version);
+  stirred_.erase(version);
+  asked_.erase(asked_.lower_bound({version}), asked_.lower_bound({version + 1}));
 }
 
 bool Fetcher::take(wire::Piece piece) {
   if (asked_.erase(piece) == 0) return false;
-  --wanted_.at(piece.file).at(stock_.tree_of(piece)).asked;
-  stirred_.insert(piece.file);
+  --wanted_.at(piece.version).at(stock_.tree_of(piece)).asked;
+  stirred_.insert(piece.version);
   return true;
 }
 
@@ -51,12 +51,12 @@ void Fetcher::fetched() {
 
 // Asks pass through the Controller, so they go seldom and far ahead. They reserve no memory: a
 // small file was granted before it was wanted, and a lane writes a large one as it comes.
-void Fetcher::fill(wire::Number file, std::uint32_t tree, Window& window) {
-  const std::size_t most = file == wire::kCatalogue ? 32 : 2048;
+void Fetcher::fill(wire::Version version, std::uint32_t tree, Window& window) {
+  const std::size_t most = version == wire::kCatalogue ? 32 : 2048;
   if (window.asked > most / 2) return;
   while (!window.queued.empty() && window.asked < most) {
     auto& [next, end] = window.queued.front();
-    const wire::Piece piece{file, next};
+    const wire::Piece piece{version, next};
     if (++next == end) window.queued.pop_front();
     if (stock_.tree_of(piece) != tree || !asked_.insert(piece).second) continue;
     ++window.asked;
@@ -69,8 +69,8 @@ void Fetcher::send_asks(wire::Edge edge, const std::set<wire::Piece>& pieces) {
   for (const wire::Piece& piece : pieces) {
     if (!ask.runs.empty()) {
       wire::Ask::Run& run = ask.runs.back();
-      const wire::Piece further{run.first.file, run.first.index + run.pieces};
-      const wire::Piece next_file{run.first.file + run.files, run.first.index};
+      const wire::Piece further{run.first.version, run.first.index + run.pieces};
+      const wire::Piece next_file{run.first.version + run.files, run.first.index};
       if ((run.files == 1 && piece == further) || (run.pieces == 1 && piece == next_file)) {
         ++(piece == further ? run.pieces : run.files);
         continue;
@@ -94,10 +94,10 @@ void Fetcher::send_fetch(std::set<wire::Piece>& pieces, bool with_data) {
 }
 
 void Fetcher::advance() {
-  for (const wire::Number file : std::exchange(stirred_, {})) {
-    Wanted& wanted = wanted_.at(file);
-    for (std::uint32_t tree = 0; tree < wire::kTrees; ++tree) fill(file, tree, wanted.at(tree));
-    if (wanted[0].asked + wanted[1].asked == 0) wanted_.erase(file);
+  for (const wire::Version version : std::exchange(stirred_, {})) {
+    Wanted& wanted = wanted_.at(version);
+    for (std::uint32_t tree = 0; tree < wire::kTrees; ++tree) fill(version, tree, wanted.at(tree));
+    if (wanted[0].asked + wanted[1].asked == 0) wanted_.erase(version);
   }
   for (std::uint32_t tree = 0; tree < wire::kTrees; ++tree) {
     if (const auto edge = edges_.at(tree)) send_asks(*edge, std::exchange(unsent_.at(tree), {}));

@@ -1,5 +1,7 @@
 #include "rdcp/transfer/broadcast/node.hpp"
 
+#include "rdcp/transfer/rules.hpp"
+
 namespace rdcp::transfer {
 
 void Node::begin(wire::Frame begin) {
@@ -8,15 +10,14 @@ void Node::begin(wire::Frame begin) {
   begin_ = std::move(begin);
 }
 
-void Node::say(wire::Number file, wire::Word::Says says) {
-  unsaid_.push_back(wire::encode(wire::Word{file, 0, says}));
-}
-
-void Node::spoil(wire::Number file) {
-  if (file == wire::kCatalogue || !stock_.spoil(file)) return;
-  fetcher_.drop(file);
-  assemblies_.erase(file);
-  if (playing_) say(file, wire::Word::Says::failed);
+void Node::spoil(const wire::Word& word) {
+  if (!stock_.spoil(word)) return;
+  const wire::Version version = wire::version_of(word.file, word.attempt);
+  fetcher_.drop(version);
+  assemblies_.erase(version);
+  if (playing_) unsaid_.push_back(wire::encode(word));
+  // A child may have heard of the next version first.
+  supplier_.offer({wire::version_of(word.file, word.attempt + 1)});
 }
 
 void Node::hear_sum(wire::Piece piece, const wire::Sha256& sum) {
@@ -29,13 +30,13 @@ Pack Node::take(const std::vector<Arrival>& pieces) {
   Bytes payload;
   for (const Arrival& arrival : pieces) {
     const wire::Piece piece = arrival.piece;
-    if (piece.file == wire::kCatalogue) {
+    if (piece.version == wire::kCatalogue) {
       if (fetcher_.take(piece)) stock_.catalogue().add(piece.index, arrival.data, arrival.sum);
     } else if (arrival.written) {
       fetcher_.take(piece);
       stock_.note_sum(piece, arrival.sum);
       stock_.store(piece);
-    } else if (stock_.size_of(piece.file) <= wire::kStripeBytes && fetcher_.take(piece)) {
+    } else if (stock_.size_of(piece.version) <= wire::kStripeBytes && fetcher_.take(piece)) {
       stock_.note_sum(piece, arrival.sum);
       assemble(arrival, pack, payload);
     }
@@ -46,20 +47,20 @@ Pack Node::take(const std::vector<Arrival>& pieces) {
 }
 
 void Node::assemble(const Arrival& arrival, Pack& pack, Bytes& payload) {
-  const wire::Number file = arrival.piece.file;
-  const std::uint64_t size = stock_.size_of(file);
+  const wire::Version version = arrival.piece.version;
+  const std::uint64_t size = stock_.size_of(version);
   const Range range = range_of_piece(arrival.piece.index, size);
   if (!arrival.data.empty() && arrival.data.size() != range.length) {
     throw protocol_error("a piece has the wrong length");
   }
-  Assembly& assembly = assemblies_[file];
+  Assembly& assembly = assemblies_[version];
   assembly.data.resize(size);
   std::copy(arrival.data.begin(), arrival.data.end(),
             ByteSpan(assembly.data).subspan(range.offset).begin());
   if (++assembly.pieces < pieces_in(size)) return;
-  pack.extents.push_back({file, 0, {0, size}});
+  pack.extents.push_back(arrival.piece.extent({0, size}));
   payload.insert(payload.end(), assembly.data.begin(), assembly.data.end());
-  assemblies_.erase(file);
+  assemblies_.erase(version);
 }
 
 void Node::hear(const wire::Frame& frame) {
@@ -80,16 +81,33 @@ void Node::hear(const wire::Frame& frame) {
   }
 }
 
-// The origin gives a digest only of a piece that it read from the version that was listed, so its
-// word can be given beforehand.
+// The origin gives a digest only of a piece that it read from that very version, so its word that
+// the file held can be given beforehand.
 void Node::want(const wire::Want& want) {
-  if (stock_.is_spoiled(want.file)) return say(want.file, wire::Word::Says::failed);
-  fetcher_.want(want.file, want.range);
-  if (stock_.size_of(want.file) > wire::kStripeBytes) say(want.file, wire::Word::Says::held);
+  if (want.attempt > 0) attempts_[want.file] = want.attempt;
+  const wire::Version version = wire::version_of(want.file, want.attempt);
+  if (const wire::Word* word = stock_.why_spoiled(version))
+    return unsaid_.push_back(wire::encode(*word));
+  fetcher_.want(version, want.range);
+  if (stock_.size_of(version) <= wire::kStripeBytes) return;
+  unsaid_.push_back(wire::encode(wire::Word{want.file, want.attempt, wire::Word::Says::held}));
 }
 
 void Node::place(const Incoming& file, bool whole) {
   stock_.place({file.number, 0, file.directory, file.entry.name}, whole);
+}
+
+void Node::opened(const Incoming& file) {
+  if (file.attempt > 0) attempts_[file.number] = file.attempt;
+  place(file, false);
+}
+
+wire::Probes Node::with_versions(wire::Probes probes) const {
+  for (wire::Probes::Probe& probe : probes.probes) {
+    const auto found = attempts_.find(probe.file);
+    if (found != attempts_.end()) probe.file = wire::version_of(probe.file, found->second);
+  }
+  return probes;
 }
 
 void Node::kept(const wire::Extent& extent) {
@@ -103,8 +121,10 @@ void Node::kept(const wire::Extent& extent) {
 // Even one that failed or was left is offered. The child finds out, and turns to the origin.
 void Node::over(const Incoming& file) {
   place(file, true);
-  fetcher_.drop(file.number);
-  supplier_.offer({file.number});
+  for (std::uint32_t attempt = 0; attempt < kMaxAttempts; ++attempt) {
+    fetcher_.drop(wire::version_of(file.number, attempt));
+    supplier_.offer({wire::version_of(file.number, attempt)});
+  }
 }
 
 void Node::read_page() {

@@ -1,5 +1,7 @@
 #include "rdcp/transfer/broadcast/stock.hpp"
 
+#include "rdcp/transfer/rules.hpp"
+
 namespace rdcp::transfer {
 
 void Stock::list(const wire::Entries& page) {
@@ -8,51 +10,84 @@ void Stock::list(const wire::Entries& page) {
   for (const wire::Entry& entry : page.entries) {
     const wire::Number number = next_number_++;
     if (entry.kind != wire::Kind::file) continue;
-    files_.push_back({number, entry.size, next_position_, std::pmr::string(files_.get_allocator()),
-                      std::pmr::vector<Held>(files_.get_allocator())});
+    files_.push_back({number,
+                      next_position_,
+                      std::pmr::string(files_.get_allocator()),
+                      {entry.size, std::pmr::vector<Held>(files_.get_allocator())}});
     next_position_ += std::max(entry.size, kLeastBytes);
   }
 }
 
 void Stock::place(const SourceFile& file, bool whole) {
-  File& known = changing({file.number});
+  const wire::Piece first{wire::version_of(file.number, file.attempt)};
+  const_cast<Content&>(content_of(first)).stamp = file.stamp;
+  auto& known = const_cast<File&>(file_of(first));
   known.directory = file.directory;
   known.name = file.name;
-  known.stamp = file.stamp;
   known.whole = whole;
 }
 
-const Stock::File* Stock::find(wire::Number number) const {
+bool Stock::spoil(const wire::Word& word) {
+  const bool changed = word.says == wire::Word::Says::changed;
+  if (word.file == wire::kCatalogue || word.attempt >= kMaxAttempts - (changed ? 1 : 0)) {
+    throw protocol_error("it speaks of a version that cannot be");
+  }
+  if (!spoiled_.emplace(wire::version_of(word.file, word.attempt), word).second) return false;
+  if (changed) revisions_[wire::version_of(word.file, word.attempt + 1)].size = word.size;
+  return true;
+}
+
+const wire::Word* Stock::why_spoiled(wire::Version version) const {
+  const auto found = spoiled_.find(version);
+  return found != spoiled_.end() ? &found->second : nullptr;
+}
+
+const Stock::File* Stock::find_file(wire::Version version) const {
+  const wire::Number number = wire::file_of(version);
   const auto found = std::partition_point(files_.begin(), files_.end(),
                                           [&](const File& file) { return file.number < number; });
   return found != files_.end() && found->number == number ? &*found : nullptr;
 }
 
-const Stock::File& Stock::file_of(wire::Piece piece) const {
-  const File* file = find(piece.file);
-  if (file == nullptr || piece.index >= pieces_in(file->size)) {
+const Stock::Content* Stock::find_content(wire::Version version) const {
+  const File* file = find_file(version);
+  if (file == nullptr) return nullptr;
+  const auto revision = revisions_.find(version);
+  if (revision != revisions_.end()) return &revision->second;
+  return version == file->number ? &file->listed : nullptr;
+}
+
+const Stock::Content& Stock::content_of(wire::Piece piece) const {
+  const Content* content = find_content(piece.version);
+  if (content == nullptr || piece.index >= pieces_in(content->size)) {
     throw protocol_error("it speaks of a piece that was not listed");
   }
-  return *file;
+  return *content;
+}
+
+const Stock::File& Stock::file_of(wire::Piece piece) const {
+  content_of(piece);
+  return *find_file(piece.version);
 }
 
 Stock::Held& Stock::held_of(wire::Piece piece) {
-  File& file = changing(piece);
-  file.pieces.resize(pieces_in(file.size));
-  return file.pieces[piece.index];
+  auto& content = const_cast<Content&>(content_of(piece));
+  content.pieces.resize(pieces_in(content.size));
+  return content.pieces[piece.index];
 }
 
 bool Stock::has(wire::Piece piece) const {
-  if (piece.file == wire::kCatalogue) return catalogue_.find(piece.index) != nullptr;
-  const File* file = find(piece.file);
-  return file != nullptr &&
-         (file->whole || (piece.index < file->pieces.size() && file->pieces[piece.index].stored));
+  if (piece.version == wire::kCatalogue) return catalogue_.find(piece.index) != nullptr;
+  const Content* content = find_content(piece.version);
+  if (content == nullptr) return false;
+  return (piece.index < content->pieces.size() && content->pieces[piece.index].stored) ||
+         find_file(piece.version)->whole;
 }
 
 // A small file is stored only when it is whole. If it came by both trees, two nodes could each wait
 // for the other's half before they passed on their own.
 std::uint32_t Stock::tree_of(wire::Piece piece) const {
-  if (piece.file == wire::kCatalogue) return piece.index % wire::kTrees;
+  if (piece.version == wire::kCatalogue) return piece.index % wire::kTrees;
   const File& file = file_of(piece);
   const std::uint64_t stripe =
       file.position / wire::kStripeBytes + piece.index * wire::kPieceBytes / wire::kStripeBytes;
@@ -60,7 +95,8 @@ std::uint32_t Stock::tree_of(wire::Piece piece) const {
 }
 
 Lot Stock::lot_of(wire::Piece piece) const {
-  if (const auto* block = piece.file == wire::kCatalogue ? catalogue_.find(piece.index) : nullptr) {
+  if (const auto* block =
+          piece.version == wire::kCatalogue ? catalogue_.find(piece.index) : nullptr) {
     const ByteView bytes = as_bytes(block->bytes);
     return {piece,
             {piece.index * wire::kPieceBytes, bytes.size()},
@@ -70,10 +106,12 @@ Lot Stock::lot_of(wire::Piece piece) const {
   }
   const File& file = file_of(piece);
   if (!file.directory) throw protocol_error("it wants a file that is not to be copied");
+  const Content& content = content_of(piece);
   return {piece,
-          range_of_piece(piece.index, file.size),
-          file.pieces.empty() ? std::nullopt : file.pieces[piece.index].sum,
-          {file.number, 0, file.directory, std::string(file.name), file.size, file.stamp}};
+          range_of_piece(piece.index, content.size),
+          content.pieces.empty() ? std::nullopt : content.pieces[piece.index].sum,
+          {file.number, wire::attempt_of(piece.version), file.directory, std::string(file.name),
+           content.size, content.stamp}};
 }
 
 }  // namespace rdcp::transfer

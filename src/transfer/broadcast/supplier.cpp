@@ -19,7 +19,7 @@ void Supplier::hear(wire::Edge edge, const wire::Ask& ask) {
     if (asked > wire::Ask::kMostPieces) throw protocol_error("it ignores its windows");
     for (std::uint32_t file = 0; file < run.files; ++file) {
       for (std::uint32_t index = 0; index < run.pieces; ++index) {
-        const wire::Piece piece{run.first.file + file, run.first.index + index};
+        const wire::Piece piece{run.first.version + file, run.first.index + index};
         (stock_.has(piece) ? outlet.ready : outlet.waiting).insert(piece);
       }
     }
@@ -29,7 +29,7 @@ void Supplier::hear(wire::Edge edge, const wire::Ask& ask) {
 void Supplier::offer(wire::Piece first, std::uint64_t pieces) {
   for (auto& [edge, outlet] : outlets_) {
     for (auto piece = outlet.waiting.lower_bound(first); piece != outlet.waiting.end() &&
-                                                         piece->file == first.file &&
+                                                         piece->version == first.version &&
                                                          piece->index - first.index < pieces;) {
       const auto current = piece++;
       if (stock_.has(*current)) outlet.ready.insert(outlet.waiting.extract(current));
@@ -49,8 +49,8 @@ std::vector<Lot> Supplier::take_lots(Outlet& outlet) {
   for (; !outlet.ready.empty() && lots.size() < wire::kMaxExtents;
        outlet.ready.erase(outlet.ready.begin())) {
     const wire::Piece piece = *outlet.ready.begin();
-    if (stock_.is_spoiled(piece.file)) continue;
-    if (!lots.empty() && lots.front().piece.file == wire::kCatalogue) break;
+    if (stock_.why_spoiled(piece.version) != nullptr) continue;
+    if (!lots.empty() && lots.front().piece.version == wire::kCatalogue) break;
     Lot lot = stock_.lot_of(piece);
     if (bytes + lot.range.length > outlet.chunk_bytes) break;
     if (!lot.sum && actions_.seek_sum(piece)) {

@@ -135,14 +135,23 @@ def test_a_relay_whose_disk_fills_fails_alone(rdcp, nodes, root):
     assert_copied(hosts, [2, 3])
 
 
-def test_a_source_that_changes_is_reported_and_given_to_no_node(nodes, under_way):
+@pytest.mark.parametrize("size", [100, 3 * MIB])
+def test_a_source_that_changes_is_sent_again(nodes, under_way, size):
     hosts = nodes(3)
     plant("source", {"changing": 24 * MIB, "steady": 2 * MIB})
-    copy = under_way("-a", "--bwlimit=4M", "source/", f"{hosts.list}:copy")
-    with open("source/changing", "r+b") as file:
-        file.write(b"new")
+    copy = under_way("-a", "--verify", "--bwlimit=4M", "source/", f"{hosts.list}:copy")
+    os.truncate("source/changing", size)
     result = copy.result()
-    assert result.status == 23 and result.err.count("changing") == 1, result.err
+    assert result.status == 0 and column(result, "files_copied") == [2] * 3, result.err
+    assert_copied(hosts)
+
+
+def test_a_source_that_keeps_changing_is_reported_once_and_given_to_no_node(rdcp, nodes):
+    hosts = nodes(3)
+    plant("source", {"changing": 4 * MIB, "steady": 2 * MIB})
+    appending = intercepting(("openat", "source/changing", 0, "echo more >>source/changing"))
+    result = rdcp("-a", "--json", "source/", f"{hosts.list}:copy", under=appending, status=23)
+    assert result.err.count("changed each time") == 1, result.err
     assert column(result, "state") == ["failed"] * 3
     for number in hosts.numbers:
         # A node is not told why a file has failed, so it may keep its part for the next run.

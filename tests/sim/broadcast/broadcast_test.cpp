@@ -24,11 +24,15 @@ std::size_t expect_whole_copies(const Cluster& cluster) {
     ++living;
     EXPECT_TRUE(node->finished_at) << "a node waits for ever";
     for (const auto& [piece, right] : cluster.origin.disk) {
-      if (node->up_to_date.contains(piece.file) || node->unwritable.contains(piece.file)) continue;
+      const wire::Number file = wire::file_of(piece.version);
+      if (node->up_to_date.contains(file) || node->unwritable.contains(file)) continue;
+      // A node may have been done with a file before it changed.
+      const auto committed = node->committed.find(file);
       const auto stored = node->disk.find(piece);
-      if (node->committed.contains(piece.file) && stored != node->disk.end() && stored->second)
+      if (committed != node->committed.end() &&
+          (committed->second != piece.version || (stored != node->disk.end() && stored->second)))
         continue;
-      ADD_FAILURE() << "a node lacks a piece of file " << piece.file;
+      ADD_FAILURE() << "a node lacks a piece of file " << file;
       return living;
     }
   }
@@ -43,7 +47,7 @@ void vary_the_disks(Cluster& cluster, std::uint64_t one_in) {
       (cluster.below(4) == 0 ? node->unwritable : node->up_to_date).insert(file);
     }
     for (const auto& [piece, right] : cluster.origin.disk) {
-      if (node->up_to_date.contains(piece.file)) node->disk[piece] = cluster.below(8) != 0;
+      if (node->up_to_date.contains(piece.version)) node->disk[piece] = cluster.below(8) != 0;
     }
   }
 }
@@ -57,6 +61,14 @@ void plan_failures(Cluster& cluster, std::size_t count) {
     const Ticks time = cluster.below(5) == 0 ? 0 : cluster.below(cluster.total_bytes() + 1);
     cluster.at(time, [&cluster, node] { cluster.kill(node, cluster.below(4) != 0); });
     cluster.at(cluster.below(cluster.total_bytes() + 1), [&cluster] { cluster.break_an_edge(); });
+  }
+}
+
+void plan_changes(Cluster& cluster, const std::vector<std::uint64_t>& new_sizes) {
+  for (const std::uint64_t size : new_sizes) {
+    const wire::Number file = 1 + cluster.below(cluster.sizes.size());
+    cluster.at(cluster.below(cluster.total_bytes() + 1),
+               [&cluster, file, size] { cluster.change(file, size); });
   }
 }
 
@@ -156,6 +168,7 @@ TEST(Broadcast, EveryNodeThatLivesGetsItsCopyWhateverTheOthersHaveOrDo) {
     Cluster cluster(seed, 1 + seed % 20, mixed_sizes(seed, 1 + seed % 37));
     vary_the_disks(cluster, 2 + seed % 7);
     plan_failures(cluster, seed % 4);
+    plan_changes(cluster, mixed_sizes(seed + 1, 3 * (seed % 5)));
     cluster.run();
     checked += expect_whole_copies(cluster);
   }

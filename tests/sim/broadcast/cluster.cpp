@@ -1,5 +1,7 @@
 #include "cluster.hpp"
 
+#include "rdcp/transfer/rules.hpp"
+
 #include <numeric>
 
 namespace rdcp::sim {
@@ -19,7 +21,7 @@ void Host::pack(wire::Edge edge, std::vector<transfer::Lot> lots) {
   std::vector<std::pair<transfer::Lot, bool>> load;
   std::uint64_t bytes = 0;
   for (const transfer::Lot& lot : lots) {
-    const bool catalogue = lot.piece.file == wire::kCatalogue;
+    const bool catalogue = lot.piece.version == wire::kCatalogue;
     if (catalogue || disk.contains(lot.piece)) {
       load.emplace_back(lot, catalogue || disk.at(lot.piece));
       bytes += lot.range.length;
@@ -118,6 +120,20 @@ void Cluster::break_an_edge() {
   if (found == edges.end()) return;
   const HostNumber child = found->second.child;
   if (!topology_->survives_loss_of(found->first)) kill(child, true);
+}
+
+void Cluster::change(wire::Number file, std::uint64_t size) {
+  std::uint32_t attempt = 0;
+  while (origin.stock.why_spoiled(wire::version_of(file, attempt)) != nullptr) ++attempt;
+  const wire::Word word{file, attempt, wire::Word::Says::changed, size};
+  if (word.attempt + 1 == transfer::kMaxAttempts) return;
+  origin.stock.spoil(word);
+  for (std::uint64_t index = 0; index < transfer::pieces_in(size); ++index) {
+    origin.disk[{wire::version_of(file, attempt + 1), index}] = true;
+  }
+  for (const auto& node : nodes) {
+    node->later(below(100 * kLatency), [host = node.get(), word] { host->node.spoil(word); });
+  }
 }
 
 void Cluster::connect(wire::Edge edge, session::EndId from, session::EndId to, std::uint32_t tree) {

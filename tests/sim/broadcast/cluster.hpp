@@ -59,10 +59,11 @@ class NodeHost final : public Host, transfer::Fetcher::Actions, transfer::Destin
   transfer::Node node{stock, fetcher, supplier, false};
   std::set<wire::Number> up_to_date;
   std::set<wire::Number> unwritable;
-  std::set<wire::Number> committed;
+  std::map<wire::Number, wire::Version> committed;
   std::optional<Ticks> finished_at;
 
  private:
+  wire::Version close(wire::Number file);
   void on_disk(std::function<void()> event);
   void ask(wire::Edge edge, const wire::Ask& pieces) override;
   void fetch(const wire::Fetch& asked) override;
@@ -96,7 +97,7 @@ class NodeHost final : public Host, transfer::Fetcher::Actions, transfer::Destin
   const transfer::Request request_{{"source/"}, false, options_};
   transfer::Filter filter_{{}};
   transfer::Receiver receiver_;
-  std::map<wire::Number, std::uint64_t> unwritten_;  // pieces of each open file
+  std::map<wire::Version, std::uint64_t> unwritten_;  // pieces of each open file
 };
 
 // It also stands in for the Coordinator.
@@ -124,6 +125,8 @@ class Cluster final : session::Topology::Actions {
   // The node stops at once. If that is `noticed`, the Topology is told of it later.
   void kill(HostNumber node, bool noticed);
   void break_an_edge();
+  // The origin finds that the file has changed, if it has not changed too often.
+  void change(wire::Number file, std::uint64_t size);
 
   const std::vector<std::uint64_t> sizes;
   Ticks now = 0;

@@ -9,7 +9,7 @@ NodeHost::NodeHost(Cluster& cluster, std::size_t open_files)
     : Host(cluster),
       receiver_(*this, request_, filter_,
                 {.options = options_,
-                 .limits = {open_files, 4 * open_files, open_files * kMiB},
+                 .limits = {open_files, 4 * open_files, open_files * kMiB, true},
                  .relay = [this](const transfer::Incoming& file) { node.over(file); }}) {
   receiver_.intake().lanes_ready(wire::kStripeBytes);
 }
@@ -35,21 +35,22 @@ wire::Heartbeat NodeHost::heartbeat() {
 
 void NodeHost::arrive(const std::vector<std::pair<transfer::Lot, bool>>& lots) {
   std::vector<transfer::Arrival> intact;
-  std::vector<wire::Number> filled;
+  std::vector<wire::Version> filled;
   for (const auto& [lot, right] : lots) {
     bytes_received += lot.range.length;
     if (!right) {
       fetcher.ask_origin(lot.piece);
       continue;
     }
-    const auto open = unwritten_.find(lot.piece.file);
+    const auto open = unwritten_.find(lot.piece.version);
     const bool written = open != unwritten_.end() && disk.emplace(lot.piece, true).second;
     intact.push_back({lot.piece, {}, lot.block, written});
-    if (written && --open->second == 0) filled.push_back(lot.piece.file);
+    if (written && --open->second == 0) filled.push_back(lot.piece.version);
   }
   const transfer::Pack whole = node.take(intact);
   if (!whole.extents.empty()) receiver_.intake().pack_arrived(whole);
-  for (const wire::Number file : filled) receiver_.intake().filled(file, 0);
+  for (const wire::Version version : filled)
+    receiver_.intake().filled(wire::file_of(version), wire::attempt_of(version));
 }
 
 void NodeHost::ask(wire::Edge edge, const wire::Ask& pieces) {
@@ -115,9 +116,10 @@ void NodeHost::store(std::vector<transfer::PackedFile> files,
         results.back().problem = Error(Status::partial, "cannot create");
         continue;
       }
-      committed.insert(file.number);
+      const wire::Version version = wire::version_of(file.number, file.attempt);
+      committed[file.number] = version;
       for (std::uint64_t index = 0; index < transfer::pieces_in(file.entry.size); ++index) {
-        disk[{file.number, index}] = true;
+        disk[{version, index}] = true;
       }
     }
     receiver_.intake().pack_stored(results, bytes);
@@ -131,20 +133,25 @@ void NodeHost::open(transfer::Incoming file) {
     if (unwritable.contains(file.number)) {
       opened.result.problem = Error(Status::partial, "cannot create");
     } else {
-      unwritten_[file.number] = transfer::pieces_in(file.entry.size);
+      unwritten_[wire::version_of(file.number, file.attempt)] =
+          transfer::pieces_in(file.entry.size);
     }
     receiver_.intake().opened(opened);
   });
 }
 
+wire::Version NodeHost::close(wire::Number file) {
+  const auto is_of_it = [file](const auto& open) { return wire::file_of(open.first) == file; };
+  return unwritten_.extract(std::find_if(unwritten_.begin(), unwritten_.end(), is_of_it)).key();
+}
+
 void NodeHost::commit(wire::Number file) {
-  unwritten_.erase(file);
-  committed.insert(file);
+  committed[file] = close(file);
   on_disk([this, file] { receiver_.intake().committed({file}); });
 }
 
 void NodeHost::discard(wire::Number file, bool /*resumable*/) {
-  unwritten_.erase(file);
+  close(file);
   on_disk([this, file] { receiver_.intake().discarded(file); });
 }
 

@@ -27,8 +27,8 @@ class Fetcher : Pinned {
 
   // The new parent is asked for all that the last one owed.
   void attach(std::uint32_t tree, wire::Edge edge);
-  void want(wire::Number file, Range range);
-  void drop(wire::Number file);
+  void want(wire::Version version, Range range);
+  void drop(wire::Version version);
   // A piece has come intact. False if it is not wanted, or no longer.
   bool take(wire::Piece piece);
   void ask_again(wire::Piece piece);
@@ -49,15 +49,15 @@ class Fetcher : Pinned {
   };
   using Wanted = std::array<Window, wire::kTrees>;
 
-  void fill(wire::Number file, std::uint32_t tree, Window& window);
+  void fill(wire::Version version, std::uint32_t tree, Window& window);
   void send_asks(wire::Edge edge, const std::set<wire::Piece>& pieces);
   void send_fetch(std::set<wire::Piece>& pieces, bool with_data);
 
   Actions& actions_;
   const Stock& stock_;
   std::array<std::optional<wire::Edge>, wire::kTrees> edges_;
-  std::map<wire::Number, Wanted> wanted_;
-  std::set<wire::Number> stirred_;
+  std::map<wire::Version, Wanted> wanted_;
+  std::set<wire::Version> stirred_;
   std::set<wire::Piece> asked_;
   std::array<std::set<wire::Piece>, wire::kTrees> unsent_;
   std::set<wire::Piece> for_origin_;

@@ -27,14 +27,16 @@ class Node : Pinned {
 
   // From the origin.
   void begin(wire::Frame begin);
-  void spoil(wire::Number file);
+  void spoil(const wire::Word& word);
   void hear_sum(wire::Piece piece, const wire::Sha256& sum);
   // Returns the small files that these make whole.
   Pack take(const std::vector<Arrival>& pieces);
 
   // From the Receiver: any message but Probes, and what it does with regular files.
   void hear(const wire::Frame& frame);
-  void opened(const Incoming& file) { place(file, false); }
+  // Returns the Probes with a version in the place of each file, for the origin to answer.
+  wire::Probes with_versions(wire::Probes probes) const;
+  void opened(const Incoming& file);
   void kept(const wire::Extent& extent);
   void over(const Incoming& file);
 
@@ -56,7 +58,6 @@ class Node : Pinned {
 
   void place(const Incoming& file, bool whole);
   void want(const wire::Want& want);
-  void say(wire::Number file, wire::Word::Says says);
   void assemble(const Arrival& arrival, Pack& pack, Bytes& payload);
   void read_page();
 
@@ -73,7 +74,8 @@ class Node : Pinned {
   wire::Number next_number_ = wire::kTop + 1;
   std::map<wire::Number, std::size_t> weights_;
   std::size_t unsettled_ = 0;
-  std::map<wire::Number, Assembly> assemblies_;
+  std::map<wire::Number, std::uint32_t> attempts_;  // the Receiver's, at files that have changed
+  std::map<wire::Version, Assembly> assemblies_;
 };
 
 }  // namespace rdcp::transfer

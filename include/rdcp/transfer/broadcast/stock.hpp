@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "rdcp/transfer/broadcast/catalogue.hpp"
@@ -29,13 +30,15 @@ class Stock : Pinned {
   void place(const SourceFile& file, bool whole);
   void store(wire::Piece piece) { held_of(piece).stored = true; }
   void note_sum(wire::Piece piece, const wire::Sha256& sum) { held_of(piece).sum = sum; }
-  // False if that was known.
-  bool spoil(wire::Number file) { return spoiled_.insert(file).second; }
+  // Notes that a version cannot be read, and the next version if the word is that it has changed.
+  // Returns false if that was known.
+  bool spoil(const wire::Word& word);
+  // Null unless the version is spoiled.
+  const wire::Word* why_spoiled(wire::Version version) const;
 
-  bool is_spoiled(wire::Number file) const { return spoiled_.contains(file); }
   bool has(wire::Piece piece) const;
   // The rest throw a protocol error for a piece that no listed file has.
-  std::uint64_t size_of(wire::Number file) const { return file_of({file}).size; }
+  std::uint64_t size_of(wire::Version version) const { return content_of({version}).size; }
   std::uint32_t tree_of(wire::Piece piece) const;
   Lot lot_of(wire::Piece piece) const;
 
@@ -45,25 +48,32 @@ class Stock : Pinned {
     bool stored = false;
   };
 
+  // What belongs to one version.
+  struct Content {
+    std::uint64_t size = 0;
+    std::pmr::vector<Held> pieces;  // empty until something is known of one
+    Stamp stamp;
+  };
   struct File {
     wire::Number number = 0;
-    std::uint64_t size = 0;
     std::uint64_t position = 0;  // if all files were end to end
     std::pmr::string name;
-    std::pmr::vector<Held> pieces;  // empty until something is known of one
+    Content listed;
     PlacePtr directory;
-    Stamp stamp;
     bool whole = false;
   };
 
-  const File* find(wire::Number number) const;
+  // These two are null for what is not known.
+  const File* find_file(wire::Version version) const;
+  const Content* find_content(wire::Version version) const;
   const File& file_of(wire::Piece piece) const;
-  File& changing(wire::Piece piece) { return const_cast<File&>(file_of(piece)); }
+  const Content& content_of(wire::Piece piece) const;
   Held& held_of(wire::Piece piece);
 
   Catalogue catalogue_;
   std::pmr::deque<File> files_;
-  std::set<wire::Number> spoiled_;
+  std::map<wire::Version, Content> revisions_;
+  std::map<wire::Version, wire::Word> spoiled_;
   wire::Number next_number_ = wire::kTop + 1;
   std::uint64_t next_position_ = 0;
 };
