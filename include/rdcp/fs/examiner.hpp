@@ -2,10 +2,11 @@
 
 #include "rdcp/fs/durability.hpp"
 #include "rdcp/fs/remover.hpp"
+#include "rdcp/transfer/plan.hpp"
 
 namespace rdcp::fs {
 
-// Compares entries with what the destination has, by rsync's rules, and does at once whatever needs
+// Finds out what the destination has, gets a plan for each entry, and does at once whatever needs
 // no data: directories, links, devices and attributes. Any thread may call it. An error that costs
 // one entry is returned; one that should stop the transfer is thrown.
 class Examiner : Pinned {
@@ -32,33 +33,39 @@ class Examiner : Pinned {
   transfer::Finding survey(const transfer::Examination& page, const transfer::Incoming& item);
 
  private:
-  struct Spot;
-  enum class Match : std::uint8_t { no, yes, unknown };
+  struct OpenName;
+  struct OpenEntry;
 
-  Spot spot_of(const transfer::Examination& page, const transfer::Incoming& item);
-  bool is_left(const Spot& spot) const;
-  bool is_kept(const Spot& spot) const;
-  Match matches(const Spot& spot, const transfer::PlacePtr& place, Node node, const Stat& status);
-  wire::Differences differences(const Spot& spot, Node node, const Stat& status, bool written);
-  transfer::Finding examine_content(const Spot& spot);
-  std::optional<transfer::Finding> use_bases(const Spot& spot, transfer::Finding& otherwise);
-  transfer::Finding link_to_leader(const Spot& spot, transfer::Finding finding);
-  transfer::Finding examine_directory(const Spot& spot);
-  void protect(const Spot& spot);
-  bool shares_an_inode_in_place(const Spot& spot) const;
+  // examiner.cpp
+  OpenEntry open_entry(const transfer::Examination& page, const transfer::Incoming& item);
+  void open_other(OpenEntry& open, const transfer::PlacePtr& directory, const std::string& name);
+  static std::optional<transfer::Existing> describe(const OpenEntry& open, const OpenName& name);
+  Settings compare(OpenEntry& open, const OpenName& name, transfer::Existing& existing);
+  void gather_facts(OpenEntry& open);
+  void answer(transfer::Question question, OpenEntry& open);
+  bool may_share(const Stat& old, bool writes);
+
+  // carry_out.cpp. The first two return false if a link to a file of --link-dest is refused.
+  bool carry_out(transfer::Plan& plan, const OpenEntry& open);
+  bool link_to_base(const OpenEntry& open);
   void sync_if_recent(Node node, const Stat& status);
-  bool may_change_attributes(const Spot& spot);
-  bool may_share(const Spot& spot, bool writes);
   void enter_once(Node directory);
-  void make_link(const Spot& spot, Node to);
-  void make_special(const Spot& spot);
-  void settle_inheritance(Node directory, const wire::Attributes& attributes);
-  void put_in_place(const Spot& spot, const std::string& hidden_name);
+  void make_link(const OpenEntry& open);
+  void make_special(const OpenEntry& open);
+  void put_in_place(const OpenEntry& open, const std::string& hidden_name);
 
-  transfer::Finding enter(Node node, const Stat& status,
-                          const std::optional<wire::Attributes>& attributes);
-  transfer::Finding make_directory(Node node, const transfer::Place& parent, mode_t mode,
-                                   const std::optional<wire::Attributes>& attributes);
+  // examine_directory.cpp. Those that take a finding add to it what they have met.
+  bool open_up(Node node, const Stat& status) const;
+  void enter(Node node, const Stat& status, const wire::Attributes& attributes, bool was_opened_up,
+             transfer::Finding& finding);
+  transfer::Finding compare_and_enter(Node node, const Stat& status,
+                                      const std::optional<wire::Attributes>& attributes);
+  void settle_inheritance(Node directory, const wire::Attributes& attributes);
+  void make_directory(Node node, const transfer::Place& parent, mode_t mode,
+                      const std::optional<wire::Attributes>& attributes,
+                      transfer::Finding& finding);
+
+  // top.cpp
   transfer::Finding make_top(const std::string& path, const wire::Begin& begin);
   void make_path(const std::string& path);
   void find_bases(transfer::Prepared& prepared) const;

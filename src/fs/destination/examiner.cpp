@@ -1,19 +1,17 @@
-#include "rdcp/fs/examiner.hpp"
-
+// The Examiner's first half, which gathers the facts that an entry's plan depends on.
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "rdcp/fs/partial_file.hpp"
-#include "rdcp/fs/reach.hpp"
+#include "open_entry.hpp"
 #include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::fs {
 namespace {
 
 using transfer::Finding;
-using Outcome = Finding::Outcome;
+using transfer::Question;
 using wire::Kind;
-using namespace wire::differs;
+using Outcome = Finding::Outcome;
 
 bool links_to(Node link, const std::string& target) {
   std::string current(target.size() + 1, '\0');
@@ -37,71 +35,12 @@ bool may_link(Node node, const Stat& status) {
          ::faccessat(node.fd, node.name, R_OK | W_OK, 0) == 0;
 }
 
-// Something outside the copy, which it is no error to lack.
-struct Elsewhere {
-  Elsewhere(DirectoryCache& directories, const transfer::PlacePtr& place, const std::string& name) {
-    try {
-      directory = directories.open(place);
-      node = {directory->get(), name.c_str()};
-      status = look_up(node.fd, node.name);
-    } catch (const Error& error) {
-      if (!leads_nowhere(error.number)) throw;
-    }
-  }
-
-  DirectoryFd directory;
-  Node node;
-  std::optional<Stat> status;
-};
-
 }  // namespace
-
-// An entry, and what has its name now.
-struct Examiner::Spot {
-  const transfer::Examination& page;
-  const transfer::Incoming& item;
-  const wire::Entry& entry;
-  DirectoryFd directory;  // null where nothing will be done in it
-  Node node;
-  std::optional<Stat> old;
-  std::unique_ptr<Followed> followed;  // with -K
-
-  void follow_if_to_directory();
-  bool holds(Kind kind) const { return old && kind_of(*old) == kind; }
-  bool holds_its_kind() const { return holds(entry.kind); }
-};
-
-void Examiner::Spot::follow_if_to_directory() {
-  try {
-    followed = std::make_unique<Followed>(node.fd, *page.directory, entry.name);
-    const Node far = followed->node();
-    const std::optional<Stat> target = look_up(far.fd, far.name, far.follow);
-    if (!target || !S_ISDIR(target->st_mode)) return;
-    node = far;
-    old = target;
-  } catch (const Error& error) {
-    // A link that leads nowhere is replaced, like a link to a file.
-    if (is_failure(error)) throw;
-  }
-}
-
-Examiner::Spot Examiner::spot_of(const transfer::Examination& page,
-                                 const transfer::Incoming& item) {
-  Spot spot{page, item, item.entry};
-  const bool plain_file = item.entry.kind == Kind::file && page.bases.empty() && !item.leader;
-  if (page.empty && (options_.dry_run || plain_file)) return spot;
-  spot.directory = directories_.open(page.directory);
-  spot.node = {spot.directory->get(), item.entry.name.c_str()};
-  if (!page.empty) spot.old = look_up(spot.node.fd, spot.node.name);
-  if (options_.keep_dirlinks && item.entry.kind == Kind::directory && spot.holds(Kind::link)) {
-    spot.follow_if_to_directory();
-  }
-  return spot;
-}
 
 Finding Examiner::survey(const transfer::Examination& page, const transfer::Incoming& item) {
   try {
-    if (item.entry.kind == Kind::directory && spot_of(page, item).holds_its_kind()) return {};
+    if (item.entry.kind == Kind::directory && open_entry(page, item).holds(Kind::directory))
+      return {};
   } catch (Error& error) {
     return {.outcome = Outcome::failed,
             .problem = std::move(error).on(full_path(*page.directory, item.entry.name))};
@@ -112,7 +51,6 @@ Finding Examiner::survey(const transfer::Examination& page, const transfer::Inco
 Finding Examiner::examine(const transfer::Examination& page, const transfer::Incoming& item) {
   if (options_.list_only) return {Outcome::created};
   const wire::Entry& entry = item.entry;
-  const auto path = [&] { return full_path(*page.directory, entry.name); };
   const bool device = entry.kind == Kind::char_device || entry.kind == Kind::block_device;
   if (!transfer::is_copied(entry.kind, options_) || (device && !metadata_.is_root())) {
     return {.outcome = Outcome::ignored,
@@ -120,307 +58,136 @@ Finding Examiner::examine(const transfer::Examination& page, const transfer::Inc
                            .on(relative_path(*page.directory, entry.name))};
   }
   try {
-    const Spot spot = spot_of(page, item);
-    if (is_left(spot)) return {Outcome::left};
-    if (is_kept(spot)) {
-      if (entry.kind != Kind::file) return {Outcome::left};
-      const bool current = entry.inode && spot.holds_its_kind() &&
-                           matches(spot, page.directory, spot.node, *spot.old) == Match::yes &&
-                           differences(spot, spot.node, *spot.old, false) == 0;
-      sync_if_recent(spot.node, *spot.old);
-      return {Outcome::kept, {.current = current}};
+    OpenEntry open = open_entry(page, item);
+    gather_facts(open);
+    for (;;) {
+      transfer::Plan plan = transfer::plan_entry(page, item, open.facts, options_);
+      if (plan.question) {
+        answer(*plan.question, open);
+        continue;
+      }
+      if (plan.removes_directory && !open.facts.link_was_refused)
+        remover_.remove_directory({page.directory, entry.name});
+      if (plan.replaces) guard_.protect({page.directory, entry.name}, "not replacing");
+      if (options_.dry_run || carry_out(plan, open)) return std::move(plan.finding);
+      open.facts.link_was_refused = true;
     }
-    return entry.kind == Kind::directory ? examine_directory(spot) : examine_content(spot);
   } catch (Error& error) {
-    return {.outcome = Outcome::failed, .problem = unless_fatal(std::move(error), path())};
+    return {.outcome = Outcome::failed,
+            .problem = unless_fatal(std::move(error), full_path(*page.directory, entry.name))};
   }
 }
 
-// What rsync calls the transfer rules.
-bool Examiner::is_left(const Spot& spot) const {
-  const wire::Entry& entry = spot.entry;
-  if (entry.too_new || (!spot.old && options_.existing)) return true;
-  return entry.kind == Kind::file &&
-         (entry.size < options_.min_size || entry.size > options_.max_size.value_or(UINT64_MAX));
-}
-
-bool Examiner::is_kept(const Spot& spot) const {
-  const wire::Entry& entry = spot.entry;
-  if (!spot.old || (entry.kind == Kind::directory && spot.holds_its_kind())) return false;
-  return options_.ignore_existing ||
-         (options_.update && entry.kind == Kind::file && spot.holds_its_kind() &&
-          transfer::is_later(mtime_of(*spot.old), entry.attributes.mtime, options_.modify_window));
-}
-
-// Whether something of the entry's kind has its content.
-Examiner::Match Examiner::matches(const Spot& spot, const transfer::PlacePtr& place, Node node,
-                                  const Stat& status) {
-  const wire::Entry& entry = spot.entry;
-  const auto as_match = [](bool same) { return same ? Match::yes : Match::no; };
-  if (entry.kind == Kind::link) return as_match(links_to(node, entry.target));
-  if (entry.kind != Kind::file) return as_match(device_number_of(status) == entry.device);
-  if (static_cast<std::uint64_t>(status.st_size) != entry.size) return Match::no;
-  if (!options_.checksum) {
-    const bool passes =
-        options_.size_only ||
-        (!options_.ignore_times &&
-         transfer::same_time(mtime_of(status), entry.attributes.mtime, options_.modify_window));
-    // Size and time are too little to give up the only other copy on, or to publish a link to a
-    // file that must be verified.
-    const bool must_compare =
-        options_.remove_source_files || (options_.verify && place != spot.page.directory);
-    if (!passes || !must_compare) return as_match(passes);
+Examiner::OpenEntry Examiner::open_entry(const transfer::Examination& page,
+                                         const transfer::Incoming& item) {
+  OpenEntry open{page, item};
+  OpenName& own = open.own;
+  const bool plain_file = item.entry.kind == Kind::file && page.bases.empty() && !item.leader;
+  if (page.empty && (options_.dry_run || plain_file)) return open;
+  own.directory = directories_.open(page.directory);
+  own.node = {own.directory->get(), item.entry.name.c_str()};
+  if (!page.empty) own.status = look_up(own.node.fd, own.node.name);
+  if (!options_.keep_dirlinks || item.entry.kind != Kind::directory || !open.holds(Kind::link))
+    return open;
+  try {
+    open.followed = std::make_unique<Followed>(own.node.fd, *page.directory, item.entry.name);
+    const Node far = open.followed->node();
+    const std::optional<Stat> target = look_up(far.fd, far.name, far.follow);
+    if (target && S_ISDIR(target->st_mode)) own = {own.directory, far, target};
+  } catch (const Error& error) {
+    // A link that leads nowhere is replaced, like a link to a file.
+    if (is_failure(error)) throw;
   }
-  for (const auto& [compared, same] : spot.item.compared) {
-    if (compared == place) return as_match(same);
-  }
-  return Match::unknown;
+  return open;
 }
 
-wire::Differences Examiner::differences(const Spot& spot, Node node, const Stat& status,
-                                        bool written) {
-  const wire::Entry& entry = spot.entry;
-  const bool file = entry.kind == Kind::file;
-  const Settings wanted = metadata_.settings_for(entry.attributes, entry.kind);
-  int found = metadata_.lacking(wanted, status, node).differences();
-  if (file && static_cast<std::uint64_t>(status.st_size) != entry.size) found |= kSize;
-  if (written && !wanted.mtime) found |= kTimeIsNow;
-  return static_cast<wire::Differences>(found);
-}
-
-// Another program may just have written it, and status 0 vouches for what the copy leaves as it is
-// too. By default Linux starts to write data out after half a minute.
-void Examiner::sync_if_recent(Node node, const Stat& status) {
-  constexpr std::time_t kRecentSeconds = 300;
-  if (options_.syncs() && !options_.dry_run &&
-      (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) &&
-      std::time(nullptr) - status.st_ctim.tv_sec < kRecentSeconds) {
-    durability_.sync_old(node, status);
+// It is no error for such a file, or its directory, to be missing.
+void Examiner::open_other(OpenEntry& open, const transfer::PlacePtr& directory,
+                          const std::string& name) {
+  open.other = {};
+  try {
+    open.other.directory = directories_.open(directory);
+    open.other.node = {open.other.directory->get(), name.c_str()};
+    open.other.status = look_up(open.other.node.fd, open.other.node.name);
+  } catch (const Error& error) {
+    if (!leads_nowhere(error.number)) throw;
   }
 }
 
-// Everything but a directory.
-Finding Examiner::examine_content(const Spot& spot) {
-  const wire::Entry& entry = spot.entry;
-  const bool file = entry.kind == Kind::file;
-  if (spot.item.follower && !spot.item.leader) return {Outcome::follows};
-
-  Finding finding{.prior = {.exists = spot.old.has_value(), .old_directory = !spot.page.empty},
-                  .differences = kAbsent};
-  if (spot.page.by_user && spot.old && (file || !spot.holds(Kind::link)) &&
-      leads_to_device(spot.node) && !spot.holds_its_kind()) {
-    if (!file)
-      throw Error(Status::partial, "cannot replace device")
-          .because("the source is no regular file");
-    finding.prior.device = true;
-    finding.outcome = Outcome::needed;
-    return finding;
-  }
-  if (spot.holds(Kind::directory)) remover_.remove_directory({spot.page.directory, entry.name});
-  if (spot.item.leader) return link_to_leader(spot, finding);
-
-  Match match =
-      spot.holds_its_kind() ? matches(spot, spot.page.directory, spot.node, *spot.old) : Match::no;
-  if (match == Match::unknown)
-    return {.outcome = Outcome::compare, .candidate = spot.page.directory};
-  if (match == Match::yes && shares_an_inode_in_place(spot) && !may_share(spot, false))
-    match = Match::no;
-  if (match == Match::yes && options_.remove_source_files && !may_link(spot.node, *spot.old))
-    match = Match::no;  // a copy of this user's own can be pinned while the source is removed
-  if (file || !spot.old) {
-    if (std::optional<Finding> settled = use_bases(spot, finding)) return *settled;
-  }
-  if (match == Match::yes) {
-    const Settings missing = metadata_.lacking(metadata_.settings_for(entry.attributes, entry.kind),
-                                               *spot.old, spot.node);
-    finding.differences = missing.differences();
-    finding.outcome = finding.differences == 0 ? Outcome::unchanged : Outcome::attributes;
-    if (missing.empty() || may_change_attributes(spot)) {
-      if (missing.empty()) sync_if_recent(spot.node, *spot.old);
-      if (missing.empty() || options_.dry_run) return finding;
-      apply(missing, spot.node);
-      if (options_.syncs()) durability_.sync_old(spot.node, *spot.old);
-      return finding;
-    }
-  }
-
-  if (spot.holds_its_kind()) {
-    finding.differences = differences(spot, spot.node, *spot.old, true);
-    if (!file || options_.checksum) finding.differences |= kContent;
-    finding.prior.mode = spot.old->st_mode & ALLPERMS;
-  }
-  protect(spot);
-  finding.prior.shared =
-      shares_an_inode_in_place(spot) &&
-      (guard_.is_name_of_a_source(spot.node.fd, *spot.old) || !may_share(spot, true));
-  finding.outcome = file ? Outcome::needed : Outcome::created;
-  if (!file) make_special(spot);
-  return finding;
+std::optional<transfer::Existing> Examiner::describe(const OpenEntry& open, const OpenName& name) {
+  if (!name.status) return std::nullopt;
+  const Stat& status = *name.status;
+  return {{kind_of(status), static_cast<std::uint64_t>(status.st_size), mtime_of(status),
+           status.st_mode & ALLPERMS, status.st_nlink,
+           open.own.status && same_inode(*open.own.status, status)}};
 }
 
-// Call it before the entry's name is given to anything else.
-void Examiner::protect(const Spot& spot) {
-  if (spot.old && !spot.holds(Kind::directory))
-    guard_.protect({spot.page.directory, spot.entry.name}, "not replacing");
+// Fills in the rest of `existing`, and returns the attributes that it lacks.
+Settings Examiner::compare(OpenEntry& open, const OpenName& name, transfer::Existing& existing) {
+  const wire::Entry& entry = open.entry;
+  if (existing.kind != entry.kind) return {};
+  existing.same_target = entry.kind == Kind::link ? links_to(name.node, entry.target)
+                                                  : device_number_of(*name.status) == entry.device;
+  Settings wanted = metadata_.settings_for(entry.attributes, entry.kind);
+  open.facts.keeps_time = wanted.mtime.has_value();
+  Settings missing = metadata_.lacking(std::move(wanted), *name.status, name.node);
+  existing.lacking = missing.differences();
+  existing.needs_no_setting = missing.empty();
+  return missing;
 }
 
-// They would change at the source too, if the file is a hard link to one.
-bool Examiner::may_change_attributes(const Spot& spot) {
-  return may_change_in_place(*spot.old) && (spot.old->st_nlink == 1 || !spot.holds(Kind::file) ||
-                                            !guard_.is_name_of_a_source(spot.node.fd, *spot.old));
+void Examiner::gather_facts(OpenEntry& open) {
+  const wire::Entry& entry = open.entry;
+  transfer::Facts& facts = open.facts;
+  facts.old = describe(open, open.own);
+  const bool skipped = transfer::is_skipped(entry, facts.old, options_);
+  if (facts.old && (!skipped || entry.inode)) {
+    if (entry.kind == Kind::directory)
+      open.was_opened_up = open_up(open.own.node, *open.own.status);
+    open.missing = compare(open, open.own, *facts.old);
+  }
+  if (skipped) return;
+  facts.leads_to_device = open.page.by_user && facts.old && entry.kind != Kind::directory &&
+                          (entry.kind == Kind::file || !open.holds(Kind::link)) &&
+                          leads_to_device(open.own.node);
+  if (const std::optional<transfer::Leader>& leader = open.item.leader) {
+    const std::string& name = leader->location.name;
+    open.leader_name = leader->rewritten && options_.stages() ? hidden_.of(name) : name;
+    open_other(open, leader->location.directory, open.leader_name);
+    facts.leader = describe(open, open.other);
+  }
 }
 
-bool Examiner::shares_an_inode_in_place(const Spot& spot) const {
-  return options_.inplace && spot.entry.kind == Kind::file && spot.holds_its_kind() &&
-         spot.old->st_nlink > 1;
+void Examiner::answer(Question question, OpenEntry& open) {
+  transfer::Facts& facts = open.facts;
+  if (question == Question::next_base) {
+    open_other(open, open.page.bases.at(facts.bases.size()), open.entry.name);
+    std::optional<transfer::Existing>& base = facts.bases.emplace_back(describe(open, open.other));
+    if (base) compare(open, open.other, *base);
+    return;
+  }
+  const Stat& old = open.own.status.value();
+  const auto is_a_source = [&] {
+    return S_ISREG(old.st_mode) && old.st_nlink > 1 &&
+           guard_.is_name_of_a_source(open.own.node.fd, old);
+  };
+  facts.answers.at(static_cast<std::size_t>(question)) =
+      question == Question::may_keep_shared_inode    ? may_share(old, false)
+      : question == Question::may_write_shared_inode ? !is_a_source() && may_share(old, true)
+      : question == Question::may_pin                ? may_link(open.own.node, old)
+                                                     : may_change_in_place(old) && !is_a_source();
 }
 
 // Names that differ at the source must not end in one inode. So it serves either one name that
 // writes to it, or any number that it matches already. But nothing is known of a name that an
 // option keeps, whose source an earlier move has removed, or that is another shard's or host's.
-bool Examiner::may_share(const Spot& spot, bool writes) {
+bool Examiner::may_share(const Stat& old, bool writes) {
   const bool knows_all_names =
       !options_.remove_source_files && !options_.update && !options_.shard && !options_.gathered();
   if (writes && !knows_all_names) return false;
   const std::lock_guard lock(mutex_);
-  const auto [found, first] =
-      shared_files_.try_emplace({spot.old->st_dev, spot.old->st_ino}, writes);
+  const auto [found, first] = shared_files_.try_emplace({old.st_dev, old.st_ino}, writes);
   return first || (!writes && !found->second);
-}
-
-// Through links, two directories of the source could be moved into one, where a file of the second
-// would replace one whose source has gone.
-void Examiner::enter_once(Node directory) {
-  if (!options_.keep_dirlinks || !options_.removes_sources()) return;
-  const Stat status = status_of(directory.fd, directory.name, directory.follow);
-  if (const std::lock_guard lock(mutex_); entered_.emplace(status.st_dev, status.st_ino).second)
-    return;
-  throw Error(Status::partial, "not moving anything into")
-      .because("a link makes it the copy of another directory too");
-}
-
-// --link-dest. Returns a finding if the entry is linked, or must first be compared. Otherwise a new
-// entry is described, as in rsync, by how it differs from the nearest thing to it.
-std::optional<Finding> Examiner::use_bases(const Spot& spot, Finding& otherwise) {
-  bool described = spot.holds_its_kind();
-  for (const transfer::PlacePtr& base : spot.page.bases) {
-    const Elsewhere like(directories_, base, spot.entry.name);
-    if (!like.status || kind_of(*like.status) != spot.entry.kind) continue;
-    const Match match = matches(spot, base, like.node, *like.status);
-    if (match == Match::unknown) return Finding{.outcome = Outcome::compare, .candidate = base};
-    wire::Differences found = differences(spot, like.node, *like.status, match == Match::no);
-    if (match == Match::no && (spot.entry.kind != Kind::file || options_.checksum))
-      found |= kContent;
-    if (match == Match::yes && found == 0) {
-      if (spot.old && same_inode(*spot.old, *like.status)) return std::nullopt;
-      sync_if_recent(like.node, *like.status);
-      try {
-        make_link(spot, like.node);
-        return Finding{Outcome::linked, otherwise.prior};
-      } catch (const Error& error) {
-        if (!refuses_hard_link(error.number)) throw;
-        return std::nullopt;
-      }
-    }
-    if (!std::exchange(described, true)) otherwise.differences = found;
-  }
-  return std::nullopt;
-}
-
-Finding Examiner::link_to_leader(const Spot& spot, Finding finding) {
-  const transfer::Leader& leader = *spot.item.leader;
-  const std::string name = leader.rewritten && options_.stages() ? hidden_.of(leader.location.name)
-                                                                 : leader.location.name;
-  const Elsewhere copy(directories_, leader.location.directory, name);
-  const bool would_be_new = options_.dry_run && leader.rewritten && !options_.inplace;
-  if (!would_be_new && copy.status && spot.old && same_inode(*copy.status, *spot.old)) {
-    return {Outcome::unchanged, finding.prior};
-  }
-  if (spot.holds_its_kind()) finding.differences = differences(spot, spot.node, *spot.old, true);
-  if (!copy.status && !options_.dry_run)
-    throw Error(Status::partial, "cannot link").because(ENOENT);
-  make_link(spot, copy.node);
-  finding.outcome = Outcome::linked;
-  return finding;
-}
-
-// Like a file, a link or a device is made under a hidden name.
-void Examiner::put_in_place(const Spot& spot, const std::string& hidden_name) {
-  try {
-    hidden_.publish(spot.node.fd, spot.item);
-  } catch (const Error&) {
-    (void)::unlinkat(spot.node.fd, hidden_name.c_str(), 0);
-    throw;
-  }
-}
-
-void Examiner::make_link(const Spot& spot, Node to) {
-  protect(spot);
-  if (options_.dry_run) return;
-  const std::string hidden = hidden_.of(spot.entry.name);
-  if (::linkat(to.fd, to.name, spot.node.fd, hidden.c_str(), 0) != 0) {
-    throw system_error(Status::partial, "cannot link");
-  }
-  put_in_place(spot, hidden);
-}
-
-// Symbolic links, devices, FIFOs and sockets.
-void Examiner::make_special(const Spot& spot) {
-  if (options_.dry_run) return;
-  const wire::Entry& entry = spot.entry;
-  const std::string hidden = hidden_.of(entry.name);
-  const Node made{spot.node.fd, hidden.c_str()};
-  Settings wanted = metadata_.settings_for(entry.attributes, entry.kind);
-  if (!wanted.mode && entry.kind != Kind::link) {
-    if (spot.old && !spot.holds(Kind::link) && !spot.holds(Kind::directory)) {
-      wanted.mode = allowed_mode(spot.old->st_mode & ALLPERMS, entry.kind);
-    } else if (wanted.gid) {
-      wanted.mode =
-          entry.attributes.mode & hidden_.inherited_permissions(made.fd, *spot.page.directory);
-    }
-  }
-  // Like a file, it is private until it has its owner.
-  const mode_t mode =
-      type_bits_of(entry.kind) | (entry.attributes.mode & (wanted.mode ? S_IRWXU : ACCESSPERMS));
-  if ((entry.kind == Kind::link
-           ? ::symlinkat(entry.target.c_str(), made.fd, made.name)
-           : ::mknodat(made.fd, made.name, mode, native_device_number(entry.device))) != 0) {
-    throw system_error(Status::partial, "cannot create");
-  }
-  std::optional<Error> attribute_problem;
-  try {
-    Settings settings = metadata_.lacking(wanted, status_of(made.fd, made.name), made);
-    settings.mtime = wanted.mtime;
-    apply(settings, made);
-  } catch (const Error& error) {
-    attribute_problem = error;
-  }
-  put_in_place(spot, hidden);
-  if (attribute_problem) throw std::move(*attribute_problem);
-}
-
-Finding Examiner::examine_directory(const Spot& spot) {
-  if (spot.holds_its_kind()) {
-    enter_once(spot.node);
-    return enter(spot.node, *spot.old, spot.entry.attributes);
-  }
-  protect(spot);
-  if (spot.old && !options_.dry_run && ::unlinkat(spot.node.fd, spot.node.name, 0) != 0 &&
-      errno != ENOENT && errno != EISDIR) {  // another run may have been quicker
-    throw system_error(Status::partial, "cannot make way for directory");
-  }
-  Finding finding = make_directory(spot.node, *spot.page.directory, spot.entry.attributes.mode,
-                                   spot.entry.attributes);
-  enter_once(spot.node);
-  finding.prior.exists = spot.old.has_value();
-  settle_inheritance(spot.node, spot.entry.attributes);
-  for (const transfer::PlacePtr& base : spot.page.bases) {
-    const Elsewhere like(directories_, base, spot.entry.name);
-    if (!like.status || !S_ISDIR(like.status->st_mode)) continue;
-    finding.differences = differences(spot, like.node, *like.status, false);
-    break;
-  }
-  return finding;
 }
 
 }  // namespace rdcp::fs

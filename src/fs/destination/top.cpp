@@ -94,7 +94,8 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
         makes_parent && options_.dry_run && !leads_to_directory(parent);
     if (makes_parent && !options_.dry_run) make_path(parent);
     if (exists && S_ISDIR(status.st_mode)) {
-      prepared.finding = enter({directories_.open(prepared.top)->get(), "."}, status, begin.top);
+      prepared.finding =
+          compare_and_enter({directories_.open(prepared.top)->get(), "."}, status, begin.top);
     } else if (exists &&
                (begin.shape == Shape::many || begin.shape == Shape::one_empty_directory)) {
       throw Error(Status::selection, "cannot copy a directory, or several files, onto")
@@ -129,16 +130,16 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
 }
 
 transfer::Finding Examiner::make_top(const std::string& path, const wire::Begin& begin) {
+  transfer::Finding finding{.outcome = Outcome::created, .differences = wire::differs::kAbsent};
+  if (options_.dry_run) return finding;
   const transfer::Operand operand(path);
   const std::string name = operand.names.empty() ? "." : operand.names.front();
-  const Fd parent =
-      options_.dry_run ? Fd() : open_directory(operand.directory, "cannot create directory");
+  const Fd parent = open_directory(operand.directory, "cannot create directory");
   const Node node{parent.get(), name.c_str()};
   // As in rsync, the user's --mkpath makes this directory like those above it.
   const bool like_source = begin.top && (!options_.mkpath || options_.gathered());
-  transfer::Finding finding =
-      make_directory(node, {nullptr, operand.directory},
-                     like_source ? begin.top->mode : mode_t{ACCESSPERMS}, begin.top);
+  make_directory(node, {nullptr, operand.directory},
+                 like_source ? begin.top->mode : mode_t{ACCESSPERMS}, begin.top, finding);
   if (begin.top) settle_inheritance(node, *begin.top);
   if (options_.syncs()) sync_directory(parent.get());
   return finding;

@@ -1,0 +1,137 @@
+// The Examiner's second half, which carries out an entry's plan. A dry run does not come here.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "open_entry.hpp"
+#include "rdcp/fs/partial_file.hpp"
+
+namespace rdcp::fs {
+
+using wire::Kind;
+
+bool Examiner::carry_out(transfer::Plan& plan, const OpenEntry& open) {
+  using Step = transfer::Plan::Step;
+  const OpenName& own = open.own;
+  switch (plan.step) {
+    case Step::none:
+      break;
+    case Step::sync_old:
+      sync_if_recent(own.node, own.status.value());
+      break;
+    case Step::set_attributes:
+      apply(open.missing, own.node);
+      if (options_.syncs()) durability_.sync_old(own.node, own.status.value());
+      break;
+    case Step::link_to_leader:
+      if (!open.other.status) throw Error(Status::partial, "cannot link").because(ENOENT);
+      make_link(open);
+      break;
+    case Step::link_to_base:
+      return link_to_base(open);
+    case Step::make_special:
+      make_special(open);
+      break;
+    case Step::enter_directory:
+      enter_once(own.node);
+      enter(own.node, own.status.value(), open.entry.attributes, open.was_opened_up, plan.finding);
+      break;
+    case Step::make_directory:
+      if (plan.replaces && ::unlinkat(own.node.fd, own.node.name, 0) != 0 && errno != ENOENT &&
+          errno != EISDIR) {  // another run may have been quicker
+        throw system_error(Status::partial, "cannot make way for directory");
+      }
+      make_directory(own.node, *open.page.directory, open.entry.attributes.mode,
+                     open.entry.attributes, plan.finding);
+      enter_once(own.node);
+      settle_inheritance(own.node, open.entry.attributes);
+      break;
+  }
+  return true;
+}
+
+bool Examiner::link_to_base(const OpenEntry& open) {
+  sync_if_recent(open.other.node, open.other.status.value());
+  try {
+    make_link(open);
+    return true;
+  } catch (const Error& error) {
+    if (!refuses_hard_link(error.number)) throw;
+    return false;
+  }
+}
+
+// Another program may just have written it, and status 0 vouches for what the copy leaves as it is
+// too. By default Linux starts to write data out after half a minute.
+void Examiner::sync_if_recent(Node node, const Stat& status) {
+  constexpr std::time_t kRecentSeconds = 300;
+  if (options_.syncs() && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) &&
+      std::time(nullptr) - status.st_ctim.tv_sec < kRecentSeconds) {
+    durability_.sync_old(node, status);
+  }
+}
+
+// Through links, two directories of the source could be moved into one, where a file of the second
+// would replace one whose source has gone.
+void Examiner::enter_once(Node directory) {
+  if (!options_.keep_dirlinks || !options_.removes_sources()) return;
+  const Stat status = status_of(directory.fd, directory.name, directory.follow);
+  if (const std::lock_guard lock(mutex_); entered_.emplace(status.st_dev, status.st_ino).second)
+    return;
+  throw Error(Status::partial, "not moving anything into")
+      .because("a link makes it the copy of another directory too");
+}
+
+// Like a file, a link or a device is made under a hidden name.
+void Examiner::put_in_place(const OpenEntry& open, const std::string& hidden_name) {
+  try {
+    hidden_.publish(open.own.node.fd, open.item);
+  } catch (const Error&) {
+    (void)::unlinkat(open.own.node.fd, hidden_name.c_str(), 0);
+    throw;
+  }
+}
+
+void Examiner::make_link(const OpenEntry& open) {
+  const std::string hidden = hidden_.of(open.entry.name);
+  const Node to = open.other.node;
+  if (::linkat(to.fd, to.name, open.own.node.fd, hidden.c_str(), 0) != 0) {
+    throw system_error(Status::partial, "cannot link");
+  }
+  put_in_place(open, hidden);
+}
+
+// Symbolic links, devices, FIFOs and sockets.
+void Examiner::make_special(const OpenEntry& open) {
+  const wire::Entry& entry = open.entry;
+  const std::string hidden = hidden_.of(entry.name);
+  const Node made{open.own.node.fd, hidden.c_str()};
+  Settings wanted = metadata_.settings_for(entry.attributes, entry.kind);
+  if (!wanted.mode && entry.kind != Kind::link) {
+    if (open.own.status && !open.holds(Kind::link) && !open.holds(Kind::directory)) {
+      wanted.mode = allowed_mode(open.own.status->st_mode & ALLPERMS, entry.kind);
+    } else if (wanted.gid) {
+      wanted.mode =
+          entry.attributes.mode & hidden_.inherited_permissions(made.fd, *open.page.directory);
+    }
+  }
+  // Like a file, it is private until it has its owner.
+  const mode_t mode =
+      type_bits_of(entry.kind) | (entry.attributes.mode & (wanted.mode ? S_IRWXU : ACCESSPERMS));
+  if ((entry.kind == Kind::link
+           ? ::symlinkat(entry.target.c_str(), made.fd, made.name)
+           : ::mknodat(made.fd, made.name, mode, native_device_number(entry.device))) != 0) {
+    throw system_error(Status::partial, "cannot create");
+  }
+  std::optional<Error> attribute_problem;
+  try {
+    Settings settings = metadata_.lacking(wanted, status_of(made.fd, made.name), made);
+    settings.mtime = wanted.mtime;
+    apply(settings, made);
+  } catch (const Error& error) {
+    attribute_problem = error;
+  }
+  put_in_place(open, hidden);
+  if (attribute_problem) throw std::move(*attribute_problem);
+}
+
+}  // namespace rdcp::fs
