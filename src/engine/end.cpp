@@ -3,7 +3,7 @@
 //   greeting ─Job─► working ─Done or Failure sent─► over ─the channel closes─► closing
 //
 // An end that is over keeps its lanes open, so that its peer never sees them fail before the
-// Controller has heard why.
+// Coordinator has heard why.
 #include "rdcp/engine/end.hpp"
 
 #include <fmt/core.h>
@@ -113,7 +113,7 @@ class End : Pinned {
 
   void run() {
     PollSet set;
-    for (Time now = Clock::now(); !channel_.ended() && !controller_.run_out(now);
+    for (Time now = Clock::now(); !channel_.ended() && !coordinator_.run_out(now);
          now = Clock::now()) {
       const Duration rest = turn(now, set);
       channel_.flush();
@@ -168,7 +168,7 @@ class End : Pinned {
     for (int taken = 0; taken < kFramesPerTurn; ++taken) {
       std::optional<wire::Frame> frame = channel_.receive();
       if (!frame) return;
-      controller_.renew();
+      coordinator_.renew();
       if (!over_ && frame->type != Type::heartbeat) {
         parts_ ? take(std::move(*frame)) : take_before_job(*frame);
       }
@@ -193,7 +193,7 @@ class End : Pinned {
     check_no_nul(assigned, tables_.sources);
     if (terms_.check_job) terms_.check_job(assigned);
     const std::vector<Error> notices = hold_against_site(assigned, terms_);
-    controller_ = Patience(std::chrono::seconds(assigned.timeout_seconds), Clock::now());
+    coordinator_ = Patience(std::chrono::seconds(assigned.timeout_seconds), Clock::now());
     auto parts = std::make_unique<Parts>(channel_, std::move(assigned), tables_, terms_);
     Context& context = parts->context;
     for (const Error& notice : notices) context.reporter.add(notice);
@@ -251,7 +251,7 @@ class End : Pinned {
     return std::min(next_heartbeat_ - now, context.pool.tune(now).value_or(Duration::max()));
   }
 
-  // If the Controller is not reading, more heartbeats would only pile up.
+  // If the Coordinator is not reading, more heartbeats would only pile up.
   bool is_heard() const { return channel_.backlog_bytes() < 2 * wire::kMaxFrameBytes; }
 
   void beat(Time now) {
@@ -293,7 +293,7 @@ class End : Pinned {
 
   wire::Channel& channel_;
   const Terms& terms_;
-  Patience controller_{kDefaultPatience, Clock::now()};
+  Patience coordinator_{kDefaultPatience, Clock::now()};
   bool greeted_ = false;
   bool over_ = false;
   bool broken_ = false;

@@ -15,7 +15,7 @@ constexpr auto kMostNegotiatingBeats = std::chrono::seconds(30) / wire::kHeartbe
 // Longer than a few lost packets in a row cost TCP or RoCE.
 constexpr Duration kMostStarving = std::chrono::seconds(15);
 
-// That the Controller came by loopback is no guide for a third host.
+// That the Coordinator came by loopback is no guide for a third host.
 std::string reached_at(const Hop& hop) {
   const std::optional<Address> address = Address::parse(hop.terms.reached_at);
   const bool third_host = hop.job.remote_source && hop.job.remote_destination;

@@ -7,7 +7,7 @@
 
 namespace rdcp::engine {
 
-// Sends reports to the Controller in batches, no faster than it prints them.
+// Sends reports to the Coordinator in batches, no faster than it prints them.
 class Reporter : Pinned {
  public:
   explicit Reporter(wire::Channel& channel) : channel_(channel) {}

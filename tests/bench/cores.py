@@ -31,7 +31,7 @@ def lane(bench: Bench) -> None:
 
 def control_threads(bench: Bench, source: Path) -> dict[str, float]:
     """Seconds of CPU, as last seen. The far end's control loop is its first thread, and so is the
-    near end's Controller; the near end's own loop is the first that is named for it."""
+    near end's Coordinator; the near end's own loop is the first that is named for it."""
     copy, noted = bench.scratch / "copies" / f"{next(numbers)}", bench.scratch / "far.pid"
     noted.write_text("")
     far = f"--rdcp-path=echo $$ >{noted}; exec {bench.rdcp}"
@@ -40,7 +40,7 @@ def control_threads(bench: Bench, source: Path) -> dict[str, float]:
         deadline = time.monotonic() + 900
         while client.poll() is None:
             pid = noted.read_text().strip()
-            threads = {"Controller": Path(f"/proc/{client.pid}/task/{client.pid}")}
+            threads = {"Coordinator": Path(f"/proc/{client.pid}/task/{client.pid}")}
             threads["receiver"] = Path(f"/proc/{pid}/task/{pid}")
             with suppress(OSError):
                 for task in Path(f"/proc/{client.pid}/task").iterdir():

@@ -77,7 +77,7 @@ def memory(bench: Bench) -> None:
         return measure
 
     contestants = {
-        "sender, with the Controller": peak_of(*metered),
+        "sender, with the Coordinator": peak_of(*metered),
         "receiver": peak_of(str(bench.rdcp), "--rdcp-path=" + shlex.join(metered)),
     }
     title = "Peak resident memory, an upper bound on anonymous memory, for the 2 GiB file"

@@ -36,7 +36,7 @@ inline Status graver(Status a, Status b) {
   return a == Status::ok || (b != Status::ok && b < a) ? b : a;
 }
 
-// The one error type. It is thrown, stored and sent to the Controller, which adds the host and
+// The one error type. It is thrown, stored and sent to the Coordinator, which adds the host and
 // prints it. With Status::ok it is a notice. Its text is raw: whoever prints it escapes it.
 struct Error : std::exception {
   Error() = default;

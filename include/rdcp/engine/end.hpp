@@ -23,7 +23,7 @@ struct Outcome {
   std::optional<Error> error;  // what ended it; or if it finished, the first that cost a file
 };
 
-// What an end is told by the program that runs it, and no Controller can change.
+// What an end is told by the program that runs it, and no Coordinator can change.
 struct Terms {
   config::Site site;
   int spill_file = -1;  // for an end that will be unable to open one
@@ -42,8 +42,8 @@ struct Terms {
 // Cleaning up takes a moment, unless a thread is stuck in a file system.
 constexpr unsigned kCleanUpSeconds = 10;
 
-// Is one end of one transfer, sender or receiver as the Controller says. Failures go to the
-// Controller. It returns when the Controller closes the channel or falls silent, or `stop_fd`
+// Is one end of one transfer, sender or receiver as the Coordinator says. Failures go to the
+// Coordinator. It returns when the Coordinator closes the channel or falls silent, or `stop_fd`
 // becomes readable.
 //
 // Before it returns it calls `on_closing`, then joins its threads and removes its partial files. A

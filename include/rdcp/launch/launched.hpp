@@ -8,7 +8,7 @@
 
 namespace rdcp::launch {
 
-// An end that the Controller has started, and the channel to it.
+// An end that the Coordinator has started, and the channel to it.
 class Launched : Pinned {
  public:
   virtual ~Launched() = default;

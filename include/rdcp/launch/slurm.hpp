@@ -31,7 +31,7 @@ using Fallback = std::function<std::unique_ptr<Launched>(Error why)>;
 std::unique_ptr<Launched> launch_by_srun(std::shared_ptr<Step> step, const std::string& node,
                                          Fallback fallback);
 
-// In a task. It returns when the Controller has a use for it, however long that takes.
+// In a task. It returns when the Coordinator has a use for it, however long that takes.
 struct CalledBack {
   std::unique_ptr<wire::Stream> stream;
   std::string own_address;

@@ -2,8 +2,8 @@
 //
 //   origin to nodes:      Begin, Spoiled
 //   nodes to origin:      Ready, and Query, which is answered by another
-//   Controller to ends:   Attach, Detach, Walk, and last Finished
-//   ends to Controller:   Detach
+//   Coordinator to ends:   Attach, Detach, Walk, and last Finished
+//   ends to Coordinator:   Detach
 //
 // An edge joins a child to its parent in one of two trees. Its messages, those of lanes.hpp among
 // them, travel in OnEdge. The child sends Ask. The parent answers on the lanes, or with Lacking.
@@ -89,7 +89,7 @@ struct Envelope {
 // Its address is the edge.
 using OnEdge = Envelope<Type::on_edge>;
 // Holds Probes or Fetch, and on the way back Digests or Fetched. Its address is the node, which the
-// Controller fills in.
+// Coordinator fills in.
 using Query = Envelope<Type::query>;
 
 // The origin has had the Ready of every node that is worth waiting for.

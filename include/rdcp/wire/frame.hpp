@@ -8,7 +8,7 @@ namespace rdcp::wire {
 constexpr std::size_t kMaxFrameBytes = 4 * kMiB;
 
 enum class Type : std::uint8_t {
-  // Between the Controller and one end: session.hpp.
+  // Between the Coordinator and one end: session.hpp.
   hello = 1,
   operands = 2,
   job = 3,
@@ -26,7 +26,7 @@ enum class Type : std::uint8_t {
   open = 16,
   exports = 17,
 
-  // Between the Controller and an end of a broadcast: broadcast.hpp.
+  // Between the Coordinator and an end of a broadcast: broadcast.hpp.
   attach = 20,
   detach = 21,
   on_edge = 22,
@@ -34,7 +34,7 @@ enum class Type : std::uint8_t {
   walk = 24,
   spoiled = 25,
 
-  // From here on between the ends; the Controller passes them on unread. First files.hpp.
+  // From here on between the ends; the Coordinator passes them on unread. First files.hpp.
   begin = 32,
   ready = 33,
   entries = 34,

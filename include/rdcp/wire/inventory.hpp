@@ -1,4 +1,4 @@
-// What a host has for RDMA. An end sends it to the Controller for --doctor.
+// What a host has for RDMA. An end sends it to the Coordinator for --doctor.
 #pragma once
 
 #include "rdcp/wire/frame.hpp"

@@ -20,7 +20,7 @@
 
 namespace rdcp::wire {
 
-// Where an end stands towards the other, which only the Controller knows.
+// Where an end stands towards the other, which only the Coordinator knows.
 struct Meeting {
   bool listens = false;
   std::string listener_address;  // the listener's operand, if that is an address or "localhost"

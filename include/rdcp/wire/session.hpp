@@ -1,7 +1,7 @@
-// Messages between the Controller and one end.
+// Messages between the Coordinator and one end.
 //
 //   both:        Hello
-//   Controller:  Operands..., Job, then Heartbeat and ReportsTaken; it closes the channel last
+//   Coordinator:  Operands..., Job, then Heartbeat and ReportsTaken; it closes the channel last
 //   end:         Heartbeat, Reports, Inventory and LanesUp, then Done or Failure
 #pragma once
 
@@ -13,7 +13,7 @@ namespace rdcp::wire {
 
 constexpr std::uint32_t kProtocolVersion = 2;
 constexpr auto kHeartbeatPeriod = std::chrono::milliseconds(200);
-// Reports frames that an end may send before the Controller has printed any.
+// Reports frames that an end may send before the Coordinator has printed any.
 constexpr std::uint32_t kReportWindow = 8;
 // Of what waits to be sent on one channel. The windows allow an honest end about half of this, with
 // the longest of names.
@@ -76,7 +76,7 @@ struct Job {
        report_changes, report_unchanged, timeout_seconds, base, from_stdin, to_stdout, speed_test,
        doctor, nodes);
   }
-  // Longer where one Controller hears many ends.
+  // Longer where one Coordinator hears many ends.
   Duration heartbeat_period() const { return kHeartbeatPeriod * (nodes > 64 ? 5 : 1); }
 };
 

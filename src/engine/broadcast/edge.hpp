@@ -8,7 +8,7 @@
 namespace rdcp::engine {
 
 // This end's side of one edge of a broadcast: ordinary lanes, which carry only packs, and whose
-// messages go through the Controller in envelopes. It belongs to the control thread.
+// messages go through the Coordinator in envelopes. It belongs to the control thread.
 class EdgeLanes final : LaneUser, Arrivals {
  public:
   struct Events {

@@ -6,7 +6,7 @@
 namespace rdcp::engine {
 
 // What the origin of a broadcast and its nodes have in common: edges that come and go, and children
-// to supply. An edge that fails is reported to the Controller, and the end goes on.
+// to supply. An edge that fails is reported to the Coordinator, and the end goes on.
 class RelayingRole : public Role, protected transfer::Supplier::Actions {
  public:
   void receive(const wire::Frame& frame) override;

@@ -82,7 +82,7 @@ class Lane : Pinned {
 };
 
 // Runs a lane until it fails, is retired, or this is destroyed. A lane that fails keeps its link
-// open until one of the other two, so that the Controller hears the cause before the peer sees the
+// open until one of the other two, so that the Coordinator hears the cause before the peer sees the
 // effect.
 class LaneThread : Pinned {
  public:

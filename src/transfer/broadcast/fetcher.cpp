@@ -49,7 +49,7 @@ void Fetcher::fetched() {
   --fetches_;
 }
 
-// Asks pass through the Controller, so they go seldom and far ahead. They reserve no memory: a
+// Asks pass through the Coordinator, so they go seldom and far ahead. They reserve no memory: a
 // small file was granted before it was wanted, and a lane writes a large one as it comes.
 void Fetcher::fill(wire::Version version, std::uint32_t tree, Window& window) {
   const std::size_t most = version == wire::kCatalogue ? 32 : 2048;

@@ -1,4 +1,4 @@
-"""A scripted peer plays the Controller and the other end, and breaks each rule in turn. The real
+"""A scripted peer plays the Coordinator and the other end, and breaks each rule in turn. The real
 end works in data/, and `outside` must stay as it is."""
 
 import os
