@@ -86,7 +86,7 @@ void Intake::grant(Needed& needed) {
 
 void Intake::want(Needed& needed, wire::Want want) {
   needed.stage = Stage::awaited;
-  ++needed.words_due;
+  ++needed.results_due;
   want.file = needed.file.number;
   want.attempt = needed.file.attempt;
   unsent_.wants.push_back(want);
@@ -103,23 +103,24 @@ Intake::Needed* Intake::find_awaited(wire::Number file, std::uint32_t attempt) {
   return needed.file.attempt == attempt && needed.stage == Stage::awaited ? &needed : nullptr;
 }
 
-void Intake::hear(const wire::Word& word) {
-  using Says = wire::Word::Says;
-  Needed* needed = find_awaited(word.file, word.attempt);
+void Intake::hear(const wire::ReadResult& result) {
+  using State = wire::ReadResult::State;
+  Needed* needed = find_awaited(result.file, result.attempt);
   if (needed == nullptr) return;
-  if (word.says == Says::held) {
-    if (is_small(*needed) || needed->words_due == 0) throw protocol_error("a word was not due");
-    --needed->words_due;
+  if (result.state == State::unchanged) {
+    if (is_small(*needed) || needed->results_due == 0)
+      throw protocol_error("it gives a result that was not due");
+    --needed->results_due;
     return commit_if_whole(*needed);
   }
 
   const bool small = is_small(*needed);
   if (small) return_grant(*needed);
-  note_next_attempt(*needed, word);
+  note_next_attempt(*needed, result);
   if (small) return retry_or_end(*needed);
   // The file is not over until its partial file is gone, as removing that disturbs the directory.
   needed->stage = Stage::discarding;
-  actions_.discard(word.file, word.says == Says::failed);
+  actions_.discard(result.file, result.state == State::failed);
 }
 
 // A lane's loss is not counted against a file, as the lanes' own number bounds it.
@@ -130,17 +131,18 @@ void Intake::hear(const wire::Lost& lost) {
   }
 }
 
-void Intake::note_next_attempt(Needed& needed, const wire::Word& word) {
+void Intake::note_next_attempt(Needed& needed, const wire::ReadResult& result) {
   needed = {.file = std::move(needed.file),
             .open_bytes = needed.open_bytes,
             .comparisons = needed.comparisons};
-  needed.too_new = word.says == wire::Word::Says::too_new;
-  needed.given_up = word.says != wire::Word::Says::changed;  // the Sender reports a failure
+  needed.too_new = result.state == wire::ReadResult::State::too_new;
+  needed.given_up =
+      result.state != wire::ReadResult::State::changed;  // the Sender reports a failure
   if (needed.given_up) return;
-  check_attributes(word.attributes);
-  if (word.size > wire::kMaxFileBytes) throw protocol_error("a file's size is out of range");
-  needed.file.entry.size = word.size;
-  needed.file.entry.attributes = word.attributes;
+  check_attributes(result.attributes);
+  if (result.size > wire::kMaxFileBytes) throw protocol_error("a file's size is out of range");
+  needed.file.entry.size = result.size;
+  needed.file.entry.attributes = result.attributes;
   needed.given_up = ++needed.file.attempt == kMaxAttempts;
   if (needed.given_up) actions_.report(keeps_changing(path_of(needed.file)));
 }
@@ -221,11 +223,11 @@ void Intake::opened(const Opened& file) {
   want_up_to(size);
 }
 
-// The source's digest stands for the Sender's word, as it is given only of an unchanged file.
+// The source's digest stands for the Sender's ReadResult, as it is given only of an unchanged file.
 void Intake::check_kept(Needed& needed, const Opened& opened, Range range) {
   const Incoming& file = needed.file;
   needed.stage = Stage::awaited;
-  ++needed.words_due;
+  ++needed.results_due;
   ++needed.comparisons;
   const auto then = [this, number = file.number, attempt = file.attempt,
                      range](const Comparer::Answer& answer) {
@@ -233,7 +235,7 @@ void Intake::check_kept(Needed& needed, const Opened& opened, Range range) {
     --asker.comparisons;
     if (asker.stage == Stage::discarded) return retry_or_end(asker);
     if (find_awaited(number, attempt) == nullptr) return;
-    --asker.words_due;
+    --asker.results_due;
     if (!answer.same) return want(asker, {.range = range});
     bytes_resumed_ += range.length;
     actions_.keep({number, attempt, range});
@@ -251,7 +253,7 @@ void Intake::filled(wire::Number file, std::uint32_t attempt) {
 }
 
 void Intake::commit_if_whole(Needed& needed) {
-  if (!needed.filled || needed.words_due > 0) return;
+  if (!needed.filled || needed.results_due > 0) return;
   needed.stage = Stage::storing;
   actions_.commit(needed.file.number);
 }

@@ -45,8 +45,8 @@ void Receiver::receive(const wire::Frame& frame) {
   if (stage_ == Stage::waiting) return begin(wire::decode<wire::Begin>(frame));
   if (stage_ == Stage::preparing) throw wire::unexpected(frame);
   switch (frame.type) {
-    case wire::Type::word:
-      return intake_.hear(wire::decode<wire::Word>(frame));
+    case wire::Type::read_result:
+      return intake_.hear(wire::decode<wire::ReadResult>(frame));
     case wire::Type::lost:
       return intake_.hear(wire::decode<wire::Lost>(frame));
     case wire::Type::digests:

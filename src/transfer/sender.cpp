@@ -209,21 +209,22 @@ void Sender::pack_gone(std::uint64_t bytes) {
 
 void Sender::streamed(const Reading& reading) {
   --streams_;
-  give_word(reading);
+  report_read(reading);
 }
 
-void Sender::give_word(const Reading& reading) {
-  const wire::Word& word = reading.word;
-  SourceFile* file = find(word.file, word.attempt);
+void Sender::report_read(const Reading& reading) {
+  const wire::ReadResult& result = reading.result;
+  SourceFile* file = find(result.file, result.attempt);
   if (file == nullptr) return;
-  if (word.says != wire::Word::Says::held) ++file->attempt;
-  if (word.says == wire::Word::Says::changed) {
-    file->size = word.size;
+  if (result.state != wire::ReadResult::State::unchanged) ++file->attempt;
+  if (result.state == wire::ReadResult::State::changed) {
+    file->size = result.size;
     file->stamp = reading.stamp;
-  } else if (word.says != wire::Word::Says::held && word.says != wire::Word::Says::too_new) {
+  } else if (result.state != wire::ReadResult::State::unchanged &&
+             result.state != wire::ReadResult::State::too_new) {
     actions_.report(reading.problem);
   }
-  actions_.send(wire::encode(word));
+  actions_.send(wire::encode(result));
 }
 
 void Sender::advance() {

@@ -81,9 +81,9 @@ void decoder(ByteView input) {
   StreamChannel channel(std::make_unique<Replay>(input));
   while (const std::optional<Frame> frame = channel.receive()) {
     decode_any<Hello, Operands, Job, Heartbeat, Reports, ReportsTaken, LanesUp, Failure, Inventory,
-               Open, Exports, Begin, Ready, Entries, Wants, Word, Settled, Probes, Digests, Release,
-               Released, Lost, PipeOpen, PipeTaken, PipeEnd, NeedLanes, Survey, Offer, Choice,
-               Verdict, TunnelCredit, LaneCounts, LaneFailed, LaneRetired>(*frame);
+               Open, Exports, Begin, Ready, Entries, Wants, ReadResult, Settled, Probes, Digests,
+               Release, Released, Lost, PipeOpen, PipeTaken, PipeEnd, NeedLanes, Survey, Offer,
+               Choice, Verdict, TunnelCredit, LaneCounts, LaneFailed, LaneRetired>(*frame);
   }
 }
 

@@ -6,7 +6,7 @@ namespace {
 
 using transfer::Reading;
 using transfer::SourceFile;
-using Says = wire::Word::Says;
+using State = wire::ReadResult::State;
 
 struct Listing final : transfer::Cursor {
   transfer::PlacePtr place;
@@ -61,13 +61,13 @@ void World::SourceEnd::list(wire::Number directory, transfer::CursorPtr cursor) 
 Reading World::SourceEnd::check(const SourceFile& file) {
   const Node& node = world_.source.at(path_of(file));
   if (world_.fault(40)) {
-    return {{file.number, file.attempt, Says::failed},
+    return {{file.number, file.attempt, State::failed},
             {},
             Error(Status::partial, "cannot read").on(path_of(file))};
   }
   const bool held = stamp_of(node) == file.stamp ||
                     (world_.bug == Bug::ignores_change && node.content.size() == file.size);
-  return {{file.number, file.attempt, held ? Says::held : Says::changed, node.content.size(),
+  return {{file.number, file.attempt, held ? State::unchanged : State::changed, node.content.size(),
            attributes_of(node)},
           stamp_of(node)};
 }
@@ -80,7 +80,7 @@ void World::SourceEnd::pack(std::vector<SourceFile> files) {
     for (const SourceFile& file : files) {
       bytes += file.size;
       const Reading reading = check(file);
-      if (reading.word.says != Says::held) {
+      if (reading.result.state != State::unchanged) {
         world_.later([=, this] { sender.not_packed(reading); });
         continue;
       }

@@ -32,7 +32,7 @@ class Type(IntEnum):
     READY = 33
     ENTRIES = 34
     WANTS = 35
-    WORD = 36
+    READ_RESULT = 36
     SETTLED = 37
     FINISHED = 38
     PROBES = 39

@@ -31,7 +31,7 @@ class Reader : Pinned {
       : directories_(directories), metadata_(metadata), direct_(direct) {}
 
   void add_to_pack(const transfer::SourceFile& file, Pack& pack);
-  // The lanes may start if the word is that it held.
+  // The lanes may start if the result is that the file is unchanged.
   transfer::Reading open(const transfer::SourceFile& file, Opened& opened);
   // After the last read. `read_error` is the errno of one that failed, or ENODATA for a short one.
   transfer::Reading check(const transfer::SourceFile& file, int fd, int read_error);

@@ -32,7 +32,7 @@ class SourceGuard : Pinned {
   bool is_name_of_a_source(int directory, const Stat& file);
 
  private:
-  using Overlap = wire::SourceAnswer::Says;
+  using Overlap = wire::SourceAnswer::Relation;
 
   Overlap overlap_of(const transfer::PlacePtr& directory);
   Overlap classify(int directory, bool may_mark);

@@ -26,7 +26,7 @@ class SourceIndex : Pinned {
   void add_linked_file(const Stat& status);
 
   wire::InodeFilter filter();
-  wire::SourceAnswer::Says answer(const wire::SourceQuery& query);
+  wire::SourceAnswer::Relation answer(const wire::SourceQuery& query);
 
  private:
   struct Directory {
@@ -36,7 +36,7 @@ class SourceIndex : Pinned {
   using Key = std::pair<std::uint64_t, std::uint64_t>;  // the inode, then the device
 
   void add(const transfer::PlacePtr& place, const Stat& status, bool whole);
-  wire::SourceAnswer::Says answer_for_directory(const wire::SourceQuery& query);
+  wire::SourceAnswer::Relation answer_for_directory(const wire::SourceQuery& query);
   bool is_linked_file(const wire::Identity& file);
 
   DirectoryCache& directories_;

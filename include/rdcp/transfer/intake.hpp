@@ -12,10 +12,10 @@ namespace rdcp::transfer {
 // goes out only when there is memory for the small file, or an open partial file for the large one.
 //
 //   small:  queued ─Want─► awaited ─pack─► storing
-//   large:  queued ─► opening ─Want─► awaited ─filled, and a Word for each want─► storing
+//   large:  queued ─► opening ─Want─► awaited ─filled, and a ReadResult for each want─► storing
 //
 // What an earlier run left of a large file is compared while the rest is being sent.
-// If the Sender's word is that the file changed, its partial file is discarded, and then it is
+// If the Sender says that the file changed, its partial file is discarded, and then it is
 // queued again as a new attempt.
 class Intake : Pinned {
  public:
@@ -39,7 +39,7 @@ class Intake : Pinned {
 
   void add(Incoming file);
   void lanes_ready(std::uint32_t chunk_bytes);
-  void hear(const wire::Word& word);
+  void hear(const wire::ReadResult& result);
   void hear(const wire::Lost& lost);
 
   // From the lanes.
@@ -68,7 +68,7 @@ class Intake : Pinned {
     bool too_new = false;  // it was written to after it was listed, and --min-age leaves it
     bool alone = false;    // no other file could be open when it was
     std::uint64_t open_bytes = 0;
-    std::uint32_t words_due = 0;
+    std::uint32_t results_due = 0;
     std::uint32_t resends = 0;
     std::uint32_t comparisons = 0;
   };
@@ -77,7 +77,7 @@ class Intake : Pinned {
   Needed* find_awaited(wire::Number file, std::uint32_t attempt);
   void queue(Needed& needed);
   void want(Needed& needed, wire::Want want);
-  void note_next_attempt(Needed& needed, const wire::Word& word);
+  void note_next_attempt(Needed& needed, const wire::ReadResult& result);
   void retry_or_end(Needed& needed);
   void close(Needed& needed);
   void check_kept(Needed& needed, const Opened& opened, Range range);

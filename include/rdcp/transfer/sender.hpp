@@ -53,7 +53,7 @@ class Sender : Pinned {
   void lanes_ready(std::uint32_t chunk_bytes) { chunk_bytes_ = chunk_bytes; }
   void receive(const wire::Frame& frame);
   void listed(wire::Number directory, Page page);
-  void not_packed(const Reading& reading) { give_word(reading); }
+  void not_packed(const Reading& reading) { report_read(reading); }
   void pack_gone(std::uint64_t bytes);
   void streamed(const Reading& reading);
   void digested(const wire::Digests& digests);
@@ -101,7 +101,7 @@ class Sender : Pinned {
   void probe(const wire::Probes& message);
   void release(const wire::Release& message);
   void settle(wire::Number first);
-  void give_word(const Reading& reading);
+  void report_read(const Reading& reading);
   void start_listings();
   void start_packs();
   void start_streams();

@@ -66,7 +66,7 @@ struct SourceRange {
 
 // How reading a SourceFile ended.
 struct Reading {
-  wire::Word word;
+  wire::ReadResult result;
   Stamp stamp;    // the new one, if it changed
   Error problem;  // if it failed or vanished
 };

@@ -102,9 +102,9 @@ struct Walk {
 // The origin cannot read that version of the file. If it has changed, there is now another version.
 struct Spoiled {
   static constexpr Type kType = Type::spoiled;
-  Word word;
+  ReadResult result;
 
-  void fields(auto& io) { io(word); }
+  void fields(auto& io) { io(result); }
 };
 
 struct Ask {

@@ -1,6 +1,6 @@
 // Messages between the Sender and the Receiver.
 //
-//   Sender:    Begin, then Entries, Word, Lost, Digests, SourceAnswer and Released
+//   Sender:    Begin, then Entries, ReadResult, Lost, Digests, SourceAnswer and Released
 //   Receiver:  Ready, then Wants, Probes, SourceQuery, Release and Settled, and last Finished
 #pragma once
 
@@ -168,7 +168,8 @@ struct Entries {
 };
 
 // Asks for data, and promises room for it. A file no longer than a chunk is answered with one
-// extent in a pack, which also stands for the Sender's word. Any other want gets exactly one Word.
+// extent in a pack, which also shows that the file is unchanged. Any other want gets exactly one
+// ReadResult.
 struct Want {
   Number file = 0;
   std::uint32_t attempt = 0;  // counts the versions of the source that were seen
@@ -187,16 +188,16 @@ struct Wants {
 };
 
 // What the Sender found after its last read for a want.
-struct Word {
-  static constexpr Type kType = Type::word;
-  enum class Says : std::uint8_t { held, changed, failed, vanished, too_new };
+struct ReadResult {
+  static constexpr Type kType = Type::read_result;
+  enum class State : std::uint8_t { unchanged, changed, failed, vanished, too_new };
   Number file = 0;
   std::uint32_t attempt = 0;
-  Says says{};
+  State state{};
   std::uint64_t size = 0;  // these two describe the next attempt, after a change
   Attributes attributes;
 
-  void fields(auto& io) { io(file, attempt, says, size, attributes); }
+  void fields(auto& io) { io(file, attempt, state, size, attributes); }
 };
 
 struct Extent {
@@ -269,12 +270,12 @@ struct SourceQuery {
 
 struct SourceAnswer {
   static constexpr Type kType = Type::source_answer;
-  enum class Says : std::uint8_t { no, needs_marker, holds_sources, is_source };
+  enum class Relation : std::uint8_t { no, needs_marker, holds_sources, is_source };
   std::uint64_t serial = 0;
-  Says says{};
+  Relation relation{};
   std::string problem;  // why it cannot be told
 
-  void fields(auto& io) { io(serial, says, problem); }
+  void fields(auto& io) { io(serial, relation, problem); }
 };
 
 // For --remove-source-files: these entries of a page are durable at the destination. Until the

@@ -39,7 +39,7 @@ enum class Type : std::uint8_t {
   ready = 33,
   entries = 34,
   wants = 35,
-  word = 36,
+  read_result = 36,
   settled = 37,
   finished = 38,
   probes = 39,

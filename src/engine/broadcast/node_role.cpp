@@ -50,7 +50,7 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
       case wire::Type::begin:
         return node_.begin(frame);
       case wire::Type::spoiled:
-        return node_.spoil(wire::decode<wire::Spoiled>(frame).word);
+        return node_.spoil(wire::decode<wire::Spoiled>(frame).result);
       case wire::Type::query:
         return hear_origin(wire::decode<wire::Query>(frame).open());
       default:

@@ -106,7 +106,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   bool read(const transfer::SourceFile& file, std::uint64_t offset, ByteSpan into,
             Load& load) override {
     transfer::Reading reading = reader().read(file, offset, into);
-    if (reading.word.says == wire::Word::Says::held) return true;
+    if (reading.result.state == wire::ReadResult::State::unchanged) return true;
     load.pack.left_out.push_back(std::move(reading));
     return false;
   }
@@ -120,18 +120,19 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   }
 
   void spoil(transfer::Reading reading) {
-    using Says = wire::Word::Says;
-    wire::Word& word = reading.word;
-    transfer::SourceFile file = stock().lot_of({wire::version_of(word.file, word.attempt)}).file;
-    if (word.says == Says::changed && ++file.attempt == transfer::kMaxAttempts) {
-      word.says = Says::failed;
+    using State = wire::ReadResult::State;
+    wire::ReadResult& result = reading.result;
+    transfer::SourceFile file =
+        stock().lot_of({wire::version_of(result.file, result.attempt)}).file;
+    if (result.state == State::changed && ++file.attempt == transfer::kMaxAttempts) {
+      result.state = State::failed;
       reading.problem = transfer::keeps_changing(full_path(*file.directory, file.name));
     }
-    if (!stock().spoil(word)) return;
+    if (!stock().spoil(result)) return;
     file.stamp = reading.stamp;
-    if (word.says == Says::changed) stock().place(file, true);
-    if (word.says == Says::failed || word.says == Says::vanished) report(reading.problem);
-    context().channel.send(wire::encode(wire::Spoiled{word}));
+    if (result.state == State::changed) stock().place(file, true);
+    if (result.state == State::failed || result.state == State::vanished) report(reading.problem);
+    context().channel.send(wire::encode(wire::Spoiled{result}));
   }
 
   void answer(wire::Query query) {

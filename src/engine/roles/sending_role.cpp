@@ -119,7 +119,7 @@ class SendingRole final : public Role, transfer::Sender::Actions {
       stream->want = want;
       stream->sparse = context_.job.copy.sparse;
       const Reading reading = reader_.open(file, stream->opened);
-      if (reading.word.says != wire::Word::Says::held) return give_word(reading);
+      if (reading.result.state != wire::ReadResult::State::unchanged) return report_read(reading);
       // The lanes share a second count of references, and the file is checked when it runs out.
       work_->add({stream.get(), [this, stream](Stream*) { check_after_last_read(stream); }});
     });
@@ -130,11 +130,11 @@ class SendingRole final : public Role, transfer::Sender::Actions {
       context_.pool.working_on(stream->file.directory, stream->file.name);
       const Fd fd = std::move(stream->opened.fd);
       stream->opened.data.reset();
-      give_word(reader_.check(stream->file, fd.get(), stream->read_error));
+      report_read(reader_.check(stream->file, fd.get(), stream->read_error));
     });
   }
 
-  void give_word(const Reading& reading) {
+  void report_read(const Reading& reading) {
     context_.post([this, reading] { sender_->streamed(reading); });
   }
 

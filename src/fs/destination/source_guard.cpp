@@ -34,8 +34,8 @@ bool SourceGuard::is_name_of_a_source(int directory, const Stat& file) {
 
 SourceGuard::Overlap SourceGuard::ask(Subject about, wire::Identity identity, std::string name) {
   const wire::SourceAnswer answer = ask_({0, about, std::move(identity), std::move(name)});
-  if (answer.says > Overlap::is_source) throw protocol_error("its answer is out of range");
-  if (answer.problem.empty()) return answer.says;
+  if (answer.relation > Overlap::is_source) throw protocol_error("its answer is out of range");
+  if (answer.problem.empty()) return answer.relation;
   throw Error(Status::partial, "cannot tell whether a source is in").because(answer.problem);
 }
 
@@ -92,7 +92,7 @@ SourceGuard::Overlap SourceGuard::prove_by_marker(int directory, const wire::Ide
   if (!create_marker(directory, marker)) {
     return ask(Subject::directory_assumed, identity);
   }
-  const wire::SourceAnswer::Says overlap = [&] {
+  const wire::SourceAnswer::Relation overlap = [&] {
     try {
       return ask(Subject::directory, identity, marker);
     } catch (...) {

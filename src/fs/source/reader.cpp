@@ -14,12 +14,12 @@ namespace {
 
 using transfer::Reading;
 using transfer::SourceFile;
-using Says = wire::Word::Says;
+using State = wire::ReadResult::State;
 
 Reading failure(const SourceFile& file, Error error) {
   const bool vanished = error.number == ENOENT;
   if (vanished) error = Error(Status::vanished, "file has vanished:");
-  return {{file.number, file.attempt, vanished ? Says::vanished : Says::failed},
+  return {{file.number, file.attempt, vanished ? State::vanished : State::failed},
           {},
           std::move(error).on(full_path(*file.directory, file.name))};
 }
@@ -84,9 +84,9 @@ Reading Reader::compare(const SourceFile& file, int fd) {
     throw Error(Status::partial, "cannot copy").because("it is no longer a regular file");
   }
   const transfer::Stamp stamp = stamp_of(status);
-  if (stamp == file.stamp) return {{file.number, file.attempt, Says::held}, stamp};
-  if (metadata_.is_too_new(status)) return {{file.number, file.attempt, Says::too_new}, stamp};
-  return {{file.number, file.attempt, Says::changed, stamp.size, metadata_.describe(status, {fd})},
+  if (stamp == file.stamp) return {{file.number, file.attempt, State::unchanged}, stamp};
+  if (metadata_.is_too_new(status)) return {{file.number, file.attempt, State::too_new}, stamp};
+  return {{file.number, file.attempt, State::changed, stamp.size, metadata_.describe(status, {fd})},
           stamp};
 }
 
@@ -100,14 +100,14 @@ void Reader::add_to_pack(const SourceFile& file, Pack& pack) {
     const bool size_is_true = file.size == file.stamp.size && file.size > 0;
     const std::size_t got = read_from(fd.get(), 0, room, size_is_true ? file.size : room.size());
     reading = compare(file, fd.get());
-    if (reading.word.says == Says::held && got != file.size) {
-      reading.word = {file.number, file.attempt, Says::changed, true_size(fd.get()),
-                      metadata_.describe(status_of(fd.get()), {fd.get()})};
+    if (reading.result.state == State::unchanged && got != file.size) {
+      reading.result = {file.number, file.attempt, State::changed, true_size(fd.get()),
+                        metadata_.describe(status_of(fd.get()), {fd.get()})};
     }
   } catch (Error& error) {
     reading = failure(file, std::move(error));
   }
-  const bool held = reading.word.says == Says::held;
+  const bool held = reading.result.state == State::unchanged;
   pack.payload.resize(start + (held ? file.size : 0));
   if (held) {
     pack.extents.push_back({file.number, file.attempt, {0, file.size}});
@@ -135,7 +135,7 @@ Reading Reader::open(const SourceFile& file, Opened& opened) {
 Reading Reader::check(const SourceFile& file, int fd, int read_error) {
   try {
     Reading reading = compare(file, fd);
-    if (reading.word.says != Says::held || read_error == 0) return reading;
+    if (reading.result.state != State::unchanged || read_error == 0) return reading;
     Error error(Status::partial, "cannot read");
     throw read_error == ENODATA ? std::move(error).because("it is shorter than its stated size")
                                 : std::move(error).because(read_error);
@@ -151,7 +151,7 @@ Reading Reader::read(const SourceFile& file, std::uint64_t offset, ByteSpan into
     const bool as_stated = read_from(fd.get(), offset, into, into.size()) == into.size() &&
                            (file.size > 0 || read_from(fd.get(), 0, beyond, 1) == 0);
     Reading reading = compare(file, fd.get());
-    if (as_stated || reading.word.says != Says::held) return reading;
+    if (as_stated || reading.result.state != State::unchanged) return reading;
     throw Error(Status::partial, "cannot copy")
         .because("its stated size is false")
         .hint("save it to a regular file first");
@@ -182,7 +182,7 @@ wire::Digest Reader::digest(const transfer::SourceRange& source, const Progress&
   try {
     const Fd fd = open_file(file, directories_.open(file.directory)->get());
     const auto require_unchanged = [&] {
-      if (compare(file, fd.get()).word.says == Says::held) return;
+      if (compare(file, fd.get()).result.state == State::unchanged) return;
       throw Error(Status::partial, "").because("it has changed since it was listed");
     };
     require_unchanged();

@@ -10,7 +10,7 @@
 namespace rdcp::fs {
 namespace {
 
-using Answer = wire::SourceAnswer::Says;
+using Answer = wire::SourceAnswer::Relation;
 using About = wire::SourceQuery::About;
 
 std::uint64_t hash_in(std::uint64_t directory_inode, std::string_view name) {

@@ -156,9 +156,10 @@ class Broadcast final : public Topology, Dispatcher::Actions {
       return;
     }
     if (frame.type != wire::Type::begin) {
-      const wire::Word::Says says = wire::decode<wire::Spoiled>(frame).word.says;
-      if (says == wire::Word::Says::failed) of_spoiled_ = Status::partial;
-      if (says == wire::Word::Says::vanished) of_spoiled_ = graver(of_spoiled_, Status::vanished);
+      const wire::ReadResult::State state = wire::decode<wire::Spoiled>(frame).result.state;
+      if (state == wire::ReadResult::State::failed) of_spoiled_ = Status::partial;
+      if (state == wire::ReadResult::State::vanished)
+        of_spoiled_ = graver(of_spoiled_, Status::vanished);
     }
     if (!released_) send_to_nodes(frame);
     announcements_.push_back(std::move(frame));

@@ -10,14 +10,14 @@ void Node::begin(wire::Frame begin) {
   begin_ = std::move(begin);
 }
 
-void Node::spoil(const wire::Word& word) {
-  if (!stock_.spoil(word)) return;
-  const wire::Version version = wire::version_of(word.file, word.attempt);
+void Node::spoil(const wire::ReadResult& result) {
+  if (!stock_.spoil(result)) return;
+  const wire::Version version = wire::version_of(result.file, result.attempt);
   fetcher_.drop(version);
   assemblies_.erase(version);
-  if (playing_) unsaid_.push_back(wire::encode(word));
+  if (playing_) unsaid_.push_back(wire::encode(result));
   // A child may have heard of the next version first.
-  supplier_.offer({wire::version_of(word.file, word.attempt + 1)});
+  supplier_.offer({wire::version_of(result.file, result.attempt + 1)});
 }
 
 void Node::hear_sum(wire::Piece piece, const wire::Sha256& sum) {
@@ -81,16 +81,17 @@ void Node::hear(const wire::Frame& frame) {
   }
 }
 
-// The origin gives a digest only of a piece that it read from that very version, so its word that
-// the file held can be given beforehand.
+// The origin gives a digest only of a piece that it read from that very version, so the Receiver
+// can be told beforehand that the file is unchanged.
 void Node::want(const wire::Want& want) {
   if (want.attempt > 0) attempts_[want.file] = want.attempt;
   const wire::Version version = wire::version_of(want.file, want.attempt);
-  if (const wire::Word* word = stock_.why_spoiled(version))
-    return unsaid_.push_back(wire::encode(*word));
+  if (const wire::ReadResult* result = stock_.why_spoiled(version))
+    return unsaid_.push_back(wire::encode(*result));
   fetcher_.want(version, want.range);
   if (stock_.size_of(version) <= wire::kStripeBytes) return;
-  unsaid_.push_back(wire::encode(wire::Word{want.file, want.attempt, wire::Word::Says::held}));
+  unsaid_.push_back(
+      wire::encode(wire::ReadResult{want.file, want.attempt, wire::ReadResult::State::unchanged}));
 }
 
 void Node::place(const Incoming& file, bool whole) {

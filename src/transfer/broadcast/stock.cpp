@@ -27,17 +27,17 @@ void Stock::place(const SourceFile& file, bool whole) {
   known.whole = whole;
 }
 
-bool Stock::spoil(const wire::Word& word) {
-  const bool changed = word.says == wire::Word::Says::changed;
-  if (word.file == wire::kCatalogue || word.attempt >= kMaxAttempts - (changed ? 1 : 0)) {
+bool Stock::spoil(const wire::ReadResult& result) {
+  const bool changed = result.state == wire::ReadResult::State::changed;
+  if (result.file == wire::kCatalogue || result.attempt >= kMaxAttempts - (changed ? 1 : 0)) {
     throw protocol_error("it speaks of a version that cannot be");
   }
-  if (!spoiled_.emplace(wire::version_of(word.file, word.attempt), word).second) return false;
-  if (changed) revisions_[wire::version_of(word.file, word.attempt + 1)].size = word.size;
+  if (!spoiled_.emplace(wire::version_of(result.file, result.attempt), result).second) return false;
+  if (changed) revisions_[wire::version_of(result.file, result.attempt + 1)].size = result.size;
   return true;
 }
 
-const wire::Word* Stock::why_spoiled(wire::Version version) const {
+const wire::ReadResult* Stock::why_spoiled(wire::Version version) const {
   const auto found = spoiled_.find(version);
   return found != spoiled_.end() ? &found->second : nullptr;
 }

@@ -121,7 +121,7 @@ class TestTheReceiver:
         content, sealer = noise(size), Sealer()
         peer = receiver(entry("file", size=size))
         peer.await_frame(Type.WANTS)
-        peer.send(Type.WORD, (1, 0, 0))
+        peer.send(Type.READ_RESULT, (1, 0, 0))
         offsets = list(reversed(range(0, size, CHUNK)))
         for index, at in enumerate([offsets[0], *offsets]):
             part = content[at : at + CHUNK]

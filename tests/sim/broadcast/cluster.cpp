@@ -125,14 +125,14 @@ void Cluster::break_an_edge() {
 void Cluster::change(wire::Number file, std::uint64_t size) {
   std::uint32_t attempt = 0;
   while (origin.stock.why_spoiled(wire::version_of(file, attempt)) != nullptr) ++attempt;
-  const wire::Word word{file, attempt, wire::Word::Says::changed, size};
-  if (word.attempt + 1 == transfer::kMaxAttempts) return;
-  origin.stock.spoil(word);
+  const wire::ReadResult result{file, attempt, wire::ReadResult::State::changed, size};
+  if (result.attempt + 1 == transfer::kMaxAttempts) return;
+  origin.stock.spoil(result);
   for (std::uint64_t index = 0; index < transfer::pieces_in(size); ++index) {
     origin.disk[{wire::version_of(file, attempt + 1), index}] = true;
   }
   for (const auto& node : nodes) {
-    node->later(below(100 * kLatency), [host = node.get(), word] { host->node.spoil(word); });
+    node->later(below(100 * kLatency), [host = node.get(), result] { host->node.spoil(result); });
   }
 }
 

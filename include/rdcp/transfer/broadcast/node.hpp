@@ -27,7 +27,7 @@ class Node : Pinned {
 
   // From the origin.
   void begin(wire::Frame begin);
-  void spoil(const wire::Word& word);
+  void spoil(const wire::ReadResult& result);
   void hear_sum(wire::Piece piece, const wire::Sha256& sum);
   // Returns the small files that these make whole.
   Pack take(const std::vector<Arrival>& pieces);

@@ -30,11 +30,11 @@ class Stock : Pinned {
   void place(const SourceFile& file, bool whole);
   void store(wire::Piece piece) { held_of(piece).stored = true; }
   void note_sum(wire::Piece piece, const wire::Sha256& sum) { held_of(piece).sum = sum; }
-  // Notes that a version cannot be read, and the next version if the word is that it has changed.
+  // Notes that a version cannot be read, and the next version if the file has changed.
   // Returns false if that was known.
-  bool spoil(const wire::Word& word);
+  bool spoil(const wire::ReadResult& result);
   // Null unless the version is spoiled.
-  const wire::Word* why_spoiled(wire::Version version) const;
+  const wire::ReadResult* why_spoiled(wire::Version version) const;
 
   bool has(wire::Piece piece) const;
   // The rest throw a protocol error for a piece that no listed file has.
@@ -73,7 +73,7 @@ class Stock : Pinned {
   Catalogue catalogue_;
   std::pmr::deque<File> files_;
   std::map<wire::Version, Content> revisions_;
-  std::map<wire::Version, wire::Word> spoiled_;
+  std::map<wire::Version, wire::ReadResult> spoiled_;
   wire::Number next_number_ = wire::kTop + 1;
   std::uint64_t next_position_ = 0;
 };
