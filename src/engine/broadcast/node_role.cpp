@@ -40,17 +40,17 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
  public:
   explicit NodeRole(Context& context)
       : RelayingRole(context),
-        fetcher_(*this, stock()),
-        node_(stock(), fetcher_, supplier(), context.job.copy.walks_twice()),
-        store_(make_store(context, node_,
+        fetcher_(*this, piece_index()),
+        proxy_(piece_index(), fetcher_, supplier(), context.job.copy.walks_twice()),
+        store_(make_store(context, proxy_,
                           [this](wire::Frame frame) { hear_store(std::move(frame)); })) {}
 
   void receive(const wire::Frame& frame) override {
     switch (frame.type) {
       case wire::Type::begin:
-        return node_.begin(frame);
+        return proxy_.begin(frame);
       case wire::Type::spoiled:
-        return node_.spoil(wire::decode<wire::Spoiled>(frame).result);
+        return proxy_.spoil(wire::decode<wire::Spoiled>(frame).result);
       case wire::Type::query:
         return hear_origin(wire::decode<wire::Query>(frame).open());
       default:
@@ -60,8 +60,8 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
 
   void advance() override {
     store_->advance();
-    while (std::optional<wire::Frame> frame = node_.speak()) {
-      for (; frame; frame = node_.speak()) store_->receive(*frame);
+    while (std::optional<wire::Frame> frame = proxy_.speak()) {
+      for (; frame; frame = proxy_.speak()) store_->receive(*frame);
       store_->advance();
     }
     RelayingRole::advance();
@@ -78,7 +78,7 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
 
   void add_counts(wire::Heartbeat& heartbeat) override {
     const bool expects = fetcher_.waiting() || questions_ > 0 ||
-                         (node_.awaits_catalogue() && !store_->tally().complete);
+                         (proxy_.awaits_catalogue() && !store_->tally().complete);
     heartbeat.waiting = expects && arriving_ == 0;
     heartbeat.complete = complete_;
     heartbeat.lane_bytes = {bytes_received_};
@@ -96,13 +96,13 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
  private:
   void hear_store(wire::Frame frame) {
     if (frame.type == wire::Type::probes) {
-      frame = wire::encode(node_.with_versions(wire::decode<wire::Probes>(frame)));
+      frame = wire::encode(proxy_.with_versions(wire::decode<wire::Probes>(frame)));
     }
     if (frame.type == wire::Type::probes || frame.type == wire::Type::source_query) {
       ++questions_;
       return context().channel.send(wire::Query::around(0, std::move(frame)));
     }
-    node_.hear(frame);
+    proxy_.hear(frame);
     if (frame.type == wire::Type::ready && !std::exchange(was_ready_, true)) {
       context().channel.send(std::move(frame));
     }
@@ -116,7 +116,7 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
     auto answer = wire::decode<wire::Fetched>(frame);
     if (!answer.payload) {
       for (std::size_t index = 0; index < answer.extents.size(); ++index) {
-        node_.hear_sum(wire::Piece::of(answer.extents[index]), answer.sums.at(index));
+        proxy_.hear_sum(wire::Piece::of(answer.extents[index]), answer.sums.at(index));
       }
       return fetcher_.fetched();
     }
@@ -201,10 +201,10 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
       if (arrival.piece.version == wire::kCatalogue) continue;
       bytes_received_ += arrival.data.size();
       if (!arrival.data.empty()) continue;
-      const std::uint64_t size = stock().size_of(arrival.piece.version);
+      const std::uint64_t size = piece_index().size_of(arrival.piece.version);
       bytes_in_zeros_ += transfer::range_of_piece(arrival.piece.index, size).length;
     }
-    transfer::Pack whole = node_.take(pieces);
+    transfer::Pack whole = proxy_.take(pieces);
     if (!whole.extents.empty()) store_->arrivals().pack_arrived(std::move(whole));
   }
 
@@ -245,7 +245,7 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
   }
 
   transfer::Fetcher fetcher_;
-  transfer::Node node_;
+  transfer::SenderProxy proxy_;
   std::unique_ptr<Store> store_;
   bool was_ready_ = false;
   bool complete_ = false;

@@ -34,7 +34,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   void advance() override {
     do {
       lister_.advance();
-    } while (stock_files());
+    } while (index_files());
     publish(lister_.all_listed());
     send_fetched();
     RelayingRole::advance();
@@ -74,20 +74,20 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
     if (!destination_ || ready.destination.kernel == kernel_) destination_ = ready;
   }
 
-  bool stock_files() {
-    for (const transfer::SourceFile& file : lister_.hand_over()) stock().place(file, true);
+  bool index_files() {
+    for (const transfer::SourceFile& file : lister_.hand_over()) piece_index().place(file, true);
     return std::exchange(listed_more_, false);
   }
 
   void publish(bool all) {
-    stock().catalogue().seal(all);
+    piece_index().catalogue().seal(all);
     supplier().offer({wire::kCatalogue});
   }
 
   void send(wire::Frame frame) override {
     if (frame.type == wire::Type::begin) return context().channel.send(std::move(frame));
-    stock().list(wire::decode<wire::Entries>(frame));
-    stock().catalogue().write(frame);
+    piece_index().list(wire::decode<wire::Entries>(frame));
+    piece_index().catalogue().write(frame);
     listed_more_ = true;
   }
   void report(Error problem) override { context().reporter.add(std::move(problem)); }
@@ -114,7 +114,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   void loaded(EdgeLanes* /*child*/, const Load& load) override {
     for (std::size_t index = 0; index < load.pack.extents.size(); ++index) {
       const wire::Piece piece = wire::Piece::of(load.pack.extents[index]);
-      if (piece.version != wire::kCatalogue) stock().note_sum(piece, load.pack.sums[index]);
+      if (piece.version != wire::kCatalogue) piece_index().note_sum(piece, load.pack.sums[index]);
     }
     for (const transfer::Reading& reading : load.pack.left_out) spoil(reading);
   }
@@ -123,14 +123,14 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
     using State = wire::ReadResult::State;
     wire::ReadResult& result = reading.result;
     transfer::SourceFile file =
-        stock().lot_of({wire::version_of(result.file, result.attempt)}).file;
+        piece_index().locate({wire::version_of(result.file, result.attempt)}).file;
     if (result.state == State::changed && ++file.attempt == transfer::kMaxAttempts) {
       result.state = State::failed;
       reading.problem = transfer::keeps_changing(full_path(*file.directory, file.name));
     }
-    if (!stock().spoil(result)) return;
+    if (!piece_index().spoil(result)) return;
     file.stamp = reading.stamp;
-    if (result.state == State::changed) stock().place(file, true);
+    if (result.state == State::changed) piece_index().place(file, true);
     if (result.state == State::failed || result.state == State::vanished) report(reading.problem);
     context().channel.send(wire::encode(wire::Spoiled{result}));
   }
@@ -155,14 +155,14 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
       throw protocol_error("it ignores its windows");
     }
     wire::Fetched known;
-    std::vector<transfer::Lot> lots;
+    std::vector<transfer::LocatedPiece> batch;
     for (const wire::Piece& piece : asked.pieces) {
-      transfer::Lot lot = stock().lot_of(piece);
-      if (lot.sum && !asked.with_data) {
-        known.extents.push_back(piece.extent(lot.range));
-        known.sums.push_back(*lot.sum);
+      transfer::LocatedPiece located = piece_index().locate(piece);
+      if (located.sum && !asked.with_data) {
+        known.extents.push_back(piece.extent(located.range));
+        known.sums.push_back(*located.sum);
       } else {
-        lots.push_back(std::move(lot));
+        batch.push_back(std::move(located));
       }
     }
     const auto then = [this, node, cached = known, with_data = asked.with_data](Load read) {
@@ -175,7 +175,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
       all.payload = std::move(pack.payload);
       unsent_.emplace_back(node, std::move(all));
     };
-    context().in_pool([this, lots = std::move(lots)] { return load(lots); }, then);
+    context().in_pool([this, batch = std::move(batch)] { return load(batch); }, then);
   }
 
   // One at a time is booked under --bwlimit, so that the lanes have their turns in between.
@@ -197,7 +197,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
     std::vector<transfer::SourceRange> ranges;
     Question question{node, asked.batch};
     for (const wire::Probes::Probe& one : asked.probes) {
-      const transfer::SourceRange range{stock().lot_of({one.file}).file, one.range};
+      const transfer::SourceRange range{piece_index().locate({one.file}).file, one.range};
       question.ranges.push_back(key_of(range));
       if (digests_.try_emplace(key_of(range)).second) ranges.push_back(range);
     }

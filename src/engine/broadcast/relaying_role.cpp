@@ -7,8 +7,8 @@ namespace rdcp::engine {
 RelayingRole::RelayingRole(Context& context)
     : context_(context),
       reader_(context.directories, context.metadata, context.direct),
-      stock_(context.tables.memory()),
-      supplier_(*this, stock_) {}
+      piece_index_(context.tables.memory()),
+      supplier_(*this, piece_index_) {}
 
 void RelayingRole::receive(const wire::Frame& frame) {
   switch (frame.type) {
@@ -114,9 +114,9 @@ void RelayingRole::add_counts(wire::Heartbeat& heartbeat) {
   }
 }
 
-void RelayingRole::pack(wire::Edge edge, std::vector<transfer::Lot> lots) {
+void RelayingRole::pack(wire::Edge edge, std::vector<transfer::LocatedPiece> batch) {
   context_.in_pool(
-      [this, lots = std::move(lots)] { return load(lots); },
+      [this, batch = std::move(batch)] { return load(batch); },
       [this, edge](Load read) {
         EdgeLanes* child = find(edge);
         loaded(child, read);
@@ -130,17 +130,17 @@ void RelayingRole::pack(wire::Edge edge, std::vector<transfer::Lot> lots) {
       });
 }
 
-RelayingRole::Load RelayingRole::load(const std::vector<transfer::Lot>& lots) {
+RelayingRole::Load RelayingRole::load(const std::vector<transfer::LocatedPiece>& batch) {
   Load load;
   std::uint64_t bytes = 0;
-  for (const transfer::Lot& lot : lots) bytes += lot.range.length;
+  for (const transfer::LocatedPiece& located : batch) bytes += located.range.length;
   load.pack.payload.reserve(bytes);
-  for (auto first = lots.begin(); first != lots.end();) {
-    auto end = std::adjacent_find(first, lots.end(), [](const auto& a, const auto& b) {
+  for (auto first = batch.begin(); first != batch.end();) {
+    auto end = std::adjacent_find(first, batch.end(), [](const auto& a, const auto& b) {
       return a.piece.version == wire::kCatalogue ||
              b.piece != wire::Piece{a.piece.version, a.piece.index + 1};
     });
-    if (end != lots.end()) ++end;
+    if (end != batch.end()) ++end;
     load_run({first, end}, load);
     first = end;
   }
@@ -148,35 +148,37 @@ RelayingRole::Load RelayingRole::load(const std::vector<transfer::Lot>& lots) {
 }
 
 // Pieces of one file that follow each other take one read. Those that are all zeros take no room.
-void RelayingRole::load_run(std::span<const transfer::Lot> lots, Load& load) {
-  const transfer::Lot& first = lots.front();
+void RelayingRole::load_run(std::span<const transfer::LocatedPiece> batch, Load& load) {
+  const transfer::LocatedPiece& first = batch.front();
   Bytes& payload = load.pack.payload;
   const std::size_t start = payload.size();
-  payload.resize(start + lots.back().range.end() - first.range.offset);
+  payload.resize(start + batch.back().range.end() - first.range.offset);
   const ByteSpan room = ByteSpan(payload).subspan(start);
-  const auto is_zeros = [](const transfer::Lot& lot) { return lot.sum == wire::kAllZeros; };
+  const auto is_zeros = [](const transfer::LocatedPiece& located) {
+    return located.sum == wire::kAllZeros;
+  };
   bool was_read = true;
   if (first.piece.version == wire::kCatalogue) {
     std::copy(first.block.begin(), first.block.end(), room.begin());
-  } else if (!std::all_of(lots.begin(), lots.end(), is_zeros)) {
+  } else if (!std::all_of(batch.begin(), batch.end(), is_zeros)) {
     context_.pool.working_on(first.file.directory, first.file.name);
     was_read = read(first.file, first.range.offset, room, load);
   }
 
   std::size_t used = 0;
-  for (const transfer::Lot& lot : lots) {
+  for (const transfer::LocatedPiece& located : batch) {
     if (!was_read) {
-      load.unread.push_back(lot.piece);
+      load.unread.push_back(located.piece);
       continue;
     }
-    ByteView data = room.subspan(lot.range.offset - first.range.offset, lot.range.length);
-    const wire::Sha256 sum = lot.sum ? *lot.sum : transfer::sum_of_piece(data);
+    ByteView data = room.subspan(located.range.offset - first.range.offset, located.range.length);
+    const wire::Sha256 sum = located.sum ? *located.sum : transfer::sum_of_piece(data);
     if (sum == wire::kAllZeros) data = {};
     if (!data.empty() && data.data() != &room[used]) {
       std::memmove(&room[used], data.data(), data.size());
     }
     used += data.size();
-    load.pack.extents.push_back(lot.piece.extent({lot.range.offset, data.size()}));
+    load.pack.extents.push_back(located.piece.extent({located.range.offset, data.size()}));
     load.pack.sums.push_back(sum);
   }
   payload.resize(start + used);

@@ -21,7 +21,7 @@ class RelayingRole : public Role, protected transfer::Supplier::Actions {
   std::unique_ptr<Lane> make_lane(LaneKit /*kit*/) override { return nullptr; }
 
  protected:
-  // Some lots, read. Those of a pack's `left_out` are among the unread.
+  // Pieces that have been read. Those of a pack's `left_out` are among the unread.
   struct Load {
     fs::Reader::Pack pack;
     std::vector<wire::Piece> unread;
@@ -30,7 +30,7 @@ class RelayingRole : public Role, protected transfer::Supplier::Actions {
   explicit RelayingRole(Context& context);
 
   // These two are for the file pool.
-  Load load(const std::vector<transfer::Lot>& lots);
+  Load load(const std::vector<transfer::LocatedPiece>& batch);
   virtual bool read(const transfer::SourceFile& file, std::uint64_t offset, ByteSpan into,
                     Load& load) = 0;
   // What was learnt by a load, for a child or not.
@@ -47,7 +47,7 @@ class RelayingRole : public Role, protected transfer::Supplier::Actions {
 
   Context& context() { return context_; }
   fs::Reader& reader() { return reader_; }
-  transfer::Stock& stock() { return stock_; }
+  transfer::PieceIndex& piece_index() { return piece_index_; }
   transfer::Supplier& supplier() { return supplier_; }
 
  private:
@@ -55,12 +55,12 @@ class RelayingRole : public Role, protected transfer::Supplier::Actions {
   void detach(wire::Edge edge);
   void hear(wire::OnEdge message);
   void guard(wire::Edge edge, const std::function<void(EdgeLanes&)>& step);
-  void pack(wire::Edge edge, std::vector<transfer::Lot> lots) override;
-  void load_run(std::span<const transfer::Lot> lots, Load& load);
+  void pack(wire::Edge edge, std::vector<transfer::LocatedPiece> batch) override;
+  void load_run(std::span<const transfer::LocatedPiece> batch, Load& load);
 
   Context& context_;
   fs::Reader reader_;
-  transfer::Stock stock_;
+  transfer::PieceIndex piece_index_;
   transfer::Supplier supplier_;
   Throttle receiving_{0, nullptr};
   bool released_ = false;

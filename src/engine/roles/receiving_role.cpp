@@ -40,11 +40,11 @@ void trim_to_pieces(std::vector<Range>& ranges, std::uint64_t size) {
 class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals {
  public:
   ReceivingRole(Context& context, NeedLanes need_lanes, std::function<void(wire::Frame)> send,
-                transfer::Node* node)
+                transfer::SenderProxy* proxy)
       : context_(context),
         need_lanes_(std::move(need_lanes)),
         send_(std::move(send)),
-        node_(node),
+        proxy_(proxy),
         request_(context.sources, job_.remote_source && !job_.base, job_.copy),
         queries_(context, send_),
         deletions_(context, send_),
@@ -112,10 +112,10 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
                                           .limits = {.open_files = context_.budget.large_files,
                                                      .small_files = wire::kEntryWindow / 2,
                                                      .small_bytes = kSmallFileBytes,
-                                                     .retries_at_once = node_ != nullptr},
+                                                     .retries_at_once = proxy_ != nullptr},
                                           .tables = context_.tables.memory()};
-    if (node_ != nullptr && !surveying_)
-      settings.relay = std::bind_front(&transfer::Node::over, node_);
+    if (proxy_ != nullptr && !surveying_)
+      settings.relay = std::bind_front(&transfer::SenderProxy::over, proxy_);
     receiver_.emplace(static_cast<DestinationActions&>(*this), request_, context_.filter,
                       std::move(settings));
     intake().lanes_ready(plan_.chunk_bytes);
@@ -231,7 +231,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
       opened.result = attempt(file, [&] {
         std::unique_ptr<fs::PartialFile> partial = destination_.create(file);
         opened.kept = partial->adopt(context_.progress());
-        if (node_ != nullptr) trim_to_pieces(opened.kept, file.entry.size);
+        if (proxy_ != nullptr) trim_to_pieces(opened.kept, file.entry.size);
         opened.hidden_name = partial->current_name();
         auto target =
             std::make_shared<Target>(std::move(partial), context_.direct, !context_.shortcut);
@@ -247,7 +247,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
   }
 
   void open(Incoming file) override {
-    if (node_ != nullptr) node_->opened(file);
+    if (proxy_ != nullptr) proxy_->opened(file);
     context_.in_pool(
         [this, file = std::move(file)] { return open_target(file); },
         [this](const transfer::Opened& opened) {
@@ -264,7 +264,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
   void keep(wire::Extent extent) override {
     const std::shared_ptr<Target> target = targets().find(extent);
     if (target->claim(extent.range)) settle(*target, extent.range, {&extent.range, 1});
-    if (node_ != nullptr) node_->kept(extent);
+    if (proxy_ != nullptr) proxy_->kept(extent);
   }
 
   void commit(wire::Number file) override {
@@ -348,7 +348,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
   const wire::Job& job_ = context_.job;
   NeedLanes need_lanes_;
   std::function<void(wire::Frame)> send_;
-  transfer::Node* node_;  // null unless this is part of a broadcast
+  transfer::SenderProxy* proxy_;  // null unless this is part of a broadcast
   transfer::Request request_;
   SourceQueries queries_;
   DeletionQueries deletions_;
@@ -367,10 +367,10 @@ std::unique_ptr<Role> make_receiving_role(Context& context, NeedLanes need_lanes
                                          nullptr);
 }
 
-std::unique_ptr<Store> make_store(Context& context, transfer::Node& node,
+std::unique_ptr<Store> make_store(Context& context, transfer::SenderProxy& proxy,
                                   std::function<void(wire::Frame)> send) {
   auto store = std::make_unique<ReceivingRole>(
-      context, [](bool) {}, std::move(send), &node);
+      context, [](bool) {}, std::move(send), &proxy);
   store->lanes_planned({.chunk_bytes = wire::kStripeBytes});
   return store;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../lanes/targets.hpp"
-#include "rdcp/transfer/broadcast/node.hpp"
+#include "rdcp/transfer/broadcast/sender_proxy.hpp"
 #include "role.hpp"
 
 namespace rdcp::engine {
@@ -15,7 +15,7 @@ class Store : public Role {
 };
 
 // Its Receiver speaks to `send` in place of the channel, and tells `node` what it stores.
-std::unique_ptr<Store> make_store(Context& context, transfer::Node& node,
+std::unique_ptr<Store> make_store(Context& context, transfer::SenderProxy& proxy,
                                   std::function<void(wire::Frame)> send);
 
 }  // namespace rdcp::engine

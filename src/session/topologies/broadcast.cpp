@@ -190,14 +190,12 @@ class Broadcast final : public Topology, Dispatcher::Actions {
     }
   }
 
-  void attach(wire::Edge edge, const Dispatcher::Link& link) override {
-    const EndId parent = link.parent == Trees::kOrigin ? origin_ : EndId{link.parent};
-    actions_.connect(edge, parent, {link.child}, link.tree);
+  void attach(wire::Edge edge, const TreeEdge& ends) override {
+    const EndId parent = ends.parent == Trees::kOrigin ? origin_ : EndId{ends.parent};
+    actions_.connect(edge, parent, {ends.child}, ends.tree);
   }
 
-  void detach(wire::Edge edge, const Dispatcher::Link& /*link*/) override {
-    actions_.disconnect(edge);
-  }
+  void detach(wire::Edge edge, const TreeEdge& /*ends*/) override { actions_.disconnect(edge); }
 
   std::vector<Node> nodes_{spec_.destination.hosts.size()};
   const EndId origin_{static_cast<GroupId>(nodes_.size()), true};

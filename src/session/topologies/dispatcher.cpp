@@ -2,60 +2,61 @@
 
 namespace rdcp::session {
 
-void Dispatcher::join(Node node) {
+void Dispatcher::join(NodeId node) {
   if (!trees_.parent(node, 0)) trees_.readmit(node);
-  seats_.at(node).joined = true;
+  positions_.at(node).joined = true;
   stirred_ = true;
 }
 
-void Dispatcher::shun(Node node) {
+void Dispatcher::shun(NodeId node) {
   if (!trees_.relays(node)) return;
   trees_.shun(node);
   stirred_ = true;
 }
 
-void Dispatcher::remove(Node node) {
+void Dispatcher::remove(NodeId node) {
   trees_.remove(node);
-  seats_.at(node).joined = false;
+  positions_.at(node).joined = false;
   stirred_ = true;
 }
 
 // It is not known which end is at fault. The child tries each of its ancestors in turn, so it
 // either gets past a bad parent or is shown to be the bad one itself.
 bool Dispatcher::broke(wire::Edge edge) {
-  const Link link = links_.at(edge);
+  const TreeEdge ends = edges_.at(edge);
   cut(edge);
   stirred_ = true;
-  return seats_.at(link.child).complete || trees_.parent(link.child, link.tree) != link.parent ||
-         trees_.bypass(link.child, link.tree);
+  return positions_.at(ends.child).complete ||
+         trees_.parent(ends.child, ends.tree) != ends.parent ||
+         trees_.bypass(ends.child, ends.tree);
 }
 
-const Dispatcher::Link* Dispatcher::find(wire::Edge edge) const {
-  const auto found = links_.find(edge);
-  return found != links_.end() ? &found->second : nullptr;
+const TreeEdge* Dispatcher::find(wire::Edge edge) const {
+  const auto found = edges_.find(edge);
+  return found != edges_.end() ? &found->second : nullptr;
 }
 
 void Dispatcher::cut(wire::Edge edge) {
-  const Link link = links_.extract(edge).mapped();
-  seats_.at(link.child).edges.at(link.tree).reset();
-  actions_.detach(edge, link);
+  const TreeEdge ends = edges_.extract(edge).mapped();
+  positions_.at(ends.child).edges.at(ends.tree).reset();
+  actions_.detach(edge, ends);
 }
 
-void Dispatcher::reseat(Node node, std::uint32_t tree) {
-  Seat& seat = seats_[node];
-  std::optional<wire::Edge>& edge = seat.edges.at(tree);
-  const std::optional<Node> parent = trees_.parent(node, tree);
-  if (edge && links_.at(*edge).parent != parent) cut(*edge);
-  if (edge || !parent || !seat.joined || seat.complete) return;
-  if (*parent != Trees::kOrigin && !seats_.at(*parent).joined) return;
+void Dispatcher::reattach(NodeId node, std::uint32_t tree) {
+  Position& position = positions_[node];
+  std::optional<wire::Edge>& edge = position.edges.at(tree);
+  const std::optional<NodeId> parent = trees_.parent(node, tree);
+  if (edge && edges_.at(*edge).parent != parent) cut(*edge);
+  if (edge || !parent || !position.joined || position.complete) return;
+  if (*parent != Trees::kOrigin && !positions_.at(*parent).joined) return;
   edge = next_edge_++;
-  actions_.attach(*edge, links_[*edge] = {*parent, node, tree});
+  actions_.attach(*edge, edges_[*edge] = {*parent, node, tree});
 }
 
 void Dispatcher::advance() {
   if (!std::exchange(stirred_, false)) return;
-  for (Node node = 0; node < seats_.size(); ++node) {
-    for (std::uint32_t tree = 0; tree < wire::kTrees; ++tree) reseat(node, tree);
+  for (NodeId node = 0; node < positions_.size(); ++node) {
+    for (std::uint32_t tree = 0; tree < wire::kTrees; ++tree) reattach(node, tree);
   }
 }
 

@@ -4,17 +4,17 @@
 
 namespace rdcp::session {
 
-void RelayWatch::joined(Trees::Node node, Time now) {
+void RelayWatch::joined(NodeId node, Time now) {
   nodes_.at(node).joined = true;
   login_time_ += now - nodes_[node].launched.value_or(now);
   ++logins_;
 }
 
-void RelayWatch::hear(Trees::Node from, const wire::Heartbeat& heartbeat) {
+void RelayWatch::hear(NodeId from, const wire::Heartbeat& heartbeat) {
   for (const wire::EdgeCounts& counts : heartbeat.edges) {
-    const Dispatcher::Link* link = dispatcher_.find(counts.edge);
-    if (link == nullptr || link->parent != from) continue;
-    nodes_[link->child].backlogged.at(link->tree) = counts.backlogged;
+    const TreeEdge* ends = dispatcher_.find(counts.edge);
+    if (ends == nullptr || ends->parent != from) continue;
+    nodes_[ends->child].backlogged.at(ends->tree) = counts.backlogged;
   }
   if (from == Trees::kOrigin) return;
   Node& node = nodes_.at(from);
@@ -31,7 +31,7 @@ void RelayWatch::hear(Trees::Node from, const wire::Heartbeat& heartbeat) {
 void RelayWatch::tick(Time now, bool held_up) {
   // The weight of one sample. With it, a node must be strained for about four seconds on end.
   constexpr double kWeight = 0.08;
-  for (Trees::Node number = 0; number < nodes_.size(); ++number) {
+  for (NodeId number = 0; number < nodes_.size(); ++number) {
     Node& node = nodes_[number];
     if (!node.joined || held_up) node.steadiness.renew();
     if (node.steadiness.run_out(now) || is_late(node, now)) dispatcher_.shun(number);
@@ -55,10 +55,10 @@ void RelayWatch::shun_slow_parents() {
   constexpr double kStrained = 0.9;
   constexpr double kAtEase = 0.25;
   const auto is_copying = [](const Node& node) { return node.joined && !node.complete; };
-  for (Trees::Node child = 0; child < nodes_.size(); ++child) {
+  for (NodeId child = 0; child < nodes_.size(); ++child) {
     if (!is_copying(nodes_[child]) || nodes_[child].strain > kAtEase) continue;
     for (std::uint32_t tree = 0; tree < wire::kTrees; ++tree) {
-      const Trees::Node parent = dispatcher_.trees().parent(child, tree).value_or(Trees::kOrigin);
+      const NodeId parent = dispatcher_.trees().parent(child, tree).value_or(Trees::kOrigin);
       if (parent != Trees::kOrigin && is_copying(nodes_[parent]) &&
           nodes_[parent].strain > kStrained &&
           nodes_[parent].bytes_held <= nodes_[child].bytes_held)

@@ -12,11 +12,11 @@ class RelayWatch {
  public:
   RelayWatch(Dispatcher& dispatcher, std::size_t nodes) : dispatcher_(dispatcher), nodes_(nodes) {}
 
-  void launched(Trees::Node node, Time now) { nodes_.at(node) = {now}; }
-  void joined(Trees::Node node, Time now);
-  void left(Trees::Node node) { nodes_.at(node) = {}; }
+  void launched(NodeId node, Time now) { nodes_.at(node) = {now}; }
+  void joined(NodeId node, Time now);
+  void left(NodeId node) { nodes_.at(node) = {}; }
   // `from` may be the origin.
-  void hear(Trees::Node from, const wire::Heartbeat& heartbeat);
+  void hear(NodeId from, const wire::Heartbeat& heartbeat);
   // While `held_up`, the nodes wait for the user's reader, which is no fault of theirs.
   void tick(Time now, bool held_up);
 

@@ -6,10 +6,10 @@
 namespace rdcp::session {
 
 // Each tree is laid out as a heap, whose first half are the parents.
-Trees::Trees(std::size_t nodes) : seats_(nodes) {
+Trees::Trees(std::size_t nodes) : positions_(nodes) {
   for (std::uint32_t tree = 0; tree < wire::kTrees; ++tree) {
     const auto at = [&](std::size_t place) {
-      return static_cast<Node>(tree == 0 ? place : nodes - 1 - place);
+      return static_cast<NodeId>(tree == 0 ? place : nodes - 1 - place);
     };
     for (std::size_t place = 0; place < nodes; ++place) {
       set_parent(at(place), tree, place == 0 ? kOrigin : at((place - 1) / 2));
@@ -17,62 +17,62 @@ Trees::Trees(std::size_t nodes) : seats_(nodes) {
   }
 }
 
-void Trees::set_parent(Node node, std::uint32_t tree, std::optional<Node> parent) {
-  const auto count_of = [this](Node above) -> std::size_t& {
-    return above == kOrigin ? origins_children_ : seats_.at(above).children;
+void Trees::set_parent(NodeId node, std::uint32_t tree, std::optional<NodeId> parent) {
+  const auto count_of = [this](NodeId above) -> std::size_t& {
+    return above == kOrigin ? origins_children_ : positions_.at(above).children;
   };
-  const std::optional<Node> old = std::exchange(seats_.at(node).parents.at(tree), parent);
+  const std::optional<NodeId> old = std::exchange(positions_.at(node).parents.at(tree), parent);
   if (old) --count_of(*old);
   if (parent) ++count_of(*parent);
 }
 
-std::pair<Trees::Node, std::size_t> Trees::climb(Node node, std::uint32_t tree) const {
+std::pair<NodeId, std::size_t> Trees::climb(NodeId node, std::uint32_t tree) const {
   std::size_t steps = 0;
   for (; node != kOrigin; ++steps) {
-    const std::optional<Node> above = parent(node, tree);
+    const std::optional<NodeId> above = parent(node, tree);
     if (!above) break;
     node = *above;
   }
   return {node, steps};
 }
 
-void Trees::shun(Node node) {
-  seats_.at(node).relays = false;
+void Trees::shun(NodeId node) {
+  positions_.at(node).relays = false;
   for (std::uint32_t tree = 0; tree < wire::kTrees; ++tree) {
-    for (Node child = 0; child < seats_.size() && children(node) > 0; ++child) {
+    for (NodeId child = 0; child < positions_.size() && children(node) > 0; ++child) {
       if (parent(child, tree) == node) adopt(child, tree);
     }
   }
 }
 
-void Trees::remove(Node node) {
+void Trees::remove(NodeId node) {
   for (std::uint32_t tree = 0; tree < wire::kTrees; ++tree) set_parent(node, tree, std::nullopt);
   shun(node);
 }
 
-void Trees::readmit(Node node) {
+void Trees::readmit(NodeId node) {
   for (std::uint32_t tree = 0; tree < wire::kTrees; ++tree) adopt(node, tree);
 }
 
-bool Trees::bypass(Node node, std::uint32_t tree) {
-  const Node above = parent(node, tree).value_or(kOrigin);
+bool Trees::bypass(NodeId node, std::uint32_t tree) {
+  const NodeId above = parent(node, tree).value_or(kOrigin);
   if (above != kOrigin) set_parent(node, tree, parent(above, tree));
   return above != kOrigin;
 }
 
 // A node that has gone leaves room at both of its parents, so there is mostly a link to spare. That
 // matters more than depth, which only delays the start, until the tree is twice as deep as it was.
-void Trees::adopt(Node orphan, std::uint32_t tree) {
+void Trees::adopt(NodeId orphan, std::uint32_t tree) {
   set_parent(orphan, tree, std::nullopt);
-  std::vector<std::pair<Node, std::size_t>> candidates{{kOrigin, 0}};
+  std::vector<std::pair<NodeId, std::size_t>> candidates{{kOrigin, 0}};
   std::size_t height = 0;
-  for (Node node = 0; node < seats_.size(); ++node) {
+  for (NodeId node = 0; node < positions_.size(); ++node) {
     const auto [top, depth] = climb(node, tree);
     if (top == orphan) height = std::max(height, depth + 1);
     if (top == kOrigin && relays(node)) candidates.emplace_back(node, depth);
   }
-  const std::size_t deepest = 2 * std::size_t{std::bit_width(seats_.size())};
-  const auto cost = [&](const std::pair<Node, std::size_t>& candidate) {
+  const std::size_t deepest = 2 * std::size_t{std::bit_width(positions_.size())};
+  const auto cost = [&](const std::pair<NodeId, std::size_t>& candidate) {
     const auto [node, depth] = candidate;
     return std::tuple(depth + height > deepest, std::max<std::size_t>(children(node), 1),
                       node == kOrigin && children(node) >= 2, depth);

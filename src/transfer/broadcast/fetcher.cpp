@@ -4,14 +4,15 @@
 
 namespace rdcp::transfer {
 
-Fetcher::Fetcher(Actions& actions, const Stock& stock) : actions_(actions), stock_(stock) {
+Fetcher::Fetcher(Actions& actions, const PieceIndex& piece_index)
+    : actions_(actions), piece_index_(piece_index) {
   want(wire::kCatalogue, {0, wire::kMaxFileBytes});  // what lies past its end never comes
 }
 
 void Fetcher::attach(std::uint32_t tree, wire::Edge edge) {
   edges_.at(tree) = edge;
   for (const wire::Piece& piece : asked_) {
-    if (stock_.tree_of(piece) == tree) unsent_.at(tree).insert(piece);
+    if (piece_index_.tree_of(piece) == tree) unsent_.at(tree).insert(piece);
   }
 }
 
@@ -29,13 +30,13 @@ void Fetcher::drop(wire::Version version) {
 
 bool Fetcher::take(wire::Piece piece) {
   if (asked_.erase(piece) == 0) return false;
-  --wanted_.at(piece.version).at(stock_.tree_of(piece)).asked;
+  --wanted_.at(piece.version).at(piece_index_.tree_of(piece)).asked;
   stirred_.insert(piece.version);
   return true;
 }
 
 void Fetcher::ask_again(wire::Piece piece) {
-  if (asked_.contains(piece)) unsent_.at(stock_.tree_of(piece)).insert(piece);
+  if (asked_.contains(piece)) unsent_.at(piece_index_.tree_of(piece)).insert(piece);
 }
 
 void Fetcher::ask_origin(wire::Piece piece) {
@@ -58,7 +59,7 @@ void Fetcher::fill(wire::Version version, std::uint32_t tree, Window& window) {
     auto& [next, end] = window.queued.front();
     const wire::Piece piece{version, next};
     if (++next == end) window.queued.pop_front();
-    if (stock_.tree_of(piece) != tree || !asked_.insert(piece).second) continue;
+    if (piece_index_.tree_of(piece) != tree || !asked_.insert(piece).second) continue;
     ++window.asked;
     unsent_.at(tree).insert(piece);
   }

@@ -5,71 +5,71 @@
 namespace rdcp::transfer {
 
 void Supplier::lanes_ready(wire::Edge edge, const wire::LanePlan& plan) {
-  Outlet& outlet = outlets_.at(edge);
-  outlet.chunk_bytes = plan.chunk_bytes;
+  ChildQueue& queue = queues_.at(edge);
+  queue.chunk_bytes = plan.chunk_bytes;
   // A lane holds two, and more are being read.
-  outlet.most_packs = 4 * std::size_t{plan.lanes};
+  queue.most_packs = 4 * std::size_t{plan.lanes};
 }
 
 void Supplier::hear(wire::Edge edge, const wire::Ask& ask) {
-  Outlet& outlet = outlets_.at(edge);
-  std::uint64_t asked = outlet.waiting.size() + outlet.ready.size();
+  ChildQueue& queue = queues_.at(edge);
+  std::uint64_t asked = queue.waiting.size() + queue.ready.size();
   for (const wire::Ask::Run& run : ask.runs) {
     asked += std::uint64_t{run.files} * std::max(run.pieces, 1U);
     if (asked > wire::Ask::kMostPieces) throw protocol_error("it ignores its windows");
     for (std::uint32_t file = 0; file < run.files; ++file) {
       for (std::uint32_t index = 0; index < run.pieces; ++index) {
         const wire::Piece piece{run.first.version + file, run.first.index + index};
-        (stock_.has(piece) ? outlet.ready : outlet.waiting).insert(piece);
+        (piece_index_.has(piece) ? queue.ready : queue.waiting).insert(piece);
       }
     }
   }
 }
 
 void Supplier::offer(wire::Piece first, std::uint64_t pieces) {
-  for (auto& [edge, outlet] : outlets_) {
-    for (auto piece = outlet.waiting.lower_bound(first); piece != outlet.waiting.end() &&
-                                                         piece->version == first.version &&
-                                                         piece->index - first.index < pieces;) {
+  for (auto& [edge, queue] : queues_) {
+    for (auto piece = queue.waiting.lower_bound(first); piece != queue.waiting.end() &&
+                                                        piece->version == first.version &&
+                                                        piece->index - first.index < pieces;) {
       const auto current = piece++;
-      if (stock_.has(*current)) outlet.ready.insert(outlet.waiting.extract(current));
+      if (piece_index_.has(*current)) queue.ready.insert(queue.waiting.extract(current));
     }
   }
 }
 
 void Supplier::pack_gone(wire::Edge edge) {
-  if (const auto outlet = outlets_.find(edge); outlet != outlets_.end()) --outlet->second.packs;
+  if (const auto queue = queues_.find(edge); queue != queues_.end()) --queue->second.packs;
 }
 
 // The lowest first, so that the catalogue runs ahead and files are finished in order. A chunk has
 // either the catalogue or files.
-std::vector<Lot> Supplier::take_lots(Outlet& outlet) {
-  std::vector<Lot> lots;
+std::vector<LocatedPiece> Supplier::take_batch(ChildQueue& queue) {
+  std::vector<LocatedPiece> batch;
   std::uint64_t bytes = 0;
-  for (; !outlet.ready.empty() && lots.size() < wire::kMaxExtents;
-       outlet.ready.erase(outlet.ready.begin())) {
-    const wire::Piece piece = *outlet.ready.begin();
-    if (stock_.why_spoiled(piece.version) != nullptr) continue;
-    if (!lots.empty() && lots.front().piece.version == wire::kCatalogue) break;
-    Lot lot = stock_.lot_of(piece);
-    if (bytes + lot.range.length > outlet.chunk_bytes) break;
-    if (!lot.sum && actions_.seek_sum(piece)) {
-      outlet.waiting.insert(piece);
+  for (; !queue.ready.empty() && batch.size() < wire::kMaxExtents;
+       queue.ready.erase(queue.ready.begin())) {
+    const wire::Piece piece = *queue.ready.begin();
+    if (piece_index_.why_spoiled(piece.version) != nullptr) continue;
+    if (!batch.empty() && batch.front().piece.version == wire::kCatalogue) break;
+    LocatedPiece located = piece_index_.locate(piece);
+    if (bytes + located.range.length > queue.chunk_bytes) break;
+    if (!located.sum && actions_.seek_sum(piece)) {
+      queue.waiting.insert(piece);
       continue;
     }
-    bytes += lot.range.length;
-    lots.push_back(std::move(lot));
+    bytes += located.range.length;
+    batch.push_back(std::move(located));
   }
-  return lots;
+  return batch;
 }
 
 void Supplier::advance() {
-  for (auto& [edge, outlet] : outlets_) {
-    while (outlet.packs < outlet.most_packs && !outlet.ready.empty()) {
-      std::vector<Lot> lots = take_lots(outlet);
-      if (lots.empty()) continue;
-      ++outlet.packs;
-      actions_.pack(edge, std::move(lots));
+  for (auto& [edge, queue] : queues_) {
+    while (queue.packs < queue.most_packs && !queue.ready.empty()) {
+      std::vector<LocatedPiece> batch = take_batch(queue);
+      if (batch.empty()) continue;
+      ++queue.packs;
+      actions_.pack(edge, std::move(batch));
     }
   }
 }

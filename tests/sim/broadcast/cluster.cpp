@@ -15,19 +15,19 @@ void Host::later(Ticks delay, std::function<void()> event) {
 }
 
 // A chunk takes its turn on the parent's link, and on the child's.
-void Host::pack(wire::Edge edge, std::vector<transfer::Lot> lots) {
+void Host::pack(wire::Edge edge, std::vector<transfer::LocatedPiece> batch) {
   if (!cluster_.edges.contains(edge)) return;
   NodeHost& child = *cluster_.nodes.at(cluster_.edges.at(edge).child);
-  std::vector<std::pair<transfer::Lot, bool>> load;
+  std::vector<std::pair<transfer::LocatedPiece, bool>> load;
   std::uint64_t bytes = 0;
-  for (const transfer::Lot& lot : lots) {
-    const bool catalogue = lot.piece.version == wire::kCatalogue;
-    if (catalogue || disk.contains(lot.piece)) {
-      load.emplace_back(lot, catalogue || disk.at(lot.piece));
-      bytes += lot.range.length;
+  for (const transfer::LocatedPiece& located : batch) {
+    const bool catalogue = located.piece.version == wire::kCatalogue;
+    if (catalogue || disk.contains(located.piece)) {
+      load.emplace_back(located, catalogue || disk.at(located.piece));
+      bytes += located.range.length;
     } else {
       child.later(Cluster::kLatency,
-                  [&child, piece = lot.piece] { child.fetcher.ask_origin(piece); });
+                  [&child, piece = located.piece] { child.fetcher.ask_origin(piece); });
     }
   }
   bytes_sent += bytes;
@@ -54,11 +54,11 @@ Cluster::Cluster(std::uint64_t seed, std::size_t count, std::vector<std::uint64_
       page.entries.push_back({std::to_string(100'000 + file), wire::Kind::file, sizes[file - 1]});
     }
     page.last = page.whole = file > sizes.size();
-    origin.stock.list(page);
-    origin.stock.catalogue().write(wire::encode(page));
-    origin.stock.catalogue().seal(true);
+    origin.piece_index.list(page);
+    origin.piece_index.catalogue().write(wire::encode(page));
+    origin.piece_index.catalogue().seal(true);
     for (wire::Number number = first; number < file; ++number) {
-      origin.stock.place({number, 0, top}, true);
+      origin.piece_index.place({number, 0, top}, true);
       for (std::uint64_t index = 0; index < transfer::pieces_in(sizes[number - 1]); ++index) {
         origin.disk[{number, index}] = true;
       }
@@ -124,10 +124,10 @@ void Cluster::break_an_edge() {
 
 void Cluster::change(wire::Number file, std::uint64_t size) {
   std::uint32_t attempt = 0;
-  while (origin.stock.why_spoiled(wire::version_of(file, attempt)) != nullptr) ++attempt;
+  while (origin.piece_index.why_spoiled(wire::version_of(file, attempt)) != nullptr) ++attempt;
   const wire::ReadResult result{file, attempt, wire::ReadResult::State::changed, size};
   if (result.attempt + 1 == transfer::kMaxAttempts) return;
-  origin.stock.spoil(result);
+  origin.piece_index.spoil(result);
   for (std::uint64_t index = 0; index < transfer::pieces_in(size); ++index) {
     origin.disk[{wire::version_of(file, attempt + 1), index}] = true;
   }

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "rdcp/session/topology.hpp"
-#include "rdcp/transfer/broadcast/node.hpp"
+#include "rdcp/transfer/broadcast/sender_proxy.hpp"
 #include "rdcp/transfer/receiver.hpp"
 
 namespace rdcp::sim {
@@ -27,8 +27,8 @@ class Host : protected transfer::Supplier::Actions {
   // After a delay, unless this host has stopped by then.
   void later(Ticks delay, std::function<void()> event);
 
-  transfer::Stock stock{std::pmr::get_default_resource()};
-  transfer::Supplier supplier{*this, stock};
+  transfer::PieceIndex piece_index{std::pmr::get_default_resource()};
+  transfer::Supplier supplier{*this, piece_index};
   std::map<Piece, bool> disk;  // and whether each is right
   bool stopped = false;
   Ticks slowness = 1;
@@ -41,7 +41,7 @@ class Host : protected transfer::Supplier::Actions {
   Cluster& cluster_;
 
  private:
-  void pack(wire::Edge edge, std::vector<transfer::Lot> lots) override;
+  void pack(wire::Edge edge, std::vector<transfer::LocatedPiece> batch) override;
 
   Ticks sending_until_ = 0;
   Ticks receiving_until_ = 0;
@@ -53,10 +53,10 @@ class NodeHost final : public Host, transfer::Fetcher::Actions, transfer::Destin
 
   void advance() override;
   wire::Heartbeat heartbeat() override;
-  void arrive(const std::vector<std::pair<transfer::Lot, bool>>& lots);
+  void arrive(const std::vector<std::pair<transfer::LocatedPiece, bool>>& batch);
 
-  transfer::Fetcher fetcher{*this, stock};
-  transfer::Node node{stock, fetcher, supplier, false};
+  transfer::Fetcher fetcher{*this, piece_index};
+  transfer::SenderProxy node{piece_index, fetcher, supplier, false};
   std::set<wire::Number> up_to_date;
   std::set<wire::Number> unwritable;
   std::map<wire::Number, wire::Version> committed;

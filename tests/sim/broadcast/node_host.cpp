@@ -33,19 +33,19 @@ wire::Heartbeat NodeHost::heartbeat() {
   return heartbeat;
 }
 
-void NodeHost::arrive(const std::vector<std::pair<transfer::Lot, bool>>& lots) {
+void NodeHost::arrive(const std::vector<std::pair<transfer::LocatedPiece, bool>>& batch) {
   std::vector<transfer::Arrival> intact;
   std::vector<wire::Version> filled;
-  for (const auto& [lot, right] : lots) {
-    bytes_received += lot.range.length;
+  for (const auto& [located, right] : batch) {
+    bytes_received += located.range.length;
     if (!right) {
-      fetcher.ask_origin(lot.piece);
+      fetcher.ask_origin(located.piece);
       continue;
     }
-    const auto open = unwritten_.find(lot.piece.version);
-    const bool written = open != unwritten_.end() && disk.emplace(lot.piece, true).second;
-    intact.push_back({lot.piece, {}, lot.block, written});
-    if (written && --open->second == 0) filled.push_back(lot.piece.version);
+    const auto open = unwritten_.find(located.piece.version);
+    const bool written = open != unwritten_.end() && disk.emplace(located.piece, true).second;
+    intact.push_back({located.piece, {}, located.block, written});
+    if (written && --open->second == 0) filled.push_back(located.piece.version);
   }
   const transfer::Pack whole = node.take(intact);
   if (!whole.extents.empty()) receiver_.intake().pack_arrived(whole);
@@ -61,16 +61,16 @@ void NodeHost::ask(wire::Edge edge, const wire::Ask& pieces) {
 
 void NodeHost::fetch(const wire::Fetch& asked) {
   later(2 * Cluster::kLatency, [this, asked] {
-    std::vector<std::pair<transfer::Lot, bool>> lots;
+    std::vector<std::pair<transfer::LocatedPiece, bool>> batch;
     for (const Piece& piece : asked.pieces) {
       if (!asked.with_data) {
         node.hear_sum(piece, {});
         continue;
       }
       cluster_.origin.bytes_sent +=
-          lots.emplace_back(cluster_.origin.stock.lot_of(piece), true).first.range.length;
+          batch.emplace_back(cluster_.origin.piece_index.locate(piece), true).first.range.length;
     }
-    arrive(lots);
+    arrive(batch);
     fetcher.fetched();
   });
 }

@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "rdcp/transfer/broadcast/stock.hpp"
+#include "rdcp/transfer/broadcast/piece_index.hpp"
 
 namespace rdcp::transfer {
 
@@ -23,7 +23,7 @@ class Fetcher : Pinned {
   };
 
   // It wants the catalogue from the start.
-  Fetcher(Actions& actions, const Stock& stock);
+  Fetcher(Actions& actions, const PieceIndex& piece_index);
 
   // The new parent is asked for all that the last one owed.
   void attach(std::uint32_t tree, wire::Edge edge);
@@ -54,7 +54,7 @@ class Fetcher : Pinned {
   void send_fetch(std::set<wire::Piece>& pieces, bool with_data);
 
   Actions& actions_;
-  const Stock& stock_;
+  const PieceIndex& piece_index_;
   std::array<std::optional<wire::Edge>, wire::kTrees> edges_;
   std::map<wire::Version, Wanted> wanted_;
   std::set<wire::Version> stirred_;

@@ -1,17 +1,17 @@
-#include "rdcp/transfer/broadcast/node.hpp"
+#include "rdcp/transfer/broadcast/sender_proxy.hpp"
 
 #include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::transfer {
 
-void Node::begin(wire::Frame begin) {
+void SenderProxy::begin(wire::Frame begin) {
   if (begin_) throw wire::unexpected(begin);
   unsaid_.push_back(begin);
   begin_ = std::move(begin);
 }
 
-void Node::spoil(const wire::ReadResult& result) {
-  if (!stock_.spoil(result)) return;
+void SenderProxy::spoil(const wire::ReadResult& result) {
+  if (!piece_index_.spoil(result)) return;
   const wire::Version version = wire::version_of(result.file, result.attempt);
   fetcher_.drop(version);
   assemblies_.erase(version);
@@ -20,24 +20,25 @@ void Node::spoil(const wire::ReadResult& result) {
   supplier_.offer({wire::version_of(result.file, result.attempt + 1)});
 }
 
-void Node::hear_sum(wire::Piece piece, const wire::Sha256& sum) {
-  stock_.note_sum(piece, sum);
+void SenderProxy::hear_sum(wire::Piece piece, const wire::Sha256& sum) {
+  piece_index_.note_sum(piece, sum);
   supplier_.offer(piece, 1);
 }
 
-Pack Node::take(const std::vector<Arrival>& pieces) {
+Pack SenderProxy::take(const std::vector<Arrival>& pieces) {
   Pack pack;
   Bytes payload;
   for (const Arrival& arrival : pieces) {
     const wire::Piece piece = arrival.piece;
     if (piece.version == wire::kCatalogue) {
-      if (fetcher_.take(piece)) stock_.catalogue().add(piece.index, arrival.data, arrival.sum);
+      if (fetcher_.take(piece))
+        piece_index_.catalogue().add(piece.index, arrival.data, arrival.sum);
     } else if (arrival.written) {
       fetcher_.take(piece);
-      stock_.note_sum(piece, arrival.sum);
-      stock_.store(piece);
-    } else if (stock_.size_of(piece.version) <= wire::kStripeBytes && fetcher_.take(piece)) {
-      stock_.note_sum(piece, arrival.sum);
+      piece_index_.note_sum(piece, arrival.sum);
+      piece_index_.store(piece);
+    } else if (piece_index_.size_of(piece.version) <= wire::kStripeBytes && fetcher_.take(piece)) {
+      piece_index_.note_sum(piece, arrival.sum);
       assemble(arrival, pack, payload);
     }
     supplier_.offer(piece, 1);
@@ -46,9 +47,9 @@ Pack Node::take(const std::vector<Arrival>& pieces) {
   return pack;
 }
 
-void Node::assemble(const Arrival& arrival, Pack& pack, Bytes& payload) {
+void SenderProxy::assemble(const Arrival& arrival, Pack& pack, Bytes& payload) {
   const wire::Version version = arrival.piece.version;
-  const std::uint64_t size = stock_.size_of(version);
+  const std::uint64_t size = piece_index_.size_of(version);
   const Range range = range_of_piece(arrival.piece.index, size);
   if (!arrival.data.empty() && arrival.data.size() != range.length) {
     throw protocol_error("a piece has the wrong length");
@@ -63,7 +64,7 @@ void Node::assemble(const Arrival& arrival, Pack& pack, Bytes& payload) {
   assemblies_.erase(version);
 }
 
-void Node::hear(const wire::Frame& frame) {
+void SenderProxy::hear(const wire::Frame& frame) {
   if (frame.type == wire::Type::ready) {
     playing_ = true;
   } else if (frame.type == wire::Type::wants) {
@@ -83,27 +84,27 @@ void Node::hear(const wire::Frame& frame) {
 
 // The origin gives a digest only of a piece that it read from that very version, so the Receiver
 // can be told beforehand that the file is unchanged.
-void Node::want(const wire::Want& want) {
+void SenderProxy::want(const wire::Want& want) {
   if (want.attempt > 0) attempts_[want.file] = want.attempt;
   const wire::Version version = wire::version_of(want.file, want.attempt);
-  if (const wire::ReadResult* result = stock_.why_spoiled(version))
+  if (const wire::ReadResult* result = piece_index_.why_spoiled(version))
     return unsaid_.push_back(wire::encode(*result));
   fetcher_.want(version, want.range);
-  if (stock_.size_of(version) <= wire::kStripeBytes) return;
+  if (piece_index_.size_of(version) <= wire::kStripeBytes) return;
   unsaid_.push_back(
       wire::encode(wire::ReadResult{want.file, want.attempt, wire::ReadResult::State::unchanged}));
 }
 
-void Node::place(const Incoming& file, bool whole) {
-  stock_.place({file.number, 0, file.directory, file.entry.name}, whole);
+void SenderProxy::place(const Incoming& file, bool whole) {
+  piece_index_.place({file.number, 0, file.directory, file.entry.name}, whole);
 }
 
-void Node::opened(const Incoming& file) {
+void SenderProxy::opened(const Incoming& file) {
   if (file.attempt > 0) attempts_[file.number] = file.attempt;
   place(file, false);
 }
 
-wire::Probes Node::with_versions(wire::Probes probes) const {
+wire::Probes SenderProxy::with_versions(wire::Probes probes) const {
   for (wire::Probes::Probe& probe : probes.probes) {
     const auto found = attempts_.find(probe.file);
     if (found != attempts_.end()) probe.file = wire::version_of(probe.file, found->second);
@@ -111,16 +112,16 @@ wire::Probes Node::with_versions(wire::Probes probes) const {
   return probes;
 }
 
-void Node::kept(const wire::Extent& extent) {
+void SenderProxy::kept(const wire::Extent& extent) {
   const wire::Piece first = wire::Piece::of(extent);
   for (wire::Piece piece = first; piece.index < pieces_in(extent.range.end()); ++piece.index) {
-    stock_.store(piece);
+    piece_index_.store(piece);
   }
   supplier_.offer(first, pieces_in(extent.range.length));
 }
 
 // Even one that failed or was left is offered. The child finds out, and turns to the origin.
-void Node::over(const Incoming& file) {
+void SenderProxy::over(const Incoming& file) {
   place(file, true);
   for (std::uint32_t attempt = 0; attempt < kMaxAttempts; ++attempt) {
     fetcher_.drop(wire::version_of(file.number, attempt));
@@ -128,17 +129,17 @@ void Node::over(const Incoming& file) {
   }
 }
 
-void Node::read_page() {
-  std::optional<wire::Frame> frame = reader_.next(stock_.catalogue());
+void SenderProxy::read_page() {
+  std::optional<wire::Frame> frame = reader_.next(piece_index_.catalogue());
   if (!frame) return;
   const auto message = wire::decode<wire::Entries>(*frame);
-  if (!walks_again_) stock_.list(message);
+  if (!walks_again_) piece_index_.list(message);
   Page page{std::move(*frame), message.entries.size()};
   for (const wire::Entry& entry : message.entries) page.weight += entry.weight();
   page_ = std::move(page);
 }
 
-std::optional<wire::Frame> Node::speak() {
+std::optional<wire::Frame> SenderProxy::speak() {
   if (!unsaid_.empty()) {
     wire::Frame frame = std::move(unsaid_.front());
     unsaid_.pop_front();

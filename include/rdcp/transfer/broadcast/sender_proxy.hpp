@@ -20,10 +20,13 @@ struct Arrival {
 //
 // The Receiver must take files in the order of their numbers. Then the first file that any node
 // still needs is open at all that need it, and so two nodes never wait for each other.
-class Node : Pinned {
+class SenderProxy : Pinned {
  public:
-  Node(Stock& stock, Fetcher& fetcher, Supplier& supplier, bool walks_twice)
-      : stock_(stock), fetcher_(fetcher), supplier_(supplier), walks_again_(walks_twice) {}
+  SenderProxy(PieceIndex& piece_index, Fetcher& fetcher, Supplier& supplier, bool walks_twice)
+      : piece_index_(piece_index),
+        fetcher_(fetcher),
+        supplier_(supplier),
+        walks_again_(walks_twice) {}
 
   // From the origin.
   void begin(wire::Frame begin);
@@ -61,7 +64,7 @@ class Node : Pinned {
   void assemble(const Arrival& arrival, Pack& pack, Bytes& payload);
   void read_page();
 
-  Stock& stock_;
+  PieceIndex& piece_index_;
   Fetcher& fetcher_;
   Supplier& supplier_;
   bool walks_again_;

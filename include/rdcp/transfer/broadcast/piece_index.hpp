@@ -9,7 +9,7 @@
 namespace rdcp::transfer {
 
 // A piece, and all that another thread needs to read it.
-struct Lot {
+struct LocatedPiece {
   wire::Piece piece;
   Range range;
   std::optional<wire::Sha256> sum;
@@ -19,9 +19,9 @@ struct Lot {
 
 // What one end of a broadcast knows of the files: which of their pieces it can give, and the
 // origin's digests of those. It grows with the tree, and so lives in memory that can spill.
-class Stock : Pinned {
+class PieceIndex : Pinned {
  public:
-  explicit Stock(std::pmr::memory_resource* tables) : catalogue_(tables), files_(tables) {}
+  explicit PieceIndex(std::pmr::memory_resource* tables) : catalogue_(tables), files_(tables) {}
 
   Catalogue& catalogue() { return catalogue_; }
   // Each page of the catalogue, in order.
@@ -40,7 +40,7 @@ class Stock : Pinned {
   // The rest throw a protocol error for a piece that no listed file has.
   std::uint64_t size_of(wire::Version version) const { return content_of({version}).size; }
   std::uint32_t tree_of(wire::Piece piece) const;
-  Lot lot_of(wire::Piece piece) const;
+  LocatedPiece locate(wire::Piece piece) const;
 
  private:
   struct Held {

@@ -1,10 +1,10 @@
-#include "rdcp/transfer/broadcast/stock.hpp"
+#include "rdcp/transfer/broadcast/piece_index.hpp"
 
 #include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::transfer {
 
-void Stock::list(const wire::Entries& page) {
+void PieceIndex::list(const wire::Entries& page) {
   // So that empty files, too, are shared between the trees.
   constexpr std::uint64_t kLeastBytes = kKiB;
   for (const wire::Entry& entry : page.entries) {
@@ -18,7 +18,7 @@ void Stock::list(const wire::Entries& page) {
   }
 }
 
-void Stock::place(const SourceFile& file, bool whole) {
+void PieceIndex::place(const SourceFile& file, bool whole) {
   const wire::Piece first{wire::version_of(file.number, file.attempt)};
   const_cast<Content&>(content_of(first)).stamp = file.stamp;
   auto& known = const_cast<File&>(file_of(first));
@@ -27,7 +27,7 @@ void Stock::place(const SourceFile& file, bool whole) {
   known.whole = whole;
 }
 
-bool Stock::spoil(const wire::ReadResult& result) {
+bool PieceIndex::spoil(const wire::ReadResult& result) {
   const bool changed = result.state == wire::ReadResult::State::changed;
   if (result.file == wire::kCatalogue || result.attempt >= kMaxAttempts - (changed ? 1 : 0)) {
     throw protocol_error("it speaks of a version that cannot be");
@@ -37,19 +37,19 @@ bool Stock::spoil(const wire::ReadResult& result) {
   return true;
 }
 
-const wire::ReadResult* Stock::why_spoiled(wire::Version version) const {
+const wire::ReadResult* PieceIndex::why_spoiled(wire::Version version) const {
   const auto found = spoiled_.find(version);
   return found != spoiled_.end() ? &found->second : nullptr;
 }
 
-const Stock::File* Stock::find_file(wire::Version version) const {
+const PieceIndex::File* PieceIndex::find_file(wire::Version version) const {
   const wire::Number number = wire::file_of(version);
   const auto found = std::partition_point(files_.begin(), files_.end(),
                                           [&](const File& file) { return file.number < number; });
   return found != files_.end() && found->number == number ? &*found : nullptr;
 }
 
-const Stock::Content* Stock::find_content(wire::Version version) const {
+const PieceIndex::Content* PieceIndex::find_content(wire::Version version) const {
   const File* file = find_file(version);
   if (file == nullptr) return nullptr;
   const auto revision = revisions_.find(version);
@@ -57,7 +57,7 @@ const Stock::Content* Stock::find_content(wire::Version version) const {
   return version == file->number ? &file->listed : nullptr;
 }
 
-const Stock::Content& Stock::content_of(wire::Piece piece) const {
+const PieceIndex::Content& PieceIndex::content_of(wire::Piece piece) const {
   const Content* content = find_content(piece.version);
   if (content == nullptr || piece.index >= pieces_in(content->size)) {
     throw protocol_error("it speaks of a piece that was not listed");
@@ -65,18 +65,18 @@ const Stock::Content& Stock::content_of(wire::Piece piece) const {
   return *content;
 }
 
-const Stock::File& Stock::file_of(wire::Piece piece) const {
+const PieceIndex::File& PieceIndex::file_of(wire::Piece piece) const {
   content_of(piece);
   return *find_file(piece.version);
 }
 
-Stock::Held& Stock::held_of(wire::Piece piece) {
+PieceIndex::Held& PieceIndex::held_of(wire::Piece piece) {
   auto& content = const_cast<Content&>(content_of(piece));
   content.pieces.resize(pieces_in(content.size));
   return content.pieces[piece.index];
 }
 
-bool Stock::has(wire::Piece piece) const {
+bool PieceIndex::has(wire::Piece piece) const {
   if (piece.version == wire::kCatalogue) return catalogue_.find(piece.index) != nullptr;
   const Content* content = find_content(piece.version);
   if (content == nullptr) return false;
@@ -86,7 +86,7 @@ bool Stock::has(wire::Piece piece) const {
 
 // A small file is stored only when it is whole. If it came by both trees, two nodes could each wait
 // for the other's half before they passed on their own.
-std::uint32_t Stock::tree_of(wire::Piece piece) const {
+std::uint32_t PieceIndex::tree_of(wire::Piece piece) const {
   if (piece.version == wire::kCatalogue) return piece.index % wire::kTrees;
   const File& file = file_of(piece);
   const std::uint64_t stripe =
@@ -94,7 +94,7 @@ std::uint32_t Stock::tree_of(wire::Piece piece) const {
   return stripe % wire::kTrees;
 }
 
-Lot Stock::lot_of(wire::Piece piece) const {
+LocatedPiece PieceIndex::locate(wire::Piece piece) const {
   if (const auto* block =
           piece.version == wire::kCatalogue ? catalogue_.find(piece.index) : nullptr) {
     const ByteView bytes = as_bytes(block->bytes);
