@@ -26,7 +26,7 @@ std::string cause_of(const Error& error) {
 
 }  // namespace
 
-struct Table::Node {
+struct Table::Parsed {
   std::shared_ptr<const toml::table> document;
   const toml::table& table;
   std::string path;
@@ -53,7 +53,7 @@ Table Table::read(const std::string& path) {
       throw Error(Status::usage, "").because("anyone may write to it").hint("chmod o-w");
     }
     const auto document = std::make_shared<const toml::table>(toml::parse(file.text));
-    return Table(std::make_shared<const Node>(Node{document, *document, path, ""}));
+    return Table(std::make_shared<const Parsed>(Parsed{document, *document, path, ""}));
   } catch (const toml::parse_error& error) {
     throw on_line(path, error.source(), std::string(error.description()));
   } catch (Error& error) {
@@ -121,9 +121,9 @@ std::vector<std::pair<std::string, Table>> Table::tables(Name name) const {
   if (all == nullptr) throw mistake(name, form);
   for (const auto& [key, value] : *all) {
     if (!value.is_table()) throw node_->mistake(value, name, form);
-    Node inner{node_->document, *value.as_table(), node_->path,
-               fmt::format("{}{}.{}.", node_->prefix, name, key.str())};
-    found.emplace_back(key.str(), Table(std::make_shared<const Node>(std::move(inner))));
+    Parsed inner{node_->document, *value.as_table(), node_->path,
+                 fmt::format("{}{}.{}.", node_->prefix, name, key.str())};
+    found.emplace_back(key.str(), Table(std::make_shared<const Parsed>(std::move(inner))));
   }
   return found;
 }

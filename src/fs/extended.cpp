@@ -16,11 +16,11 @@ namespace {
 constexpr const char* kDefaultAcl = "system.posix_acl_default";
 
 // Before Linux 6.13 these calls have no form that takes a directory's descriptor.
-auto call_on(Node node, auto by_fd, auto by_link, auto by_path, auto... arguments) {
-  if (node.name == nullptr) return by_fd(node.fd, arguments...);
+auto call_on(FileRef ref, auto by_fd, auto by_link, auto by_path, auto... arguments) {
+  if (ref.name == nullptr) return by_fd(ref.fd, arguments...);
   const std::string path =
-      node.fd == AT_FDCWD ? node.name : path_of_descriptor(node.fd) + '/' + node.name;
-  return (node.follow ? by_path : by_link)(path.c_str(), arguments...);
+      ref.fd == AT_FDCWD ? ref.name : path_of_descriptor(ref.fd) + '/' + ref.name;
+  return (ref.follow ? by_path : by_link)(path.c_str(), arguments...);
 }
 
 // Empty, with errno set, if it fails. The kernel allocates all that it is offered, so start small.
@@ -37,9 +37,9 @@ void append(std::string& bytes, const Record& record) {
   bytes.append(reinterpret_cast<const char*>(&record), sizeof record);
 }
 
-void read_one(Node node, const char* name, Extended& into) {
+void read_one(FileRef ref, const char* name, Extended& into) {
   std::optional<std::string> value = fetch([&](char* buffer, std::size_t room) {
-    return call_on(node, ::fgetxattr, ::lgetxattr, ::getxattr, name, buffer, room);
+    return call_on(ref, ::fgetxattr, ::lgetxattr, ::getxattr, name, buffer, room);
   });
   if (!value && (errno == ENODATA || errno == ENOTSUP)) return;
   if (!value) throw system_error(Status::partial, "cannot read the attributes of");
@@ -48,34 +48,34 @@ void read_one(Node node, const char* name, Extended& into) {
 
 }  // namespace
 
-Extended read_xattrs(Node node, const std::function<bool(std::string_view)>& wanted) {
+Extended read_xattrs(FileRef ref, const std::function<bool(std::string_view)>& wanted) {
   const std::optional<std::string> names = fetch([&](char* into, std::size_t room) {
-    return call_on(node, ::flistxattr, ::llistxattr, ::listxattr, into, room);
+    return call_on(ref, ::flistxattr, ::llistxattr, ::listxattr, into, room);
   });
   if (!names && errno == ENOTSUP) return {};
   if (!names) throw system_error(Status::partial, "cannot list the attributes of");
   Extended extended;
   for (const char* name = names->data(); name < names->data() + names->size();
        name += std::strlen(name) + 1) {
-    if (!is_acl(name) && wanted(name)) read_one(node, name, extended);
+    if (!is_acl(name) && wanted(name)) read_one(ref, name, extended);
   }
   return extended;
 }
 
 // They are asked for by name, as MooseFS leaves them out of the list of a file's attributes.
-Extended read_acls(Node node, const Stat& status) {
+Extended read_acls(FileRef ref, const Stat& status) {
   Extended acls;
-  if (!S_ISLNK(status.st_mode)) read_one(node, kAccessAcl, acls);
-  if (S_ISDIR(status.st_mode)) read_one(node, kDefaultAcl, acls);
+  if (!S_ISLNK(status.st_mode)) read_one(ref, kAccessAcl, acls);
+  if (S_ISDIR(status.st_mode)) read_one(ref, kDefaultAcl, acls);
   return acls;
 }
 
-void write_extended(const Extended& extended, Node node) {
+void write_extended(const Extended& extended, FileRef ref) {
   for (const auto& [key, value] : extended) {
     const char* name = key.c_str();
-    if ((value ? call_on(node, ::fsetxattr, ::lsetxattr, ::setxattr, name, value->data(),
+    if ((value ? call_on(ref, ::fsetxattr, ::lsetxattr, ::setxattr, name, value->data(),
                          value->size(), 0)
-               : call_on(node, ::fremovexattr, ::lremovexattr, ::removexattr, name)) == 0 ||
+               : call_on(ref, ::fremovexattr, ::lremovexattr, ::removexattr, name)) == 0 ||
         errno == ENODATA) {
       continue;
     }

@@ -10,9 +10,9 @@ namespace rdcp::fs {
 inline constexpr const char* kAccessAcl = "system.posix_acl_access";
 
 // These throw an Error without a path. A file system that has no attributes reads as having none.
-Extended read_xattrs(Node node, const std::function<bool(std::string_view)>& wanted);
-Extended read_acls(Node node, const Stat& status);
-void write_extended(const Extended& extended, Node node);
+Extended read_xattrs(FileRef ref, const std::function<bool(std::string_view)>& wanted);
+Extended read_acls(FileRef ref, const Stat& status);
+void write_extended(const Extended& extended, FileRef ref);
 
 bool is_acl(std::string_view name);
 // False for one that describes the file system rather than the file.

@@ -61,16 +61,16 @@ Id number_or(const std::string& name, Id (*find)(const std::string&)) {
   throw Error(Status::usage, "cannot use --chown").because("this host knows no \"" + name + '"');
 }
 
-int at_flags(Node node) {
+int at_flags(FileRef ref) {
   // "." is no link, and the C library needs /proc for a chmod that must not follow one.
-  return node.follow || std::string_view(node.name) == "." ? 0 : AT_SYMLINK_NOFOLLOW;
+  return ref.follow || std::string_view(ref.name) == "." ? 0 : AT_SYMLINK_NOFOLLOW;
 }
 
-void set_owner(std::optional<uid_t> user, std::optional<gid_t> group, Node node) {
+void set_owner(std::optional<uid_t> user, std::optional<gid_t> group, FileRef ref) {
   const uid_t uid = user.value_or(-1);
   const gid_t gid = group.value_or(-1);
-  if ((node.name != nullptr ? ::fchownat(node.fd, node.name, uid, gid, at_flags(node))
-                            : ::fchown(node.fd, uid, gid)) == 0 ||
+  if ((ref.name != nullptr ? ::fchownat(ref.fd, ref.name, uid, gid, at_flags(ref))
+                           : ::fchown(ref.fd, uid, gid)) == 0 ||
       (errno == EPERM && ::geteuid() != 0)) {
     return;
   }
@@ -82,32 +82,32 @@ void set_owner(std::optional<uid_t> user, std::optional<gid_t> group, Node node)
   throw std::move(error);
 }
 
-void set_time(wire::Timestamp mtime, Node node) {
+void set_time(wire::Timestamp mtime, FileRef ref) {
   const std::array times{timespec{0, UTIME_OMIT}, timespec{mtime.seconds, mtime.nanoseconds}};
-  if ((node.name != nullptr ? ::utimensat(node.fd, node.name, times.data(), at_flags(node))
-                            : ::futimens(node.fd, times.data())) != 0) {
+  if ((ref.name != nullptr ? ::utimensat(ref.fd, ref.name, times.data(), at_flags(ref))
+                           : ::futimens(ref.fd, times.data())) != 0) {
     throw system_error(Status::partial, "cannot set the time of");
   }
 }
 
-void set_mode(mode_t mode, Node node) {
-  if ((node.name != nullptr ? ::fchmodat(node.fd, node.name, mode, at_flags(node))
-                            : ::fchmod(node.fd, mode)) != 0) {
+void set_mode(mode_t mode, FileRef ref) {
+  if ((ref.name != nullptr ? ::fchmodat(ref.fd, ref.name, mode, at_flags(ref))
+                           : ::fchmod(ref.fd, mode)) != 0) {
     throw system_error(Status::partial, "cannot set the mode of");
   }
 }
 
 // Even its owner needs write permission to change a file's user attributes.
-void set_extended(const Extended& extended, Node node) {
+void set_extended(const Extended& extended, FileRef ref) {
   try {
-    write_extended(extended, node);
+    write_extended(extended, ref);
   } catch (const Error& error) {
     const std::optional<Stat> status =
-        look_up(node.fd, node.name != nullptr ? node.name : "", node.follow);
+        look_up(ref.fd, ref.name != nullptr ? ref.name : "", ref.follow);
     if (error.number != EACCES || !status || (status->st_mode & S_IWUSR) != 0) throw;
-    set_mode((status->st_mode & ALLPERMS) | S_IWUSR, node);
-    write_extended(extended, node);
-    set_mode(status->st_mode & ALLPERMS, node);
+    set_mode((status->st_mode & ALLPERMS) | S_IWUSR, ref);
+    write_extended(extended, ref);
+    set_mode(status->st_mode & ALLPERMS, ref);
   }
 }
 
@@ -120,7 +120,7 @@ mode_t for_any_group(mode_t mode) {
 // The owner goes first, as chown clears the set-ID bits and capabilities. The mode goes last, as it
 // may take away the right to do the rest. One failure does not keep the others from being tried,
 // but rights that were meant for an owner, a group or an ACL that could not be set are withheld.
-void set_all(const Settings& settings, Node node) {
+void set_all(const Settings& settings, FileRef ref) {
   std::optional<Error> first;
   const auto succeeds = [&](const auto& step) {
     try {
@@ -134,12 +134,12 @@ void set_all(const Settings& settings, Node node) {
   mode_t mode = settings.mode.value_or(0);
   Extended extended = settings.extended;
   bool has_acl = extended.contains(kAccessAcl);
-  if (settings.interim_mode) succeeds([&] { set_mode(*settings.interim_mode, node); });
+  if (settings.interim_mode) succeeds([&] { set_mode(*settings.interim_mode, ref); });
   if ((settings.uid || settings.gid) &&
-      !succeeds([&] { set_owner(settings.uid, settings.gid, node); })) {
+      !succeeds([&] { set_owner(settings.uid, settings.gid, ref); })) {
     extended.erase("security.capability");
     if (settings.uid) mode &= ~mode_t{S_ISUID};
-    if (settings.gid && !(settings.uid && succeeds([&] { set_owner({}, settings.gid, node); }))) {
+    if (settings.gid && !(settings.uid && succeeds([&] { set_owner({}, settings.gid, ref); }))) {
       mode =
           has_acl ? mode & (S_ISUID | S_ISVTX | S_IRWXU) : for_any_group(mode) & ~mode_t{S_ISGID};
       extended.erase(kAccessAcl);
@@ -149,11 +149,11 @@ void set_all(const Settings& settings, Node node) {
   // The ACL goes after the other attributes, as it may take write permission away.
   Extended acl;
   if (has_acl) acl.insert(extended.extract(kAccessAcl));
-  if (!extended.empty()) succeeds([&] { set_extended(extended, node); });
+  if (!extended.empty()) succeeds([&] { set_extended(extended, ref); });
   // With an ACL, the mode's group bits are its mask, and say nothing of the owning group.
-  if (has_acl && !succeeds([&] { set_extended(acl, node); })) mode &= ~mode_t{S_IRWXG | S_IRWXO};
-  if (settings.mtime) succeeds([&] { set_time(*settings.mtime, node); });
-  if (settings.mode) succeeds([&] { set_mode(mode, node); });
+  if (has_acl && !succeeds([&] { set_extended(acl, ref); })) mode &= ~mode_t{S_IRWXG | S_IRWXO};
+  if (settings.mtime) succeeds([&] { set_time(*settings.mtime, ref); });
+  if (settings.mode) succeeds([&] { set_mode(mode, ref); });
   if (first) throw std::move(*first);
 }
 
@@ -174,20 +174,20 @@ wire::Differences Settings::differences() const {
 }
 
 // In an export, what has a name is held while it is checked, as another could take that name.
-void apply(const Settings& settings, Node node) {
-  if (!is_confined() || node.name == nullptr || settings.empty()) return set_all(settings, node);
-  const OpenNode held(
-      Fd(::openat(node.fd, node.name, O_PATH | O_CLOEXEC | (node.follow ? 0 : O_NOFOLLOW))));
-  const std::optional<Stat> status = look_up(held.node().fd, held.node().name, true);
+void apply(const Settings& settings, FileRef ref) {
+  if (!is_confined() || ref.name == nullptr || settings.empty()) return set_all(settings, ref);
+  const OwnedFileRef held(
+      Fd(::openat(ref.fd, ref.name, O_PATH | O_CLOEXEC | (ref.follow ? 0 : O_NOFOLLOW))));
+  const std::optional<Stat> status = look_up(held.ref().fd, held.ref().name, true);
   if (!status || !may_change_in_place(*status) ||
       (settings.mode && allowed_mode(*settings.mode, kind_of(*status)) != *settings.mode)) {
     throw Error(Status::partial, "cannot set the attributes of")
         .because("another file has just taken its name");
   }
-  set_all(settings, held.node());
+  set_all(settings, held.ref());
 }
 
-bool grant_owner_access(Node directory, const Stat& status) {
+bool grant_owner_access(FileRef directory, const Stat& status) {
   if ((status.st_mode & S_IRWXU) == S_IRWXU) return false;
   // Root needs no permission, unless an NFS server takes it for the user nobody.
   const bool root = ::geteuid() == 0;
@@ -248,10 +248,10 @@ bool Metadata::manages(std::string_view xattr_name, bool receiving) const {
          (root_ || !receiving || xattr_name.starts_with("user."));
 }
 
-Extended Metadata::managed_of(const Stat& status, Node node, bool receiving) const {
-  Extended found = options_.acls ? read_acls(node, status) : Extended();
+Extended Metadata::managed_of(const Stat& status, FileRef ref, bool receiving) const {
+  Extended found = options_.acls ? read_acls(ref, status) : Extended();
   if (options_.xattrs) {
-    found.merge(read_xattrs(node, [&](auto name) { return manages(name, receiving); }));
+    found.merge(read_xattrs(ref, [&](auto name) { return manages(name, receiving); }));
   }
   return found;
 }
@@ -265,7 +265,7 @@ std::optional<Error> Metadata::resolve_chown() {
       .because(owner_refused ? "only root may give files away" : "this user is not in that group");
 }
 
-wire::Attributes Metadata::describe(const Stat& status, Node node) {
+wire::Attributes Metadata::describe(const Stat& status, FileRef ref) {
   wire::Attributes attributes{status.st_mode & ALLPERMS, mtime_of(status), status.st_uid,
                               status.st_gid};
   if (!S_ISLNK(status.st_mode)) {
@@ -275,7 +275,7 @@ wire::Attributes Metadata::describe(const Stat& status, Node node) {
   if (options_.group) attributes.group = name_of(attributes.gid, false);
   if (!options_.xattrs && !options_.acls) return attributes;
 
-  for (auto& [name, value] : managed_of(status, node, false)) {
+  for (auto& [name, value] : managed_of(status, ref, false)) {
     if (is_acl(name)) {
       decode_acl(name, *value, attributes.acl);
     } else {
@@ -327,7 +327,7 @@ Settings Metadata::settings_for(const wire::Attributes& attributes, wire::Kind k
   return settings;
 }
 
-Settings Metadata::lacking(Settings settings, const Stat& status, Node node) const {
+Settings Metadata::lacking(Settings settings, const Stat& status, FileRef ref) const {
   if (settings.uid == status.st_uid) settings.uid.reset();
   if (settings.gid == status.st_gid) settings.gid.reset();
   const std::optional<mode_t> mode = settings.mode;
@@ -340,7 +340,7 @@ Settings Metadata::lacking(Settings settings, const Stat& status, Node node) con
       transfer::same_time(*settings.mtime, mtime_of(status), options_.modify_window)) {
     settings.mtime.reset();
   }
-  if (options_.xattrs || options_.acls) keep_lacking_extended(settings, mode, status, node);
+  if (options_.xattrs || options_.acls) keep_lacking_extended(settings, mode, status, ref);
 
   const bool new_acl = settings.extended.contains(kAccessAcl);
   const mode_t opened = status.st_mode & (S_IRWXG | S_IRWXO);
@@ -353,9 +353,9 @@ Settings Metadata::lacking(Settings settings, const Stat& status, Node node) con
 }
 
 // What it holds now may be private, so it is opened to nobody yet.
-void Metadata::shield(Settings wanted, const Stat& status, Node node, mode_t owner_bits) const {
+void Metadata::shield(Settings wanted, const Stat& status, FileRef ref, mode_t owner_bits) const {
   if (wanted.mode) {
-    const Settings changes = lacking(wanted, status, node);
+    const Settings changes = lacking(wanted, status, ref);
     *wanted.mode &= status.st_mode | ~mode_t{S_IRWXG | S_IRWXO};
     if (changes.gid || changes.extended.contains(kAccessAcl)) {
       *wanted.mode = for_any_group(*wanted.mode);
@@ -364,15 +364,16 @@ void Metadata::shield(Settings wanted, const Stat& status, Node node, mode_t own
       acl->second = acl_after_chmod(kAccessAcl, acl->second.value(), *wanted.mode);
     }
   }
-  set_access(std::move(wanted), status, node, owner_bits);
+  set_access(std::move(wanted), status, ref, owner_bits);
 }
 
-void Metadata::set_access(Settings wanted, const Stat& status, Node node, mode_t owner_bits) const {
+void Metadata::set_access(Settings wanted, const Stat& status, FileRef ref,
+                          mode_t owner_bits) const {
   const mode_t now = status.st_mode & ALLPERMS;
   const mode_t set_id = S_ISDIR(status.st_mode) ? 0 : kSetIdBits;
   const mode_t mode = (wanted.mode.value_or(now) & ~set_id) | owner_bits;
   wanted.mtime.reset();
-  Settings early = lacking(std::move(wanted), status, node);
+  Settings early = lacking(std::move(wanted), status, ref);
   std::erase_if(early.extended,
                 [](const auto& attribute) { return attribute.first != kAccessAcl; });
   if (!early.uid && !early.gid && early.extended.empty() &&
@@ -380,13 +381,13 @@ void Metadata::set_access(Settings wanted, const Stat& status, Node node, mode_t
     return;
   early.mode = mode;
   try {
-    apply(early, node);
+    apply(early, ref);
   } catch (const Error& error) {
     if (!leads_nowhere(error.number) && !is_unsupported(error.number)) throw;
   }
 }
 
-void Metadata::inherit(Settings& settings, Node old, bool owner_too) const {
+void Metadata::inherit(Settings& settings, FileRef old, bool owner_too) const {
   const std::optional<Stat> status = look_up(old.fd, old.name);
   if (!status || !S_ISREG(status->st_mode) || options_.acls) return;
   mode_t& mode = settings.mode.value();
@@ -399,9 +400,9 @@ void Metadata::inherit(Settings& settings, Node old, bool owner_too) const {
 }
 
 void Metadata::keep_lacking_extended(Settings& settings, std::optional<mode_t> mode,
-                                     const Stat& status, Node node) const {
+                                     const Stat& status, FileRef ref) const {
   const bool chown = settings.uid || settings.gid;
-  for (const auto& [name, value] : managed_of(status, node, true)) {
+  for (const auto& [name, value] : managed_of(status, ref, true)) {
     const auto [wanted, extra] = settings.extended.try_emplace(name);
     // An ACL holds a copy of the mode, which the chmod will put right.
     const bool same =

@@ -86,10 +86,10 @@ Error path_error(Status status, const char* operation) {
   return error;
 }
 
-OpenNode::OpenNode(Fd fd) : fd_(std::move(fd)), path_(path_of_descriptor(fd_.get())) {}
+OwnedFileRef::OwnedFileRef(Fd fd) : fd_(std::move(fd)), path_(path_of_descriptor(fd_.get())) {}
 
 // Following this goes to the open file and no further, even if that is itself a link.
-Node OpenNode::node() const { return {AT_FDCWD, path_.c_str(), true}; }
+FileRef OwnedFileRef::ref() const { return {AT_FDCWD, path_.c_str(), true}; }
 
 Followed::Followed(int directory, const transfer::Place& place, const std::string& name)
     : node_{directory, name.c_str(), !is_confined()} {

@@ -40,43 +40,43 @@ Request::Request(const Strings& sources, bool expanded_by_sender, const wire::Co
     if (home && options.relative) operand.names.assign(32, "**");
     if (home && !options.relative) operand.names = {"**"};
 
-    Node* node = &root_;
+    Branch* branch = &root_;
     for (const std::string& name : operand.names) {
       const auto [named, fresh] =
-          node->names.try_emplace(std::pmr::string(name), sources.get_allocator().resource());
+          branch->names.try_emplace(std::pmr::string(name), sources.get_allocator().resource());
       if (fresh && expanded_by_sender && name.find_first_of("*?[\\") != std::string::npos) {
-        node->patterns.push_back(named->first.c_str());
+        branch->patterns.push_back(named->first.c_str());
       }
-      node = &named->second;
-      node->whole = node->whole || (home && options.relative);
+      branch = &named->second;
+      branch->whole = branch->whole || (home && options.relative);
     }
-    node->whole = node->whole || (operand.contents ? options.copies_directories() : recursive_);
+    branch->whole = branch->whole || (operand.contents ? options.copies_directories() : recursive_);
   }
 }
 
 std::optional<Request::Scope> Request::enter(const Scope& scope, const std::string& name) const {
   Scope inner{scope.whole && recursive_, {}};
-  const auto add = [&](const Node& node) {
-    inner.whole = inner.whole || node.whole;
-    inner.nodes.push_back(&node);
+  const auto add = [&](const Branch& branch) {
+    inner.whole = inner.whole || branch.whole;
+    inner.branches.push_back(&branch);
   };
-  for (const Node* node : scope.nodes) {
-    const auto found = node->names.find(std::string_view(name));
-    if (found != node->names.end()) add(found->second);
-    for (const std::string_view pattern : node->patterns) {
+  for (const Branch* branch : scope.branches) {
+    const auto found = branch->names.find(std::string_view(name));
+    if (found != branch->names.end()) add(found->second);
+    for (const std::string_view pattern : branch->patterns) {
       if (pattern != name &&
           ::fnmatch(pattern.data(), name.c_str(), pattern == "**" ? 0 : FNM_PERIOD) == 0) {
-        add(node->names.find(pattern)->second);
+        add(branch->names.find(pattern)->second);
       }
     }
   }
-  if (!scope.whole && inner.nodes.empty()) return std::nullopt;
+  if (!scope.whole && inner.branches.empty()) return std::nullopt;
   return inner;
 }
 
 bool Request::is_implied(const Scope& scope) {
-  return std::any_of(scope.nodes.begin(), scope.nodes.end(),
-                     [](const Node* node) { return !node->names.empty(); });
+  return std::any_of(scope.branches.begin(), scope.branches.end(),
+                     [](const Branch* branch) { return !branch->names.empty(); });
 }
 
 }  // namespace rdcp::transfer

@@ -37,11 +37,11 @@ class Table {
   void blame(Name name, const std::function<void()>& step) const;
 
  private:
-  struct Node;
+  struct Parsed;
 
-  explicit Table(std::shared_ptr<const Node> node) : node_(std::move(node)) {}
+  explicit Table(std::shared_ptr<const Parsed> node) : node_(std::move(node)) {}
 
-  std::shared_ptr<const Node> node_;
+  std::shared_ptr<const Parsed> node_;
 };
 
 }  // namespace rdcp::config

@@ -12,7 +12,7 @@ class Destination : Pinned {
  public:
   // `sync_batch` is how many files may be held open, to be synced together.
   Destination(DirectoryCache& directories, Metadata& metadata, const transfer::Filter& filter,
-              Witness witness, SourceGuard::Ask ask, std::size_t sync_batch,
+              WorkObserver observer, SourceGuard::Ask ask, std::size_t sync_batch,
               std::pmr::memory_resource* tables);
 
   HiddenNames& hidden() { return hidden_; }
@@ -30,7 +30,7 @@ class Destination : Pinned {
   // Makes the copies' names durable, and the way to them, and pins the copies. Throws an Error that
   // costs the removal of their sources.
   transfer::Secured secure(const transfer::Removal& page);
-  void unpin(wire::Number page) { pins_.unpin(page, witness_.progress, witness_.problem); }
+  void unpin(wire::Number page) { pins_.unpin(page, observer_.progress, observer_.problem); }
   // False if a delayed rename failed.
   bool conclude(bool may_delete);
 
@@ -43,7 +43,7 @@ class Destination : Pinned {
   DirectoryCache& directories_;
   Metadata& metadata_;
   const wire::CopyOptions& options_ = metadata_.options();
-  Witness witness_;
+  WorkObserver observer_;
   std::size_t sync_batch_;
   Durability durability_;
   HiddenNames hidden_;

@@ -29,7 +29,7 @@ class Durability : Pinned {
 
   // For an old entry, which this run has not written. Throws an Error without a
   // path.
-  void sync_old(Node entry, const Stat& status);
+  void sync_old(FileRef entry, const Stat& status);
 
  private:
   struct Cost {

@@ -48,20 +48,20 @@ class Examiner : Pinned {
   // carry_out.cpp. The first two return false if a link to a file of --link-dest is refused.
   bool carry_out(transfer::Plan& plan, const OpenEntry& open);
   bool link_to_base(const OpenEntry& open);
-  void sync_if_recent(Node node, const Stat& status);
-  void enter_once(Node directory);
+  void sync_if_recent(FileRef ref, const Stat& status);
+  void enter_once(FileRef directory);
   void make_link(const OpenEntry& open);
   void make_special(const OpenEntry& open);
   void put_in_place(const OpenEntry& open, const std::string& hidden_name);
 
   // examine_directory.cpp. Those that take a finding add to it what they have met.
-  bool open_up(Node node, const Stat& status) const;
-  void enter(Node node, const Stat& status, const wire::Attributes& attributes, bool was_opened_up,
-             transfer::Finding& finding);
-  transfer::Finding compare_and_enter(Node node, const Stat& status,
+  bool open_up(FileRef ref, const Stat& status) const;
+  void enter(FileRef ref, const Stat& status, const wire::Attributes& attributes,
+             bool was_opened_up, transfer::Finding& finding);
+  transfer::Finding compare_and_enter(FileRef ref, const Stat& status,
                                       const std::optional<wire::Attributes>& attributes);
-  void settle_inheritance(Node directory, const wire::Attributes& attributes);
-  void make_directory(Node node, const transfer::Place& parent, mode_t mode,
+  void settle_inheritance(FileRef directory, const wire::Attributes& attributes);
+  void make_directory(FileRef ref, const transfer::Place& parent, mode_t mode,
                       const std::optional<wire::Attributes>& attributes,
                       transfer::Finding& finding);
 

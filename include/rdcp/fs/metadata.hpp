@@ -14,7 +14,7 @@ namespace rdcp::fs {
 mode_t allowed_mode(mode_t mode, wire::Kind kind);
 
 // An open file, or a name in an open directory.
-struct Node {
+struct FileRef {
   int fd = -1;
   const char* name = nullptr;
   bool follow = false;
@@ -41,11 +41,11 @@ struct Settings {
 };
 
 // Throws an Error without a path, once it has set all that it safely can.
-void apply(const Settings& settings, Node node);
+void apply(const Settings& settings, FileRef ref);
 
 // Lets the owner work in a directory whose mode forbids that. False if there was no need, or if the
 // directory is another user's. Throws an Error without a path.
-bool grant_owner_access(Node directory, const Stat& status);
+bool grant_owner_access(FileRef directory, const Stat& status);
 
 // Translates attributes under the user's options. Owners go by name, as in rsync, since two hosts
 // may number them differently. Any thread may call it.
@@ -53,20 +53,20 @@ class Metadata : Pinned {
  public:
   explicit Metadata(wire::CopyOptions options);
 
-  wire::Attributes describe(const Stat& status, Node node);
+  wire::Attributes describe(const Stat& status, FileRef ref);
   bool is_too_new(const Stat& status) const;  // for --min-age
   Settings settings_for(const wire::Attributes& attributes, wire::Kind kind);
   // Those of the settings that the node does not have already.
-  Settings lacking(Settings settings, const Stat& status, Node node) const;
+  Settings lacking(Settings settings, const Stat& status, FileRef ref) const;
   // Sets the owner, group, mode and ACL ahead of the rest, and leaves the owner `owner_bits`.
   // Throws an Error without a path, but not for a refusal, which is reported with the final
   // settings.
-  void set_access(Settings wanted, const Stat& status, Node node, mode_t owner_bits) const;
+  void set_access(Settings wanted, const Stat& status, FileRef ref, mode_t owner_bits) const;
   // The same for something old that is about to get new content. It only shuts people out.
-  void shield(Settings wanted, const Stat& status, Node node, mode_t owner_bits) const;
+  void shield(Settings wanted, const Stat& status, FileRef ref, mode_t owner_bits) const;
   // For a file that takes the mode of the `old` one which it replaces. It takes the ACL with that,
   // as the mode's group bits are only the ACL's mask; and the owner and group if `owner_too`.
-  void inherit(Settings& settings, Node old, bool owner_too) const;
+  void inherit(Settings& settings, FileRef old, bool owner_too) const;
   // For the receiving end. Throws if --chown names someone unknown here, and returns a notice if
   // this user may not do as it says.
   std::optional<Error> resolve_chown();
@@ -82,11 +82,11 @@ class Metadata : Pinned {
   std::string name_of(std::uint32_t id, bool user);
   std::uint32_t id_of(const std::string& name, std::uint32_t id, bool user);
   void keep_lacking_extended(Settings& settings, std::optional<mode_t> mode, const Stat& status,
-                             Node node) const;
+                             FileRef ref) const;
   bool may_give(gid_t gid) const;
   bool manages(std::string_view xattr_name, bool receiving) const;
   // Those of its ACLs and extended attributes that the options ask for.
-  Extended managed_of(const Stat& status, Node node, bool receiving) const;
+  Extended managed_of(const Stat& status, FileRef ref, bool receiving) const;
 
   wire::CopyOptions options_;
   bool root_;

@@ -36,11 +36,11 @@ Fd open_following(int directory, const transfer::Place& place, const std::string
 Error path_error(Status status, const char* operation);
 
 // A node that stays the same file, whatever happens to its name. An O_PATH descriptor will do.
-class OpenNode : Pinned {
+class OwnedFileRef : Pinned {
  public:
-  explicit OpenNode(Fd fd);
+  explicit OwnedFileRef(Fd fd);
 
-  Node node() const;
+  FileRef ref() const;
 
  private:
   Fd fd_;
@@ -52,11 +52,11 @@ class Followed : Pinned {
  public:
   Followed(int directory, const transfer::Place& place, const std::string& name);
 
-  Node node() const { return target_ ? target_->node() : node_; }
+  FileRef ref() const { return target_ ? target_->ref() : node_; }
 
  private:
-  Node node_;
-  std::optional<OpenNode> target_;
+  FileRef node_;
+  std::optional<OwnedFileRef> target_;
 };
 
 // A file with several names may have one outside the export. So it is replaced, and never changed.

@@ -10,7 +10,7 @@
 namespace rdcp::fs {
 
 // Hears of work at the destination as it is done, on the thread that does it.
-struct Witness {
+struct WorkObserver {
   Progress progress;
   std::function<void(wire::Change)> change;
   std::function<void(Error)> problem;
@@ -28,13 +28,13 @@ class Remover : Pinned {
 
   Remover(DirectoryCache& directories, const wire::CopyOptions& options,
           const transfer::Filter& filter, const HiddenNames& hidden, SourceGuard& guard,
-          const Witness& witness)
+          const WorkObserver& observer)
       : directories_(directories),
         options_(options),
         filter_(filter),
         hidden_(hidden),
         guard_(guard),
-        witness_(witness) {}
+        observer_(observer) {}
 
   Purged purge(const transfer::Purge& directory);
   void delete_postponed();
@@ -67,7 +67,7 @@ class Remover : Pinned {
   const transfer::Filter& filter_;
   const HiddenNames& hidden_;
   SourceGuard& guard_;
-  const Witness& witness_;
+  const WorkObserver& observer_;
   std::atomic<std::uint64_t> attempts_ = 0;
   std::atomic<bool> limit_reached_ = false;
 

@@ -10,8 +10,8 @@
 namespace rdcp::fs {
 
 class Listing;
-struct Mention;
-struct Selection;
+struct Occurrence;
+struct NameTable;
 struct Contents;
 
 // Lists the sources, a page at a time. Any number of threads may call it, also on one cursor.
@@ -55,7 +55,7 @@ class Walker : Pinned {
     Walker& walker_;
     // Operands in one directory share its Place, and so a descriptor.
     std::pmr::map<std::pmr::string, transfer::PlacePtr> places_;
-    std::shared_ptr<Selection> selection_;
+    std::shared_ptr<NameTable> named_;
     std::vector<std::shared_ptr<const Contents>> contents_;
     wire::Begin begin_;
     std::set<std::uint64_t> landmarks_;
@@ -80,7 +80,7 @@ class Walker : Pinned {
   wire::SourceAnswer answer(const wire::SourceQuery& query, const wire::Identity& destination);
 
  private:
-  struct Sighting;
+  struct MergedEntry;
   // Only the first leaves out the files of other shards.
   enum class Purpose : std::uint8_t { copy, look_ahead, index };
 
@@ -91,9 +91,10 @@ class Walker : Pinned {
   // As list(), with empty directories.
   transfer::Page read(Listing& listing, const wire::Identity& destination, Purpose purpose);
   void prune(transfer::Page& page, const wire::Identity& destination);
-  void look_at(const Mention& mention, const wire::Identity& destination, Sighting& sighting);
-  void enter(const Mention& mention, const Stat& status, Sighting& sighting);
-  wire::Entry describe(const std::string& name, const Stat& status, Node node);
+  void look_at(const Occurrence& occurrence, const wire::Identity& destination,
+               MergedEntry& merged);
+  void enter(const Occurrence& occurrence, const Stat& status, MergedEntry& merged);
+  wire::Entry describe(const std::string& name, const Stat& status, FileRef ref);
   bool holds_files(const transfer::Found& directory, const wire::Identity& destination,
                    std::vector<Error>& problems);
 

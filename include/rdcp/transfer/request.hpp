@@ -23,13 +23,13 @@ struct Operand {
 
 // The Receiver's own account of what a Sender may list, and of where deletion is allowed.
 class Request : Pinned {
-  struct Node;
+  struct Branch;
 
  public:
   // What may be in one directory.
   struct Scope {
     bool whole = false;  // anything
-    std::vector<const Node*> nodes;
+    std::vector<const Branch*> branches;
   };
 
   // It takes its memory from where the sources have theirs.
@@ -43,17 +43,17 @@ class Request : Pinned {
   static bool is_implied(const Scope& scope);
 
  private:
-  struct Node {
-    explicit Node(std::pmr::memory_resource* memory) : names(memory), patterns(memory) {}
+  struct Branch {
+    explicit Branch(std::pmr::memory_resource* memory) : names(memory), patterns(memory) {}
 
     bool whole = false;
-    std::pmr::map<std::pmr::string, Node, std::less<>> names;
+    std::pmr::map<std::pmr::string, Branch, std::less<>> names;
     std::pmr::vector<const char*> patterns;  // those of the names that the Sender may have expanded
   };
 
   bool recursive_;
   bool names_top_ = false;
-  Node root_;
+  Branch root_;
 };
 
 }  // namespace rdcp::transfer

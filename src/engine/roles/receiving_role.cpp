@@ -17,7 +17,7 @@ using transfer::Stored;
 using SourceQueries = Questions<wire::SourceQuery, wire::SourceAnswer>;
 using DeletionQueries = Questions<wire::MayDelete, wire::MayDelete>;
 
-fs::Witness witness_for(Context& context, DeletionQueries& deletions) {
+fs::WorkObserver observer_for(Context& context, DeletionQueries& deletions) {
   return {context.progress(),
           [&context](wire::Change change) {
             if (context.job.report_changes) context.report_from_pool(std::move(change));
@@ -49,7 +49,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
         queries_(context, send_),
         deletions_(context, send_),
         destination_(context.directories, context.metadata, context.filter,
-                     witness_for(context, deletions_),
+                     observer_for(context, deletions_),
                      std::bind_front(&SourceQueries::ask, &queries_), context.budget.sync_batch,
                      context.tables.memory()),
         surveying_(job_.copy.walks_twice()) {

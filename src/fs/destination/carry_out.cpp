@@ -16,11 +16,11 @@ bool Examiner::carry_out(transfer::Plan& plan, const OpenEntry& open) {
     case Step::none:
       break;
     case Step::sync_old:
-      sync_if_recent(own.node, own.status.value());
+      sync_if_recent(own.ref, own.status.value());
       break;
     case Step::set_attributes:
-      apply(open.missing, own.node);
-      if (options_.syncs()) durability_.sync_old(own.node, own.status.value());
+      apply(open.missing, own.ref);
+      if (options_.syncs()) durability_.sync_old(own.ref, own.status.value());
       break;
     case Step::link_to_leader:
       if (!open.other.status) throw Error(Status::partial, "cannot link").because(ENOENT);
@@ -32,25 +32,25 @@ bool Examiner::carry_out(transfer::Plan& plan, const OpenEntry& open) {
       make_special(open);
       break;
     case Step::enter_directory:
-      enter_once(own.node);
-      enter(own.node, own.status.value(), open.entry.attributes, open.was_opened_up, plan.finding);
+      enter_once(own.ref);
+      enter(own.ref, own.status.value(), open.entry.attributes, open.was_opened_up, plan.finding);
       break;
     case Step::make_directory:
-      if (plan.replaces && ::unlinkat(own.node.fd, own.node.name, 0) != 0 && errno != ENOENT &&
+      if (plan.replaces && ::unlinkat(own.ref.fd, own.ref.name, 0) != 0 && errno != ENOENT &&
           errno != EISDIR) {  // another run may have been quicker
         throw system_error(Status::partial, "cannot make way for directory");
       }
-      make_directory(own.node, *open.page.directory, open.entry.attributes.mode,
+      make_directory(own.ref, *open.page.directory, open.entry.attributes.mode,
                      open.entry.attributes, plan.finding);
-      enter_once(own.node);
-      settle_inheritance(own.node, open.entry.attributes);
+      enter_once(own.ref);
+      settle_inheritance(own.ref, open.entry.attributes);
       break;
   }
   return true;
 }
 
 bool Examiner::link_to_base(const OpenEntry& open) {
-  sync_if_recent(open.other.node, open.other.status.value());
+  sync_if_recent(open.other.ref, open.other.status.value());
   try {
     make_link(open);
     return true;
@@ -62,17 +62,17 @@ bool Examiner::link_to_base(const OpenEntry& open) {
 
 // Another program may just have written it, and status 0 vouches for what the copy leaves as it is
 // too. By default Linux starts to write data out after half a minute.
-void Examiner::sync_if_recent(Node node, const Stat& status) {
+void Examiner::sync_if_recent(FileRef ref, const Stat& status) {
   constexpr std::time_t kRecentSeconds = 300;
   if (options_.syncs() && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) &&
       std::time(nullptr) - status.st_ctim.tv_sec < kRecentSeconds) {
-    durability_.sync_old(node, status);
+    durability_.sync_old(ref, status);
   }
 }
 
 // Through links, two directories of the source could be moved into one, where a file of the second
 // would replace one whose source has gone.
-void Examiner::enter_once(Node directory) {
+void Examiner::enter_once(FileRef directory) {
   if (!options_.keep_dirlinks || !options_.removes_sources()) return;
   const Stat status = status_of(directory.fd, directory.name, directory.follow);
   if (const std::lock_guard lock(mutex_); entered_.emplace(status.st_dev, status.st_ino).second)
@@ -84,17 +84,17 @@ void Examiner::enter_once(Node directory) {
 // Like a file, a link or a device is made under a hidden name.
 void Examiner::put_in_place(const OpenEntry& open, const std::string& hidden_name) {
   try {
-    hidden_.publish(open.own.node.fd, open.item);
+    hidden_.publish(open.own.ref.fd, open.item);
   } catch (const Error&) {
-    (void)::unlinkat(open.own.node.fd, hidden_name.c_str(), 0);
+    (void)::unlinkat(open.own.ref.fd, hidden_name.c_str(), 0);
     throw;
   }
 }
 
 void Examiner::make_link(const OpenEntry& open) {
   const std::string hidden = hidden_.of(open.entry.name);
-  const Node to = open.other.node;
-  if (::linkat(to.fd, to.name, open.own.node.fd, hidden.c_str(), 0) != 0) {
+  const FileRef to = open.other.ref;
+  if (::linkat(to.fd, to.name, open.own.ref.fd, hidden.c_str(), 0) != 0) {
     throw system_error(Status::partial, "cannot link");
   }
   put_in_place(open, hidden);
@@ -104,7 +104,7 @@ void Examiner::make_link(const OpenEntry& open) {
 void Examiner::make_special(const OpenEntry& open) {
   const wire::Entry& entry = open.entry;
   const std::string hidden = hidden_.of(entry.name);
-  const Node made{open.own.node.fd, hidden.c_str()};
+  const FileRef made{open.own.ref.fd, hidden.c_str()};
   Settings wanted = metadata_.settings_for(entry.attributes, entry.kind);
   if (!wanted.mode && entry.kind != Kind::link) {
     if (open.own.status && !open.holds(Kind::link) && !open.holds(Kind::directory)) {

@@ -16,15 +16,16 @@ constexpr std::size_t kEarlyWriteBackBytes = 32 * kKiB;
 }  // namespace
 
 Destination::Destination(DirectoryCache& directories, Metadata& metadata,
-                         const transfer::Filter& filter, Witness witness, SourceGuard::Ask ask,
-                         std::size_t sync_batch, std::pmr::memory_resource* tables)
+                         const transfer::Filter& filter, WorkObserver observer,
+                         SourceGuard::Ask ask, std::size_t sync_batch,
+                         std::pmr::memory_resource* tables)
     : directories_(directories),
       metadata_(metadata),
-      witness_(std::move(witness)),
+      observer_(std::move(observer)),
       sync_batch_(sync_batch),
       hidden_(directories, metadata.options(), tables),
       guard_(directories, options_, hidden_, std::move(ask)),
-      remover_(directories, metadata.options(), filter, hidden_, guard_, witness_),
+      remover_(directories, metadata.options(), filter, hidden_, guard_, observer_),
       examiner_(directories, metadata, hidden_, guard_, remover_, durability_) {}
 
 std::unique_ptr<PartialFile> Destination::create(const transfer::Incoming& file) {
@@ -33,7 +34,7 @@ std::unique_ptr<PartialFile> Destination::create(const transfer::Incoming& file)
 
 transfer::Stored Destination::attempt(const transfer::Incoming& file,
                                       const std::function<transfer::Stored()>& step) {
-  witness_.progress(file.directory, file.entry.name);
+  observer_.progress(file.directory, file.entry.name);
   try {
     return step();
   } catch (Error& error) {
@@ -128,20 +129,20 @@ transfer::Stored Destination::finish(const transfer::FinishedDirectory& director
 std::optional<Error> Destination::give_attributes(const transfer::FinishedDirectory& directory,
                                                   int fd) {
   try {
-    const Node node{fd, "."};
+    const FileRef ref{fd, "."};
     const Stat status = status_of(fd);
     Settings settings{.mode = directory.mode};
     if (directory.attributes) {
       Settings wanted = metadata_.settings_for(*directory.attributes, wire::Kind::directory);
       if (!wanted.mode) wanted.mode = directory.mode;
-      settings = metadata_.lacking(wanted, status, node);
+      settings = metadata_.lacking(wanted, status, ref);
       // MooseFS may still show the time from before this run's changes. Only the owner may set it.
       if (status.st_uid == ::geteuid() || metadata_.is_root() ||
           (wanted.mtime && !transfer::same_time(*wanted.mtime, mtime_of(status), std::nullopt))) {
         settings.mtime = wanted.mtime;
       }
     }
-    apply(settings, node);
+    apply(settings, ref);
     return std::nullopt;
   } catch (Error& error) {
     return unless_fatal(std::move(error), full_path(*directory.place));
@@ -158,7 +159,7 @@ void Destination::sync_way_to(const transfer::PlacePtr& directory) {
   for (; !way.empty(); way.pop_back()) {
     const transfer::Place& place = *way.back();
     if (place.way_is_durable) continue;
-    witness_.progress(place.parent, {});
+    observer_.progress(place.parent, {});
     sync_directory(directories_.open(place.parent)->get());
     place.way_is_durable = true;
   }
@@ -167,12 +168,12 @@ void Destination::sync_way_to(const transfer::PlacePtr& directory) {
 transfer::Secured Destination::secure(const transfer::Removal& page) {
   sync_directory(directories_.open(page.directory)->get());
   sync_way_to(page.directory);
-  return pins_.pin(page, witness_.progress, witness_.problem);
+  return pins_.pin(page, observer_.progress, observer_.problem);
 }
 
 bool Destination::conclude(bool may_delete) {
-  const std::vector<Error> problems = hidden_.publish_delayed(witness_.progress);
-  for (const Error& problem : problems) witness_.problem(problem);
+  const std::vector<Error> problems = hidden_.publish_delayed(observer_.progress);
+  for (const Error& problem : problems) observer_.problem(problem);
   if (may_delete) remover_.delete_postponed();
   return problems.empty();
 }

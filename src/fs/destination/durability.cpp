@@ -98,7 +98,7 @@ void Durability::sync_group() {
   grouped_.time += Clock::now() - started;
 }
 
-void Durability::sync_old(Node entry, const Stat& status) {
+void Durability::sync_old(FileRef entry, const Stat& status) {
   const bool in_directory = !entry.follow;  // the other kind is a path that a link has led to
   if (in_directory && joins_group(entry.fd)) return;
   // To open any other type has side effects. The sync of its directory is the next best.

@@ -13,26 +13,26 @@ using transfer::Question;
 using wire::Kind;
 using Outcome = Finding::Outcome;
 
-bool links_to(Node link, const std::string& target) {
+bool links_to(FileRef link, const std::string& target) {
   std::string current(target.size() + 1, '\0');
   const ssize_t length = ::readlinkat(link.fd, link.name, current.data(), current.size());
   return length == static_cast<ssize_t>(target.size()) && current.starts_with(target);
 }
 
-bool leads_to_device(Node node) {
+bool leads_to_device(FileRef ref) {
   if (is_confined()) return false;
   Stat status{};
-  if (!fresh_stat(node.fd, node.name, status, true) && !leads_nowhere(errno)) {
+  if (!fresh_stat(ref.fd, ref.name, status, true) && !leads_nowhere(errno)) {
     throw system_error(Status::partial, "cannot examine");
   }
   return S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode);
 }
 
 // By the kernel's rule under fs.protected_hardlinks, which most hosts set.
-bool may_link(Node node, const Stat& status) {
+bool may_link(FileRef ref, const Stat& status) {
   if (::geteuid() == 0 || status.st_uid == ::geteuid()) return true;
   return S_ISREG(status.st_mode) && (status.st_mode & (S_ISUID | S_ISGID)) == 0 &&
-         ::faccessat(node.fd, node.name, R_OK | W_OK, 0) == 0;
+         ::faccessat(ref.fd, ref.name, R_OK | W_OK, 0) == 0;
 }
 
 }  // namespace
@@ -85,13 +85,13 @@ Examiner::OpenEntry Examiner::open_entry(const transfer::Examination& page,
   const bool plain_file = item.entry.kind == Kind::file && page.bases.empty() && !item.leader;
   if (page.empty && (options_.dry_run || plain_file)) return open;
   own.directory = directories_.open(page.directory);
-  own.node = {own.directory->get(), item.entry.name.c_str()};
-  if (!page.empty) own.status = look_up(own.node.fd, own.node.name);
+  own.ref = {own.directory->get(), item.entry.name.c_str()};
+  if (!page.empty) own.status = look_up(own.ref.fd, own.ref.name);
   if (!options_.keep_dirlinks || item.entry.kind != Kind::directory || !open.holds(Kind::link))
     return open;
   try {
-    open.followed = std::make_unique<Followed>(own.node.fd, *page.directory, item.entry.name);
-    const Node far = open.followed->node();
+    open.followed = std::make_unique<Followed>(own.ref.fd, *page.directory, item.entry.name);
+    const FileRef far = open.followed->ref();
     const std::optional<Stat> target = look_up(far.fd, far.name, far.follow);
     if (target && S_ISDIR(target->st_mode)) own = {own.directory, far, target};
   } catch (const Error& error) {
@@ -107,8 +107,8 @@ void Examiner::open_other(OpenEntry& open, const transfer::PlacePtr& directory,
   open.other = {};
   try {
     open.other.directory = directories_.open(directory);
-    open.other.node = {open.other.directory->get(), name.c_str()};
-    open.other.status = look_up(open.other.node.fd, open.other.node.name);
+    open.other.ref = {open.other.directory->get(), name.c_str()};
+    open.other.status = look_up(open.other.ref.fd, open.other.ref.name);
   } catch (const Error& error) {
     if (!leads_nowhere(error.number)) throw;
   }
@@ -126,11 +126,11 @@ std::optional<transfer::Existing> Examiner::describe(const OpenEntry& open, cons
 Settings Examiner::compare(OpenEntry& open, const OpenName& name, transfer::Existing& existing) {
   const wire::Entry& entry = open.entry;
   if (existing.kind != entry.kind) return {};
-  existing.same_target = entry.kind == Kind::link ? links_to(name.node, entry.target)
+  existing.same_target = entry.kind == Kind::link ? links_to(name.ref, entry.target)
                                                   : device_number_of(*name.status) == entry.device;
   Settings wanted = metadata_.settings_for(entry.attributes, entry.kind);
   open.facts.keeps_time = wanted.mtime.has_value();
-  Settings missing = metadata_.lacking(std::move(wanted), *name.status, name.node);
+  Settings missing = metadata_.lacking(std::move(wanted), *name.status, name.ref);
   existing.lacking = missing.differences();
   existing.needs_no_setting = missing.empty();
   return missing;
@@ -142,14 +142,13 @@ void Examiner::gather_facts(OpenEntry& open) {
   facts.old = describe(open, open.own);
   const bool skipped = transfer::is_skipped(entry, facts.old, options_);
   if (facts.old && (!skipped || entry.inode)) {
-    if (entry.kind == Kind::directory)
-      open.was_opened_up = open_up(open.own.node, *open.own.status);
+    if (entry.kind == Kind::directory) open.was_opened_up = open_up(open.own.ref, *open.own.status);
     open.missing = compare(open, open.own, *facts.old);
   }
   if (skipped) return;
   facts.leads_to_device = open.page.by_user && facts.old && entry.kind != Kind::directory &&
                           (entry.kind == Kind::file || !open.holds(Kind::link)) &&
-                          leads_to_device(open.own.node);
+                          leads_to_device(open.own.ref);
   if (const std::optional<transfer::Leader>& leader = open.item.leader) {
     const std::string& name = leader->location.name;
     open.leader_name = leader->rewritten && options_.stages() ? hidden_.of(name) : name;
@@ -169,12 +168,12 @@ void Examiner::answer(Question question, OpenEntry& open) {
   const Stat& old = open.own.status.value();
   const auto is_a_source = [&] {
     return S_ISREG(old.st_mode) && old.st_nlink > 1 &&
-           guard_.is_name_of_a_source(open.own.node.fd, old);
+           guard_.is_name_of_a_source(open.own.ref.fd, old);
   };
   facts.answers.at(static_cast<std::size_t>(question)) =
       question == Question::may_keep_shared_inode    ? may_share(old, false)
       : question == Question::may_write_shared_inode ? !is_a_source() && may_share(old, true)
-      : question == Question::may_pin                ? may_link(open.own.node, old)
+      : question == Question::may_pin                ? may_link(open.own.ref, old)
                                                      : may_change_in_place(old) && !is_a_source();
 }
 

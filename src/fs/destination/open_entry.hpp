@@ -8,7 +8,7 @@ namespace rdcp::fs {
 // A name in an open directory, and what it holds.
 struct Examiner::OpenName {
   DirectoryFd directory;  // null if there is no need to look, or if the directory is missing
-  Node node;
+  FileRef ref;
   std::optional<Stat> status;
 };
 

@@ -19,17 +19,17 @@ constexpr const char* kNotDeleting = "not deleting anything of";
 class Remover::Writable : Pinned {
  public:
   Writable(Remover& remover, transfer::PlacePtr place)
-      : directories_(remover.directories_), witness_(remover.witness_), place_(std::move(place)) {
+      : directories_(remover.directories_), observer_(remover.observer_), place_(std::move(place)) {
     if (remover.options_.dry_run) return;
     const Stat status = status_of(directories_.open(place_)->get());
-    if (grant_owner_access(held().node(), status)) mode_ = status.st_mode & ALLPERMS;
+    if (grant_owner_access(held().ref(), status)) mode_ = status.st_mode & ALLPERMS;
   }
   ~Writable() {
     try {
       try {
-        if (mode_) apply({.mode = *mode_}, held().node());
+        if (mode_) apply({.mode = *mode_}, held().ref());
       } catch (Error& error) {
-        if (error.number != ENOENT) witness_.problem(std::move(error).on(full_path(*place_)));
+        if (error.number != ENOENT) observer_.problem(std::move(error).on(full_path(*place_)));
       }
     } catch (...) {  // the witness throws once the transfer is over, and nobody is left to tell
     }
@@ -37,10 +37,10 @@ class Remover::Writable : Pinned {
 
  private:
   // Not as ".", which needs the very permission that may be missing.
-  OpenNode held() { return OpenNode(Fd(::dup(directories_.open(place_)->get()))); }
+  OwnedFileRef held() { return OwnedFileRef(Fd(::dup(directories_.open(place_)->get()))); }
 
   DirectoryCache& directories_;
-  const Witness& witness_;
+  const WorkObserver& observer_;
   transfer::PlacePtr place_;
   std::optional<mode_t> mode_;
 };
@@ -55,7 +55,7 @@ Remover::Purged Remover::purge(const transfer::Purge& directory) {
     const DirectoryFd fd = directories_.open(directory.place);
     NameStream stream(fd->get());
     while (const char* name = stream.next()) {
-      witness_.progress(directory.place, name);
+      observer_.progress(directory.place, name);
       if (is_kept(transfer::hash_of_name(name))) continue;
       result.touched = true;
       // Partial files may yet be resumed. The rest are swept when the directory is finished.
@@ -70,7 +70,7 @@ Remover::Purged Remover::purge(const transfer::Purge& directory) {
       result.postponed = true;
     }
   } catch (Error& error) {
-    witness_.problem(std::move(error).on(full_path(*directory.place)));
+    observer_.problem(std::move(error).on(full_path(*directory.place)));
   }
   return result;
 }
@@ -122,7 +122,7 @@ std::optional<Stat> Remover::doomed(int directory, const Location& entry) {
         : guard_.protect(entry, "not deleting");
     return status;
   } catch (Error& error) {
-    witness_.problem(std::move(error).on(full_path(*entry.directory, entry.name)));
+    observer_.problem(std::move(error).on(full_path(*entry.directory, entry.name)));
     return std::nullopt;
   }
 }
@@ -136,7 +136,7 @@ bool Remover::remove(const Location& entry) {
     }
     return unlink(entry, kind_of(*status));
   } catch (Error& error) {
-    witness_.problem(std::move(error).on(full_path(*entry.directory, entry.name)));
+    observer_.problem(std::move(error).on(full_path(*entry.directory, entry.name)));
     return false;
   }
 }
@@ -144,9 +144,10 @@ bool Remover::remove(const Location& entry) {
 bool Remover::take_allowance() {
   if (!options_.max_delete) return true;
   if (limit_reached_) return false;
-  if (options_.gathered() ? witness_.may_delete() : attempts_++ < *options_.max_delete) return true;
+  if (options_.gathered() ? observer_.may_delete() : attempts_++ < *options_.max_delete)
+    return true;
   if (!limit_reached_.exchange(true)) {
-    witness_.problem(
+    observer_.problem(
         Error(Status::delete_limit, "deleting nothing more")
             .because("--max-delete=" + std::to_string(*options_.max_delete) + " is reached"));
   }
@@ -154,17 +155,17 @@ bool Remover::take_allowance() {
 }
 
 bool Remover::unlink(const Location& entry, Kind kind) {
-  witness_.progress(entry.directory, entry.name);
+  observer_.progress(entry.directory, entry.name);
   if (!take_allowance()) return false;
   if (!options_.dry_run &&
       ::unlinkat(directories_.open(entry.directory)->get(), entry.name.c_str(),
                  kind == Kind::directory ? AT_REMOVEDIR : 0) != 0 &&
       errno != ENOENT) {
     Error error = system_error(Status::partial, "cannot delete");
-    witness_.problem(std::move(error).on(full_path(*entry.directory, entry.name)));
+    observer_.problem(std::move(error).on(full_path(*entry.directory, entry.name)));
     return false;
   }
-  witness_.change(
+  observer_.change(
       {relative_path(*entry.directory, entry.name), kind, wire::Change::Action::deleted});
   const std::lock_guard lock(mutex_);
   deleted_.add(kind);
@@ -178,7 +179,7 @@ Remover::Level Remover::remove_files_in(const transfer::PlacePtr& directory) {
     const DirectoryFd fd = directories_.open(directory);
     NameStream stream(fd->get());
     while (const char* name = stream.next()) {
-      witness_.progress(directory, name);
+      observer_.progress(directory, name);
       bool goes = false;
       if (transfer::is_partial_name(name)) {
         goes = hidden_.is_abandoned(fd->get(), name) &&
@@ -190,7 +191,7 @@ Remover::Level Remover::remove_files_in(const transfer::PlacePtr& directory) {
       level.anything_stays = level.anything_stays || !goes;
     }
   } catch (Error& error) {
-    witness_.problem(std::move(error).on(full_path(*directory)));
+    observer_.problem(std::move(error).on(full_path(*directory)));
     level.anything_stays = true;
   }
   return level;

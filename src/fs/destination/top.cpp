@@ -135,12 +135,12 @@ transfer::Finding Examiner::make_top(const std::string& path, const wire::Begin&
   const transfer::Operand operand(path);
   const std::string name = operand.names.empty() ? "." : operand.names.front();
   const Fd parent = open_directory(operand.directory, "cannot create directory");
-  const Node node{parent.get(), name.c_str()};
+  const FileRef ref{parent.get(), name.c_str()};
   // As in rsync, the user's --mkpath makes this directory like those above it.
   const bool like_source = begin.top && (!options_.mkpath || options_.gathered());
-  make_directory(node, {nullptr, operand.directory},
+  make_directory(ref, {nullptr, operand.directory},
                  like_source ? begin.top->mode : mode_t{ACCESSPERMS}, begin.top, finding);
-  if (begin.top) settle_inheritance(node, *begin.top);
+  if (begin.top) settle_inheritance(ref, *begin.top);
   if (options_.syncs()) sync_directory(parent.get());
   return finding;
 }

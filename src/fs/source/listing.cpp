@@ -15,17 +15,17 @@ void throw_failures(const std::vector<Error>& problems) {
   }
 }
 
-Name& Selection::operator[](std::string_view name) {
-  Name fresh{std::pmr::vector<Mention>(get_allocator()), nullptr};
+Name& NameTable::operator[](std::string_view name) {
+  Name fresh{std::pmr::vector<Occurrence>(get_allocator()), nullptr};
   return try_emplace(std::pmr::string(name), std::move(fresh)).first->second;
 }
 
 Listing::Listing(Recipe made_from, std::pmr::memory_resource* tables)
     : recipe(std::move(made_from)), read_(streams() ? std::pmr::get_default_resource() : tables) {
-  if (recipe.selection) selected_ = recipe.selection->begin();
+  if (recipe.named) selected_ = recipe.named->begin();
 }
 
-Selection Listing::take(DirectoryCache& directories, const Progress& progress,
+NameTable Listing::take(DirectoryCache& directories, const Progress& progress,
                         transfer::Page& page) {
   const std::lock_guard lock(mutex_);
   while (next_ < recipe.contents.size() && (!streams() || read_.size() < wire::kPageEntries)) {
@@ -40,7 +40,7 @@ Selection Listing::take(DirectoryCache& directories, const Progress& progress,
       ++next_;
     }
   }
-  Selection taken;
+  NameTable taken;
   if (streams()) taken.swap(read_);
   while ((has_selected() || !read_.empty()) && taken.size() < wire::kPageEntries) take_name(taken);
   page.more = next_ < recipe.contents.size() || has_selected() || !read_.empty();
@@ -49,15 +49,15 @@ Selection Listing::take(DirectoryCache& directories, const Progress& progress,
 }
 
 // The first that is left, with what both the operands and the directories say of it.
-void Listing::take_name(Selection& taken) {
+void Listing::take_name(NameTable& taken) {
   const bool selected =
       has_selected() && (read_.empty() || selected_->first <= read_.begin()->first);
   const bool read = !selected || (!read_.empty() && read_.begin()->first == selected_->first);
   Name& name = taken[(selected ? selected_->first : read_.begin()->first)];
   if (selected) name = (selected_++)->second;
   if (!read) return;
-  const auto& found = read_.begin()->second.mentions;
-  name.mentions.insert(name.mentions.end(), found.begin(), found.end());
+  const auto& found = read_.begin()->second.occurrences;
+  name.occurrences.insert(name.occurrences.end(), found.begin(), found.end());
   read_.erase(read_.begin());
 }
 
@@ -69,8 +69,8 @@ void Listing::read_name(DirectoryCache& directories) {
     stream_.reset();
     ++next_;
   } else if (!transfer::is_partial_name(name)) {
-    read_[name].mentions.push_back({Mention::Role::found, contents->place, contents->operand,
-                                    contents, stream_->no_directory()});
+    read_[name].occurrences.push_back({Occurrence::Reason::found, contents->place,
+                                       contents->operand, contents, stream_->no_directory()});
   }
 }
 

@@ -19,22 +19,22 @@ struct Contents {
 };
 
 // One reason to look at a name.
-struct Mention {
-  enum class Role : std::uint8_t { found, named, named_with_slash, implied };
-  Role role = Role::found;
+struct Occurrence {
+  enum class Reason : std::uint8_t { found, named, named_with_slash, implied };
+  Reason reason = Reason::found;
   transfer::PlacePtr holder;
   std::size_t operand = 0;
   std::shared_ptr<const Contents> found_in;
   bool no_directory = false;  // as the listing says, where it does
 };
 
-struct Selection;
+struct NameTable;
 struct Name {
-  std::pmr::vector<Mention> mentions;
-  std::shared_ptr<Selection> below;
+  std::pmr::vector<Occurrence> occurrences;
+  std::shared_ptr<NameTable> below;
 };
 // What the operands name in one directory. Under -R these form a tree.
-struct Selection : std::pmr::map<std::pmr::string, Name> {
+struct NameTable : std::pmr::map<std::pmr::string, Name> {
   using map::map;
 
   // Adds it, if it is not there.
@@ -48,28 +48,28 @@ class Listing final : public transfer::Cursor {
     std::string prefix;  // its path in the transfer and a slash, if a filter or a shard needs them
     std::uint32_t depth = 0;
     std::vector<std::shared_ptr<const Contents>> contents;
-    std::shared_ptr<const Selection> selection;
+    std::shared_ptr<const NameTable> named;
   };
 
   Listing(Recipe made_from, std::pmr::memory_resource* tables);
 
   // The next page of names. Sets all but `found` in the page.
-  Selection take(DirectoryCache& directories, const Progress& progress, transfer::Page& page);
+  NameTable take(DirectoryCache& directories, const Progress& progress, transfer::Page& page);
 
   const Recipe recipe;
 
  private:
-  bool streams() const { return recipe.contents.size() == 1 && !recipe.selection; }
-  bool has_selected() const { return recipe.selection && selected_ != recipe.selection->end(); }
+  bool streams() const { return recipe.contents.size() == 1 && !recipe.named; }
+  bool has_selected() const { return recipe.named && selected_ != recipe.named->end(); }
   void read_name(DirectoryCache& directories);
-  void take_name(Selection& taken);
+  void take_name(NameTable& taken);
 
   std::mutex mutex_;
   bool whole_ = true;
   std::size_t next_ = 0;
   std::optional<NameStream> stream_;
-  Selection::const_iterator selected_;  // the next of the recipe's
-  Selection read_;
+  NameTable::const_iterator selected_;  // the next of the recipe's
+  NameTable read_;
 };
 
 // For a look ahead. The walk will meet a refusal again and report it, but it may not meet a

@@ -11,7 +11,7 @@
 namespace rdcp::fs {
 namespace {
 
-using Role = Mention::Role;
+using Reason = Occurrence::Reason;
 using Shape = wire::Begin::Shape;
 
 constexpr std::size_t kMostLandmarks = 1024;
@@ -119,19 +119,19 @@ void Walker::Top::note_landmark(const std::string& directory) {
 }
 
 transfer::PlacePtr Walker::Top::select(const transfer::Operand& operand) {
-  const std::pmr::polymorphic_allocator<Selection> tables(walker_.tables_);
-  std::shared_ptr<Selection>* level = &selection_;
+  const std::pmr::polymorphic_allocator<NameTable> tables(walker_.tables_);
+  std::shared_ptr<NameTable>* level = &named_;
   transfer::PlacePtr holder = place_of(operand.directory);
   for (const std::string& text : operand.names) {
-    if (!*level) *level = std::allocate_shared<Selection>(tables);
+    if (!*level) *level = std::allocate_shared<NameTable>(tables);
     Name& name = (**level)[text];
     const bool last = &text == &operand.names.back();
-    const Role role = !last              ? Role::implied
-                      : operand.contents ? Role::named_with_slash
-                                         : Role::named;
-    if (name.mentions.empty() || name.mentions.back().role != role ||
-        name.mentions.back().holder != holder) {
-      name.mentions.push_back({role, holder, sources_, nullptr});
+    const Reason reason = !last              ? Reason::implied
+                          : operand.contents ? Reason::named_with_slash
+                                             : Reason::named;
+    if (name.occurrences.empty() || name.occurrences.back().reason != reason ||
+        name.occurrences.back().holder != holder) {
+      name.occurrences.push_back({reason, holder, sources_, nullptr});
     }
     if (!last) holder = place_of(full_path(*holder, text));
     level = &name.below;
@@ -155,7 +155,7 @@ void Walker::Top::take_directory(const transfer::Operand& operand) {
 
 Walker::Start Walker::Top::finish() {
   const auto listing = std::make_shared<Listing>(
-      Listing::Recipe{.contents = std::move(contents_), .selection = std::move(selection_)},
+      Listing::Recipe{.contents = std::move(contents_), .named = std::move(named_)},
       walker_.tables_);
   begin_.shape = begin_.top ? Shape::many : walker_.shape_of(*listing);
   // With -L a source may be anywhere, which is found out only if the other end has to ask.
@@ -188,7 +188,7 @@ Shape Walker::shape_of(const Listing& top) {
   const std::vector<transfer::Found> found = first_entries(top, 2);
   if (found.empty()) return Shape::nothing;
   if (found.size() > 1 ||
-      top.recipe.selection->at(std::pmr::string(found[0].entry.name)).mentions.size() > 1) {
+      top.recipe.named->at(std::pmr::string(found[0].entry.name)).occurrences.size() > 1) {
     return Shape::many;
   }
   if (!found[0].contents) return Shape::one_file;

@@ -202,12 +202,12 @@ void Reader::remove(const SourceFile& file, const std::string& marker) {
   }
   // This makes NFS forget what the name stood for, if another host has changed the directory.
   status_of(directory->get());
-  Node node{directory->get(), file.name.c_str()};
+  FileRef ref{directory->get(), file.name.c_str()};
   std::optional<Followed> followed;
   if (metadata_.options().copy_links) {
-    node = followed.emplace(node.fd, *file.directory, file.name).node();
+    ref = followed.emplace(ref.fd, *file.directory, file.name).ref();
   }
-  const std::optional<Stat> status = look_up(node.fd, node.name, node.follow);
+  const std::optional<Stat> status = look_up(ref.fd, ref.name, ref.follow);
   if (!status) return;
   if (stamp_of(*status) != file.stamp) {
     throw Error(Status::partial, "not removing").because("it has changed since it was copied");

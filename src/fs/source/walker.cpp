@@ -13,10 +13,10 @@
 namespace rdcp::fs {
 namespace {
 
-using Role = Mention::Role;
+using Reason = Occurrence::Reason;
 using wire::Kind;
 
-std::string read_link(Node link) {
+std::string read_link(FileRef link) {
   std::array<char, wire::kMaxTargetBytes + 1> target{};
   const ssize_t length = ::readlinkat(link.fd, link.name, target.data(), target.size());
   if (length == static_cast<ssize_t>(target.size())) errno = ENAMETOOLONG;
@@ -26,9 +26,9 @@ std::string read_link(Node link) {
   return {target.data(), static_cast<std::size_t>(length)};
 }
 
-Stat status_of_source(Node node) {
-  if (const std::optional<Stat> status = look_up(node.fd, node.name, node.follow)) return *status;
-  if (node.follow && look_up(node.fd, node.name)) {
+Stat status_of_source(FileRef ref) {
+  if (const std::optional<Stat> status = look_up(ref.fd, ref.name, ref.follow)) return *status;
+  if (ref.follow && look_up(ref.fd, ref.name)) {
     throw Error(Status::partial, "cannot follow the link").because("it leads to nothing");
   }
   throw Error(Status::partial, "cannot examine").because(ENOENT);
@@ -40,16 +40,16 @@ bool is_in_the_future(const Stat& status) {
 }
 
 // The walk would otherwise copy its own copies for ever.
-void refuse_destination(const Mention& mention, const Stat& status, Node node,
+void refuse_destination(const Occurrence& occurrence, const Stat& status, FileRef ref,
                         const wire::Identity& destination) {
   if (status.st_ino != destination.inode) return;
   const Fd directory(
-      ::openat(node.fd, node.name, O_PATH | O_CLOEXEC | (node.follow ? 0 : O_NOFOLLOW)));
+      ::openat(ref.fd, ref.name, O_PATH | O_CLOEXEC | (ref.follow ? 0 : O_NOFOLLOW)));
   if (!directory) throw system_error(Status::partial, "cannot examine");
   const Sameness sameness = compare(identity_of(directory.get(), status), destination);
   // To leave out a directory that the user named, or on a suspicion, is to fail.
   if (sameness == Sameness::certain) {
-    throw Error(mention.role == Role::found ? Status::ok : Status::partial, "leaving out")
+    throw Error(occurrence.reason == Reason::found ? Status::ok : Status::partial, "leaving out")
         .because("it is the destination");
   }
   if (sameness == Sameness::different ||
@@ -65,7 +65,7 @@ void refuse_destination(const Mention& mention, const Stat& status, Node node,
 }  // namespace
 
 // What has been made of one name so far.
-struct Walker::Sighting {
+struct Walker::MergedEntry {
   const Listing::Recipe& parent;
   const std::string& name;
   Purpose purpose;
@@ -149,67 +149,68 @@ transfer::Page Walker::read(Listing& listing, const wire::Identity& destination,
     const bool foreign =
         purpose == Purpose::copy && !transfer::is_in(options_.shard, recipe.prefix, text);
     if (foreign && !options_.copy_links &&
-        std::all_of(name.mentions.begin(), name.mentions.end(),
-                    std::mem_fn(&Mention::no_directory))) {
+        std::all_of(name.occurrences.begin(), name.occurrences.end(),
+                    std::mem_fn(&Occurrence::no_directory))) {
       continue;
     }
-    Sighting sighting{recipe, text, purpose};
-    if (name.mentions.size() > 1) {
-      std::stable_sort(name.mentions.begin(), name.mentions.end(),
-                       [](const Mention& a, const Mention& b) { return a.operand < b.operand; });
+    MergedEntry merged{recipe, text, purpose};
+    if (name.occurrences.size() > 1) {
+      std::stable_sort(
+          name.occurrences.begin(), name.occurrences.end(),
+          [](const Occurrence& a, const Occurrence& b) { return a.operand < b.operand; });
     }
     bool unexamined = false;
-    for (const Mention& mention : name.mentions) {
+    for (const Occurrence& occurrence : name.occurrences) {
       try {
-        look_at(mention, destination, sighting);
+        look_at(occurrence, destination, merged);
       } catch (const Error& error) {
         if (foreign && error.number == ENOENT) continue;  // its shard may have moved it
-        page.problems.push_back(vanished_if_missing(error, full_path(*mention.holder, text)));
+        page.problems.push_back(vanished_if_missing(error, full_path(*occurrence.holder, text)));
         // What could not be examined may be another file of this name.
         unexamined = unexamined || is_failure(error);
       }
     }
-    if (!sighting.found || (foreign && sighting.found->entry.kind != Kind::directory)) continue;
-    if (sighting.found->entry.kind == Kind::directory) {
-      sighting.found->contents = std::make_shared<Listing>(
+    if (!merged.found || (foreign && merged.found->entry.kind != Kind::directory)) continue;
+    if (merged.found->entry.kind == Kind::directory) {
+      merged.found->contents = std::make_shared<Listing>(
           Listing::Recipe{filter_.empty() && !options_.shard ? "" : recipe.prefix + text + '/',
-                          recipe.depth + 1, std::move(sighting.contents), name.below},
+                          recipe.depth + 1, std::move(merged.contents), name.below},
           tables_);
     }
-    sighting.found->stays = sighting.found->stays || unexamined;
-    if (sighting.found->entry.too_new && is_in_the_future(sighting.status)) {
+    merged.found->stays = merged.found->stays || unexamined;
+    if (merged.found->entry.too_new && is_in_the_future(merged.status)) {
       page.problems.push_back(
           Error(Status::ok, "leaving")
-              .on(full_path(*sighting.found->directory, text))
+              .on(full_path(*merged.found->directory, text))
               .because("its time is in the future, so it is too new for --min-age"));
     }
-    page.found.push_back(std::move(*sighting.found));
+    page.found.push_back(std::move(*merged.found));
   }
   return page;
 }
 
-void Walker::look_at(const Mention& mention, const wire::Identity& destination,
-                     Sighting& sighting) {
-  const std::string& name = sighting.name;
-  progress_(mention.holder, name);
-  const bool filtered = !filter_.empty() && mention.role != Role::implied;
+void Walker::look_at(const Occurrence& occurrence, const wire::Identity& destination,
+                     MergedEntry& merged) {
+  const std::string& name = merged.name;
+  progress_(occurrence.holder, name);
+  const bool filtered = !filter_.empty() && occurrence.reason != Reason::implied;
   const auto excluded = [&](bool directory) {
-    return filtered && filter_.excludes(sighting.parent.prefix + name, directory);
+    return filtered && filter_.excludes(merged.parent.prefix + name, directory);
   };
   // What is excluded whatever its kind need not be examined, and may be unreadable.
   const bool excluded_as_file = excluded(false);
-  if (excluded_as_file && ((mention.no_directory && !options_.copy_links) || excluded(true)))
+  if (excluded_as_file && ((occurrence.no_directory && !options_.copy_links) || excluded(true)))
     return;
 
-  const DirectoryFd holder = directories_.open(mention.holder);
-  Node node{holder->get(), name.c_str()};
+  const DirectoryFd holder = directories_.open(occurrence.holder);
+  FileRef ref{holder->get(), name.c_str()};
   std::optional<Followed> followed;
   Stat status{};
   try {
-    if (options_.copy_links || mention.role >= Role::named_with_slash) {
-      node = followed.emplace(holder->get(), *mention.holder, name).node();
+    if (options_.copy_links || occurrence.reason >= Reason::named_with_slash) {
+      ref = followed.emplace(holder->get(), *occurrence.holder, name).ref();
     }
-    status = status_of_source(node);
+    status = status_of_source(ref);
   } catch (const Error& error) {
     // As in rsync, a name that leads nowhere counts as excluded if it would be as either kind.
     // After a failure it could be a directory that is wanted, whose copy --delete would then take.
@@ -221,69 +222,70 @@ void Walker::look_at(const Mention& mention, const wire::Identity& destination,
   if (name.size() > wire::kMaxNameBytes) {
     throw Error(Status::partial, "cannot copy").because("its name is longer than 255 bytes");
   }
-  if (sighting.purpose == Purpose::index) {
+  if (merged.purpose == Purpose::index) {
     if (S_ISREG(status.st_mode) && status.st_nlink > 1) index_.add_linked_file(status);
     if (followed && S_ISLNK(status_of(holder->get(), name.c_str()).st_mode)) {
       // A link to the destination is left out, and so makes no source of it.
-      if (directory && mention.role == Role::found)
-        refuse_destination(mention, status, node, destination);
-      index_.add_target_of(full_path(*mention.holder, name));
+      if (directory && occurrence.reason == Reason::found)
+        refuse_destination(occurrence, status, ref, destination);
+      index_.add_target_of(full_path(*occurrence.holder, name));
     }
   }
   if (directory) {
-    const bool mounted = options_.one_file_system > 0 && mention.found_in &&
-                         mention.found_in->device != status.st_dev;
+    const bool mounted = options_.one_file_system > 0 && occurrence.found_in &&
+                         occurrence.found_in->device != status.st_dev;
     if (mounted && options_.one_file_system > 1) return;
-    if (mention.role != Role::implied) refuse_destination(mention, status, node, destination);
-    if (!mounted) enter(mention, status, sighting);
+    if (occurrence.reason != Reason::implied)
+      refuse_destination(occurrence, status, ref, destination);
+    if (!mounted) enter(occurrence, status, merged);
   }
   // Only one of them is copied. If that were removed, a rerun would replace its copy by the other.
   std::optional<Error> clash;
-  if (sighting.found && options_.remove_source_files && !same_inode(status, sighting.status) &&
-      !(directory && S_ISDIR(sighting.status.st_mode))) {
-    sighting.found->stays = true;
+  if (merged.found && options_.remove_source_files && !same_inode(status, merged.status) &&
+      !(directory && S_ISDIR(merged.status.st_mode))) {
+    merged.found->stays = true;
     clash = Error(Status::partial, "not moving")
-                .because('"' + full_path(*sighting.found->directory, name) +
+                .because('"' + full_path(*merged.found->directory, name) +
                          "\" would have the same name at the destination")
-                .hint(directory || S_ISDIR(sighting.status.st_mode)
+                .hint(directory || S_ISDIR(merged.status.st_mode)
                           ? "only the directory is moved; rename one of them"
                           : "neither is removed; rename one of them");
   }
-  if (!sighting.found || (directory && sighting.found->entry.kind != Kind::directory)) {
-    sighting.found = {describe(name, status, node), mention.holder, stamp_of(status), nullptr};
-    sighting.status = status;
+  if (!merged.found || (directory && merged.found->entry.kind != Kind::directory)) {
+    merged.found = {describe(name, status, ref), occurrence.holder, stamp_of(status), nullptr};
+    merged.status = status;
   }
   if (clash) throw std::move(*clash);
 }
 
-void Walker::enter(const Mention& mention, const Stat& status, Sighting& sighting) {
-  if (sighting.parent.depth == wire::kMaxDepth) {
+void Walker::enter(const Occurrence& occurrence, const Stat& status, MergedEntry& merged) {
+  if (merged.parent.depth == wire::kMaxDepth) {
     throw Error(Status::partial, "cannot copy").because("it is over 4096 directories deep");
   }
-  const bool slash = mention.role == Role::named_with_slash;
-  if (!slash && (!options_.recursive || mention.role == Role::implied)) return;
+  const bool slash = occurrence.reason == Reason::named_with_slash;
+  if (!slash && (!options_.recursive || occurrence.reason == Reason::implied)) return;
   const auto is_this = [&](const std::shared_ptr<const Contents>& other) {
     return other->device == status.st_dev && other->inode == status.st_ino;
   };
-  for (auto above = mention.found_in; above && options_.copy_links; above = above->above) {
+  for (auto above = occurrence.found_in; above && options_.copy_links; above = above->above) {
     if (is_this(above)) {
       throw Error(Status::partial, "cannot follow the link")
           .because("it leads to a directory above it");
     }
   }
-  if (std::any_of(sighting.contents.begin(), sighting.contents.end(), is_this)) return;
-  sighting.contents.push_back(std::make_shared<const Contents>(
-      Contents{transfer::make_place(mention.holder, sighting.name, slash || options_.copy_links),
-               mention.operand, status.st_dev, status.st_ino,
-               options_.copy_links ? mention.found_in : nullptr}));
+  if (std::any_of(merged.contents.begin(), merged.contents.end(), is_this)) return;
+  merged.contents.push_back(std::make_shared<const Contents>(
+      Contents{transfer::make_place(occurrence.holder, merged.name, slash || options_.copy_links),
+               occurrence.operand, status.st_dev, status.st_ino,
+               options_.copy_links ? occurrence.found_in : nullptr}));
 }
 
-wire::Entry Walker::describe(const std::string& name, const Stat& status, Node node) {
+wire::Entry Walker::describe(const std::string& name, const Stat& status, FileRef ref) {
   const Kind kind = kind_of(status);
-  wire::Entry entry{name, kind, 0, metadata_.describe(status, node), {}, device_number_of(status)};
+  wire::Entry entry{name, kind, 0, metadata_.describe(status, ref), {}, device_number_of(status)};
   if (kind == Kind::file || options_.list_only)
     entry.size = static_cast<std::uint64_t>(status.st_size);
-  if (kind == Kind::link) entry.target = read_link(node);
+  if (kind == Kind::link) entry.target = read_link(ref);
   if (kind == Kind::directory) return entry;
   if (options_.hard_links && (status.st_nlink > 1 || options_.remove_source_files)) {
     entry.inode = {status.st_dev, status.st_ino, status.st_nlink};
