@@ -28,19 +28,19 @@ Fd catch_interrupts() {
 
 Status serve(wire::Channel& channel, std::string reached_at, int signal_fd) {
   const std::future<void> seals = crypto::prepare_seals();
-  engine::Terms terms{
+  engine::Environment environment{
       .reached_at = std::move(reached_at),
       .stop_fd = signal_fd,
       .why_stopped = [] { return Error(Status::interrupted, "stopped by a signal"); },
       .on_closing = [](const engine::Outcome&) { ::alarm(engine::kCleanUpSeconds); }};
   try {
-    terms.site = config::read_site_file();
+    environment.site = config::read_site_file();
   } catch (Error& error) {
     // The user learns of it as this host's failure, and not as a program that would not start.
     error.status = Status::start;
-    terms.check_job = [error](const wire::Job&) { throw Error(error); };
+    environment.check_job = [error](const wire::Job&) { throw Error(error); };
   }
-  engine::serve(channel, terms);
+  engine::serve(channel, environment);
   return Status::ok;
 }
 

@@ -39,7 +39,7 @@ void read_site_settings(const Table& table, Site& site) {
   table.each_text("trusted_subnets", [&](const std::string& text) {
     if (!Subnet::parse(text))
       throw bad_value("each must be a subnet in numbers, such as \"192.0.2.0/24\"");
-    if (site.trusted_subnets.size() == wire::Selection::kMaxItems)
+    if (site.trusted_subnets.size() == wire::FabricOptions::kMaxItems)
       throw bad_value("there may be at most 64");
     site.trusted_subnets.push_back(text);
   });

@@ -22,8 +22,8 @@ engine::Schedule& make_shared_rate() {
   return *new (memory) engine::Schedule();
 }
 
-Settings load_something_to_serve(const Options& options, Scrutiny scrutiny) {
-  Settings settings = load_settings(options, scrutiny);
+Settings load_something_to_serve(const Options& options, CheckLevel level) {
+  Settings settings = load_settings(options, level);
   if (settings.exports.empty()) {
     throw Error(Status::usage, "there is no export in")
         .on(options.config)
@@ -35,7 +35,7 @@ Settings load_something_to_serve(const Options& options, Scrutiny scrutiny) {
 void serve(const Options& options) {
   engine::Schedule& shared_rate = make_shared_rate();
   std::optional<Session> session =
-      Server(options, load_something_to_serve(options, Scrutiny::host), shared_rate).run();
+      Server(options, load_something_to_serve(options, CheckLevel::host), shared_rate).run();
   if (session) run_session(std::move(*session), shared_rate);
 }
 
@@ -44,7 +44,7 @@ void perform(const Options& options) {
     case Options::Task::serve:
       return serve(options);
     case Options::Task::check: {
-      const Settings settings = load_something_to_serve(options, Scrutiny::as_each_user);
+      const Settings settings = load_something_to_serve(options, CheckLevel::as_each_user);
       for (const auto& [name, served] : settings.exports) {
         if (served.readers.empty()) std::cout << "no key may use the export " << name << '\n';
       }

@@ -19,13 +19,13 @@ Server::Server(Options options, Settings settings, engine::Schedule& shared_rate
       settings_(std::move(settings)),
       shared_rate_(shared_rate),
       signals_(catch_signals({SIGHUP, SIGTERM, kStopSignal, kRevokeSignal, SIGCHLD})),
-      lobby_([this](const std::string& identity) {
+      authenticator_([this](const std::string& identity) {
         const Key* key = settings_.find_key(identity);
         return key != nullptr ? &key->secret : nullptr;
       }) {
   if (!signals_) throw system_error(Status::start, "cannot catch signals");
   shared_rate_.set_rate(settings_.max_rate);
-  lobby_.listen_on(settings_.listen);
+  authenticator_.listen_on(settings_.listen);
   LogLine("started")
       .add("version", RDCP_VERSION)
       .add("keys", settings_.keys.size())
@@ -37,11 +37,11 @@ Server::Server(Options options, Settings settings, engine::Schedule& shared_rate
 std::optional<Session> Server::run() {
   for (PollSet set; !stopping_ || !children_.empty();) {
     set.add(signals_.get());
-    lobby_.watch(set);
+    authenticator_.watch(set);
     set.wait();
     take_signals();
-    for (Caller& caller : lobby_.advance(set)) {
-      if (std::optional<Session> session = answer(std::move(caller))) return session;
+    for (Client& client : authenticator_.advance(set)) {
+      if (std::optional<Session> session = answer(std::move(client))) return session;
     }
   }
   LogLine("stopped").write();
@@ -58,8 +58,8 @@ void Server::take_signals() {
 
 void Server::reload() {
   try {
-    Settings fresh = load_settings(options_, Scrutiny::text);
-    if (!stopping_) lobby_.listen_on(fresh.listen);
+    Settings fresh = load_settings(options_, CheckLevel::text);
+    if (!stopping_) authenticator_.listen_on(fresh.listen);
     settings_ = std::move(fresh);
     shared_rate_.set_rate(settings_.max_rate);
     LogLine("reloaded")
@@ -93,7 +93,7 @@ void Server::end_revoked_transfers() const {
 }
 
 void Server::stop(bool at_once) {
-  lobby_.close();
+  authenticator_.close();
   if (!std::exchange(stopping_, true)) {
     LogLine("stopping").add("transfers", children_.size()).write();
   }
@@ -114,32 +114,32 @@ void Server::reap() {
   }
 }
 
-std::optional<Session> Server::answer(Caller caller) {
-  const std::string peer = net::endpoint_of(caller.peer).text();
+std::optional<Session> Server::answer(Client client) {
+  const std::string peer = net::endpoint_of(client.peer).text();
   std::string key_name;
   try {
-    const Key& key = key_of(settings_, caller.identity);
+    const Key& key = key_of(settings_, client.identity);
     key_name = key.name;
-    if (caller.open.name.empty()) {
+    if (client.open.name.empty()) {
       LogLine("listed").add("key", key.name).add("peer", peer).write();
-      lobby_.dismiss(std::move(caller), wire::encode(exports_for(settings_, key)));
+      authenticator_.dismiss(std::move(client), wire::encode(exports_for(settings_, key)));
       return std::nullopt;
     }
-    Grant grant = grant_for(settings_, key, caller.open);
+    Grant grant = grant_for(settings_, key, client.open);
     check_room(key);
-    Fd socket(::fcntl(caller.socket, F_DUPFD_CLOEXEC, 0));
+    Fd socket(::fcntl(client.socket, F_DUPFD_CLOEXEC, 0));
     const pid_t pid = socket ? ::fork() : -1;
     if (pid < 0) throw system_error(Status::start, "rdcpd cannot start a process");
-    if (pid == 0) return Session{std::move(caller), std::move(grant), settings_.site};
-    children_[pid] = {std::move(grant), caller.identity, caller.peer, std::move(socket)};
+    if (pid == 0) return Session{std::move(client), std::move(grant), settings_.site};
+    children_[pid] = {std::move(grant), client.identity, client.peer, std::move(socket)};
   } catch (const Error& refusal) {
     LogLine("refused")
         .add("key", key_name)
         .add("peer", peer)
-        .add("export", caller.open.name)
+        .add("export", client.open.name)
         .add("error", refusal.message())
         .write();
-    lobby_.dismiss(std::move(caller), wire::encode(wire::Failure{refusal, {}}));
+    authenticator_.dismiss(std::move(client), wire::encode(wire::Failure{refusal, {}}));
   }
   return std::nullopt;
 }

@@ -28,14 +28,14 @@ class Server : Pinned {
   void end_revoked_transfers() const;
   void stop(bool at_once);
   void reap();
-  std::optional<Session> answer(Caller caller);
+  std::optional<Session> answer(Client client);
   void check_room(const Key& key) const;
 
   Options options_;
   Settings settings_;
   engine::Schedule& shared_rate_;
   Fd signals_;
-  Lobby lobby_;
+  Authenticator authenticator_;
   std::map<pid_t, Child> children_;
   bool stopping_ = false;
 };

@@ -41,7 +41,7 @@ void send_last_words(wire::Channel& channel, const Error& error) {
 
 void log_outcome(const Session& session, Time started, const engine::Outcome& outcome) {
   const std::chrono::duration<double> took = Clock::now() - started;
-  LogLine line = transfer_line(session.grant, session.caller.peer);
+  LogLine line = transfer_line(session.grant, session.client.peer);
   line.add("direction", !outcome.sends   ? "none"
                         : *outcome.sends ? "out"
                                          : "in")
@@ -66,24 +66,25 @@ Error why_stopped(int signal) {
 
 void run_session(Session session, engine::Schedule& shared_rate) {
   const Time started = Clock::now();
-  wire::Channel& channel = *session.caller.channel;
+  wire::Channel& channel = *session.client.channel;
   const Fd signals = catch_signals({kStopSignal, kRevokeSignal});
-  engine::Terms terms{.site = session.site,
-                      .shared_rate = &shared_rate,
-                      .most_edges = kMostEdges,
-                      .check_job = [&](const wire::Job& job) { check_job(session.grant, job); },
-                      .stop_fd = signals.get(),
-                      .why_stopped = [&] { return why_stopped(take_signal(signals.get())); },
-                      .on_closing =
-                          [&](const engine::Outcome& outcome) {
-                            log_outcome(session, started, outcome);
-                            ::alarm(engine::kCleanUpSeconds);
-                          }};
+  engine::Environment environment{
+      .site = session.site,
+      .shared_rate = &shared_rate,
+      .most_edges = kMostEdges,
+      .check_job = [&](const wire::Job& job) { check_job(session.grant, job); },
+      .stop_fd = signals.get(),
+      .why_stopped = [&] { return why_stopped(take_signal(signals.get())); },
+      .on_closing =
+          [&](const engine::Outcome& outcome) {
+            log_outcome(session, started, outcome);
+            ::alarm(engine::kCleanUpSeconds);
+          }};
   Fd spill_file;
   try {
-    terms.reached_at = net::local_address(session.caller.socket).text();
+    environment.reached_at = net::local_address(session.client.socket).text();
     enter_export(session.grant, spill_file);
-    terms.spill_file = spill_file.get();
+    environment.spill_file = spill_file.get();
   } catch (const Error& error) {
     const Error refusal = Error(Status::start, "cannot open the export")
                               .on(session.grant.export_name)
@@ -94,7 +95,7 @@ void run_session(Session session, engine::Schedule& shared_rate) {
     log_outcome(session, started, {.error = Error(refusal).on(path)});
     return send_last_words(channel, refusal);
   }
-  engine::serve(channel, terms);
+  engine::serve(channel, environment);
 }
 
 LogLine transfer_line(const Grant& grant, const Address& peer) {

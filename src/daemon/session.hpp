@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "access.hpp"
-#include "lobby.hpp"
+#include "authenticator.hpp"
 #include "log.hpp"
 #include "rdcp/engine/throttle.hpp"
 
@@ -16,7 +16,7 @@ constexpr int kStopSignal = SIGINT;
 constexpr int kRevokeSignal = SIGUSR1;
 
 struct Session {
-  Caller caller;
+  Client client;
   Grant grant;
   config::Site site;
 };

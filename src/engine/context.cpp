@@ -7,28 +7,30 @@
 
 namespace rdcp::engine {
 
-Budget::Budget(const wire::Job& job, const Terms& terms) {
+Budget::Budget(const wire::Job& job, const Environment& environment) {
   // A third is left for lanes and their set-up. In a local copy the other end needs as many.
   const std::uint64_t ends = job.remote_source || job.remote_destination ? 1 : 2;
-  const std::size_t share = unused_descriptors() / ends / terms.shares / 12;
+  const std::size_t share = unused_descriptors() / ends / environment.shares / 12;
   threads = std::clamp<std::size_t>(
-      share, 1, std::min(job.disk.metadata_threads, terms.site.max_metadata_threads));
+      share, 1, std::min(job.disk.metadata_threads, environment.site.max_metadata_threads));
   cached_directories = std::clamp<std::size_t>(2 * share, 1, 1024);
   large_files = std::clamp<std::size_t>(share / 2, 1, 32);
   sync_batch = std::clamp<std::size_t>(2 * share / threads, 1, wire::kMaxExtents);
 }
 
-Context::Context(wire::Channel& control, wire::Job assigned, Tables& given, const Terms& own_terms)
+Context::Context(wire::Channel& control, wire::Job assigned, Tables& given,
+                 const Environment& own_environment)
     : channel(control),
-      terms(own_terms),
+      environment(own_environment),
       job(std::move(assigned)),
       sources(given.sources),
       filter(std::exchange(given.rules, {})),
-      shortcut(terms.shortcut),
-      budget(job, terms),
+      shortcut(environment.shortcut),
+      budget(job, environment),
       tables(given.spill),
       reporter(control),
-      throttle(job.sends || job.nodes != 0 ? job.lanes.bytes_per_second : 0, terms.shared_rate),
+      throttle(job.sends || job.nodes != 0 ? job.lanes.bytes_per_second : 0,
+               environment.shared_rate),
       directories(budget.cached_directories),
       metadata(job.copy),
       direct(job.disk.direct, [this](Error notice) { notify(std::move(notice)); }),

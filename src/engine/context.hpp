@@ -15,7 +15,7 @@ namespace rdcp::engine {
 
 // How one end shares out the descriptors that it may open.
 struct Budget {
-  Budget(const wire::Job& job, const Terms& terms);
+  Budget(const wire::Job& job, const Environment& environment);
 
   std::size_t threads;
   std::size_t cached_directories;
@@ -44,7 +44,8 @@ struct Tables : Pinned {
 // What the parts of one end share. `channel`, `reporter` and `counts_are_due` belong to the control
 // thread; the rest may be used from any.
 struct Context : Pinned {
-  Context(wire::Channel& control, wire::Job assigned, Tables& given, const Terms& own_terms);
+  Context(wire::Channel& control, wire::Job assigned, Tables& given,
+          const Environment& own_environment);
 
   // Runs `event` on the control thread. If it throws, the end fails.
   void post(std::function<void()> event) { events.post(std::move(event)); }
@@ -68,7 +69,7 @@ struct Context : Pinned {
   void notify(Error notice);
 
   wire::Channel& channel;
-  const Terms& terms;
+  const Environment& environment;
   const wire::Job job;
   const Strings& sources;
   const transfer::Filter filter;

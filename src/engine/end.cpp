@@ -21,11 +21,11 @@ constexpr auto kDefaultPatience = std::chrono::seconds(120);
 // A busy stream of frames must not keep the loop from its other duties.
 constexpr int kFramesPerTurn = 256;
 
-bool is_sound(const wire::Selection& selection) {
-  const wire::PortRange ports = selection.ports;
-  return std::max(selection.devices.size(), selection.addresses.size()) <=
-             wire::Selection::kMaxItems &&
-         std::all_of(selection.addresses.begin(), selection.addresses.end(),
+bool is_sound(const wire::FabricOptions& fabric) {
+  const wire::PortRange ports = fabric.ports;
+  return std::max(fabric.devices.size(), fabric.addresses.size()) <=
+             wire::FabricOptions::kMaxItems &&
+         std::all_of(fabric.addresses.begin(), fabric.addresses.end(),
                      [](const std::string& text) { return Subnet::parse(text).has_value(); }) &&
          (ports.high == 0 || ports.low >= wire::PortRange::kLeast) && ports.low <= ports.high;
 }
@@ -41,7 +41,7 @@ void check_job(const wire::Job& job) {
       lanes.lanes > wire::kMaxLanes || (lanes.chunk_bytes != 0 && !chunk_fits) ||
       job.copy.deletion > wire::Deletion::after ||
       job.copy.link_dest.size() > wire::kMaxLinkDestinations || job.disk.metadata_threads == 0 ||
-      job.disk.metadata_threads > wire::kMaxMetadataThreads || !is_sound(lanes.selection) ||
+      job.disk.metadata_threads > wire::kMaxMetadataThreads || !is_sound(lanes.fabric) ||
       (job.copy.shard && job.copy.shard->index >= job.copy.shard->count) ||
       (job.nodes != 0 && job.copy.remove_source_files)) {
     throw protocol_error("the job's options are out of range");
@@ -59,15 +59,15 @@ void check_no_nul(const wire::Job& job, const Strings& sources) {
 }
 
 // Throws if the site forbids the job, and returns notices of where it gets less than it asked.
-std::vector<Error> hold_against_site(const wire::Job& job, const Terms& terms) {
-  const config::Site& site = terms.site;
-  if (site.require_encryption && !terms.shortcut && job.lanes.encrypt == wire::When::never) {
+std::vector<Error> hold_against_site(const wire::Job& job, const Environment& environment) {
+  const config::Site& site = environment.site;
+  if (site.require_encryption && !environment.shortcut && job.lanes.encrypt == wire::When::never) {
     throw Error(Status::usage, "cannot use --encrypt=never")
         .because("the site requires encryption");
   }
   std::vector<Error> notices;
   const auto cap = [&](const char* option, std::uint32_t asked, std::uint32_t most) {
-    if (asked <= most || (terms.shortcut && !job.sends)) return;
+    if (asked <= most || (environment.shortcut && !job.sends)) return;
     notices.push_back(Error(Status::ok, fmt::format("using at most --{}={}", option, most))
                           .because("that is the site's limit"));
   };
@@ -90,8 +90,8 @@ std::unique_ptr<Role> make_role(Context& context, const NeedLanes& need_lanes) {
 
 // The parts of an end that exist once it has a job.
 struct Parts : Pinned {
-  Parts(wire::Channel& channel, wire::Job job, Tables& tables, const Terms& terms)
-      : context(channel, std::move(job), tables, terms) {}
+  Parts(wire::Channel& channel, wire::Job job, Tables& tables, const Environment& environment)
+      : context(channel, std::move(job), tables, environment) {}
   ~Parts() {
     lanes.reset();
     if (role) role->stop_lanes();
@@ -107,7 +107,8 @@ struct Parts : Pinned {
 
 class End : Pinned {
  public:
-  End(wire::Channel& channel, const Terms& terms) : channel_(channel), terms_(terms) {
+  End(wire::Channel& channel, const Environment& environment)
+      : channel_(channel), environment_(environment) {
     channel_.send(wire::encode(wire::own_hello()));
   }
 
@@ -119,10 +120,10 @@ class End : Pinned {
       channel_.flush();
       if (channel_.ended() || broken_) return;
       channel_.watch(set);
-      set.add(terms_.stop_fd);
+      set.add(environment_.stop_fd);
       set.wait(rest);
-      if (set.was_ready(terms_.stop_fd)) {
-        fail({terms_.why_stopped(), {}});
+      if (set.was_ready(environment_.stop_fd)) {
+        fail({environment_.why_stopped(), {}});
         return channel_.flush();
       }
     }
@@ -191,15 +192,15 @@ class End : Pinned {
     sends_ = assigned.sends;
     check_job(assigned);
     check_no_nul(assigned, tables_.sources);
-    if (terms_.check_job) terms_.check_job(assigned);
-    const std::vector<Error> notices = hold_against_site(assigned, terms_);
+    if (environment_.check_job) environment_.check_job(assigned);
+    const std::vector<Error> notices = hold_against_site(assigned, environment_);
     coordinator_ = Patience(std::chrono::seconds(assigned.timeout_seconds), Clock::now());
-    auto parts = std::make_unique<Parts>(channel_, std::move(assigned), tables_, terms_);
+    auto parts = std::make_unique<Parts>(channel_, std::move(assigned), tables_, environment_);
     Context& context = parts->context;
     for (const Error& notice : notices) context.reporter.add(notice);
-    parts->lanes.emplace(Hop{channel_, context.job, terms_, context.throttle, terms_.shares,
-                             std::bind_front(&Context::post, &context),
-                             std::bind_front(&Context::notify, &context)});
+    parts->lanes.emplace(EdgeContext{channel_, context.job, environment_, context.throttle,
+                                     environment_.shares, std::bind_front(&Context::post, &context),
+                                     std::bind_front(&Context::notify, &context)});
     parts->role = make_role(context, [this, &context](bool small) { need_lanes(context, small); });
     parts_ = std::move(parts);
     // A transport that the user insists on must work, whether or not there is anything to send.
@@ -292,14 +293,14 @@ class End : Pinned {
   }
 
   wire::Channel& channel_;
-  const Terms& terms_;
+  const Environment& environment_;
   Patience coordinator_{kDefaultPatience, Clock::now()};
   bool greeted_ = false;
   bool over_ = false;
   bool broken_ = false;
   std::optional<bool> sends_;
   std::optional<Error> failure_;
-  Tables tables_{terms_.spill_file};
+  Tables tables_{environment_.spill_file};
   std::size_t operand_bytes_ = 0;
   std::uint64_t idle_beats_ = 0;
   std::unique_ptr<Parts> parts_;
@@ -309,10 +310,10 @@ class End : Pinned {
 
 }  // namespace
 
-void serve(wire::Channel& channel, const Terms& terms) {
-  End end(channel, terms);
+void serve(wire::Channel& channel, const Environment& environment) {
+  End end(channel, environment);
   end.run();
-  if (terms.on_closing) terms.on_closing(end.outcome());
+  if (environment.on_closing) environment.on_closing(end.outcome());
 }
 
 }  // namespace rdcp::engine

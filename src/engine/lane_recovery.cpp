@@ -26,7 +26,7 @@ void LaneSet::hear_of_health(const wire::Frame& frame) {
     if (early_.size() > 2 * std::size_t{wire::kMaxLanes}) throw wire::unexpected(frame);
     return early_.push_back(frame);
   }
-  if (!hop_.job.sends) {
+  if (!edge_.job.sends) {
     const auto failure = wire::decode<wire::LaneFailed>(frame);
     return retire(failure.lane, failure.error.message());
   }
@@ -55,10 +55,10 @@ std::uint64_t LaneSet::chunks_taken() const {
 void LaneSet::send_counts() {
   wire::LaneCounts counts;
   for (const Member& lane : lanes_) {
-    counts.chunks.push_back(hop_.job.sends ? lane.counters->offered : lane.counters->taken);
+    counts.chunks.push_back(edge_.job.sends ? lane.counters->offered : lane.counters->taken);
   }
   chunks_counted_ = chunks_taken();
-  hop_.channel.send(wire::encode(counts));
+  edge_.channel.send(wire::encode(counts));
 }
 
 // TCP, and so iWARP, would take a quarter of an hour to give up on a path that has gone silent. But
@@ -69,7 +69,7 @@ void LaneSet::hear_counts(const wire::LaneCounts& counts) {
   for (std::uint32_t index = 0; index < std::min(counts.chunks.size(), lanes_.size()); ++index) {
     Member& lane = lanes_[index];
     if (lane.retiring) continue;
-    if (hop_.job.sends) {
+    if (edge_.job.sends) {
       if (lane.counters->taken.exchange(counts.chunks[index]) != counts.chunks[index]) {
         lane.thread->wake();
       }
@@ -86,14 +86,14 @@ void LaneSet::hear_counts(const wire::LaneCounts& counts) {
 void LaneSet::failed(std::uint32_t lane, Error error) {
   const bool of_the_link = error.status == Status::network || error.number == EBADMSG;
   if (of_the_link && member(lane).retiring) return;
-  if (tunnel_ || hop_.terms.shortcut || !of_the_link) {
+  if (tunnel_ || edge_.environment.shortcut || !of_the_link) {
     if (error.remedy.empty() && error.status == Status::network) {
       error.remedy = check_and_run_again();
     }
     throw std::move(error);
   }
-  if (!hop_.job.sends) return retire(lane, error.message());
-  hop_.channel.send(wire::encode(wire::LaneFailed{lane, error}));
+  if (!edge_.job.sends) return retire(lane, error.message());
+  edge_.channel.send(wire::encode(wire::LaneFailed{lane, error}));
 }
 
 void LaneSet::retire(std::uint32_t lane, std::string cause) {
@@ -104,16 +104,16 @@ void LaneSet::retire(std::uint32_t lane, std::string cause) {
   retiree.thread->retire();
   if (!tunnel_) return;
   tunnel_.reset();
-  hop_.job.sends ? hop_.channel.send({Type::tunnel_data, {}}) : void(++stale_tunnels_);
+  edge_.job.sends ? edge_.channel.send({Type::tunnel_data, {}}) : void(++stale_tunnels_);
 }
 
 void LaneSet::retired(std::uint32_t lane, const std::vector<wire::Extent>& lost) {
   Member& retiree = member(lane);
   retiree.thread.reset();
-  if (hop_.job.sends) {
+  if (edge_.job.sends) {
     for (std::span rest(lost); !rest.empty();) {
       const auto some = rest.first(std::min(rest.size(), wire::kMaxListItems));
-      hop_.channel.send(wire::encode(wire::Lost{{some.begin(), some.end()}}));
+      edge_.channel.send(wire::encode(wire::Lost{{some.begin(), some.end()}}));
       rest = rest.subspan(some.size());
     }
     return start_what_is_due();
@@ -122,11 +122,11 @@ void LaneSet::retired(std::uint32_t lane, const std::vector<wire::Extent>& lost)
   const bool last = !has_live_lanes();
   if (last && !changing_to_ && !may_fall_back()) {
     throw Error(Status::network,
-                fmt::format("cannot go on with --transport={}", name_of(hop_.job.lanes.transport)))
+                fmt::format("cannot go on with --transport={}", name_of(edge_.job.lanes.transport)))
         .because(retiree.cause)
         .hint(check_and_run_again());
   }
-  hop_.channel.send(wire::encode(
+  edge_.channel.send(wire::encode(
       wire::LaneRetired{lane, retiree.counters->taken, changing_to_ ? "" : retiree.cause}));
   if (!last && !changing_to_) tell_of_loss(retiree);
   if (!last) return;
@@ -142,11 +142,11 @@ void LaneSet::tell_of_loss(const Member& lost) {
   const std::string what = rail_lives ? "going on with fewer lanes"
                                       : fmt::format("going on without the rail from {} to {}",
                                                     lost.link.peer_address, lost.link.address);
-  hop_.notify(Error(Status::ok, what).because(lost.cause));
+  edge_.notify(Error(Status::ok, what).because(lost.cause));
 }
 
 bool LaneSet::may_fall_back() const {
-  return hop_.job.lanes.transport == wire::Transport::automatic;
+  return edge_.job.lanes.transport == wire::Transport::automatic;
 }
 
 bool LaneSet::has_live_lanes() const {
@@ -163,7 +163,7 @@ std::uint32_t LaneSet::live_rails() const {
 }
 
 void LaneSet::renegotiate(const wire::Renegotiate& scope) {
-  hop_.channel.send(wire::encode(scope));
+  edge_.channel.send(wire::encode(scope));
   due_.push_back(scope);
   start_what_is_due();
 }
@@ -179,7 +179,7 @@ void LaneSet::start_what_is_due() {
 }
 
 void LaneSet::probe_if_due() {
-  const wire::Job& job = hop_.job;
+  const wire::Job& job = edge_.job;
   // Room is left for the lanes that a probe leads to, and for two fallbacks from them.
   const bool numbers_left = lanes_.size() + 3 * std::size_t{wire::kMaxLanes} <= wire::kMaxLanesEver;
   if (job.sends || job.doctor || job.speed_test || !numbers_left || negotiator_.joinable() ||
@@ -192,7 +192,7 @@ void LaneSet::probe_if_due() {
 
 void LaneSet::hear_probe(const net::Negotiated& found) {
   const std::uint32_t rails = live_rails();
-  if (hop_.job.sends ||
+  if (edge_.job.sends ||
       !redialler_.is_better({found.plan.transport, found.rails}, rails, Clock::now()) ||
       rails == 0 || role_->finished()) {
     return;

@@ -16,10 +16,10 @@ constexpr auto kMostNegotiatingBeats = std::chrono::seconds(30) / wire::kHeartbe
 constexpr Duration kMostStarving = std::chrono::seconds(15);
 
 // That the Coordinator came by loopback is no guide for a third host.
-std::string reached_at(const Hop& hop) {
-  const std::optional<Address> address = Address::parse(hop.terms.reached_at);
-  const bool third_host = hop.job.remote_source && hop.job.remote_destination;
-  return third_host && address && address->is_loopback() ? "" : hop.terms.reached_at;
+std::string reached_at(const EdgeContext& edge) {
+  const std::optional<Address> address = Address::parse(edge.environment.reached_at);
+  const bool third_host = edge.job.remote_source && edge.job.remote_destination;
+  return third_host && address && address->is_loopback() ? "" : edge.environment.reached_at;
 }
 
 }  // namespace
@@ -32,12 +32,12 @@ LaneSet::~LaneSet() {
 void LaneSet::start(LaneUser& role, bool small_job) {
   if (std::exchange(role_, &role) != nullptr) return;
   small_job_ = small_job;
-  if (hop_.terms.shortcut) return run_locally();
-  if (small_job || hop_.job.lanes.transport == Transport::tunnel) {
+  if (edge_.environment.shortcut) return run_locally();
+  if (small_job || edge_.job.lanes.transport == Transport::tunnel) {
     return run({net::plan_lanes(Transport::tunnel, false, lane_options(), {}, {})});
   }
   // These two measure the lanes that they get first, so a slow answer is worth waiting for.
-  negotiate({.patient = hop_.job.doctor || hop_.job.speed_test});
+  negotiate({.patient = edge_.job.doctor || edge_.job.speed_test});
 }
 
 std::optional<Transport> LaneSet::transport() const {
@@ -46,7 +46,7 @@ std::optional<Transport> LaneSet::transport() const {
 
 // The size of a chunk decides which files are small, so later lanes keep that of the first.
 wire::LaneOptions LaneSet::lane_options() const {
-  wire::LaneOptions options = hop_.job.lanes;
+  wire::LaneOptions options = edge_.job.lanes;
   if (plan_) options.chunk_bytes = plan_->chunk_bytes;
   return options;
 }
@@ -57,22 +57,22 @@ void LaneSet::negotiate(wire::Renegotiate scope) {
   most_negotiating_beats_ = negotiating_beats_ + kMostNegotiatingBeats;
   negotiator_ =
       std::thread([this, scope, keeps_chunk = plan_.has_value(), options = lane_options()] {
-        const wire::Job& job = hop_.job;
+        const wire::Job& job = edge_.job;
         const auto send = [this](wire::Frame frame) {
-          hop_.post([this, frame = std::move(frame)] { hop_.channel.send(frame); });
+          edge_.post([this, frame = std::move(frame)] { edge_.channel.send(frame); });
         };
         try {
           const auto lanes = std::make_shared<net::Negotiated>(net::negotiate(
-              {job.sends, job.meeting, options, scope, keeps_chunk, job.doctor, hop_.terms.site,
-               reached_at(hop_), job.secret, send, inbox_, hop_.shares}));
-          hop_.post([this, lanes, probe = scope.probe] {
+              {job.sends, job.rendezvous, options, scope, keeps_chunk, job.doctor,
+               edge_.environment.site, reached_at(edge_), job.secret, send, inbox_, edge_.shares}));
+          edge_.post([this, lanes, probe = scope.probe] {
             negotiator_.join();
             probe ? hear_probe(*lanes) : run(std::move(*lanes));
             for (const wire::Frame& frame : std::exchange(early_, {})) hear_of_health(frame);
             start_what_is_due();
           });
         } catch (...) {
-          hop_.post([error = current_error()] { throw Error(error); });
+          edge_.post([error = current_error()] { throw Error(error); });
         }
       });
 }
@@ -103,43 +103,44 @@ void LaneSet::run(net::Negotiated lanes) {
   }
   redialler_.lanes_started({plan.transport, live_rails()}, lanes.hope, Clock::now());
   if (std::exchange(changing_to_, {}) == plan.transport) {
-    hop_.notify(Error(Status::ok, plan.transport == Transport::rdma ? "going on with new RDMA lanes"
-                                                                    : "going on with new TCP lanes")
-                    .because("a path that was lost or silent answers now"));
+    edge_.notify(Error(Status::ok, plan.transport == Transport::rdma
+                                       ? "going on with new RDMA lanes"
+                                       : "going on with new TCP lanes")
+                     .because("a path that was lost or silent answers now"));
   }
   report.back_end = back_end_;
   report.small_job = small_job_;
   report.left_out = std::move(lanes.left_out);
-  hop_.channel.send(wire::encode(report));
+  edge_.channel.send(wire::encode(report));
 }
 
 // The sending end's lanes do all the work.
 void LaneSet::run_locally() {
-  const wire::Survey here{.cores = usable_cores(), .max_lanes = hop_.terms.site.max_lanes};
-  const wire::LanePlan plan = net::plan_lanes(Transport::local, false, hop_.job.lanes, here, here);
+  const wire::Survey here{.cores = usable_cores(), .max_lanes = edge_.environment.site.max_lanes};
+  const wire::LanePlan plan = net::plan_lanes(Transport::local, false, edge_.job.lanes, here, here);
   role_->lanes_planned(plan);
   plan_ = plan;
-  if (!hop_.job.sends) return;
+  if (!edge_.job.sends) return;
   for (std::uint32_t lane = 0; lane < plan.lanes; ++lane) add_lane({.plan = plan});
-  hop_.channel.send(wire::encode(wire::LanesUp{plan, std::vector<wire::LinkInfo>(plan.lanes)}));
+  edge_.channel.send(wire::encode(wire::LanesUp{plan, std::vector<wire::LinkInfo>(plan.lanes)}));
 }
 
 void LaneSet::add_lane(LaneKit kit) {
-  kit.must_map = hop_.job.lanes.buffers == wire::Buffers::mapped;
-  kit.compresses = hop_.job.lanes.compress;
-  kit.notify = [this](Error notice) { hop_.notify(std::move(notice)); };
-  kit.throttle = &hop_.throttle;
-  kit.shortcut = hop_.terms.shortcut.get();
+  kit.must_map = edge_.job.lanes.buffers == wire::Buffers::mapped;
+  kit.compresses = edge_.job.lanes.compress;
+  kit.notify = [this](Error notice) { edge_.notify(std::move(notice)); };
+  kit.throttle = &edge_.throttle;
+  kit.shortcut = edge_.environment.shortcut.get();
   const auto number = static_cast<std::uint32_t>(lanes_.size());
   LaneThread::Events events{
       [this, number](Error error) {
-        hop_.post([this, number, error = std::move(error)] { failed(number, error); });
+        edge_.post([this, number, error = std::move(error)] { failed(number, error); });
       },
       [this, number](std::vector<wire::Extent> lost) {
-        hop_.post([this, number, lost = std::move(lost)] { retired(number, lost); });
+        edge_.post([this, number, lost = std::move(lost)] { retired(number, lost); });
       }};
   // A lane must be given up well before the copy would be.
-  const Duration timeout = std::chrono::seconds(hop_.job.timeout_seconds);
+  const Duration timeout = std::chrono::seconds(edge_.job.timeout_seconds);
   const Duration most_starving =
       timeout == Duration::zero() ? kMostStarving : std::min(kMostStarving, timeout / 2);
 
@@ -165,12 +166,12 @@ std::vector<unsigned> LaneSet::cores_beside(const wire::LinkInfo& link) const {
 }
 
 net::OpenLink LaneSet::open_tunnel(const wire::LanePlan& plan) {
-  if (!tunnel_) tunnel_.emplace(hop_.channel, hop_.job.sends);
+  if (!tunnel_) tunnel_.emplace(edge_.channel, edge_.job.sends);
   // Each lane's number is used once under a secret, so the key needs no fresh randoms.
   const std::string salt = "tunnel " + std::to_string(lanes_.size());
-  net::OpenLink link{.key = crypto::derive(hop_.job.secret, as_bytes(salt), "rdcp 1 tunnel")};
+  net::OpenLink link{.key = crypto::derive(edge_.job.secret, as_bytes(salt), "rdcp 1 tunnel")};
   const net::LinkShape shape{plan.slots, plan.chunk_bytes};
-  if (hop_.job.sends) {
+  if (edge_.job.sends) {
     link.sender = net::make_stream_send_link(tunnel_->take_lane_socket(), shape);
   } else {
     link.receiver = net::make_stream_receive_link(tunnel_->take_lane_socket(), shape);
@@ -179,13 +180,13 @@ net::OpenLink LaneSet::open_tunnel(const wire::LanePlan& plan) {
 }
 
 std::unique_ptr<fs::DiskQueue> LaneSet::make_disk_queue() {
-  const wire::Io asked = hop_.job.disk.back_end;
+  const wire::Io asked = edge_.job.disk.back_end;
   if (asked != wire::Io::threads && back_end_ == wire::Io::uring) {
     try {
       return fs::make_uring_queue(kDiskQueueDepth);
     } catch (Error& error) {
       if (asked == wire::Io::uring) throw std::move(error).hint("use --io=threads, or --io=auto");
-      hop_.notify(Error(Status::ok, "using threads for disk I/O").because(error.message()));
+      edge_.notify(Error(Status::ok, "using threads for disk I/O").because(error.message()));
     }
   }
   back_end_ = wire::Io::threads;
@@ -210,7 +211,7 @@ void LaneSet::receive_for_tunnel(wire::Frame frame) {
   }
   // After a fallback there are wants to serve, so the data can come before this end is ready for
   // it.
-  if (!tunnel_ && negotiating_) tunnel_.emplace(hop_.channel, hop_.job.sends);
+  if (!tunnel_ && negotiating_) tunnel_.emplace(edge_.channel, edge_.job.sends);
   if (!tunnel_) throw wire::unexpected(frame);
   tunnel_->receive(std::move(frame));
 }
@@ -219,7 +220,7 @@ void LaneSet::pump() {
   // Soon enough that a sending lane's log never fills with small files.
   constexpr std::uint64_t kChunksPerCount = wire::kEntryWindow / wire::kMaxExtents / 4;
   if (tunnel_) tunnel_->pump();
-  if (!hop_.job.sends && chunks_taken() >= chunks_counted_ + kChunksPerCount) {
+  if (!edge_.job.sends && chunks_taken() >= chunks_counted_ + kChunksPerCount) {
     send_counts();
   }
 }
@@ -231,7 +232,7 @@ void LaneSet::watch(PollSet& set) const {
 void LaneSet::beat() {
   // A negotiation has deadlines of its own, and a fallback to make when they pass.
   if (negotiating_ && negotiating_beats_ < most_negotiating_beats_) ++negotiating_beats_;
-  if (!plan_ || hop_.terms.shortcut) return;
+  if (!plan_ || edge_.environment.shortcut) return;
   send_counts();
   probe_if_due();
 }

@@ -14,19 +14,20 @@ struct NoLanes : std::exception {
   std::vector<wire::Obstacle> obstacles;
 };
 
-// The way to the other end of some lanes. Most ends have one, and those of a broadcast several.
-struct Hop {
+// What the lanes of one edge need of their end. Most ends have one edge, and those of a broadcast
+// have several.
+struct EdgeContext {
   wire::Channel& channel;
   const wire::Job& job;
-  const Terms& terms;
+  const Environment& environment;
   Throttle& throttle;
   std::uint32_t shares;  // as net::Negotiation has it
-  // As those of a Context, except that what an event throws may cost only this hop.
+  // As those of a Context, except that what an event throws may cost only this edge.
   std::function<void(std::function<void()>)> post;
   std::function<void(Error)> notify;
 };
 
-// The lanes of one hop, from their negotiation to their end. It belongs to the control thread.
+// The lanes of one edge, from their negotiation to their end. It belongs to the control thread.
 //
 // A lane that fails is retired, by the steps in wire/lanes.hpp, and the others take its work. Once
 // none is left, both ends set up lanes on the next transport. Meanwhile the receiving end probes
@@ -34,7 +35,7 @@ struct Hop {
 // new ones need, and both ends set up lanes afresh. lane_recovery.cpp has that part.
 class LaneSet : Pinned {
  public:
-  explicit LaneSet(Hop hop) : hop_(std::move(hop)) {}
+  explicit LaneSet(EdgeContext edge) : edge_(std::move(edge)) {}
   ~LaneSet();
 
   // Sets up lanes for `role`, unless that has been started already.
@@ -93,7 +94,7 @@ class LaneSet : Pinned {
   std::uint32_t live_rails() const;
   std::uint64_t chunks_taken() const;
 
-  Hop hop_;
+  EdgeContext edge_;
   LaneUser* role_ = nullptr;  // null until it is started
   bool small_job_ = false;
   wire::Io back_end_ = wire::Io::uring;

@@ -11,14 +11,14 @@ namespace {
 
 class Here final : public Launched {
  public:
-  explicit Here(engine::Terms terms) {
+  explicit Here(engine::Environment environment) {
     std::pair<Fd, Fd> sockets = socket_pair();
     channel_.emplace(std::move(sockets.first));
     std::packaged_task<void()> serve(
-        [socket = std::move(sockets.second), terms = std::move(terms)]() mutable {
+        [socket = std::move(sockets.second), environment = std::move(environment)]() mutable {
           ::pthread_setname_np(::pthread_self(), "rdcp-end");
           wire::StreamChannel channel(std::move(socket));
-          engine::serve(channel, terms);
+          engine::serve(channel, environment);
         });
     exited_ = serve.get_future();
     thread_ = std::thread(std::move(serve));
@@ -48,8 +48,8 @@ class Here final : public Launched {
 
 }  // namespace
 
-std::unique_ptr<Launched> launch_here(engine::Terms terms) {
-  return std::make_unique<Here>(std::move(terms));
+std::unique_ptr<Launched> launch_here(engine::Environment environment) {
+  return std::make_unique<Here>(std::move(environment));
 }
 
 }  // namespace rdcp::launch

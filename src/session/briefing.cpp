@@ -4,7 +4,7 @@
 
 namespace rdcp::session {
 
-wire::Meeting meeting_for(const Route& route, bool sends) {
+wire::Rendezvous rendezvous_for(const Route& route, bool sends) {
   // An end that this host could reach is the one more likely to be reachable, and a daemon's
   // firewall is the most likely to let lanes in.
   const auto reach = [](const Location& end) { return std::pair(end.by_daemon(), end.remote()); };
@@ -25,7 +25,7 @@ wire::Job job_for(const JobSpec& spec, const Route& route, bool sends) {
                 .copy = spec.copy,
                 .lanes = spec.lanes,
                 .disk = spec.disk,
-                .meeting = meeting_for(route, sends),
+                .rendezvous = rendezvous_for(route, sends),
                 .report_changes = spec.report_changes,
                 .report_unchanged = spec.report_unchanged,
                 .timeout_seconds = spec.timeout_seconds,
@@ -38,7 +38,7 @@ wire::Job job_for(const JobSpec& spec, const Route& route, bool sends) {
   // --rdma-device is for this host's end. If it has none, or in a broadcast, it is for all ends.
   const bool remote = sends ? job.remote_source : job.remote_destination;
   if (remote && !spec.broadcasts() && job.remote_source != job.remote_destination) {
-    job.lanes.selection.devices.clear();
+    job.lanes.fabric.devices.clear();
   }
   return job;
 }

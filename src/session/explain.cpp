@@ -79,7 +79,7 @@ std::optional<Error> explain_left_out(const wire::LanesUp& lanes, const wire::La
   std::set<std::string> rails;
   for (const wire::LinkInfo& link : lanes.links)
     rails.insert(link.address + ' ' + link.peer_address);
-  const std::size_t named = asked.selection.devices.size();
+  const std::size_t named = asked.fabric.devices.size();
   const bool satisfied =
       named > 0 && rails.size() >= named && route.sender.remote() != route.receiver.remote();
   const Side far = route.sender.remote() ? Side::sender : Side::receiver;
@@ -109,8 +109,8 @@ std::vector<Error> explain_shortfalls(const wire::LanesUp& lanes, const wire::La
                           .because("no more fits in locked memory")
                           .hint("raise memlock in /etc/security/limits.conf"));
   }
-  if (asked.selection.tos && std::any_of(lanes.links.begin(), lanes.links.end(),
-                                         std::mem_fn(&wire::LinkInfo::ignores_tos))) {
+  if (asked.fabric.tos && std::any_of(lanes.links.begin(), lanes.links.end(),
+                                      std::mem_fn(&wire::LinkInfo::ignores_tos))) {
     notices.push_back(Error(Status::ok, "ignoring --tos").because("soft iWARP marks no packets"));
   }
   return notices;

@@ -28,10 +28,10 @@ Launcher::Launcher(const JobSpec& spec, const Layout& layout, Observer& observer
     : spec_(spec),
       observer_(observer),
       cancel_fd_(cancel_fd),
-      terms_{.site = config::read_site_file(),
-             .shortcut = spec.local() ? engine::make_shortcut() : nullptr,
-             .shares = static_cast<std::uint32_t>(
-                 std::min(layout.most_at_once.value_or(1), layout.groups.size()))},
+      environment_{.site = config::read_site_file(),
+                   .shortcut = spec.local() ? engine::make_shortcut() : nullptr,
+                   .shares = static_cast<std::uint32_t>(
+                       std::min(layout.most_at_once.value_or(1), layout.groups.size()))},
       job_nodes_(spec.local() || spec.launch == Launch::ssh ? std::set<std::string>{}
                                                             : launch::nodes_of_job()) {
   for (const Layout::Group& group : layout.groups) {
@@ -57,7 +57,7 @@ bool Launcher::uses_srun(const Location& where) const {
 }
 
 std::unique_ptr<launch::Launched> Launcher::start(const Location& where, bool sends) {
-  if (!where.remote()) return launch::launch_here(terms_);
+  if (!where.remote()) return launch::launch_here(environment_);
   if (where.by_daemon()) {
     const bool writes = !sends || spec_.copy.remove_source_files;
     return launch::launch_by_daemon(call_for(where, spec_, cancel_fd_),
@@ -78,9 +78,9 @@ std::unique_ptr<launch::Launched> Launcher::log_in(const Location& where) {
 // One step has a task for each node. A node that is wanted again, as by a retry, gets another step.
 std::shared_ptr<launch::Step> Launcher::step_for(const std::string& node) {
   const auto start_on = [this](std::vector<std::string> nodes) {
-    const wire::PortRange asked = spec_.lanes.selection.ports;
+    const wire::PortRange asked = spec_.lanes.fabric.ports;
     return launch::start_step(
-        {std::move(nodes), spec_.program, asked.low != 0 ? asked : terms_.site.ports});
+        {std::move(nodes), spec_.program, asked.low != 0 ? asked : environment_.site.ports});
   };
   if (!unclaimed_.contains(node)) return start_on({node});
   if (!step_) step_ = start_on({unclaimed_.begin(), unclaimed_.end()});

@@ -185,7 +185,7 @@ void Coordinator::connect(wire::Edge edge, EndId from, EndId to, std::uint32_t t
   crypto::fill_random(attach.secret);
   for (const bool sends : {false, true}) {
     attach.sends = sends;
-    attach.meeting = meeting_for(route, sends);
+    attach.rendezvous = rendezvous_for(route, sends);
     send(sends ? from : to, wire::encode(attach));
   }
 }

@@ -49,15 +49,15 @@ void use(const Entries& page) {
 void use(const Choice& choice) { net::check_plan(choice.plan, {}); }
 void use(const Failure& failure) { RDCP_ASSERT(is_utf8(printable(failure.error.message()))); }
 void use(const Inventory& inventory) {
-  const net::Diagnosis diagnosis = net::diagnose(inventory, {.selection = {.pkey = 1}});
+  const net::Diagnosis diagnosis = net::diagnose(inventory, {.fabric = {.pkey = 1}});
   RDCP_ASSERT(diagnosis.usable.empty() || inventory.lockable_bytes >= net::kMinLockableBytes);
 }
 void use(const Survey& peer) {
   const Survey own{.ports = {{"192.0.2.1", 24, 1000, "rdma0"}}, .lockable_bytes = 8 * kMiB};
   for (const Transport transport : {Transport::rdma, Transport::tcp}) {
     const net::Ends ends(own, peer, {});
-    const std::vector<net::Path> doors = net::find_paths(transport, ends, {});
-    RDCP_ASSERT(doors.size() <= 5 && net::find_rails(transport, ends, doors).size() <= 5);
+    const std::vector<net::Path> listeners = net::find_paths(transport, ends, {});
+    RDCP_ASSERT(listeners.size() <= 5 && net::find_rails(transport, ends, listeners).size() <= 5);
     net::check_plan(net::plan_lanes(transport, false, {}, own, peer), {});
   }
 }

@@ -99,12 +99,12 @@ class InfiniBand : public Sysfs {
     return {.devices = net::read_devices(root(), addresses_, net::Depth::everything),
             .lockable_bytes = 1024 * kMiB};
   }
-  net::Diagnosis diagnosis(wire::Selection selection = {}) const {
-    return net::diagnose(inventory(), {.selection = std::move(selection)});
+  net::Diagnosis diagnosis(wire::FabricOptions fabric = {}) const {
+    return net::diagnose(inventory(), {.fabric = std::move(fabric)});
   }
   // The one that a copy would name.
-  wire::Obstacle refusal(wire::Selection selection = {}) const {
-    const net::Diagnosis found = diagnosis(std::move(selection));
+  wire::Obstacle refusal(wire::FabricOptions fabric = {}) const {
+    const net::Diagnosis found = diagnosis(std::move(fabric));
     EXPECT_TRUE(found.usable.empty());
     return found.problems.at(0);
   }

@@ -24,7 +24,7 @@ struct Outcome {
 };
 
 // What an end is told by the program that runs it, and no Coordinator can change.
-struct Terms {
+struct Environment {
   config::Site site;
   int spill_file = -1;  // for an end that will be unable to open one
   Schedule* shared_rate = nullptr;
@@ -48,6 +48,6 @@ constexpr unsigned kCleanUpSeconds = 10;
 //
 // Before it returns it calls `on_closing`, then joins its threads and removes its partial files. A
 // thread that is stuck in a file system makes that last for ever, so the caller must bound it.
-void serve(wire::Channel& channel, const Terms& terms);
+void serve(wire::Channel& channel, const Environment& environment);
 
 }  // namespace rdcp::engine

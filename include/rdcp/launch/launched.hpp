@@ -32,7 +32,7 @@ class Launched : Pinned {
 };
 
 // On a thread of this process.
-std::unique_ptr<Launched> launch_here(engine::Terms terms);
+std::unique_ptr<Launched> launch_here(engine::Environment environment);
 
 struct Login {
   std::vector<std::string> shell;  // ssh, and its options

@@ -28,7 +28,7 @@ struct Negotiated {
 
 struct Negotiation {
   bool sends = false;
-  wire::Meeting meeting;
+  wire::Rendezvous rendezvous;
   wire::LaneOptions options;
   wire::Renegotiate scope;
   bool keeps_chunk = false;  // earlier lanes have fixed the size in the options

@@ -19,8 +19,8 @@ struct Path {
   bool gateway = false;
   wire::Port near;  // these two are empty where the surveys do not have the address
   wire::Port far;
-  bool chosen = false;   // by --lane-address, which spreads TCP's lanes too
-  std::size_t door = 0;  // its place in the Offer
+  bool chosen = false;       // by --lane-address, which spreads TCP's lanes too
+  std::size_t listener = 0;  // its place in the Offer
 
   // Of the slower port; 0 if unknown.
   std::uint32_t megabits() const { return std::min(near.megabits, far.megabits); }
@@ -41,10 +41,10 @@ struct Ends {
 // One for each address to listen on, best first. Both ends get the same answer, and no other
 // address is ever dialled.
 std::vector<Path> find_paths(wire::Transport transport, const Ends& ends,
-                             const wire::Meeting& meeting);
-// For the connector alone: each way from a port of its own to one of those doors, best first.
+                             const wire::Rendezvous& rendezvous);
+// For the connector alone: each way from a port of its own to one of those listeners, best first.
 std::vector<Path> find_rails(wire::Transport transport, const Ends& ends,
-                             const std::vector<Path>& doors);
+                             const std::vector<Path>& listeners);
 
 // These point into one result of find_rails().
 using Rails = std::vector<const Path*>;

@@ -14,6 +14,6 @@ struct Route {
 wire::Job job_for(const JobSpec& spec, const Route& route, bool sends);
 
 // Which end of `route` listens for the lanes, as one of the two is told it.
-wire::Meeting meeting_for(const Route& route, bool sends);
+wire::Rendezvous rendezvous_for(const Route& route, bool sends);
 
 }  // namespace rdcp::session

@@ -28,7 +28,7 @@ class Launcher : Pinned {
   const JobSpec& spec_;
   Observer& observer_;
   const int cancel_fd_;
-  const engine::Terms terms_;
+  const engine::Environment environment_;
   const std::set<std::string> job_nodes_;
   bool used_srun_ = false;
   bool used_ssh_ = false;

@@ -55,12 +55,12 @@ struct Attach {
   Edge edge = 0;
   std::uint32_t tree = 0;
   bool sends = false;
-  Meeting meeting;
+  Rendezvous rendezvous;
   Secret secret{};
   bool remote_parent = false;
   std::string parent;  // its name, for messages
 
-  void fields(auto& io) { io(edge, tree, sends, meeting, secret, remote_parent, parent); }
+  void fields(auto& io) { io(edge, tree, sends, rendezvous, secret, remote_parent, parent); }
 };
 
 // From an end, it says why the edge has failed.

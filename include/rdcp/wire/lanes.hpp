@@ -21,7 +21,7 @@
 namespace rdcp::wire {
 
 // Where an end stands towards the other, which only the Coordinator knows.
-struct Meeting {
+struct Rendezvous {
   bool listens = false;
   std::string listener_address;  // the listener's operand, if that is an address or "localhost"
 
@@ -91,15 +91,15 @@ struct Survey {
 // each of them, or 0 and the reason.
 struct Offer {
   static constexpr Type kType = Type::offer;
-  struct Door {
+  struct Listener {
     std::uint16_t port = 0;
     std::string problem;
 
     void fields(auto& io) { io(port, problem); }
   };
-  std::vector<Door> doors;
+  std::vector<Listener> listeners;
 
-  void fields(auto& io) { io(doors); }
+  void fields(auto& io) { io(listeners); }
 };
 
 constexpr std::uint32_t kMinSlots = 4;

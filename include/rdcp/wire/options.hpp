@@ -160,7 +160,7 @@ struct DeviceName {
 };
 
 // Where on the fabric lanes may go. What is empty or 0 leaves the choice to the ends.
-struct Selection {
+struct FabricOptions {
   static constexpr std::size_t kMaxItems = 64;
   std::vector<DeviceName> devices;     // of the end that is told so
   std::vector<std::string> addresses;  // of either end: "192.0.2.2", or "192.0.2.0/24"
@@ -182,11 +182,11 @@ struct LaneOptions {
   std::uint64_t bytes_per_second = 0;  // of all lanes together; 0 is no limit
   std::uint32_t ip_version = 0;        // 4 or 6
   bool compress = false;
-  Selection selection;
+  FabricOptions fabric;
 
   void fields(auto& io) {
     io(transport, encrypt, clear_seal, buffers, lanes, chunk_bytes, bytes_per_second, ip_version,
-       compress, selection);
+       compress, fabric);
   }
 };
 

@@ -59,7 +59,7 @@ struct Job {
   CopyOptions copy;
   LaneOptions lanes;
   DiskOptions disk;
-  Meeting meeting;
+  Rendezvous rendezvous;
   Secret secret{};
   bool report_changes = false;
   bool report_unchanged = false;
@@ -72,7 +72,7 @@ struct Job {
   std::uint32_t nodes = 0;  // of a broadcast, whose origin is the end that sends
 
   void fields(auto& io) {
-    io(sends, remote_source, remote_destination, destination, copy, lanes, disk, meeting, secret,
+    io(sends, remote_source, remote_destination, destination, copy, lanes, disk, rendezvous, secret,
        report_changes, report_unchanged, timeout_seconds, base, from_stdin, to_stdout, speed_test,
        doctor, nodes);
   }

@@ -21,8 +21,8 @@ std::vector<std::string> items_of(Value text) {
 }
 
 void check_length(std::size_t items) {
-  if (items <= wire::Selection::kMaxItems) return;
-  throw bad_value(fmt::format("its list may have {} items", wire::Selection::kMaxItems));
+  if (items <= wire::FabricOptions::kMaxItems) return;
+  throw bad_value(fmt::format("its list may have {} items", wire::FabricOptions::kMaxItems));
 }
 
 // Hexadecimal after 0x, as OpenSM and ip(8) have it.
@@ -36,7 +36,7 @@ std::optional<unsigned> number_in_either_base(std::string_view text, unsigned mo
 }
 
 void add_devices(Draft& draft, Value text) {
-  std::vector<wire::DeviceName>& devices = draft.lanes.selection.devices;
+  std::vector<wire::DeviceName>& devices = draft.lanes.fabric.devices;
   for (const std::string& item : items_of(text)) {
     const std::size_t colon = item.find(':');
     const std::optional<unsigned> port =
@@ -50,7 +50,7 @@ void add_devices(Draft& draft, Value text) {
 }
 
 void add_addresses(Draft& draft, Value text) {
-  std::vector<std::string>& addresses = draft.lanes.selection.addresses;
+  std::vector<std::string>& addresses = draft.lanes.fabric.addresses;
   for (std::string item : items_of(text)) {
     if (item.starts_with('[') && item.ends_with(']')) item = item.substr(1, item.size() - 2);
     const std::optional<Subnet> subnet = Subnet::parse(item);
@@ -66,7 +66,7 @@ void add_addresses(Draft& draft, Value text) {
 void set_tos(Draft& draft, Value text) {
   const std::optional<unsigned> tos = number_in_either_base(text, UINT8_MAX);
   if (!tos) throw bad_value("it must be a number from 0 to 255");
-  draft.lanes.selection.tos = static_cast<std::uint8_t>(*tos);
+  draft.lanes.fabric.tos = static_cast<std::uint8_t>(*tos);
 }
 
 void set_pkey(Draft& draft, Value text) {
@@ -74,7 +74,7 @@ void set_pkey(Draft& draft, Value text) {
   if (net::partition_of(pkey) == 0) {
     throw bad_value("it must be a P_Key such as 0x8001, of 16 bits whose low 15 are not all zero");
   }
-  draft.lanes.selection.pkey = pkey;
+  draft.lanes.fabric.pkey = pkey;
 }
 
 }  // namespace
@@ -90,7 +90,7 @@ OptionGroup fabric_options() {
        {0, "lane-address", "ADDRESS,...", "the addresses or subnets that lanes use", add_addresses},
        {0, "port-range", "LOW-HIGH", "the ports that lanes connect to",
         [](Draft& draft, Value text) {
-          draft.lanes.selection.ports = config::parse_port_range(text);
+          draft.lanes.fabric.ports = config::parse_port_range(text);
         }},
        {0, "tos", "N", "the type of service, or traffic class, of lanes", set_tos},
        {0, "pkey", "KEY", "the InfiniBand partition, as in 0x8001", set_pkey}}};

@@ -147,7 +147,7 @@ void check_copy(const Draft& draft) {
     exclude_each_other("--buffers=mapped and --encrypt=always",
                        "a file's own pages are not ciphertext");
   }
-  for (const std::string& address : draft.lanes.selection.addresses) {
+  for (const std::string& address : draft.lanes.fabric.addresses) {
     if (has_ip_version(draft.lanes.ip_version, address)) continue;
     throw Error(Status::usage, fmt::format("-{} and --lane-address={} exclude each other",
                                            draft.lanes.ip_version, address));
@@ -236,7 +236,7 @@ void note_unused_options(Draft& draft) {
                  "the tunnel makes no connection of its own");
   }
   if (draft.local()) {
-    draft.lanes.selection = {};
+    draft.lanes.fabric = {};
     draft.ignore(
         draft.those_given({"transport", "encrypt", "wire-checksum", "buffers", "io", "retries",
                            "rdma-device", "lane-address", "port-range", "tos", "pkey"}),

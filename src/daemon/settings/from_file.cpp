@@ -14,11 +14,11 @@ namespace {
 
 using config::Table;
 
-std::string read_user(const Table& table, Scrutiny scrutiny) {
+std::string read_user(const Table& table, CheckLevel level) {
   std::string user = table.text("user").value_or("");
   if (!table.has("user")) return user;
   if (user.empty()) throw table.mistake("user", "it is empty");
-  if (scrutiny != Scrutiny::text) table.blame("user", [&] { find_account(user); });
+  if (level != CheckLevel::text) table.blame("user", [&] { find_account(user); });
   return user;
 }
 
@@ -39,7 +39,7 @@ std::string read_absolute_path(const Table& table, Table::Name name) {
   return *path;
 }
 
-void read_key(const std::string& name, const Table& table, Scrutiny scrutiny, Settings& settings) {
+void read_key(const std::string& name, const Table& table, CheckLevel level, Settings& settings) {
   table.allow_only({"file", "user", "max_connections"});
   const std::string file = read_absolute_path(table, "file");
   std::unique_ptr<Key> key;
@@ -47,16 +47,16 @@ void read_key(const std::string& name, const Table& table, Scrutiny scrutiny, Se
   if (const Key* twin = settings.find_key(key->identity)) {
     throw table.mistake("file", "it holds the same key as that of " + twin->name);
   }
-  key->user = read_user(table, scrutiny);
+  key->user = read_user(table, level);
   key->max_connections =
       table.count("max_connections", 1, kMostConnections).value_or(kMostConnections);
   settings.keys[key->identity] = std::move(key);
 }
 
-Export read_export(const Table& table, Scrutiny scrutiny, const Settings& settings,
+Export read_export(const Table& table, CheckLevel level, const Settings& settings,
                    const std::map<std::string, const Key*>& keys) {
   table.allow_only({"path", "user", "comment", "read", "write"});
-  Export served{read_absolute_path(table, "path"), read_user(table, scrutiny),
+  Export served{read_absolute_path(table, "path"), read_user(table, level),
                 table.text("comment").value_or("")};
   if (served.comment.size() > kMaxCommentBytes) {
     throw table.mistake("comment", "it is longer than 256 bytes");
@@ -64,7 +64,7 @@ Export read_export(const Table& table, Scrutiny scrutiny, const Settings& settin
   std::string directory;
   table.blame("path", [&] {
     directory = fixed_part_of(served.path);
-    if (scrutiny != Scrutiny::text) check_export_directory(directory);
+    if (level != CheckLevel::text) check_export_directory(directory);
   });
   const auto allow = [&](const std::string& name) {
     if (!keys.contains(name)) throw bad_value(fmt::format("there is no [keys.{}]", name));
@@ -73,7 +73,7 @@ Export read_export(const Table& table, Scrutiny scrutiny, const Settings& settin
       throw bad_value(fmt::format("neither this export nor the key {} names a user", name))
           .hint("rdcpd never serves as root");
     }
-    if (scrutiny == Scrutiny::as_each_user && !can_enter(find_account(user), directory)) {
+    if (level == CheckLevel::as_each_user && !can_enter(find_account(user), directory)) {
       throw bad_value(fmt::format("the key {}'s user {} may not enter {}", name, user, directory));
     }
     served.readers.insert(name);
@@ -88,7 +88,7 @@ Export read_export(const Table& table, Scrutiny scrutiny, const Settings& settin
 
 }  // namespace
 
-void read_file(const std::string& path, Scrutiny scrutiny, Settings& settings) {
+void read_file(const std::string& path, CheckLevel level, Settings& settings) {
   const Table top = Table::read(path);
   std::vector<Table::Name> names = config::site_setting_names();
   names.insert(names.end(), {"listen", "user", "max_connections", "max_rate", "keys", "exports"});
@@ -96,7 +96,7 @@ void read_file(const std::string& path, Scrutiny scrutiny, Settings& settings) {
   config::read_site_settings(top, settings.site);
   top.each_text("listen", [&](const std::string& text) { add_addresses(text, settings.listen); });
   if (top.has("listen") && settings.listen.empty()) throw top.mistake("listen", "it is empty");
-  settings.user = read_user(top, scrutiny);
+  settings.user = read_user(top, level);
   settings.max_connections =
       top.count("max_connections", 1, kMostConnections).value_or(settings.max_connections);
   if (const std::optional<std::string> rate = top.text_or_number("max_rate")) {
@@ -105,7 +105,7 @@ void read_file(const std::string& path, Scrutiny scrutiny, Settings& settings) {
 
   for (const auto& named : top.tables("keys")) {
     named.second.blame("", [&] { check_name(named.first); });
-    read_key(named.first, named.second, scrutiny, settings);
+    read_key(named.first, named.second, level, settings);
   }
   std::map<std::string, const Key*> keys;
   for (const auto& [identity, key] : settings.keys) keys[key->name] = key.get();
@@ -114,7 +114,7 @@ void read_file(const std::string& path, Scrutiny scrutiny, Settings& settings) {
     if (settings.exports.size() == wire::kMaxListItems) {
       throw named.second.mistake("", "there may be only 4096 exports");
     }
-    settings.exports[named.first] = read_export(named.second, scrutiny, settings, keys);
+    settings.exports[named.first] = read_export(named.second, level, settings, keys);
   }
 }
 

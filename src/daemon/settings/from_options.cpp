@@ -40,12 +40,12 @@ void resolve_exports(Options& options) {
   }
 }
 
-void read_command_line(const Options& options, Scrutiny scrutiny, Settings& settings) {
+void read_command_line(const Options& options, CheckLevel level, Settings& settings) {
   if (options.user.empty() && running_as_root()) {
     throw Error(Status::usage, "will not serve as root").hint("name the user with --user");
   }
   std::optional<Account> account;
-  if (scrutiny != Scrutiny::text) {
+  if (level != CheckLevel::text) {
     blame_option("--user=" + options.user, [&] { account = find_account(options.user); });
   }
   settings.user = options.user;

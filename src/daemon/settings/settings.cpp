@@ -61,10 +61,10 @@ const std::string& Settings::user_for(const Export& served, const Key& key) cons
   return !served.user.empty() ? served.user : !key.user.empty() ? key.user : user;
 }
 
-Settings load_settings(const Options& options, Scrutiny scrutiny) {
+Settings load_settings(const Options& options, CheckLevel level) {
   Settings settings{.site = config::read_site_file()};
-  options.exports.empty() ? read_file(options.config, scrutiny, settings)
-                          : read_command_line(options, scrutiny, settings);
+  options.exports.empty() ? read_file(options.config, level, settings)
+                          : read_command_line(options, level, settings);
   read_listen_options(options, settings);
   return settings;
 }

@@ -51,10 +51,10 @@ struct Settings {
 
 // How far to look for mistakes. A running daemon must not wait for the user database or an
 // export's file system, so a reload leaves those to each transfer's process.
-enum class Scrutiny : std::uint8_t { text, host, as_each_user };
+enum class CheckLevel : std::uint8_t { text, host, as_each_user };
 
 // Reads the keys too. Throws a usage error.
-Settings load_settings(const Options& options, Scrutiny scrutiny);
+Settings load_settings(const Options& options, CheckLevel level);
 
 // Replaces the links in each --export's directory by what they lead to. It is done only once, as a
 // client may make one of them lead elsewhere.

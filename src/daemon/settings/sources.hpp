@@ -13,8 +13,8 @@ constexpr std::size_t kMaxCommentBytes = 256;
 void check_name(const std::string& name);
 void add_addresses(const std::string& text, std::vector<Address>& addresses);
 
-void read_file(const std::string& path, Scrutiny scrutiny, Settings& settings);
-void read_command_line(const Options& options, Scrutiny scrutiny, Settings& settings);
+void read_file(const std::string& path, CheckLevel level, Settings& settings);
+void read_command_line(const Options& options, CheckLevel level, Settings& settings);
 void read_listen_options(const Options& options, Settings& settings);
 
 }  // namespace rdcp::daemon

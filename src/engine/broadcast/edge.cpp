@@ -12,7 +12,7 @@ constexpr std::uint32_t kEdgesOfAnEnd = 5;
 wire::Job job_on_edge(wire::Job job, const wire::Attach& attach) {
   job.sends = attach.sends;
   job.remote_source = attach.remote_parent;
-  job.meeting = attach.meeting;
+  job.rendezvous = attach.rendezvous;
   job.secret = attach.secret;
   return job;
 }
@@ -25,7 +25,7 @@ EdgeLanes::EdgeLanes(Context& context, const wire::Attach& attach, Throttle& thr
       events_(std::move(events)),
       job_(job_on_edge(context.job, attach)),
       channel_(context.channel, attach.edge),
-      lanes_({channel_, job_, context.terms, throttle, kEdgesOfAnEnd, events_.post,
+      lanes_({channel_, job_, context.environment, throttle, kEdgesOfAnEnd, events_.post,
               [this, &context](Error notice) {
                 if (!attach_.sends) notice.cause += " (on the way from " + attach_.parent + ')';
                 context.notify(std::move(notice));

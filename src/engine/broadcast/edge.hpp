@@ -12,7 +12,7 @@ namespace rdcp::engine {
 class EdgeLanes final : LaneUser, Arrivals {
  public:
   struct Events {
-    std::function<void(std::function<void()>)> post;  // as a Hop has it
+    std::function<void(std::function<void()>)> post;  // as a EdgeContext has it
     std::function<void(const wire::LanePlan&)> planned;
     // These two are called on a lane's thread.
     std::function<void(const transfer::Pack&)> arrived;

@@ -34,7 +34,7 @@ void RelayingRole::attach(const wire::Attach& attach) {
   const wire::Edge edge = attach.edge;
   if (attach.tree >= wire::kTrees || edges_.contains(edge))
     throw protocol_error("an edge is unsound");
-  if (edges_.size() == context_.terms.most_edges) {
+  if (edges_.size() == context_.environment.most_edges) {
     const Error refusal(Status::network, "the source serves no more nodes at once");
     return context_.channel.send(wire::encode(wire::Detach{edge, {refusal}}));
   }

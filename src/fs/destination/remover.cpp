@@ -31,7 +31,7 @@ class Remover::Writable : Pinned {
       } catch (Error& error) {
         if (error.number != ENOENT) observer_.problem(std::move(error).on(full_path(*place_)));
       }
-    } catch (...) {  // the witness throws once the transfer is over, and nobody is left to tell
+    } catch (...) {  // the observer throws once the transfer is over, and nobody is left to tell
     }
   }
 

@@ -32,10 +32,10 @@ Word word_in(const std::string& line) {
   return word;
 }
 
-void take_key_from(const std::string& line, Switchboard& switchboard) {
+void take_key_from(const std::string& line, TaskListener& listener) {
   std::istringstream words(line.substr(std::min(line.find(kKeyMark), line.size())));
   std::string node;
-  if (std::string key; words >> node >> node >> key) switchboard.expect(node, key);
+  if (std::string key; words >> node >> node >> key) listener.expect(node, key);
 }
 
 // To srun every task succeeds.
@@ -137,10 +137,10 @@ void Step::run() {
 }
 
 std::optional<std::set<std::string>> Step::run_srun(const std::vector<std::string>& nodes) {
-  std::optional<Switchboard> switchboard(std::in_place, nodes, request_.ports);
+  std::optional<TaskListener> listener(std::in_place, nodes, request_.ports);
   Child srun(srun_command(request_, nodes), true);
   Child::Pipes pipes = srun.take_pipes();
-  const std::string invitation = switchboard->invitation().line();
+  const std::string invitation = listener->invitation().line();
   std::ignore = ::write(pipes.input.get(), invitation.data(), invitation.size());
   pipes.input = Fd();
   LineReader output(std::move(pipes.output));
@@ -156,9 +156,9 @@ std::optional<std::set<std::string>> Step::run_srun(const std::vector<std::strin
     pass_on(errors.take(exited));
     Fates news;
     const std::vector<std::string> lines = output.take(exited);
-    if (switchboard) {
-      for (const std::string& line : lines) take_key_from(line, *switchboard);
-      for (auto& [node, stream] : switchboard->take_calls()) news.emplace(node, std::move(stream));
+    if (listener) {
+      for (const std::string& line : lines) take_key_from(line, *listener);
+      for (auto& [node, stream] : listener->take_calls()) news.emplace(node, std::move(stream));
     }
     for (const std::string& line : lines) {
       const Word word = word_in(line);
@@ -172,15 +172,15 @@ std::optional<std::set<std::string>> Step::run_srun(const std::vector<std::strin
                (held_until && Clock::now() > *held_until);
     if (released) publish(std::exchange(held, {}));
     if (exited) return released ? std::nullopt : std::optional(reached);
-    if (awaited.empty()) switchboard.reset();
-    if (switchboard) switchboard->watch(set);
+    if (awaited.empty()) listener.reset();
+    if (listener) listener->watch(set);
     output.watch(set);
     errors.watch(set);
     set.add(bell_.fd());
   }
   // Tasks go when their connections close, and Slurm then counts the step as completed.
   held.clear();
-  switchboard.reset();
+  listener.reset();
   {
     const std::lock_guard lock(mutex_);
     fates_.clear();

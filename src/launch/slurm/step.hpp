@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "../child.hpp"
-#include "switchboard.hpp"
+#include "task_listener.hpp"
 
 namespace rdcp::launch {
 
@@ -26,8 +26,8 @@ class Step : Pinned {
   std::vector<std::string> take_messages();
 
  private:
-  using Fate = std::variant<std::unique_ptr<TlsStream>, Error>;
-  using Fates = std::map<std::string, Fate>;
+  using TaskCall = std::variant<std::unique_ptr<TlsStream>, Error>;
+  using Fates = std::map<std::string, TaskCall>;
 
   void run();
   // Empty unless srun gave up before any call was given out. Then it is the nodes that it did

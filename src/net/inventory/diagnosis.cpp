@@ -75,7 +75,7 @@ Obstacle why_down(const std::string& name, const DevicePort& port) {
 class Examination {
  public:
   Examination(const wire::Inventory& inventory, const wire::LaneOptions& options)
-      : inventory_(inventory), selection_(options.selection), ip_version_(options.ip_version) {}
+      : inventory_(inventory), selection_(options.fabric), ip_version_(options.ip_version) {}
 
   Diagnosis run() {
     check_selection();
@@ -365,7 +365,7 @@ class Examination {
   }
 
   const wire::Inventory& inventory_;
-  const wire::Selection& selection_;
+  const wire::FabricOptions& selection_;
   const std::uint32_t ip_version_;
   Diagnosis result_;
   std::vector<Obstacle> not_missed_;  // as long as another port works

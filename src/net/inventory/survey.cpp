@@ -85,13 +85,13 @@ wire::Inventory inventory_of_host(Depth depth) {
 }
 
 // An inventory takes a while, and has nothing to add if rdma_cm can use every port.
-bool needs_inventory(const wire::Survey& found, const wire::Selection& selection) {
+bool needs_inventory(const wire::Survey& found, const wire::FabricOptions& fabric) {
   std::set<std::pair<std::string, std::uint32_t>> ports;
   for (const wire::Port& port : found.ports) {
     if (!port.rdma_device.empty()) ports.emplace(port.rdma_device, port.rdma_port);
   }
   return ports.size() < count_rdma_ports() || found.lockable_bytes < kMinLockableBytes ||
-         !selection.devices.empty();
+         !fabric.devices.empty();
 }
 
 void keep_usable(std::vector<wire::Port>& ports, const std::vector<Diagnosis::Usable>& usable) {
@@ -115,7 +115,7 @@ Surveyed survey(bool with_rdma, const wire::LaneOptions& options, Depth depth) {
   std::erase_if(found.ports, [&](const wire::Port& port) {
     return !has_ip_version(options.ip_version, port.address);
   });
-  if (!options.selection.addresses.empty()) {
+  if (!options.fabric.addresses.empty()) {
     for (const wire::Port& port : list_addresses(0)) found.all_addresses.push_back(port.address);
   }
   if (!with_rdma) return {found};
@@ -128,7 +128,7 @@ Surveyed survey(bool with_rdma, const wire::LaneOptions& options, Depth depth) {
   for (wire::Port& port : found.ports) {
     if (!port.rdma_device.empty()) port.pkey = read_pkey("/", port.interface);
   }
-  if (depth == Depth::ports && !needs_inventory(found, options.selection)) return {found};
+  if (depth == Depth::ports && !needs_inventory(found, options.fabric)) return {found};
 
   const Diagnosis diagnosis = diagnose(inventory_of_host(depth), options);
   keep_usable(found.ports, diagnosis.usable);

@@ -7,25 +7,21 @@ namespace rdcp::net {
 using wire::Obstacle;
 using wire::Transport;
 
-Attempt::Attempt(const Conversation& conversation, const Path& rail, const wire::Offer::Door& door,
-                 std::uint32_t number, Duration silence)
-    : conversation_(conversation),
-      rail_(rail),
-      port_(door.port),
-      silent_until_(started_ + silence) {
-  if (door.port == 0) {
-    const auto listener =
-        conversation.given().sends ? Obstacle::Side::receiver : Obstacle::Side::sender;
-    failure_ = {rail.transport, listener, door.problem,
+Attempt::Attempt(const PeerExchange& exchange, const Path& rail,
+                 const wire::Offer::Listener& listener, std::uint32_t number, Duration silence)
+    : exchange_(exchange), rail_(rail), port_(listener.port), silent_until_(started_ + silence) {
+  if (listener.port == 0) {
+    const auto side = exchange.given().sends ? Obstacle::Side::receiver : Obstacle::Side::sender;
+    failure_ = {rail.transport, side, listener.problem,
                 "--port-range and --lane-address say where it listens", "cannot_listen"};
     return;
   }
   try {
-    const Handshake handshake = Handshake::connector(conversation.given().secret, number);
-    const Address to = rail.dial.with_port(door.port);
+    const Handshake handshake = Handshake::connector(exchange.given().secret, number);
+    const Address to = rail.dial.with_port(listener.port);
     connection_ = rail.transport == Transport::rdma
-                      ? connect_rdma(rail.from.value(), to, handshake, conversation.service())
-                      : connect_tcp(rail.from, to, handshake, conversation.service());
+                      ? connect_rdma(rail.from.value(), to, handshake, exchange.service())
+                      : connect_tcp(rail.from, to, handshake, exchange.service());
   } catch (const Error& error) {
     fail(error);
   }
@@ -49,7 +45,7 @@ void Attempt::watch(PollSet& set) const {
 
 void Attempt::fail(const Error& error) {
   failure_ = error.number == ENOMEM || error.number == EMFILE
-                 ? conversation_.own_obstacle(rail_.transport, error)
+                 ? exchange_.own_obstacle(rail_.transport, error)
                  : blame_the_network(error);
   connection_.reset();
 }

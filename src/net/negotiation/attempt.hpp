@@ -1,6 +1,6 @@
 #pragma once
 
-#include "conversation.hpp"
+#include "peer_exchange.hpp"
 
 namespace rdcp::net {
 
@@ -8,7 +8,7 @@ namespace rdcp::net {
 class Attempt : Pinned {
  public:
   // It fails if the other end says nothing for `silence`.
-  Attempt(const Conversation& conversation, const Path& rail, const wire::Offer::Door& door,
+  Attempt(const PeerExchange& exchange, const Path& rail, const wire::Offer::Listener& listener,
           std::uint32_t number, Duration silence);
 
   void advance();
@@ -31,7 +31,7 @@ class Attempt : Pinned {
   void fail(const Error& error);
   wire::Obstacle blame_the_network(const Error& error) const;
 
-  const Conversation& conversation_;
+  const PeerExchange& exchange_;
   const Path& rail_;
   std::uint16_t port_;
   Time started_ = Clock::now();

@@ -1,4 +1,4 @@
-// The listening end: opens a door on each path, lets in whoever holds the secret, and keeps the
+// The listening end opens a port on each path, accepts whoever holds the secret, and keeps the
 // connections that the other end chooses.
 #include <fmt/core.h>
 #include <unistd.h>
@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "conversation.hpp"
+#include "peer_exchange.hpp"
 
 namespace rdcp::net {
 namespace {
@@ -15,59 +15,61 @@ using wire::Transport;
 
 // Past this the oldest silent connection makes way, so strangers cannot keep a lane out.
 constexpr std::size_t kMaxUnproven = std::size_t{2} * wire::kMaxLanes;
-// The other end's lanes, and the connections with which it scouted.
-constexpr std::size_t kMaxGuests = 2 * kMaxUnproven;
+// This leaves room for the other end's lanes, and for the connections with which it probed.
+constexpr std::size_t kMaxAccepted = 2 * kMaxUnproven;
 
-class Doorman {
+class Acceptor {
  public:
-  explicit Doorman(Conversation& conversation) : conversation_(conversation) {}
+  explicit Acceptor(PeerExchange& exchange) : exchange_(exchange) {}
 
   Negotiated run() {
-    open_doors();
-    for (PollSet set;; conversation_.sleep(set)) {
+    open_ports();
+    for (PollSet set;; exchange_.sleep(set)) {
       // A Choice is read first: every connection that it names has then got through already.
-      const std::optional<wire::Frame> frame = conversation_.heard();
+      const std::optional<wire::Frame> frame = exchange_.heard();
       admit();
       if (frame) {
         if (auto lanes = judge(wire::decode<wire::Choice>(*frame))) return std::move(*lanes);
       }
-      for (const Door& door : doors_) door.listener->watch(set);
-      for (const Guest& guest : guests_) guest.connection->watch(set);
+      for (const OpenPort& open_port : open_ports_) open_port.listener->watch(set);
+      for (const Accepted& accepted : accepted_) accepted.connection->watch(set);
     }
   }
 
  private:
-  struct Door {
+  struct OpenPort {
     Transport transport;
     Address address;
     bool takes_tcp_port = false;
     std::unique_ptr<Listener> listener;
   };
-  struct Guest {
+  struct Accepted {
     Transport transport;
     std::unique_ptr<Connection> connection;
 
     bool proven() const { return connection->handshake().done(); }
   };
 
-  void open_doors() {
+  void open_ports() {
     wire::Offer offer;
-    for (const Path& path : conversation_.paths()) {
+    for (const Path& path : exchange_.paths()) {
       try {
-        offer.doors.push_back({door_for(path).listener->port(), {}});
+        offer.listeners.push_back({port_for(path).listener->port(), {}});
       } catch (const Error& error) {
-        offer.doors.push_back({0, error.message()});
+        offer.listeners.push_back({0, error.message()});
       }
     }
-    conversation_.say(offer);
+    exchange_.say(offer);
   }
 
   // Several addresses outside NAT may lead to one.
-  const Door& door_for(const Path& path) {
-    for (const Door& door : doors_) {
-      if (door.transport == path.transport && door.address == path.listen) return door;
+  const OpenPort& port_for(const Path& path) {
+    for (const OpenPort& open_port : open_ports_) {
+      if (open_port.transport == path.transport && open_port.address == path.listen)
+        return open_port;
     }
-    return doors_.emplace_back(Door{path.transport, path.listen, path.far.iwarp, listen(path)});
+    return open_ports_.emplace_back(
+        OpenPort{path.transport, path.listen, path.far.iwarp, listen(path)});
   }
 
   // Transfers start at different places in the range. Each holds its port only until its lanes are
@@ -79,15 +81,16 @@ class Doorman {
     const unsigned count = range.high - range.low + 1U;
     const auto first = static_cast<unsigned>(::getpid());
     const bool held_here =
-        count == 1 && std::any_of(doors_.begin(), doors_.end(), [&](const Door& door) {
-          return door.takes_tcp_port && door.address == path.listen;
+        count == 1 &&
+        std::any_of(open_ports_.begin(), open_ports_.end(), [&](const OpenPort& open_port) {
+          return open_port.takes_tcp_port && open_port.address == path.listen;
         });
     const Time deadline = started_ + (range.low == 0 || held_here ? 0s : 3s);
     for (unsigned tried = 0;;) {
       try {
         const auto port = static_cast<std::uint16_t>(range.low + (first + tried) % count);
-        return listen_on(path.listen.with_port(port), conversation_.given().secret,
-                         conversation_.service());
+        return listen_on(path.listen.with_port(port), exchange_.given().secret,
+                         exchange_.service());
       } catch (const Error& error) {
         if (error.number != EADDRINUSE || range.low == 0) throw;
       }
@@ -95,7 +98,7 @@ class Doorman {
       if (Clock::now() > deadline) break;
       std::this_thread::sleep_for(20ms);
     }
-    const bool asked = conversation_.given().options.selection.ports.low != 0;
+    const bool asked = exchange_.given().options.fabric.ports.low != 0;
     throw Error(Status::network,
                 fmt::format("has no free port from {} to {}, {}", range.low, range.high,
                             asked ? "the --port-range" : "its port_range"));
@@ -103,8 +106,8 @@ class Doorman {
 
   // The user may narrow the site's range.
   wire::PortRange allowed_ports() const {
-    const wire::PortRange site = conversation_.given().site.ports;
-    const wire::PortRange asked = conversation_.given().options.selection.ports;
+    const wire::PortRange site = exchange_.given().site.ports;
+    const wire::PortRange asked = exchange_.given().options.fabric.ports;
     if (site.low == 0 || asked.low == 0) return site.low == 0 ? asked : site;
     const wire::PortRange both{std::max(site.low, asked.low), std::min(site.high, asked.high)};
     if (both.low <= both.high) return both;
@@ -114,31 +117,31 @@ class Doorman {
   }
 
   void admit() {
-    for (const Door& door : doors_) {
+    for (const OpenPort& open_port : open_ports_) {
       try {
-        if (auto connection = door.listener->accept()) {
-          guests_.push_back({door.transport, std::move(connection)});
+        if (auto connection = open_port.listener->accept()) {
+          accepted_.push_back({open_port.transport, std::move(connection)});
         }
       } catch (const Error& error) {
         // All that the other end sees of this is a refusal.
-        own_trouble_ = conversation_.own_obstacle(door.transport, error);
+        own_trouble_ = exchange_.own_obstacle(open_port.transport, error);
       }
     }
-    std::erase_if(guests_, [](const Guest& guest) {
+    std::erase_if(accepted_, [](const Accepted& accepted) {
       try {
-        guest.connection->advance();
+        accepted.connection->advance();
         return false;
       } catch (const Error&) {
         return true;
       }
     });
-    const auto silent = [](const Guest& guest) {
-      return !guest.connection->handshake().heard_peer();
+    const auto silent = [](const Accepted& accepted) {
+      return !accepted.connection->handshake().heard_peer();
     };
-    if (guests_.size() > kMaxGuests ||
-        std::cmp_greater(std::count_if(guests_.begin(), guests_.end(), silent), kMaxUnproven)) {
-      const auto oldest = std::find_if(guests_.begin(), guests_.end(), silent);
-      guests_.erase(oldest != guests_.end() ? oldest : guests_.begin());
+    if (accepted_.size() > kMaxAccepted ||
+        std::cmp_greater(std::count_if(accepted_.begin(), accepted_.end(), silent), kMaxUnproven)) {
+      const auto oldest = std::find_if(accepted_.begin(), accepted_.end(), silent);
+      accepted_.erase(oldest != accepted_.end() ? oldest : accepted_.begin());
     }
   }
 
@@ -148,8 +151,8 @@ class Doorman {
       if (own_trouble_ && own_trouble_->transport == obstacle.transport) obstacle = *own_trouble_;
     }
     if (choice.plan.lanes == 0) return lanes;
-    if (conversation_.given().scope.probe) throw protocol_error("it proposes lanes in a probe");
-    check_plan(choice.plan, conversation_.given().options);
+    if (exchange_.given().scope.probe) throw protocol_error("it proposes lanes in a probe");
+    check_plan(choice.plan, exchange_.given().options);
     const bool tunnel = choice.plan.transport == Transport::tunnel;
     if (choice.connections.size() != (tunnel ? 0 : choice.plan.lanes) ||
         (tunnel && choice.plan.lanes != 1)) {
@@ -158,31 +161,32 @@ class Doorman {
 
     wire::Verdict verdict;
     try {
-      std::vector<Guest> chosen;
+      std::vector<Accepted> chosen;
       for (const std::uint32_t number : choice.connections) chosen.push_back(take(number, choice));
       check_site_allows(choice.plan, chosen);
       // The others of this kind hold locked memory that the chosen need.
-      std::erase_if(guests_,
-                    [&](const Guest& guest) { return guest.transport == choice.plan.transport; });
-      for (const Guest& guest : chosen) {
-        lanes.links.push_back(conversation_.open(*guest.connection, choice.plan));
+      std::erase_if(accepted_, [&](const Accepted& accepted) {
+        return accepted.transport == choice.plan.transport;
+      });
+      for (const Accepted& accepted : chosen) {
+        lanes.links.push_back(exchange_.open(*accepted.connection, choice.plan));
       }
     } catch (const Error& error) {
-      verdict.refusal = conversation_.own_obstacle(choice.plan.transport, error);
+      verdict.refusal = exchange_.own_obstacle(choice.plan.transport, error);
     }
-    conversation_.say(verdict);
+    exchange_.say(verdict);
     if (verdict.refusal) return std::nullopt;
     return lanes;
   }
 
   // An honest peer has read these rules in the Survey, but the site does not count on that.
-  void check_site_allows(const wire::LanePlan& plan, const std::vector<Guest>& chosen) const {
-    const config::Site& site = conversation_.given().site;
-    const bool must_trust = plan.seal != wire::Seal::aes_gcm &&
-                            conversation_.given().options.encrypt != wire::When::never;
-    for (const Guest& guest : chosen) {
-      const wire::LinkInfo link = guest.connection->info();
-      if (!must_trust || conversation_.trusts(link.address, link.peer_address)) continue;
+  void check_site_allows(const wire::LanePlan& plan, const std::vector<Accepted>& chosen) const {
+    const config::Site& site = exchange_.given().site;
+    const bool must_trust =
+        plan.seal != wire::Seal::aes_gcm && exchange_.given().options.encrypt != wire::When::never;
+    for (const Accepted& accepted : chosen) {
+      const wire::LinkInfo link = accepted.connection->info();
+      if (!must_trust || exchange_.trusts(link.address, link.peer_address)) continue;
       throw Error(Status::network, "does not trust the path from " + link.peer_address)
           .hint("give --encrypt=always");
     }
@@ -191,26 +195,28 @@ class Doorman {
     }
   }
 
-  Guest take(std::uint32_t number, const wire::Choice& choice) {
-    const auto found = std::find_if(guests_.begin(), guests_.end(), [&](const Guest& guest) {
-      return guest.proven() && guest.transport == choice.plan.transport &&
-             guest.connection->handshake().number() == number;
-    });
-    if (found == guests_.end()) throw Error(Status::network, "lost a lane as soon as it was made");
-    Guest guest = std::move(*found);
-    guests_.erase(found);
-    return guest;
+  Accepted take(std::uint32_t number, const wire::Choice& choice) {
+    const auto found =
+        std::find_if(accepted_.begin(), accepted_.end(), [&](const Accepted& accepted) {
+          return accepted.proven() && accepted.transport == choice.plan.transport &&
+                 accepted.connection->handshake().number() == number;
+        });
+    if (found == accepted_.end())
+      throw Error(Status::network, "lost a lane as soon as it was made");
+    Accepted accepted = std::move(*found);
+    accepted_.erase(found);
+    return accepted;
   }
 
-  Conversation& conversation_;
+  PeerExchange& exchange_;
   const Time started_ = Clock::now();
-  std::vector<Door> doors_;
-  std::vector<Guest> guests_;
+  std::vector<OpenPort> open_ports_;
+  std::vector<Accepted> accepted_;
   std::optional<wire::Obstacle> own_trouble_;
 };
 
 }  // namespace
 
-Negotiated accept_lanes(Conversation& conversation) { return Doorman(conversation).run(); }
+Negotiated accept_lanes(PeerExchange& exchange) { return Acceptor(exchange).run(); }
 
 }  // namespace rdcp::net

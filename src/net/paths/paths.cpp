@@ -13,7 +13,7 @@ using wire::Survey;
 using wire::Transport;
 
 // TCP uses only one of the paths that it finds by itself.
-constexpr std::size_t kFewDoors = 4;
+constexpr std::size_t kFewTargets = 4;
 
 bool one_host(const Ends& ends) {
   return !ends.connector.network.empty() && ends.connector.network == ends.listener.network;
@@ -65,7 +65,7 @@ std::vector<Path> ways_to(Transport transport, const Ends& ends, const Port& far
 }
 
 // Or one port's many addresses could crowd out another port.
-void put_second_doors_last(std::vector<Path>& paths) {
+void put_second_addresses_last(std::vector<Path>& paths) {
   std::set<std::pair<std::string, std::uint32_t>> seen;
   std::vector<Path> later;
   for (Path& path : std::exchange(paths, {})) {
@@ -83,7 +83,7 @@ std::vector<Path> pair_ports(Transport transport, const Ends& ends, std::size_t 
     if (!ways.empty()) paths.push_back(*std::min_element(ways.begin(), ways.end(), better));
   }
   std::stable_sort(paths.begin(), paths.end(), better);
-  if (transport == Transport::rdma) put_second_doors_last(paths);
+  if (transport == Transport::rdma) put_second_addresses_last(paths);
   if (paths.size() > most) paths.resize(most);
   return paths;
 }
@@ -103,19 +103,19 @@ std::vector<Path> chosen_tcp_paths(const Ends& ends) {
   return paths;
 }
 
-std::vector<Path> found_tcp_paths(const Ends& ends, const wire::Meeting& meeting) {
-  const std::optional<Address> named = Address::parse(meeting.listener_address);
+std::vector<Path> found_tcp_paths(const Ends& ends, const wire::Rendezvous& rendezvous) {
+  const std::optional<Address> named = Address::parse(rendezvous.listener_address);
   const std::optional<Address> reached = Address::parse(ends.listener.reached_at);
   const auto only = [](const Address& address) {
     return std::vector<Path>{{Transport::tcp, {}, address, address}};
   };
   if (named && named->is_loopback()) return only(*named);
   if (reached && reached->is_loopback()) return only(*reached);
-  if (meeting.listener_address == "localhost" || one_host(ends)) {
+  if (rendezvous.listener_address == "localhost" || one_host(ends)) {
     return only(Address::parse("127.0.0.1").value());
   }
 
-  std::vector<Path> paths = pair_ports(Transport::tcp, ends, kFewDoors);
+  std::vector<Path> paths = pair_ports(Transport::tcp, ends, kFewTargets);
   if (named || reached) {
     // An address that the user gave is right for the connector even behind NAT.
     const Path control{Transport::tcp, {}, reached ? *reached : *named, named ? *named : *reached};
@@ -128,12 +128,12 @@ std::vector<Path> found_tcp_paths(const Ends& ends, const wire::Meeting& meeting
 }
 
 // The kernel's routes choose TCP's source, unless the user has.
-std::optional<Path> tcp_rail(const Ends& ends, Path door) {
-  if (!ends.connector_chosen) door.from.reset();
-  if (!ends.connector_chosen || door.from) return door;
+std::optional<Path> tcp_rail(const Ends& ends, Path target) {
+  if (!ends.connector_chosen) target.from.reset();
+  if (!ends.connector_chosen || target.from) return target;
   for (const Port& near : ends.connector.ports) {
-    door.from = Address::parse(near.address);
-    if (door.from && door.from->family() == door.dial.family()) return door;
+    target.from = Address::parse(near.address);
+    if (target.from && target.from->family() == target.dial.family()) return target;
   }
   return std::nullopt;
 }
@@ -162,27 +162,28 @@ Ends::Ends(Survey connecting, Survey listening, const std::vector<std::string>& 
   }
 }
 
-std::vector<Path> find_paths(Transport transport, const Ends& ends, const wire::Meeting& meeting) {
+std::vector<Path> find_paths(Transport transport, const Ends& ends,
+                             const wire::Rendezvous& rendezvous) {
   if (transport == Transport::tcp) {
-    return ends.listener_chosen ? chosen_tcp_paths(ends) : found_tcp_paths(ends, meeting);
+    return ends.listener_chosen ? chosen_tcp_paths(ends) : found_tcp_paths(ends, rendezvous);
   }
   if (ends.connector.no_rdma || ends.listener.no_rdma) return {};
   return pair_ports(Transport::rdma, ends, kMaxDoors);
 }
 
 std::vector<Path> find_rails(Transport transport, const Ends& ends,
-                             const std::vector<Path>& doors) {
+                             const std::vector<Path>& listeners) {
   std::vector<Path> rails;
-  for (std::size_t index = 0; index < doors.size(); ++index) {
-    if (doors[index].transport != transport) continue;
+  for (std::size_t index = 0; index < listeners.size(); ++index) {
+    if (listeners[index].transport != transport) continue;
     const std::size_t before = rails.size();
     if (transport == Transport::rdma) {
-      const std::vector<Path> ways = ways_to(transport, ends, doors[index].far);
+      const std::vector<Path> ways = ways_to(transport, ends, listeners[index].far);
       std::copy_if(ways.begin(), ways.end(), std::back_inserter(rails), in_one_partition);
-    } else if (const std::optional<Path> rail = tcp_rail(ends, doors[index])) {
+    } else if (const std::optional<Path> rail = tcp_rail(ends, listeners[index])) {
       rails.push_back(*rail);
     }
-    for (Path& rail : std::span(rails).subspan(before)) rail.door = index;
+    for (Path& rail : std::span(rails).subspan(before)) rail.listener = index;
   }
   if (transport == Transport::rdma) std::stable_sort(rails.begin(), rails.end(), better);
   return rails;

@@ -246,9 +246,9 @@ def test_a_job_cannot_lift_a_limit(end, lanes, rules):
 
 def offered_port(peer):
     peer.send(Type.SURVEY, ([], [], 2, MIB))
-    doors = Reader(peer.await_frame(Type.OFFER)).record()
-    assert doors.number() == 1
-    return doors.record().number()
+    listeners = Reader(peer.await_frame(Type.OFFER)).record()
+    assert listeners.number() == 1
+    return listeners.record().number()
 
 
 @pytest.mark.parametrize(
@@ -266,9 +266,9 @@ def test_a_plan_cannot_lift_a_limit_or_drop_encryption(end, plan):
 def test_a_peer_cannot_declare_a_path_trusted(end):
     peer = end(["./"], job(sends=False, lanes=TCP))
     peer.send(Type.SURVEY, ([], [], 2, MIB, "", "", 32, ["127.0.0.0/8"]))
-    doors = Reader(peer.await_frame(Type.OFFER)).record()
-    assert doors.number() == 1
-    with socket.create_connection(("127.0.0.1", doors.record().number()), 60) as lane:
+    listeners = Reader(peer.await_frame(Type.OFFER)).record()
+    assert listeners.number() == 1
+    with socket.create_connection(("127.0.0.1", listeners.record().number()), 60) as lane:
         shake_hands(lane, 1)
         peer.send(Type.CHOICE, ((2, 1, 1, CHUNK, 4), [1], []))
         assert b"does not trust the path" in peer.await_frame(Type.VERDICT)

@@ -8,11 +8,11 @@ namespace rdcp::net {
 
 // Finds out which rails of one transport work. It first dials those that would use every port, and
 // soon after, and again as they fail, the other ways from and to each port that has not answered.
-class Scout : Pinned {
+class RailProber : Pinned {
  public:
   // Its connections are numbered from `first_number` on.
-  Scout(const Conversation& conversation, const wire::Offer& offer, wire::Transport transport,
-        std::uint32_t first_number);
+  RailProber(const PeerExchange& exchange, const wire::Offer& offer, wire::Transport transport,
+             std::uint32_t first_number);
 
   void advance();
   void watch(PollSet& set) const;
@@ -40,7 +40,7 @@ class Scout : Pinned {
   void try_the_others();
   wire::Obstacle why_no_way() const;
 
-  const Conversation& conversation_;
+  const PeerExchange& exchange_;
   const wire::Offer& offer_;
   const wire::Transport transport_;
   const std::vector<Path> candidates_;

@@ -12,11 +12,11 @@ namespace rdcp::launch {
 
 // Takes the calls of one step's tasks, on every address of this host: only Slurm knows which one
 // they will use. A caller without a node's key gets no further than the handshake.
-class Switchboard : Pinned {
+class TaskListener : Pinned {
  public:
   using Calls = std::map<std::string, std::unique_ptr<TlsStream>>;
 
-  Switchboard(const std::vector<std::string>& nodes, wire::PortRange ports);
+  TaskListener(const std::vector<std::string>& nodes, wire::PortRange ports);
 
   const Invitation& invitation() const { return invitation_; }
   // Lets a node call, with the public key that its task has printed. Only its first key counts.

@@ -7,11 +7,11 @@
 namespace rdcp::net {
 
 // What both ends of a negotiation do and know. Making one exchanges the surveys.
-class Conversation : Pinned {
+class PeerExchange : Pinned {
  public:
   using Side = wire::Obstacle::Side;
 
-  explicit Conversation(const Negotiation& given);
+  explicit PeerExchange(const Negotiation& given);
 
   const Negotiation& given() const { return given_; }
   const wire::Survey& sender() const { return given_.sends ? own_.survey : peer_; }
@@ -21,7 +21,7 @@ class Conversation : Pinned {
   // This host's RDMA ports that cannot be used, while others can.
   std::vector<wire::Obstacle> left_out() const;
   Service service() const {
-    return {given_.options.selection.tos, given_.options.selection.pkey, given_.options.compress};
+    return {given_.options.fabric.tos, given_.options.fabric.pkey, given_.options.compress};
   }
   Side own_side() const { return given_.sends ? Side::sender : Side::receiver; }
   // RDMA's, then TCP's, as far as the user allows them.
@@ -55,7 +55,7 @@ class Conversation : Pinned {
   std::vector<Path> paths_;
 };
 
-Negotiated connect_lanes(Conversation& conversation);
-Negotiated accept_lanes(Conversation& conversation);
+Negotiated connect_lanes(PeerExchange& exchange);
+Negotiated accept_lanes(PeerExchange& exchange);
 
 }  // namespace rdcp::net

@@ -1,4 +1,4 @@
-#include "switchboard.hpp"
+#include "task_listener.hpp"
 
 #include "rdcp/net/socket.hpp"
 
@@ -19,7 +19,7 @@ Fd listen_within(const char* everywhere, wire::PortRange ports) {
 
 }  // namespace
 
-Switchboard::Switchboard(const std::vector<std::string>& nodes, wire::PortRange ports)
+TaskListener::TaskListener(const std::vector<std::string>& nodes, wire::PortRange ports)
     : invitation_{own_.public_key()}, keyless_(nodes.begin(), nodes.end()) {
   const auto listen = [&](const char* everywhere) {
     const Fd& socket = listeners_.emplace_back(listen_within(everywhere, ports));
@@ -33,14 +33,14 @@ Switchboard::Switchboard(const std::vector<std::string>& nodes, wire::PortRange 
   }
 }
 
-void Switchboard::expect(const std::string& node, const std::string& public_key) {
+void TaskListener::expect(const std::string& node, const std::string& public_key) {
   if (keyless_.erase(node) == 0) return;
   if (const std::optional<crypto::Key> key = key_of_task(node, own_, public_key)) {
     lines_[key_identity(*key)] = {node, *key};
   }
 }
 
-Switchboard::Calls Switchboard::take_calls() {
+TaskListener::Calls TaskListener::take_calls() {
   constexpr std::size_t kSpareLines = 64;
   const auto find_key = [this](const std::string& identity) {
     const auto line = lines_.find(identity);
@@ -67,7 +67,7 @@ Switchboard::Calls Switchboard::take_calls() {
   return calls;
 }
 
-void Switchboard::watch(PollSet& set) const {
+void TaskListener::watch(PollSet& set) const {
   for (const Fd& listener : listeners_) set.add(listener.get());
   for (const auto& stranger : strangers_) stranger->watch_handshake(set);
 }

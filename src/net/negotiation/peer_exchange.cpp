@@ -1,4 +1,4 @@
-#include "conversation.hpp"
+#include "peer_exchange.hpp"
 
 #include <unistd.h>
 
@@ -8,24 +8,24 @@ namespace rdcp::net {
 
 using wire::Transport;
 
-Conversation::Conversation(const Negotiation& given)
+PeerExchange::PeerExchange(const Negotiation& given)
     : given_(given),
       own_(survey(
           allows(Transport::rdma), given.options,
-          given.thorough || given.options.selection.pkey != 0 ? Depth::partitions : Depth::ports)),
+          given.thorough || given.options.fabric.pkey != 0 ? Depth::partitions : Depth::ports)),
       peer_(exchange_surveys()),
-      ends_(given.meeting.listens ? peer_ : own_.survey,
-            given.meeting.listens ? own_.survey : peer_, given.options.selection.addresses) {
+      ends_(given.rendezvous.listens ? peer_ : own_.survey,
+            given.rendezvous.listens ? own_.survey : peer_, given.options.fabric.addresses) {
   for (const Transport transport : {Transport::rdma, Transport::tcp}) {
     if (!allows(transport)) continue;
-    const std::vector<Path> found = find_paths(transport, ends_, given.meeting);
+    const std::vector<Path> found = find_paths(transport, ends_, given.rendezvous);
     paths_.insert(paths_.end(), found.begin(), found.end());
   }
 }
 
-wire::Survey Conversation::exchange_surveys() {
+wire::Survey PeerExchange::exchange_surveys() {
   wire::Survey& own = own_.survey;
-  if (given_.meeting.listens && has_ip_version(given_.options.ip_version, given_.reached_at)) {
+  if (given_.rendezvous.listens && has_ip_version(given_.options.ip_version, given_.reached_at)) {
     own.reached_at = given_.reached_at;
   }
   if (!given_.site.require_encryption) own.trusted_subnets = given_.site.trusted_subnets;
@@ -39,35 +39,35 @@ wire::Survey Conversation::exchange_surveys() {
   return peer;
 }
 
-std::vector<wire::Obstacle> Conversation::left_out() const {
+std::vector<wire::Obstacle> PeerExchange::left_out() const {
   std::vector<wire::Obstacle> ports = own_.left_out;
   for (wire::Obstacle& port : ports) port.side = own_side();
   return ports;
 }
 
-bool Conversation::trusts(const std::string& address, const std::string& peer_address) const {
+bool PeerExchange::trusts(const std::string& address, const std::string& peer_address) const {
   return net::trusts(own_.survey, address, peer_address) &&
          net::trusts(peer_, address, peer_address);
 }
 
-bool Conversation::allows(Transport transport) const {
+bool PeerExchange::allows(Transport transport) const {
   if (transport < given_.scope.best || transport > given_.scope.worst) return false;
   return given_.options.transport == Transport::automatic || given_.options.transport == transport;
 }
 
-std::optional<wire::Frame> Conversation::heard() {
+std::optional<wire::Frame> PeerExchange::heard() {
   std::optional<std::optional<wire::Frame>> posted = given_.inbox.take();
   if (!posted) return std::nullopt;
   if (!*posted) throw Error(Status::interrupted, "the lanes are no longer needed");
   return std::move(*posted);
 }
 
-void Conversation::sleep(PollSet& set, std::optional<Duration> at_most) const {
+void PeerExchange::sleep(PollSet& set, std::optional<Duration> at_most) const {
   given_.inbox.watch(set);
   set.wait(at_most);
 }
 
-OpenLink Conversation::open(Connection& connection, const wire::LanePlan& plan) const {
+OpenLink PeerExchange::open(Connection& connection, const wire::LanePlan& plan) const {
   OpenLink link{nullptr, nullptr, connection.handshake().lane_key(), connection.info()};
   wire::LinkInfo& info = link.info;
   for (const wire::Port& port : own_.survey.ports) {
@@ -87,7 +87,7 @@ OpenLink Conversation::open(Connection& connection, const wire::LanePlan& plan) 
   return link;
 }
 
-wire::Obstacle Conversation::own_obstacle(Transport transport, const Error& error) const {
+wire::Obstacle PeerExchange::own_obstacle(Transport transport, const Error& error) const {
   const bool memory = transport == Transport::rdma && error.number == ENOMEM;
   return {transport, own_side(), error.message(),
           memory ? "raise memlock in /etc/security/limits.conf" : error.remedy,
@@ -95,11 +95,11 @@ wire::Obstacle Conversation::own_obstacle(Transport transport, const Error& erro
 }
 
 Negotiated negotiate(const Negotiation& negotiation) {
-  Conversation conversation(negotiation);
+  PeerExchange exchange(negotiation);
   Negotiated lanes =
-      negotiation.meeting.listens ? accept_lanes(conversation) : connect_lanes(conversation);
+      negotiation.rendezvous.listens ? accept_lanes(exchange) : connect_lanes(exchange);
   if (lanes.plan.transport == Transport::rdma) {
-    const std::vector<wire::Obstacle> own = conversation.left_out();
+    const std::vector<wire::Obstacle> own = exchange.left_out();
     lanes.left_out.insert(lanes.left_out.begin(), own.begin(), own.end());
   }
   return lanes;

@@ -1,4 +1,4 @@
-#include "scout.hpp"
+#include "rail_prober.hpp"
 
 #include <fmt/core.h>
 
@@ -17,10 +17,10 @@ using Side = Obstacle::Side;
 constexpr Duration kHeadStart = std::chrono::milliseconds(300);
 
 // Each RDMA attempt holds locked memory at both ends, until it fails.
-std::size_t most_attempts(const Conversation& conversation, Transport transport) {
+std::size_t most_attempts(const PeerExchange& exchange, Transport transport) {
   if (transport == Transport::tcp) return kMaxDoors;
   const std::uint64_t lockable =
-      std::min(conversation.sender().lockable_bytes, conversation.receiver().lockable_bytes);
+      std::min(exchange.sender().lockable_bytes, exchange.receiver().lockable_bytes);
   return std::clamp<std::size_t>(lockable / (256 * kKiB), 4, 24);
 }
 
@@ -31,15 +31,15 @@ Rails all_of(const std::vector<Path>& paths) {
 }
 
 // They do, unless they would end the clear data of trusted direct rails for little gain.
-bool gateways_join(const Conversation& conversation, const Rails& all) {
+bool gateways_join(const PeerExchange& exchange, const Rails& all) {
   const auto is_trusted = [&](const Rails& rails) {
     return std::all_of(rails.begin(), rails.end(), [&](const Path* rail) {
-      return conversation.trusts(rail->near.address, rail->dial.text());
+      return exchange.trusts(rail->near.address, rail->dial.text());
     });
   };
   const Rails direct = cover(all, false);
   const Rails joined = cover(all, true);
-  return conversation.given().options.encrypt != wire::When::automatic || !is_trusted(direct) ||
+  return exchange.given().options.encrypt != wire::When::automatic || !is_trusted(direct) ||
          is_trusted(joined) || megabits_of(joined) > 2 * megabits_of(direct);
 }
 
@@ -49,18 +49,17 @@ bool has(const Rails& rails, const Path& rail) {
 
 }  // namespace
 
-Scout::Scout(const Conversation& conversation, const wire::Offer& offer, Transport transport,
-             std::uint32_t first_number)
-    : conversation_(conversation),
+RailProber::RailProber(const PeerExchange& exchange, const wire::Offer& offer, Transport transport,
+                       std::uint32_t first_number)
+    : exchange_(exchange),
       offer_(offer),
       transport_(transport),
-      candidates_(find_rails(transport, conversation.ends(), conversation.paths())),
-      gateways_join_(gateways_join(conversation, all_of(candidates_))),
-      silence_(conversation.given().options.transport == transport ||
-                       conversation.given().scope.patient
+      candidates_(find_rails(transport, exchange.ends(), exchange.paths())),
+      gateways_join_(gateways_join(exchange, all_of(candidates_))),
+      silence_(exchange.given().options.transport == transport || exchange.given().scope.patient
                    ? kPatience
                    : kSilence),
-      most_attempts_(most_attempts(conversation, transport)),
+      most_attempts_(most_attempts(exchange, transport)),
       next_number_(first_number) {
   const Rails all = all_of(candidates_);
   // A TCP connection costs next to nothing.
@@ -69,11 +68,12 @@ Scout::Scout(const Conversation& conversation, const wire::Offer& offer, Transpo
   }
 }
 
-void Scout::dial(const Path& rail, Duration silence) {
-  attempts_.emplace_back(conversation_, rail, offer_.doors.at(rail.door), next_number_++, silence);
+void RailProber::dial(const Path& rail, Duration silence) {
+  attempts_.emplace_back(exchange_, rail, offer_.listeners.at(rail.listener), next_number_++,
+                         silence);
 }
 
-void Scout::advance() {
+void RailProber::advance() {
   for (Attempt& attempt : attempts_) attempt.advance();
   if (!searching_) return;
   any_answered_ = any_answered_ || !rails_where(&Attempt::answered).empty();
@@ -93,7 +93,7 @@ void Scout::advance() {
 }
 
 // Cover by cover, so that every port has its turn.
-void Scout::try_the_others() {
+void RailProber::try_the_others() {
   const Rails answered = rails_where(&Attempt::answered);
   Rails others = all_of(candidates_);
   std::erase_if(others, [&](const Path* rail) {
@@ -108,14 +108,14 @@ void Scout::try_the_others() {
   }
 }
 
-void Scout::watch(PollSet& set) const {
+void RailProber::watch(PollSet& set) const {
   for (const Attempt& attempt : attempts_) attempt.watch(set);
   if (!idle()) set.wake_within(kHeadStart / 6);  // for the deadlines
 }
 
-bool Scout::idle() const { return rails_where(&Attempt::pending).empty(); }
+bool RailProber::idle() const { return rails_where(&Attempt::pending).empty(); }
 
-bool Scout::settled() const {
+bool RailProber::settled() const {
   const Rails connected = rails_where(&Attempt::connected);
   const bool young = Clock::now() < started_ + kHeadStart;
   const Rails pending = rails_where(&Attempt::pending);
@@ -125,7 +125,7 @@ bool Scout::settled() const {
   });
 }
 
-Rails Scout::rails_where(bool (Attempt::*test)() const) const {
+Rails RailProber::rails_where(bool (Attempt::*test)() const) const {
   Rails rails;
   for (const Attempt& attempt : attempts_) {
     if ((attempt.*test)()) rails.push_back(&attempt.rail());
@@ -133,16 +133,16 @@ Rails Scout::rails_where(bool (Attempt::*test)() const) const {
   return rails;
 }
 
-bool Scout::has_tried(const Path& rail) const {
+bool RailProber::has_tried(const Path& rail) const {
   return std::any_of(attempts_.begin(), attempts_.end(),
                      [&](const Attempt& attempt) { return &attempt.rail() == &rail; });
 }
 
-Rails Scout::rails() const { return cover(rails_where(&Attempt::connected), gateways_join_); }
+Rails RailProber::rails() const { return cover(rails_where(&Attempt::connected), gateways_join_); }
 
-Rails Scout::candidates() const { return cover(all_of(candidates_), gateways_join_); }
+Rails RailProber::candidates() const { return cover(all_of(candidates_), gateways_join_); }
 
-void Scout::keep_only(const Rails& rails) {
+void RailProber::keep_only(const Rails& rails) {
   if (std::exchange(searching_, false)) working_ = rails_where(&Attempt::connected);
   for (const Attempt& attempt : attempts_) {
     if (attempt.failed()) failures_.emplace_back(&attempt.rail(), attempt.failure());
@@ -151,34 +151,35 @@ void Scout::keep_only(const Rails& rails) {
       [&](const Attempt& attempt) { return attempt.failed() || !has(rails, attempt.rail()); });
 }
 
-Obstacle Scout::why_none() const {
+Obstacle RailProber::why_none() const {
   return failures_.empty() ? why_no_way() : failures_.front().second;
 }
 
-Obstacle Scout::why_no_way() const {
+Obstacle RailProber::why_no_way() const {
   const auto between = [&](std::string cause, std::string remedy, const char* code) {
     return Obstacle{transport_, Side::between, std::move(cause), std::move(remedy), code};
   };
-  const bool chosen = !conversation_.given().options.selection.addresses.empty();
+  const bool chosen = !exchange_.given().options.fabric.addresses.empty();
   if (transport_ == Transport::tcp) {
     return between(chosen ? "--lane-address leaves no way between the two hosts"
                           : "the two hosts know no address in common",
                    "give --lane-address an address of the remote host", "no_route");
   }
   for (const Side side : {Side::sender, Side::receiver}) {
-    const auto& survey = side == Side::sender ? conversation_.sender() : conversation_.receiver();
+    const auto& survey = side == Side::sender ? exchange_.sender() : exchange_.receiver();
     if (!survey.no_rdma) continue;
     Obstacle obstacle = *survey.no_rdma;
     obstacle.side = side;
     return obstacle;
   }
-  for (const Path& door : conversation_.paths()) {
-    if (door.transport != transport_ || door.near.pkey == 0 || door.far.pkey == 0) continue;
-    const bool same = partition_of(door.near.pkey) == partition_of(door.far.pkey);
+  for (const Path& listener : exchange_.paths()) {
+    if (listener.transport != transport_ || listener.near.pkey == 0 || listener.far.pkey == 0)
+      continue;
+    const bool same = partition_of(listener.near.pkey) == partition_of(listener.far.pkey);
     return between(same ? "both hosts are limited members of partition " +
-                              pkey_text(door.near.pkey) + ", and such cannot talk"
+                              pkey_text(listener.near.pkey) + ", and such cannot talk"
                         : "the two hosts' IPoIB interfaces are in different partitions",
-                   how_to_join(door.near.pkey), "no_partition");
+                   how_to_join(listener.near.pkey), "no_partition");
   }
   if (chosen) {
     return between("--lane-address leaves no way between RDMA ports",
@@ -190,21 +191,21 @@ Obstacle Scout::why_no_way() const {
                  "no_route");
 }
 
-std::vector<Obstacle> Scout::why_not_more(Rails used) const {
+std::vector<Obstacle> RailProber::why_not_more(Rails used) const {
   std::vector<Obstacle> reasons;
   const auto explain = [&](const Path& rail, bool join, const Obstacle& reason) {
     if (!would_gain(used, rail, join)) return;
     used.push_back(&rail);
     reasons.push_back(reason);
   };
-  for (const std::string& subnet : conversation_.ends().unmatched) {
+  for (const std::string& subnet : exchange_.ends().unmatched) {
     reasons.push_back({transport_, Side::between, "neither host has an address in " + subnet,
                        "check --lane-address", "no_route"});
   }
   const std::size_t count = used.size();
   for (const auto& [rail, failure] : failures_) explain(*rail, gateways_join_, failure);
   // With --lanes the user has asked for so few.
-  if (conversation_.given().options.lanes == count) return reasons;
+  if (exchange_.given().options.lanes == count) return reasons;
   const auto failed = [&](const Path& rail) {
     return std::any_of(failures_.begin(), failures_.end(),
                        [&](const auto& failure) { return failure.first == &rail; });

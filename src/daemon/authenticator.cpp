@@ -1,0 +1,174 @@
+#include "authenticator.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "log.hpp"
+#include "rdcp/base/host.hpp"
+#include "rdcp/net/endpoint.hpp"
+#include "rdcp/net/socket.hpp"
+
+namespace rdcp::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kMostVisitors = 512;
+constexpr Duration kStay = 20s;
+// Few, so that a flood cannot push a client out before its first bytes have been looked at.
+constexpr int kAcceptsPerTurn = 8;
+// Strangers must not be able to fill the log.
+constexpr std::uint64_t kStrangersLoggedPerPeriod = 20;
+constexpr Duration kLogPeriod = 10s;
+
+}  // namespace
+
+Authenticator::Authenticator(launch::TlsStream::FindKey find_key)
+    : find_key_(std::move(find_key)),
+      capacity_(std::clamp<std::size_t>(unused_descriptors() / 2, 1, kMostVisitors)) {}
+
+void Authenticator::listen_on(const std::vector<Address>& addresses) {
+  const std::vector<Address> everywhere{
+      Address::parse("0.0.0.0").value().with_port(wire::kDaemonPort),
+      Address::parse("::").value().with_port(wire::kDaemonPort)};
+  const std::vector<Address>& wanted = addresses.empty() ? everywhere : addresses;
+  std::vector<ListeningSocket> opened;
+  for (const Address& address : wanted) {
+    const auto is_this = [&](const ListeningSocket& listening) {
+      return listening.address == address;
+    };
+    if (std::any_of(sockets_.begin(), sockets_.end(), is_this)) continue;
+    try {
+      opened.push_back({address, net::listening_socket(address)});
+    } catch (Error& error) {
+      if (addresses.empty() && error.number == EAFNOSUPPORT) continue;  // a kernel without IPv6
+      error.operation = "cannot listen on " + net::endpoint_of(address).text();
+      if (error.number == EADDRINUSE) {
+        error.remedy = sockets_.empty() ? "is another rdcpd running? --listen names another port"
+                                        : "a change to or from every address needs a restart";
+      }
+      throw;
+    }
+  }
+  std::erase_if(sockets_, [&](const ListeningSocket& listening) {
+    return std::count(wanted.begin(), wanted.end(), listening.address) == 0;
+  });
+  for (ListeningSocket& listening : opened) {
+    const Address bound = net::local_address(listening.socket.get());
+    LogLine("listening").add("address", net::endpoint_of(bound).text()).write();
+    sockets_.push_back(std::move(listening));
+  }
+}
+
+void Authenticator::close() {
+  sockets_.clear();
+  pending_.clear();
+}
+
+std::vector<Client> Authenticator::advance(const PollSet& set) {
+  const Time now = Clock::now();
+  std::vector<Client> clients;
+  pending_.remove_if([&](PendingClient& pending) {
+    const bool heard = pending.progress() > 0;
+    if (set.was_ready(pending.client.socket) && !attend(pending, clients)) return true;
+    if (now < pending.deadline) return false;
+    if (heard && !pending.dismissed) log_stranger(pending.client.peer, "it fell silent");
+    return true;
+  });
+  for (const ListeningSocket& listening : sockets_) {
+    if (set.was_ready(listening.socket.get())) accept(listening);
+  }
+  if (now >= log_period_ends_ && strangers_in_period_ > 0) {
+    const std::uint64_t count = std::exchange(strangers_in_period_, 0);
+    if (count > kStrangersLoggedPerPeriod) {
+      LogLine("unlogged").add("refusals", count - kStrangersLoggedPerPeriod).write();
+    }
+  }
+  return clients;
+}
+
+void Authenticator::watch(PollSet& set) const {
+  const Time now = Clock::now();
+  if (now < accepting_paused_until_) {
+    set.wake_within(accepting_paused_until_ - now);
+  } else {
+    for (const ListeningSocket& listening : sockets_) set.add(listening.socket.get());
+  }
+  if (strangers_in_period_ > 0) set.wake_within(log_period_ends_ - now);
+  for (const PendingClient& pending : pending_) {
+    pending.tls ? pending.tls->watch_handshake(set) : pending.client.channel->watch(set);
+    set.wake_within(pending.deadline - now);
+  }
+}
+
+// To close at once, with the client's Hello unread, would reset the connection.
+void Authenticator::dismiss(Client client, wire::Frame answer) {
+  client.channel->send(std::move(answer));
+  make_room();
+  pending_.push_back({std::move(client), nullptr, Clock::now() + kStay, true});
+}
+
+void Authenticator::accept(const ListeningSocket& listening) {
+  for (int accepted = 0; accepted < kAcceptsPerTurn; ++accepted) {
+    Fd socket = net::accept_socket(listening.socket.get());
+    if (!socket) {
+      // Short of descriptors or memory, the socket would stay readable and the loop would spin.
+      if (errno != EAGAIN && errno != ECONNABORTED) accepting_paused_until_ = Clock::now() + 100ms;
+      return;
+    }
+    const std::optional<Address> peer = net::peer_address(socket.get());
+    if (!peer) continue;
+    make_room();
+    PendingClient pending{{.socket = socket.get(), .peer = *peer}, nullptr, Clock::now() + kStay};
+    pending.tls = std::make_unique<launch::TlsStream>(std::move(socket), find_key_);
+    pending_.push_back(std::move(pending));
+  }
+}
+
+// The connection that is dropped comes from the address that has the most, and of those has come
+// least far. So a flood from elsewhere never displaces a client, however slow that is.
+void Authenticator::make_room() {
+  if (pending_.size() < capacity_) return;
+  std::map<std::string, int> crowds;
+  std::vector<const int*> crowd_of;
+  for (const PendingClient& pending : pending_) {
+    crowd_of.push_back(&++crowds[pending.client.peer.text()]);
+  }
+  auto weakest = pending_.begin();
+  std::pair<int, int> lowest{0, 0};
+  auto crowd = crowd_of.begin();
+  for (auto pending = pending_.begin(); pending != pending_.end(); ++pending, ++crowd) {
+    // To send a byte costs a stranger nothing, so only a known key counts for more than youth.
+    const std::pair rank{-**crowd, std::max(pending->progress(), 1)};
+    if (rank < lowest) std::tie(lowest, weakest) = std::pair(rank, pending);
+  }
+  pending_.erase(weakest);
+}
+
+bool Authenticator::attend(PendingClient& pending, std::vector<Client>& clients) {
+  Client& client = pending.client;
+  try {
+    if (pending.tls) {
+      if (!pending.tls->shake_hands()) return true;
+      client.identity = pending.tls->identity();
+      client.channel = std::make_unique<wire::StreamChannel>(std::move(pending.tls));
+    }
+    client.channel->flush();
+    const std::optional<wire::Frame> frame = client.channel->receive();
+    if (!frame || pending.dismissed) return !client.channel->ended();
+    client.open = wire::decode<wire::Open>(*frame);
+    clients.push_back(std::move(client));
+  } catch (const Error& error) {
+    // One that connects and hangs up is only checking that the port is open.
+    if (pending.progress() > 0 && !pending.dismissed) log_stranger(client.peer, error.cause);
+  }
+  return false;
+}
+
+void Authenticator::log_stranger(const Address& peer, const std::string& cause) {
+  if (strangers_in_period_++ == 0) log_period_ends_ = Clock::now() + kLogPeriod;
+  if (strangers_in_period_ > kStrangersLoggedPerPeriod) return;
+  LogLine("refused").add("peer", net::endpoint_of(peer).text()).add("error", cause).write();
+}
+
+}  // namespace rdcp::daemon
