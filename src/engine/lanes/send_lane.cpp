@@ -47,7 +47,8 @@ bool SendLane::step() {
   return busy;
 }
 
-// Whichever has more of the slots.
+// A lane may wait for the disk and for the link at once. The time is put down to the one that holds
+// more of the slots, as that is the one that keeps the lane from going faster.
 Stage SendLane::awaited() const {
   std::size_t reads = 0;
   for (const Run& run : runs_) reads += run.reads;
