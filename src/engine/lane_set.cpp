@@ -31,7 +31,6 @@ LaneSet::~LaneSet() {
 
 void LaneSet::start(LaneUser& role, bool small_job) {
   if (std::exchange(role_, &role) != nullptr) return;
-  small_job_ = small_job;
   if (edge_.environment.shortcut) return run_locally();
   if (small_job || edge_.job.lanes.transport == Transport::tunnel) {
     return run({net::plan_lanes(Transport::tunnel, false, lane_options(), {}, {})});
@@ -109,7 +108,6 @@ void LaneSet::run(net::Negotiated lanes) {
                      .because("a path that was lost or silent answers now"));
   }
   report.back_end = back_end_;
-  report.small_job = small_job_;
   report.left_out = std::move(lanes.left_out);
   edge_.channel.send(wire::encode(report));
 }

@@ -96,7 +96,6 @@ class LaneSet : Pinned {
 
   EdgeContext edge_;
   LaneUser* role_ = nullptr;  // null until it is started
-  bool small_job_ = false;
   wire::Io back_end_ = wire::Io::uring;
 
   bool negotiating_ = false;           // for lanes, and not in a probe

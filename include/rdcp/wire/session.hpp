@@ -237,10 +237,9 @@ struct LanesUp {
   std::vector<LinkInfo> links;
   std::vector<Obstacle> obstacles;  // why no better transport is in use
   Io back_end = Io::automatic;
-  bool small_job = false;
   std::vector<Obstacle> left_out;  // why ports of this transport are idle, as far as this end knows
 
-  void fields(auto& io) { io(plan, links, obstacles, back_end, small_job, left_out); }
+  void fields(auto& io) { io(plan, links, obstacles, back_end, left_out); }
 };
 
 struct Failure {

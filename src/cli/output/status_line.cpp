@@ -53,11 +53,9 @@ std::string route_text(const State& state) {
   std::set<std::string> devices;
   for (const State::Lane& lane : lanes) devices.insert(printable(lane.link.device));
   const std::string device = fmt::format("{}", fmt::join(devices, ", "));
-  const bool small = state.lanes && state.lanes->small_job;
   const std::string route =
       most == Transport::tunnel
-          ? fmt::format("through {}{}", state.tunnel_name(),
-                        small ? " (too little to need lanes)" : "")
+          ? fmt::format("through {}", state.tunnel_name())
           : fmt::format("over {} ({}{}{})", transport_text(state, most), device,
                         device.empty() ? "" : ", ", counted(lanes.size(), "lane"));
   const std::string privacy =
