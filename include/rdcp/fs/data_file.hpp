@@ -19,7 +19,7 @@ class DirectPolicy : Pinned {
 
   bool forced() const { return when_ == wire::When::always; }
   bool suits(const Stat& file, std::uint64_t size, std::int64_t file_system_type);
-  // The file system said no, at open or at the first I/O. It is not asked again.
+  // Stops using O_DIRECT on a file system that has refused it, at open or at the first I/O.
   void refused(dev_t device, const std::string& path, int error_number);
 
  private:
@@ -32,7 +32,7 @@ class DirectPolicy : Pinned {
 // A large file, open for the lanes, which may all use it at once. The caller keeps `fd` open.
 class DataFile : Pinned {
  public:
-  // Where O_DIRECT suits, it opens `name` in `directory` a second time, with `access`.
+  // If the policy chooses O_DIRECT, this opens `name` in `directory` a second time, with `access`.
   DataFile(int fd, std::uint64_t size, int directory, const char* name, int access,
            std::string path, DirectPolicy& policy);
 
@@ -47,12 +47,12 @@ class DataFile : Pinned {
     bool hole = false;
   };
   Stretch stretch_at(Range range);
-  // A sample says that reading this needs no disk.
+  // True if a few sampled bytes of the range are cached, which suggests that all of it is.
   bool in_memory(Range range) const;
 
   // The descriptor for one read or write. An unaligned tail goes through the page cache.
   int fd_for(Range range, bool cached) const;
-  // True if `fd` failed only for being direct, and the request should be made again.
+  // True if the request failed only because `fd` uses O_DIRECT, and should be made again.
   bool give_up_direct(int fd, int error_number);
   [[nodiscard]] int close_direct() { return direct_.close(); }
 
@@ -73,29 +73,28 @@ class DataFile : Pinned {
 enum class Zeros : std::uint8_t {
   written,
   skipped,  // the file is new, and has holes wherever it is not written
-  punched,  // it may hold old data there
+  punched,  // the file may hold old data in that range
 };
 
 bool has_zero_block(ByteView data);
-// These throw an Error without a path.
-// Returns 0 at the end of the file.
+// These four throw an Error without a path. read_some() returns 0 at the end of the file.
 std::size_t read_some(int fd, std::uint64_t offset, ByteSpan into);
 void write_at(int fd, std::uint64_t offset, ByteView data, Zeros zeros = Zeros::written);
-// To something that cannot seek, such as a pipe.
+// Writes to a descriptor that cannot seek, such as a pipe.
 void write_in_order(int fd, ByteView data);
 void store_zeros(int fd, Range range, Zeros zeros);
 
-// The file system, or the device, has no such operation.
+// True if the errno says that the file system, or the device, has no such operation.
 bool is_unsupported(int error_number);
 
-// These send a range's dirty pages to the disk, and wait for those that were sent; an empty range
-// is the whole file. The wait takes the file's write-back error, which a later fsync then does not
-// report, so both throw an Error without a path.
+// The first starts writing a range's dirty pages to the disk, and the second waits for those
+// writes. An empty range means the whole file. Waiting consumes the file's write-back error, which
+// a later fsync then does not report, so both throw an Error without a path.
 void start_write_back(int fd, Range range);
 void await_write_back(int fd, Range range);
 
-// Keeps one lane's dirty pages few: each buffered write is sent to the disk at once, and waited for
-// a fixed number of writes later. What it throws stops the transfer.
+// Limits one lane's dirty pages: each buffered write is sent to the disk at once, and waited for a
+// fixed number of writes later. An Error that it throws stops the transfer.
 class WriteBack {
  public:
   void wrote(const std::shared_ptr<DataFile>& file, Range range);

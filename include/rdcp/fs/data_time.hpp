@@ -6,14 +6,14 @@
 
 namespace rdcp::fs {
 
-// While one lives, its thread's time counts as spent on files' data rather than their metadata.
-// They do not nest.
+// While a DataTime exists, its thread's time counts as spent on file data rather than on metadata.
+// DataTimes must not be nested.
 class DataTime : Pinned {
  public:
   DataTime() = default;
   ~DataTime() { spent += Clock::now() - since_; }
 
-  // This thread's, since it last asked.
+  // Returns the time that this thread has spent on file data since the previous call.
   static Duration take() { return std::exchange(spent, {}); }
 
  private:

@@ -6,8 +6,8 @@
 
 namespace rdcp::fs {
 
-// Does to the destination what the Receiver asks. Any thread may call it. An error that costs one
-// entry is returned; one that should stop the transfer is thrown.
+// Carries out the Receiver's requests at the destination. Any thread may call it. An error that
+// affects only one entry is returned; an error that should stop the transfer is thrown.
 class Destination : Pinned {
  public:
   // `sync_batch` is how many files may be held open, to be synced together.
@@ -21,17 +21,17 @@ class Destination : Pinned {
 
   std::vector<transfer::Stored> store(const std::vector<transfer::PackedFile>& files);
   std::unique_ptr<PartialFile> create(const transfer::Incoming& file);
-  // For a file that has all its data. It gets its name now, unless it has yet to be verified or, if
-  // it is `grouped`, synced. Throws an Error without a path.
+  // Finishes a file that has all its data, and gives it its final name, unless it must first be
+  // verified or, if it is `grouped`, synced by sync_group(). Throws an Error without a path.
   transfer::Stored complete(PartialFile& file, bool grouped);
   void sync_group() { durability_.sync_group(); }
   std::vector<transfer::Stored> publish(const std::vector<transfer::Verdict>& files);
   transfer::Stored finish(const transfer::FinishedDirectory& directory);
-  // Makes the copies' names durable, and the way to them, and pins the copies. Throws an Error that
-  // costs the removal of their sources.
+  // Syncs the page's directory and those above it, and pins the copies (see Pins). If it throws an
+  // Error, the sources of the page must not be removed.
   transfer::Secured secure(const transfer::Removal& page);
   void unpin(wire::Number page) { pins_.unpin(page, observer_.progress, observer_.problem); }
-  // False if a delayed rename failed.
+  // Does the delayed renames and, if allowed, the postponed deletions. False if a rename failed.
   bool conclude(bool may_delete);
 
  private:

@@ -7,7 +7,7 @@
 
 namespace rdcp::fs {
 
-// Throws an Error without a path, also if the file ends too soon.
+// Throws an Error without a path if a read fails, or if the file ends before the range does.
 wire::Sha256 digest_of(int fd, Range range, const std::function<void()>& on_progress);
 
 wire::Digest digest_of(const transfer::CopyRange& copy, DirectoryCache& directories,

@@ -13,7 +13,7 @@
 namespace rdcp::fs {
 
 using DirectoryFd = std::shared_ptr<const Fd>;
-// Told of each entry as work on it starts.
+// A callback that is called as work starts on each entry.
 using Progress = std::function<void(const transfer::PlacePtr& directory, std::string_view name)>;
 
 // Reads the names in a directory. Its errors have no path.
@@ -21,9 +21,9 @@ class NameStream {
  public:
   explicit NameStream(int directory);
 
-  // Null at the end. Never "." or "..".
+  // Returns the next name, or null at the end. It skips "." and "..".
   const char* next();
-  // The last name is known to be of something else.
+  // True if readdir reported that the last name returned is not a directory.
   bool no_directory() const { return type_ != DT_DIR && type_ != DT_UNKNOWN; }
 
  private:
@@ -31,14 +31,14 @@ class NameStream {
   unsigned char type_ = DT_UNKNOWN;
 };
 
-// Opens a Place one component at a time, following no link unasked, and keeps the most recently
-// used. Any thread may call it. The descriptors are O_PATH: they serve the *at() calls and nothing
-// else.
+// Opens a Place one component at a time, following a link only where the Place allows it, and
+// caches the most recently used descriptors. Any thread may call it. The descriptors are O_PATH, so
+// they serve only the *at() calls.
 class DirectoryCache : Pinned {
  public:
   explicit DirectoryCache(std::size_t capacity) : capacity_(capacity) {}
 
-  // Throws an Error that costs one file.
+  // Throws an Error that fails one file, not the transfer.
   DirectoryFd open(const transfer::PlacePtr& place);
 
  private:

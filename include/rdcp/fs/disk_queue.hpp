@@ -7,8 +7,8 @@
 
 namespace rdcp::fs {
 
-// Several reads and writes in flight for one lane, whose thread alone uses it. Destroying it waits
-// for them, so it must go before their buffers do.
+// Keeps several reads and writes in flight for one lane. Only that lane's thread may use it. The
+// destructor waits for the requests, so the queue must be destroyed before their buffers.
 class DiskQueue : Pinned {
  public:
   struct Request {
@@ -28,7 +28,7 @@ class DiskQueue : Pinned {
 
   virtual ~DiskQueue() = default;
 
-  // Says that most buffers will lie here, and that there is locked memory to spare for them.
+  // Hints that most buffers will lie in `memory`, and that there is enough locked memory to pin it.
   virtual void pin(ByteSpan memory) = 0;
   virtual void submit(const Request& request) = 0;
   // Never blocks. Completions come in any order.

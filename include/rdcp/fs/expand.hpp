@@ -1,4 +1,4 @@
-// What a shell would have done to a remote path. Paths travel in the protocol, so none has.
+// Expands a remote path as a shell would. Paths travel in the protocol, so no shell sees them.
 // A path that exists as it is written is always taken literally.
 #pragma once
 
@@ -7,10 +7,10 @@
 
 namespace rdcp::fs {
 
-// ~ and ~user, except in an export.
+// Expands ~ and ~user, except in an export.
 std::string expand_home(const std::string& path);
 
-// Those, and wildcards. A pattern that matches nothing stands for itself.
+// Does what expand_home() does, and expands wildcards. A pattern with no match is returned as is.
 std::vector<std::string> expand_pattern(const std::string& path);
 
 }  // namespace rdcp::fs

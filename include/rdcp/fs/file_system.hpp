@@ -6,20 +6,20 @@
 namespace rdcp::fs {
 
 struct FileSystem {
-  // No other host has these files, except through a network file system of its own.
+  // Other hosts can reach these files only through a network file system layered on top.
   bool local = false;
-  // One syncfs makes all of it durable. Lustre and FUSE answer that call without asking their
-  // servers to commit.
+  // One syncfs makes the whole file system durable. Lustre and FUSE return from that call without
+  // asking their servers to commit.
   bool syncs_whole = false;
-  // An fsync of a directory commits its names. Recent Lustre clients send only that of a regular
-  // file to the metadata server (ll_fsync).
+  // An fsync of a directory commits its entries. Recent Lustre clients send an fsync to the
+  // metadata server only for a regular file (ll_fsync).
   bool syncs_directories = true;
   bool may_share_blocks = false;  // between a file and its copy
   bool may_compress = false;
-  std::uint64_t free_bytes = 0;  // for this user; the largest number if it states no size
+  std::uint64_t free_bytes = 0;  // for this user; UINT64_MAX if the file system states no size
 };
 
-// Of the one that an open file or directory is on. Throws an Error without a path.
+// Describes the file system that `fd` is on. Throws an Error without a path.
 FileSystem file_system_of(int fd);
 
 }  // namespace rdcp::fs

@@ -9,64 +9,64 @@
 
 namespace rdcp::fs {
 
-// Throws an Error without a path, unless the name has gone, or is another user's to remove.
+// Throws an Error without a path on failure, but not if the name is gone or permission is denied.
 void remove_hidden(int directory, const char* hidden_name);
 
-// A file that is written in place has a claim beside it: a symbolic link with the hidden name for
-// run 0, whose target is its holder's number. This reads that number, or 0 if there is no claim.
+// A file that is written in place has a claim beside it: a symbolic link, named like a partial file
+// of run 0, whose target is the holder's run number. Returns that number, or 0 if there is none.
 std::uint64_t holder_of_claim(int directory, const char* name);
 
-// While it lives, HiddenNames::renew() shows other hosts that this hidden name is in use.
+// While a Lease exists, HiddenNames::renew() shows other hosts that its hidden name is in use.
 struct Lease {
   transfer::PlacePtr directory;
   std::string hidden_name;
-  std::atomic<bool> written = false;  // since the last renewal, which then has nothing to do
+  std::atomic<bool> written = false;  // set by each write, which makes the next renewal needless
 };
 
-// The hidden names at the destination: this run's, until they are renamed, and those that other
-// runs have left. Any thread may call it.
+// Manages the hidden (temporary) names at the destination: those of this run, until they are
+// renamed, and those that other runs have left. Any thread may call it.
 class HiddenNames : Pinned {
  public:
-  // A `prefix` keeps these names apart from the copy's own, for a second writer in the process.
+  // A second writer in the process passes a `prefix`, so that its names differ from the copy's.
   HiddenNames(DirectoryCache& directories, const wire::CopyOptions& options,
               std::pmr::memory_resource* tables = std::pmr::get_default_resource(),
               std::string prefix = "");
-  // Removes what was waiting to be renamed.
+  // Removes the files that still wait to be renamed, or gives up those that are worth resuming.
   ~HiddenNames();
 
   std::pmr::memory_resource* tables() const { return tables_; }
   std::uint64_t run() const { return run_; }
   std::string of(std::string_view name) const { return of(name, run_); }
-  // A name that no host has looked up yet, and so none has in a cache.
+  // Returns a name that no host has looked up yet, so that no host has a cached answer for it.
   std::string new_marker() const;
 
-  // The permissions that the umask, or a default ACL, leaves to what is made in this directory.
-  // They are for something that is made private, because its group has yet to be set. Throws an
-  // Error without a path.
+  // Returns the permissions that the umask, or a default ACL, allows a new entry in this directory.
+  // They are needed for an entry that is created private because its group has yet to be set.
+  // Throws an Error without a path.
   mode_t inherited_permissions(int directory, const transfer::Place& place) const;
 
-  // Gives an entry its own name: now, or in publish_delayed(). Throws an Error without a path.
+  // Gives an entry its final name, now or in publish_delayed(). Throws an Error without a path.
   void publish(int directory, const transfer::Incoming& item);
-  // A complete file waits under its hidden name, for publish() or withdraw().
+  // Keeps a complete file under its hidden name until publish() or withdraw() is called.
   void hold(const transfer::Incoming& item, std::shared_ptr<Lease> lease);
   bool holds(const transfer::Incoming& item);
   void withdraw(int directory, const transfer::Incoming& item);
-  // Takes back what was to be renamed in publish_delayed(), which will remove it instead.
+  // Cancels a file's delayed rename. publish_delayed() will remove the file instead.
   void cancel(const transfer::Location& file);
-  // Links go last, so that none points to what is not yet there.
+  // Renames symbolic links last, so that none points to a file that is not yet in place.
   std::vector<Error> publish_delayed(const Progress& progress);
 
-  // Leaves this run's partial file of that name for the next run, which may be in this process.
+  // Leaves this run's partial file for `name` to the next run, which may be in this process.
   void give_up(int directory, std::string_view name) const;
-  // Whether a hidden file of another run, which this one has no use for, may be removed.
+  // True if a hidden file of another run, which this run does not need, may be removed.
   bool is_abandoned(int directory, const char* hidden_name) const;
-  // The partial files of this name that may be taken, the fullest first.
+  // leftovers_of() returns the partial files that this run may take over, the fullest first.
   struct Leftover {
     std::string name;
     Writer writer = Writer::gone;
   };
   std::vector<Leftover> leftovers_of(int directory, const transfer::Location& file);
-  // Removes the abandoned markers, and if asked the abandoned partial files.
+  // Removes abandoned markers and, if `partial_files_too` is set, abandoned partial files.
   void sweep(int directory, const transfer::PlacePtr& place, bool partial_files_too);
 
   std::shared_ptr<Lease> lease(transfer::PlacePtr directory, std::string hidden_name);
@@ -74,8 +74,8 @@ class HiddenNames : Pinned {
   bool renewal_is_due(Time now);
   void renew();
 
-  // Keeps other runs from writing a file in place. Null where nothing can be made beside it. Throws
-  // an Error without a path if another run is at work on it.
+  // Keeps other runs from writing the file in place. Returns null if no claim can be created beside
+  // it. Throws an Error without a path if another run is writing the file.
   std::shared_ptr<Lease> claim(int directory, const transfer::Location& file);
   // False if another run has broken the claim meanwhile.
   bool release(int directory, const Lease& claim) const;
@@ -90,7 +90,7 @@ class HiddenNames : Pinned {
     transfer::Location location() const { return {directory, std::string(name)}; }
   };
 
-  // What a directory held when it was first needed.
+  // The hidden names of other runs that a directory held when this run first read it.
   struct Scan {
     Scan(transfer::PlacePtr scanned, std::pmr::memory_resource* tables)
         : place(std::move(scanned)), names(tables) {}
@@ -104,7 +104,7 @@ class HiddenNames : Pinned {
   std::string of(std::string_view name, std::uint64_t run) const;
   Delayed waiting(const transfer::Incoming& item) const;
   std::shared_ptr<const Scan> scan(int directory, const transfer::PlacePtr& place);
-  // Removes it, or gives it up.
+  // Removes the file's hidden copy or, with `keep`, leaves it for the next run.
   void drop(const transfer::Location& file, bool keep = false);
 
   DirectoryCache& directories_;
@@ -115,8 +115,8 @@ class HiddenNames : Pinned {
   std::mutex mutex_;  // never held during a system call, as the control thread takes it too
   std::unordered_map<wire::Number, std::pair<Delayed, std::shared_ptr<Lease>>> held_;
   std::vector<std::weak_ptr<Lease>> leases_;
-  std::optional<Time> next_renewal_ = Time();  // empty while one is under way
-  // The symbolic links are in the second.
+  std::optional<Time> next_renewal_ = Time();  // empty while a renewal is under way
+  // The second queue holds the symbolic links, and the first holds everything else.
   std::array<std::pmr::deque<Delayed>, 2> delayed_{std::pmr::deque<Delayed>(tables_),
                                                    std::pmr::deque<Delayed>(tables_)};
   std::deque<std::shared_ptr<Scan>> scans_;  // the most recently used first

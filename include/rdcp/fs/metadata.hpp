@@ -1,4 +1,4 @@
-// Between `struct stat` and the protocol's attributes, in both directions.
+// Converts between `struct stat` and the protocol's attributes, in both directions.
 #pragma once
 
 #include <map>
@@ -10,7 +10,7 @@
 
 namespace rdcp::fs {
 
-// In an export nothing is made set-ID, as that would let the host's other users act as its user.
+// In an export no file is made set-ID, as the host's other users could then act as its user.
 mode_t allowed_mode(mode_t mode, wire::Kind kind);
 
 // An open file, or a name in an open directory.
@@ -22,18 +22,18 @@ struct FileRef {
 
 std::string path_of_descriptor(int fd);
 
-// Extended attributes by name, ACLs among them. One without a value is to be removed.
+// Extended attributes by name, including ACLs. An attribute without a value is to be removed.
 using Extended = std::map<std::string, std::optional<std::string>>;
 
-// The attributes that something at the destination should be given. An empty one is left alone.
+// The attributes that a destination entry should be given. An empty field is left unchanged.
 struct Settings {
   std::optional<uid_t> uid;
   std::optional<gid_t> gid;
   std::optional<mode_t> mode;
   std::optional<wire::Timestamp> mtime;
   Extended extended;
-  bool mode_is_restored = false;  // it is right now, but another step will change it
-  // Set first, where the old mode would let the wrong people in under the new owner, group or ACL.
+  bool mode_is_restored = false;  // the mode is correct, but another step will change it
+  // Set first, if the old mode would admit the wrong users under the new owner, group or ACL.
   std::optional<mode_t> interim_mode;
 
   bool empty() const { return !uid && !gid && !mode && !mtime && extended.empty(); }
@@ -43,8 +43,8 @@ struct Settings {
 // Throws an Error without a path, once it has set all that it safely can.
 void apply(const Settings& settings, FileRef ref);
 
-// Lets the owner work in a directory whose mode forbids that. False if there was no need, or if the
-// directory is another user's. Throws an Error without a path.
+// Gives the owner full access to a directory whose mode denies it. Returns false if there was no
+// need, or if the directory is another user's. Throws an Error without a path.
 bool grant_owner_access(FileRef directory, const Stat& status);
 
 // Translates attributes under the user's options. Owners go by name, as in rsync, since two hosts
@@ -56,19 +56,19 @@ class Metadata : Pinned {
   wire::Attributes describe(const Stat& status, FileRef ref);
   bool is_too_new(const Stat& status) const;  // for --min-age
   Settings settings_for(const wire::Attributes& attributes, wire::Kind kind);
-  // Those of the settings that the node does not have already.
+  // Returns those of the settings that the file does not have already.
   Settings lacking(Settings settings, const Stat& status, FileRef ref) const;
-  // Sets the owner, group, mode and ACL ahead of the rest, and leaves the owner `owner_bits`.
-  // Throws an Error without a path, but not for a refusal, which is reported with the final
-  // settings.
+  // Sets the owner, group, mode and ACL ahead of the other attributes, adding `owner_bits` to the
+  // mode. Throws an Error without a path, but not for a refusal, which is reported when the final
+  // settings are applied.
   void set_access(Settings wanted, const Stat& status, FileRef ref, mode_t owner_bits) const;
-  // The same for something old that is about to get new content. It only shuts people out.
+  // Like set_access(), for an existing entry that will get new content. It admits no new users.
   void shield(Settings wanted, const Stat& status, FileRef ref, mode_t owner_bits) const;
-  // For a file that takes the mode of the `old` one which it replaces. It takes the ACL with that,
-  // as the mode's group bits are only the ACL's mask; and the owner and group if `owner_too`.
+  // For a file that takes the mode of the `old` one that it replaces, this adds the old ACL, as the
+  // mode's group bits are only its mask. With `owner_too` it also adds the owner and group.
   void inherit(Settings& settings, FileRef old, bool owner_too) const;
-  // For the receiving end. Throws if --chown names someone unknown here, and returns a notice if
-  // this user may not do as it says.
+  // Resolves --chown at the receiving end. Throws if it names a user or group that is unknown here,
+  // and returns a notice if this user may not make the change.
   std::optional<Error> resolve_chown();
 
   const wire::CopyOptions& options() const { return options_; }
@@ -85,7 +85,7 @@ class Metadata : Pinned {
                              FileRef ref) const;
   bool may_give(gid_t gid) const;
   bool manages(std::string_view xattr_name, bool receiving) const;
-  // Those of its ACLs and extended attributes that the options ask for.
+  // Returns those of the file's ACLs and extended attributes that the options ask for.
   Extended managed_of(const Stat& status, FileRef ref, bool receiving) const;
 
   wire::CopyOptions options_;
@@ -101,7 +101,7 @@ class Metadata : Pinned {
   std::unordered_map<std::string, std::optional<std::uint32_t>> gids_;
 };
 
-// Empty if there is no such user. With no name, this user's own.
+// Returns "" if there is no such user. An empty `user` means the current user.
 std::string home_directory(const std::string& user);
 
 }  // namespace rdcp::fs

@@ -5,43 +5,42 @@
 
 namespace rdcp::fs {
 
-// Throws an error at the destination that should stop the whole transfer, such as a full disk.
-// Returns one that costs only this file.
+// Sets the error's path. Throws the error if it should stop the whole transfer, as a full disk
+// does, and returns it if it affects only this file.
 Error unless_fatal(Error error, std::string path);
 
-// Gives a file that was written in place the present time, so that a rerun does not skip it.
+// Sets the times of a file that was written in place to now, so that a rerun does not skip it.
 void make_out_of_date(int directory, const std::string& name);
 
-// A regular file that is being written: under its hidden name, or under its own with --inplace or
-// if it is a device. A hidden one is removed unless it is published, handed over or kept. One
-// thread uses it at a time. Its errors have no path.
+// A file that is being written: under a hidden name, or under its final name with --inplace or if
+// it is a device. The destructor removes a hidden file unless it was published, handed over or
+// kept. One thread uses it at a time. Its errors have no path.
 class PartialFile : Pinned {
  public:
   PartialFile(DirectoryFd directory, transfer::Incoming file, Metadata& metadata,
               HiddenNames& hidden);
   ~PartialFile();
 
-  // For a small file or a pipe: the next bytes.
+  // Writes the next bytes of a small file or a pipe.
   void append(ByteView data);
-  // Takes back the last bytes of a hidden file. They stay in it until the next append, or finish().
+  // Takes back the last bytes of a hidden file. They stay on disk until append() or finish().
   void retract(std::size_t bytes);
   void start_sync();
 
-  // For a large file. Takes over what an earlier run left of it, and returns where that has data.
+  // Takes over what an earlier run left of a large file, and returns the ranges that hold data.
   std::vector<Range> adopt(const Progress& progress);
-  // Shows other runs that it is in use, for a file that will take more than a moment.
+  // Shows other runs that the file is in use. Call it if writing will take more than a moment.
   void take_lease();
-  // Gives it its full length, or throws if that cannot fit. True if it holds the room for it too.
+  // Sets the file's full length, or throws if it cannot fit. True if the space was also allocated.
   bool reserve(bool allocate);
   Zeros zeros() const;
-  // With --partial, it now stays for the next run if this one fails.
-  // Call it after each write.
+  // Call this after each write. With --partial, the file then stays for the next run on failure.
   void keep();
 
   // Sets the attributes, syncs if asked, and closes. Returns the error if only an attribute could
   // not be set.
   [[nodiscard]] std::optional<Error> finish(bool sync);
-  // One of these follows. The second leaves the file to HiddenNames, under its hidden name.
+  // Call one of these after finish(). hand_over() passes the file, still hidden, to HiddenNames.
   void publish();
   void hand_over();
   bool is_hidden() const { return !hidden_name_.empty(); }
@@ -52,7 +51,7 @@ class PartialFile : Pinned {
   const std::string& current_name() const {
     return hidden_name_.empty() ? file_.entry.name : hidden_name_;
   }
-  // What earlier runs have left of this file. finish() removes them.
+  // The partial files that earlier runs have left for this file. finish() removes them.
   const std::vector<HiddenNames::Leftover>& leftovers() const { return leftovers_; }
   const transfer::Incoming& file() const { return file_; }
   std::string path() const { return full_path(*file_.directory, file_.entry.name); }

@@ -6,9 +6,9 @@
 
 namespace rdcp::fs {
 
-// Holds on to copies while their sources are being removed. Each gets a hidden second name, from
-// which it is put back if something has removed it meanwhile. That may be a move in the opposite
-// direction, which has taken the source for its own copy.
+// Protects copies while their sources are being removed. Each copy gets a hidden hard link, its
+// pin, from which it is restored if something removes it meanwhile. A move in the opposite
+// direction may do that, having mistaken the source for its own copy.
 //
 // Each of two such moves checks its copy after it has removed its source, so at least one of them
 // sees the loss. That needs no lock, and no fresh attributes. Any thread may call it.
@@ -20,7 +20,7 @@ class Pins : Pinned {
       : directories_(directories), hidden_(hidden) {}
   ~Pins();
 
-  // Leaves out of the result, and reports, the copies that are not there to hold.
+  // A copy that is missing, or whose file system fails, is reported and left out of the result.
   transfer::Secured pin(const transfer::Removal& page, const Progress& progress,
                         const Report& report);
   void unpin(wire::Number page, const Progress& progress, const Report& report);

@@ -1,5 +1,5 @@
-// How far paths and links may lead. In rdcp that is anywhere. A process that serves an export is
-// confined to it, which holds because of two rules for all code that touches a user's files:
+// Limits where paths and links may lead. In rdcp they may lead anywhere. A process that serves an
+// export is confined to it, because all code that touches a user's files follows two rules:
 //
 //   - a path of more than one name is given to the kernel only here;
 //   - so is a name that may be followed, should it be a link.
@@ -13,29 +13,29 @@
 
 namespace rdcp::fs {
 
-// For the rest of the process's life. Call it before there are threads.
+// Confines the process to `directory` for the rest of its life. Call it before starting threads.
 void confine_to(Fd directory);
 bool is_confined();
 
-// Like open and fstatat. If they fail, path_error() words it.
+// These work like open and fstatat. After a failure, path_error() makes the Error.
 Fd open_path(const std::string& path, int flags);
 bool stat_path(const std::string& path, Stat& status, bool follow = true);
 // Empty if the path leads nowhere. Throws an Error with the path if the file system fails.
 std::optional<Stat> look_up_path(const std::string& path, bool follow = true);
-// What a chain of symbolic links leads to: each path on the way, starting with this one. The last
-// is no link, and may not exist. Throws an Error with the path.
+// Follows a chain of symbolic links, and returns each path in it, starting with `path`. The last is
+// not a link, and may not exist. Throws an Error with the path.
 std::vector<std::string> follow_links(const std::string& path);
-// The name to replace so that `path` has new content, as after a shell's >. `found` is what the
-// path leads to. A device or a pipe is written through the path itself.
+// Returns the name to replace so that `path` has new content, as after a shell's >. `found` is the
+// status of what `path` leads to. A device or a pipe is written through `path` itself.
 inline std::string file_behind(const std::string& path, const std::optional<Stat>& found) {
   return found && !S_ISREG(found->st_mode) ? path : follow_links(path).back();
 }
-// Opens a name in `directory`, which is open on `place`, and follows a link there.
+// Opens `name` in `directory`, the descriptor of `place`, following the name if it is a link.
 Fd open_following(int directory, const transfer::Place& place, const std::string& name, int flags);
-// Like system_error().
+// Like system_error(), but explains the EXDEV of a path that leads out of an export.
 Error path_error(Status status, const char* operation);
 
-// A node that stays the same file, whatever happens to its name. An O_PATH descriptor will do.
+// A FileRef that stays on the same file, whatever happens to its name. `fd` may be O_PATH.
 class OwnedFileRef : Pinned {
  public:
   explicit OwnedFileRef(Fd fd);
@@ -47,7 +47,7 @@ class OwnedFileRef : Pinned {
   std::string path_;
 };
 
-// A name as a node, with a link there followed. Throws if a link leads further than is allowed.
+// A FileRef for a name, which is followed if it is a link. Throws if the link leaves the export.
 class Followed : Pinned {
  public:
   Followed(int directory, const transfer::Place& place, const std::string& name);
@@ -59,7 +59,7 @@ class Followed : Pinned {
   std::optional<OwnedFileRef> target_;
 };
 
-// A file with several names may have one outside the export. So it is replaced, and never changed.
+// In an export, a file with several names is replaced and never changed, as one may lie outside.
 bool may_change_in_place(const Stat& status);
 
 }  // namespace rdcp::fs

@@ -6,12 +6,12 @@
 
 namespace rdcp::fs {
 
-// A write in the same tick of the file system's clock as the last would not change the file's
-// times, and Lustre's tick is a second. So a file is not read until the tick of its stamp is over.
+// Sleeps until the file system's clock has ticked past `changed`. A second write within one tick
+// would not change the file's times, and so would go unnoticed. Lustre's tick is a second.
 void await_next_tick(const wire::Timestamp& changed);
 
 // Reads source files, and says whether each is still the version that was listed. Any thread may
-// call it. It throws nothing that concerns one file: that goes into the Reading.
+// call it. An error that concerns one file is returned in the Reading, not thrown.
 class Reader : Pinned {
  public:
   struct Pack {
@@ -33,18 +33,18 @@ class Reader : Pinned {
   void add_to_pack(const transfer::SourceFile& file, Pack& pack);
   // The lanes may start if the result is that the file is unchanged.
   transfer::Reading open(const transfer::SourceFile& file, Opened& opened);
-  // After the last read. `read_error` is the errno of one that failed, or ENODATA for a short one.
+  // Call after the last read. `read_error` is a failed read's errno, or ENODATA for a short read.
   transfer::Reading check(const transfer::SourceFile& file, int fd, int read_error);
 
-  // For a broadcast, which reads a file in pieces, each perhaps several times.
+  // Reads one piece of a file for a broadcast, which may read each piece several times.
   transfer::Reading read(const transfer::SourceFile& file, std::uint64_t offset, ByteSpan into);
-  // For a relay: from its copy, which is under `hidden_name` until it is renamed. False if there is
-  // no such file to read.
+  // Reads from a relay's own copy, which is under `hidden_name` until it is renamed. Returns false
+  // if the bytes cannot be read.
   bool read_copy(const transfer::SourceFile& file, const std::string& hidden_name,
                  std::uint64_t offset, ByteSpan into);
 
   wire::Digest digest(const transfer::SourceRange& source, const Progress& progress);
-  // For --remove-source-files, as wire::Release describes. Throws an Error that costs one file.
+  // Removes a source, as wire::Release describes. Throws an Error that affects only this file.
   void remove(const transfer::SourceFile& file, const std::string& marker);
 
  private:

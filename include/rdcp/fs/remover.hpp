@@ -9,12 +9,12 @@
 
 namespace rdcp::fs {
 
-// Hears of work at the destination as it is done, on the thread that does it.
+// Callbacks that report work at the destination. They run on the thread that does the work.
 struct WorkObserver {
   Progress progress;
   std::function<void(wire::Change)> change;
   std::function<void(Error)> problem;
-  std::function<bool()> may_delete;  // one more entry, where other copies share --max-delete
+  std::function<bool()> may_delete;  // asked for each entry, if other copies share --max-delete
 };
 
 // Deletes at the destination, for --delete. It spares what is excluded, partial files in use, the
@@ -38,7 +38,7 @@ class Remover : Pinned {
 
   Purged purge(const transfer::Purge& directory);
   void delete_postponed();
-  // Makes way for something that is not a directory. Throws an Error without a path.
+  // Removes a directory so that a non-directory can take its name. Throws an Error without a path.
   void remove_directory(const transfer::Location& directory);
 
   wire::KindCounts deleted();
@@ -48,14 +48,14 @@ class Remover : Pinned {
   // A directory that is being emptied.
   struct Level {
     transfer::PlacePtr place;
-    std::pmr::vector<std::pmr::string> directories;  // in it, and still to be emptied
+    std::pmr::vector<std::pmr::string> directories;  // subdirectories that are still to be emptied
     bool anything_stays = false;
     std::unique_ptr<Writable> writable;
   };
 
-  // The status of a name that may be deleted.
+  // Returns the entry's status, or nothing if it is missing or must not be deleted.
   std::optional<Stat> doomed(int directory, const transfer::Location& entry);
-  // These return true if all of it has gone.
+  // These return true if they deleted everything that they were asked to.
   bool remove(const transfer::Location& entry);
   bool unlink(const transfer::Location& entry, wire::Kind kind);
   bool empty(const transfer::PlacePtr& directory);

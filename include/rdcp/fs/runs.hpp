@@ -1,9 +1,9 @@
-// Whether the run that made a hidden file can still write to it.
+// Decides whether the run that made a hidden file can still write to it.
 //
-// A run's number has a hash of its host, and its process ID. So a later run on that host can tell
-// for certain that it is over, and so can any host once the run has given a file up, which sets the
-// ID to 0. Of any other file, rdcp can only know that it has been silent: a lock may be local to
-// its host, and a writer may be stalled for any length of time.
+// A run's number holds a hash of its host, and its process ID. So a later run on the same host can
+// tell for certain that the run is over. Any host can tell once the run has given a file up, which
+// sets the ID in the name to 0. Otherwise rdcp knows only that the writer has been silent: a lock
+// may be local to its host, and a writer may be stalled for any length of time.
 #pragma once
 
 #include <chrono>
@@ -17,25 +17,25 @@ namespace rdcp::fs {
 std::uint64_t own_run(bool delays);
 // What a run's number becomes when it gives a file up.
 std::uint64_t given_up(std::uint64_t run);
-// A number for a file that this run has taken from a silent writer, who is never known to be gone.
+// A run number with no host, for a file taken from a silent writer that may still be alive.
 std::uint64_t of_no_host(std::uint64_t run);
 
-// The name for a marker of this run. Each call gives another.
+// Returns a new name for a marker: an empty hidden file that this run creates for a short time.
 std::string new_marker(std::uint64_t run);
-// Makes the empty file of such a name. If that fails, the descriptor is closed and errno is set.
+// Creates a marker. On failure the returned Fd is empty and errno is set.
 Fd create_marker(int directory, const std::string& name, mode_t mode = S_IRUSR | S_IWUSR);
 
 // A live run touches its large files this often, if it does not write to them.
 constexpr std::chrono::seconds kRenewalPeriod{2};
-// A run that needs a file takes it from a writer that has been silent for so long.
+// A run that needs a partial file takes it from a writer that has been silent for this long.
 constexpr std::chrono::seconds kSilenceToTake{10};
-// Any other run leaves it for longer than a healthy copy stalls.
+// Any other run removes the file only after this long, which is more than a healthy copy stalls.
 constexpr std::chrono::seconds kSilenceToRemove{3600};
 
 enum class Writer : std::uint8_t { gone, silent, active };
 
-// Another user's file, and one that has just been removed, count as active. Throws an Error without
-// a path.
+// The writer counts as active if the file is another user's, or has just been removed. Throws an
+// Error without a path.
 Writer writer_of(int directory, const char* hidden_name, std::uint64_t own,
                  std::chrono::seconds silence);
 

@@ -5,12 +5,12 @@
 
 namespace rdcp::fs {
 
-// The one rule against a copy that destroys its own input: nothing that is a source of this copy is
-// replaced, deleted or written to. All code that would do so to an old entry asks here first.
+// Keeps a copy from destroying its own input: no source of this copy is replaced, deleted or
+// written to. All code that would do so to an existing entry asks this class first.
 //
-// A source may lie in the destination by any path, also on a file system that two hosts share. Only
-// inode numbers are the same there, and other file systems use them too. So where a directory has a
-// source's number, a marker is made in it, and the sending end looks for that in its source.
+// A source may lie in the destination by any path, even on a file system that two hosts share. The
+// hosts then agree only on inode numbers, which other file systems use too. So if a directory has a
+// source's inode number, the guard creates a marker in it for the sending end to look for.
 //
 // Any thread may call it. It throws an Error without a path.
 class SourceGuard : Pinned {
@@ -22,13 +22,13 @@ class SourceGuard : Pinned {
               const HiddenNames& hidden, Ask ask)
       : directories_(directories), options_(options), hidden_(hidden), ask_(std::move(ask)) {}
 
-  // Call it before the others.
+  // Call this before any other method.
   void expect(wire::InodeFilter sources) { sources_ = std::move(sources); }
 
-  // These throw if it is a source. `harm` is the message's operation, such as "not replacing".
+  // These throw if the entry is a source. `harm` is the Error's operation, such as "not replacing".
   void protect_directory(const transfer::PlacePtr& directory, const char* harm);
   void protect(const transfer::Location& entry, const char* harm);
-  // For a file with several names: one of them is a source, or may be.
+  // True if any name of this hard-linked file is, or may be, a source.
   bool is_name_of_a_source(int directory, const Stat& file);
 
  private:

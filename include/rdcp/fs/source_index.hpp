@@ -10,19 +10,19 @@
 namespace rdcp::fs {
 
 // The sending end's record of where its sources are, from which it answers the other end's
-// SourceGuard. Any thread may call it. What it throws is an Error that may lack a path.
+// SourceGuard. Any thread may call it. The Errors that it throws may lack a path.
 class SourceIndex : Pinned {
  public:
   SourceIndex(DirectoryCache& directories, std::pmr::memory_resource* tables)
       : directories_(directories), by_inode_(tables), names_(tables), linked_files_(tables) {}
 
-  // A directory whose contents are sources, at any depth.
+  // Adds a directory whose contents, at any depth, are sources.
   void add_directory(const transfer::PlacePtr& place, const Stat& status);
-  // Any other source.
+  // Adds a source that is not a directory.
   void add_name(const transfer::PlacePtr& holder, std::string_view name);
-  // What a symbolic link leads to, and the links on the way.
+  // Adds the target of a symbolic link, and each link on the way to it.
   void add_target_of(const std::string& link);
-  // A regular file that has other names, which may be anywhere.
+  // Adds a regular file that has other hard links, which may be anywhere.
   void add_linked_file(const Stat& status);
 
   wire::InodeFilter filter();
@@ -42,9 +42,10 @@ class SourceIndex : Pinned {
   DirectoryCache& directories_;
   std::mutex mutex_;
   std::pmr::map<Key, Directory> by_inode_;
-  std::pmr::set<std::uint64_t> names_;  // hashes, of which a collision only spares a file
+  std::pmr::set<std::uint64_t> names_;  // hashes; a collision only spares a file needlessly
   std::pmr::set<Key> linked_files_;
-  std::pair<transfer::PlacePtr, std::uint64_t> last_holder_;  // and its inode
+  // The directory of the latest add_name(), and its inode number.
+  std::pair<transfer::PlacePtr, std::uint64_t> last_holder_;
 };
 
 }  // namespace rdcp::fs

@@ -17,10 +17,10 @@ struct Contents;
 // Lists the sources, a page at a time. Any number of threads may call it, also on one cursor.
 //
 // Where several sources have a directory of the same name, it is listed once, as their union. As in
-// rsync, a directory then takes precedence over anything else, and otherwise the first source does.
+// rsync, a directory takes precedence over any other kind, and otherwise the first source does.
 class Walker : Pinned {
  public:
-  // One source that has been looked for.
+  // The result of looking for one source.
   struct Source {
     std::string path;
     std::optional<Error> problem;
@@ -41,13 +41,13 @@ class Walker : Pinned {
    public:
     explicit Top(Walker& walker);
 
-    // Returns what the user should hear of it.
+    // Returns any problem with the source that the user should be told of.
     std::optional<Error> add(const Source& source);
     Start finish();
 
    private:
     void note_landmark(const std::string& directory);
-    // Returns the directory that its last name is in.
+    // Enters the operand's components in `named_`. Returns the directory that holds the last one.
     transfer::PlacePtr select(const transfer::Operand& operand);
     void take_directory(const transfer::Operand& operand);
     const transfer::PlacePtr& place_of(std::string_view path);
@@ -76,19 +76,19 @@ class Walker : Pinned {
 
   Source look_for(std::string path);
   transfer::Page list(transfer::Cursor& cursor, const wire::Identity& destination);
-  // Once the top has been made.
+  // Call this only after Top::finish().
   wire::SourceAnswer answer(const wire::SourceQuery& query, const wire::Identity& destination);
 
  private:
   struct MergedEntry;
-  // Only the first leaves out the files of other shards.
+  // Only a walk for `copy` leaves out the files of other shards.
   enum class Purpose : std::uint8_t { copy, look_ahead, index };
 
   void index_whole_tree(const wire::Identity& destination);
 
   std::string under_base(const std::string& path) const;
   wire::Begin::Shape shape_of(const Listing& top);
-  // As list(), with empty directories.
+  // Like list(), but does not prune empty directories.
   transfer::Page read(Listing& listing, const wire::Identity& destination, Purpose purpose);
   void prune(transfer::Page& page, const wire::Identity& destination);
   void look_at(const Occurrence& occurrence, const wire::Identity& destination,
