@@ -8,7 +8,7 @@
 namespace rdcp::wire {
 namespace {
 
-// The first byte keeps a banner that mentions rdcp from passing for it.
+// The first byte keeps a login banner that mentions rdcp from being taken for the greeting.
 constexpr std::string_view kGreeting = "\x7frdcp\r\n";
 constexpr std::size_t kPrefixBytes = 5;
 constexpr std::size_t kIoBytes = 128 * kKiB;
@@ -82,7 +82,7 @@ void StreamChannel::flush() {
     if (written_ == out_.size()) stage();
     const std::optional<std::size_t> wrote = stream_->write(ByteView(out_).subspan(written_));
     if (wrote == 0U) return;
-    // If the peer is gone, the reading side says so, after the peer's last words.
+    // If the peer has gone, drop the bytes. The reading side reports that after the last frame.
     written_ = wrote ? written_ + *wrote : out_.size();
   }
 }

@@ -29,8 +29,8 @@ class Channel : Pinned {
 };
 
 // A Channel over a byte stream: ssh's pipes, TLS, or a socket pair within the process. Each side
-// starts with a greeting, and whatever comes before it, such as a login script's output, is passed
-// over. A frame is its body's length (32 bits, little-endian), its type and its body.
+// starts with a greeting, and skips whatever comes before the peer's, such as a login script's
+// output. A frame is its body's length (32 bits, little-endian), its type and its body.
 class StreamChannel final : public Channel {
  public:
   explicit StreamChannel(std::unique_ptr<Stream> stream);
@@ -44,7 +44,7 @@ class StreamChannel final : public Channel {
   bool ended() const override { return ended_; }
   void watch(PollSet& set) const override;
 
-  // The start of what came instead of a greeting. Empty once there has been one.
+  // Returns the first bytes that came in place of a greeting, or "" once the greeting has come.
   std::string noise() const;
 
  private:

@@ -5,7 +5,7 @@
 
 namespace rdcp::wire {
 
-// Also the most files that one thread of the file pool takes at a time.
+// The most extents in a chunk, and the most files that a thread of the file pool takes at a time.
 constexpr std::size_t kMaxExtents = 64;
 
 struct ChunkHeader {
@@ -16,7 +16,7 @@ struct ChunkHeader {
     window_part,   // one extent, whose payload went straight into the window
     window_close,  // no payload: nothing more will be written to the window
     hole,          // no payload: the one extent is all zeros
-    filler,        // of a speed test: the one extent gives its length, and belongs to no file
+    filler,        // speed test data: the one extent gives its length, and belongs to no file
   };
   Holds holds{};
   std::vector<Extent> extents;
@@ -29,8 +29,8 @@ struct ChunkHeader {
   std::uint64_t data_bytes() const;
 };
 
-// Reuses the header's storage. Throws unless its extents account for `payload_bytes`: exactly, or
-// with more if it is compressed.
+// Decodes into `header`, reusing its storage. Throws unless the extents add up to `payload_bytes`,
+// or to more than that if the payload is compressed.
 void decode_header(ByteView body, std::size_t payload_bytes, ChunkHeader& header);
 
 }  // namespace rdcp::wire

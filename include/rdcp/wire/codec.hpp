@@ -1,4 +1,4 @@
-// The one encoder and the one bounded decoder. They do no I/O.
+// The encoder and the bounded decoder for all messages. They do no I/O.
 //
 // A struct takes part by listing its members: `void fields(auto& io) { io(a, b); }`.
 //
@@ -25,7 +25,7 @@
 
 namespace rdcp::wire {
 
-// An item of one byte can decode to hundreds, so the frame's size alone would bound memory badly.
+// One byte can decode to an item of hundreds, so the frame's size is a poor bound on memory.
 constexpr std::size_t kMaxListItems = 4096;
 
 class Encoder {
@@ -82,7 +82,7 @@ class Encoder {
   Bytes& out_;
 };
 
-// Throws a protocol error for anything malformed. Whoever uses an enum checks its range.
+// Throws a protocol error for malformed input. The code that uses an enum must check its range.
 class Decoder {
  public:
   explicit Decoder(ByteView in) : in_(in) {}

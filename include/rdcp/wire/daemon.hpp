@@ -1,4 +1,4 @@
-// What comes before the session on a connection to rdcpd.
+// The messages that come before the session on a connection to rdcpd.
 //
 //   client:  Open, and then its Hello without waiting
 //   rdcpd:   its Hello; or Failure, if it refuses; or Exports, if no export was named

@@ -13,10 +13,10 @@ using Number = std::uint64_t;
 constexpr Number kTop = 0;
 
 constexpr std::size_t kPageEntries = 128;
-// The weight of the entries that may be sent and not yet settled. Most entries weigh 1.
+// The most total weight of entries that are sent and not yet settled. Most entries weigh 1.
 constexpr std::size_t kEntryWindow = 16384;
 constexpr std::size_t kMaxNameBytes = 255;
-constexpr std::size_t kMaxPathBytes = 4096;  // of an operand or a pattern; no longer path opens
+constexpr std::size_t kMaxPathBytes = 4096;  // of an operand or a pattern; the limit of open()
 constexpr std::size_t kMaxTargetBytes = 4095;
 constexpr std::size_t kMaxExtendedBytes = kMiB;  // of one entry's extended attributes and ACLs
 constexpr std::uint32_t kMaxDepth = 4096;
@@ -61,7 +61,7 @@ struct Attributes {
   std::vector<AclEntry> acl;
 
   void fields(auto& io) { io(mode, mtime, uid, gid, user, group, xattrs, acl); }
-  // No less than the encoded size of the last two.
+  // Returns an upper bound on the encoded size of `xattrs` and `acl`.
   std::size_t extended_bytes() const {
     std::size_t bytes = 0;
     for (const Xattr& xattr : xattrs) bytes += 16 + xattr.name.size() + xattr.value.size();
@@ -70,7 +70,7 @@ struct Attributes {
   }
 };
 
-// With -H: which of the source's files an entry is a name of.
+// With -H, identifies the source file that an entry is a name of.
 struct Inode {
   std::uint64_t device = 0;
   std::uint64_t number = 0;
@@ -87,7 +87,7 @@ struct Entry {
   std::string target;        // of a link
   std::uint64_t device = 0;  // of a device: major << 32 | minor
   std::optional<Inode> inode;
-  bool too_new = false;  // for --min-age: it is listed only so that it is not deleted
+  bool too_new = false;  // for --min-age: listed only so that its copy is not deleted
 
   void fields(auto& io) { io(name, kind, size, attributes, target, device, inode, too_new); }
   std::size_t weight() const { return 1 + attributes.extended_bytes() / (2 * kKiB); }
@@ -105,7 +105,7 @@ struct Identity {
   void fields(auto& io) { io(kernel, device, inode, local, parent_inode); }
 };
 
-// A set of inode numbers that may hold too many: a bit for each remainder of a division.
+// A set of inode numbers with false positives: it has one bit for each remainder of a division.
 struct InodeFilter {
   Bytes bits;
 
@@ -123,7 +123,7 @@ struct InodeFilter {
   }
 };
 
-// A directory that is a source or holds one, by which a retry can tell that it has the same tree.
+// Identifies a directory that is or holds a source, so that a retry can tell if the tree changed.
 struct Landmark {
   std::uint64_t name = 0;  // a hash of its path
   std::uint64_t inode = 0;
@@ -132,7 +132,7 @@ struct Landmark {
   void fields(auto& io) { io(name, inode, birth); }
 };
 
-// What the sources amount to, which decides whether DEST names a directory or the copy itself.
+// Summarizes the sources. The shape decides whether DEST names a directory or the copy itself.
 struct Begin {
   static constexpr Type kType = Type::begin;
   enum class Shape : std::uint8_t { nothing, one_file, one_empty_directory, many };
@@ -140,7 +140,7 @@ struct Begin {
   std::optional<Attributes> top;  // of the first source given with a trailing slash
   bool faulty = false;            // a source failed, so nothing may be deleted
   InodeFilter sources;            // the directories that are sources, or that hold one
-  std::uint64_t top_size = 0;     // for a listing
+  std::uint64_t top_size = 0;     // the size of `top`, with list_only
   std::vector<Landmark> landmarks;
 
   void fields(auto& io) { io(shape, top, faulty, sources, top_size, landmarks); }
@@ -155,21 +155,21 @@ struct Ready {
   void fields(auto& io) { io(destination, landmark); }
 };
 
-// One page of a directory. Every directory entry is followed by pages, the last of them marked.
+// One page of a directory's entries. Each directory gets pages until one that has `last` set.
 struct Entries {
   static constexpr Type kType = Type::entries;
   Number directory = kTop;
   std::vector<Entry> entries;
   bool last = false;
-  bool whole = false;   // on the last page: the source has nothing else there
+  bool whole = false;   // on the last page: the source directory has no other entries
   bool faulty = false;  // something could not be listed, so nothing more may be deleted
 
   void fields(auto& io) { io(directory, entries, last, whole, faulty); }
 };
 
-// Asks for data, and promises room for it. A file no longer than a chunk is answered with one
-// extent in a pack, which also shows that the file is unchanged. Any other want gets exactly one
-// ReadResult.
+// Asks for data, and promises that there is room for it. A file no longer than a chunk is answered
+// with one extent in a pack, which also shows that the file is unchanged. Any other want gets
+// exactly one ReadResult.
 struct Want {
   Number file = 0;
   std::uint32_t attempt = 0;  // counts the versions of the source that were seen
@@ -194,7 +194,7 @@ struct ReadResult {
   Number file = 0;
   std::uint32_t attempt = 0;
   State state{};
-  std::uint64_t size = 0;  // these two describe the next attempt, after a change
+  std::uint64_t size = 0;  // after a change, this and `attributes` describe the next attempt
   Attributes attributes;
 
   void fields(auto& io) { io(file, attempt, state, size, attributes); }
@@ -208,8 +208,8 @@ struct Extent {
   void fields(auto& io) { io(file, attempt, range); }
 };
 
-// What was on a retired lane, or was meant for it, and may not have been taken. The Receiver wants
-// again what it still needs of it.
+// The extents that were sent on a retired lane, or queued for it, and may not have arrived. The
+// Receiver sends new wants for those that it still needs.
 struct Lost {
   static constexpr Type kType = Type::lost;
   std::vector<Extent> extents;
@@ -250,13 +250,13 @@ struct Digests {
   void fields(auto& io) { io(batch, digests); }
 };
 
-// The Receiver asks this before it replaces or deletes something that may be a source of the copy.
+// The Receiver sends this before it replaces or deletes an entry that may be a source of the copy.
 struct SourceQuery {
   static constexpr Type kType = Type::source_query;
   static constexpr std::size_t kMostUnanswered = 256;
   enum class About : std::uint8_t {
-    directory,          // with a `name`, that of a marker which the directory holds for now
-    directory_assumed,  // it can hold no marker, so the inode's number must decide
+    directory,          // `name`, if set, is a marker that the directory holds for now
+    directory_assumed,  // no marker can be made there, so the inode number must decide
     name,               // in a directory that is known to hold sources
     inode,              // of a file with several names
   };
@@ -273,14 +273,14 @@ struct SourceAnswer {
   enum class Relation : std::uint8_t { no, needs_marker, holds_sources, is_source };
   std::uint64_t serial = 0;
   Relation relation{};
-  std::string problem;  // why it cannot be told
+  std::string problem;  // why the Sender cannot answer
 
   void fields(auto& io) { io(serial, relation, problem); }
 };
 
-// For --remove-source-files: these entries of a page are durable at the destination. Until the
-// answer, their directory there holds a file called `marker`, if that is not empty. A Sender that
-// finds it beside a source knows that the two are one file, whatever path or host it came by.
+// For --remove-source-files: these entries of a page are durable at the destination. Until Released
+// arrives, their directory there holds a file called `marker`, unless that is empty. If the Sender
+// finds it beside a source, the source and its copy are one file, whatever the path or host.
 struct Release {
   static constexpr Type kType = Type::release;
   Number page = 0;
@@ -297,8 +297,8 @@ struct Released {
   void fields(auto& io) { io(page); }
 };
 
-// The acknowledgement: each entry of these pages, named by their first numbers, is stored, skipped
-// or reported.
+// Acknowledges pages whose entries are all stored, skipped or reported. A page is identified by the
+// number of its first entry.
 struct Settled {
   static constexpr Type kType = Type::settled;
   std::vector<Number> pages;

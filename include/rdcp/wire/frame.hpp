@@ -34,7 +34,7 @@ enum class Type : std::uint8_t {
   walk = 24,
   spoiled = 25,
 
-  // From here on between the ends; the Coordinator passes them on unread. First files.hpp.
+  // All later types go between the ends, and the Coordinator passes them on unread. files.hpp:
   begin = 32,
   ready = 33,
   entries = 34,

@@ -1,4 +1,4 @@
-// What a host has for RDMA. An end sends it to the Coordinator for --doctor.
+// A host's RDMA devices and limits. An end sends them to the Coordinator for --doctor.
 #pragma once
 
 #include "rdcp/wire/frame.hpp"
@@ -13,7 +13,7 @@ struct Interface {
   std::uint16_t pkey = 0;              // IPoIB's
   std::vector<std::string> addresses;  // "192.0.2.1/24"
   bool enslaved = false;               // to a bond, say
-  bool answers_for_others = false;     // to ARP, with the addresses of other interfaces
+  bool answers_for_others = false;     // it answers ARP requests for other interfaces' addresses
 
   void fields(auto& io) { io(name, up, mtu, pkey, addresses, enslaved, answers_for_others); }
 };
@@ -34,7 +34,7 @@ struct Counter {
   void fields(auto& io) { io(name, value); }
 };
 
-// The texts are the kernel's.
+// The strings are as sysfs gives them.
 struct DevicePort {
   std::uint32_t number = 0;
   std::string state;           // "ACTIVE"
@@ -88,12 +88,12 @@ struct Inventory {
   std::string uring_failure;
   std::uint32_t cores = 0;
   std::string kernel;
-  std::string any_interface;  // that has an address, and so would do for Soft-RoCE
+  std::string any_interface;  // one that has an address, and so could carry Soft-RoCE
 
   void fields(auto& io) {
     io(devices, cm_failure, lockable_bytes, uring_failure, cores, kernel, any_interface);
   }
-  // Bounds the work that a peer's can make.
+  // Limits the work that a peer's Inventory can cause.
   static constexpr std::size_t kMaxBytes = 512 * kKiB;
   bool fits() const;
 };

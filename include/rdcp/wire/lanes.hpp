@@ -5,7 +5,7 @@
 //   listener:    Offer
 //   connector:   Choice, which the listener answers with a Verdict, until one is accepted
 //
-// And by which they give one up.
+// Messages by which they retire a lane.
 //
 //   both:        LaneCounts, all the time
 //   sender:      LaneFailed, if it notices first
@@ -20,10 +20,10 @@
 
 namespace rdcp::wire {
 
-// Where an end stands towards the other, which only the Coordinator knows.
+// An end's part in setting up connections to the other end. Only the Coordinator can know it.
 struct Rendezvous {
   bool listens = false;
-  std::string listener_address;  // the listener's operand, if that is an address or "localhost"
+  std::string listener_address;  // the listener's host as typed, if an address or "localhost"
 
   void fields(auto& io) { io(listens, listener_address); }
 };
@@ -58,9 +58,9 @@ struct Obstacle {
   enum class Side : std::uint8_t { between, sender, receiver };
   Transport transport{};
   Side side{};
-  std::string cause;  // reads on from the side's host name: "has no RDMA device"
+  std::string cause;  // follows the side's host name in a message: "has no RDMA device"
   std::string remedy;
-  std::string code;  // its kind, as --doctor names it to a script
+  std::string code;  // the name of this kind of obstacle, which --doctor gives to scripts
 
   void fields(auto& io) { io(transport, side, cause, remedy, code); }
 };
@@ -75,10 +75,10 @@ struct Survey {
   std::uint64_t lockable_bytes = 0;
   std::string network;     // equal at both ends if they share a network namespace
   std::string reached_at;  // the address on which the control channel came in, if known
-  // These two are the host's site's, and bind the plan whatever the job says.
+  // These two come from the host's site settings, and limit the plan whatever the job asks for.
   std::uint32_t max_lanes = kMaxLanes;
   std::vector<std::string> trusted_subnets;
-  std::vector<std::string> all_addresses;  // with --lane-address: of interfaces that are down too
+  std::vector<std::string> all_addresses;  // with --lane-address; includes interfaces that are down
   std::uint32_t page_bytes = 4 * kKiB;     // memory is locked in whole pages
 
   void fields(auto& io) {
@@ -87,8 +87,8 @@ struct Survey {
   }
 };
 
-// Both ends work out the same list of paths from the surveys. This gives the port that listens on
-// each of them, or 0 and the reason.
+// Both ends work out the same list of paths from the surveys. For each path, an Offer gives the
+// port that the listener has opened, or 0 and the reason.
 struct Offer {
   static constexpr Type kType = Type::offer;
   struct Listener {
@@ -117,7 +117,7 @@ struct LanePlan {
   std::uint32_t window_bytes = 0;
   bool map_source = false;
   bool map_destination = false;
-  bool cramped = false;  // locked memory made it smaller than it would have been
+  bool cramped = false;                       // the limit on locked memory made the plan smaller
   std::uint64_t round_trip_microseconds = 0;  // 0 if it was not measured
 
   void fields(auto& io) {
@@ -127,27 +127,27 @@ struct LanePlan {
   std::uint64_t bytes_in_flight() const { return std::uint64_t{lanes} * slots * chunk_bytes; }
 };
 
-// The connector's pick of its authenticated connections. With no lanes in the plan it gives up.
+// The authenticated connections that the connector chose. With no lanes in the plan, it gives up.
 struct Choice {
   static constexpr Type kType = Type::choice;
   LanePlan plan;
   std::vector<std::uint32_t> connections;
   std::vector<Obstacle> obstacles;
-  std::optional<Transport> hope;  // the best transport with a path that was silent, and may wake
-  std::uint32_t rails = 0;        // in a probe: how many the plan's transport would use
+  std::optional<Transport> hope;  // the best transport with a silent path that may yet answer
+  std::uint32_t rails = 0;        // in a probe: how many rails the plan's transport would use
 
   void fields(auto& io) { io(plan, connections, obstacles, hope, rails); }
 };
 
-// Lanes are numbered through a whole connection, and lists of them must fit a message.
+// Lane numbers are never reused in a session, and a list of all the lanes must fit in a message.
 constexpr std::size_t kMaxLanesEver = kMaxListItems;
 
 struct Renegotiate {
   static constexpr Type kType = Type::renegotiate;
-  Transport best = Transport::rdma;  // only transports from this one to the next are tried
+  Transport best = Transport::rdma;  // only transports from `best` to `worst` are tried
   Transport worst = Transport::tunnel;
-  bool probe = false;    // it runs beside the lanes, and only finds out what would work
-  bool patient = false;  // a silent path is given longer, as no other is waited for
+  bool probe = false;    // negotiate beside the running lanes, only to find what would work
+  bool patient = false;  // wait longer for a silent path, as no other path is awaited
 
   void fields(auto& io) { io(best, worst, probe, patient); }
 };
@@ -159,7 +159,7 @@ struct Verdict {
   void fields(auto& io) { io(refusal); }
 };
 
-// The way through an InfiniBand or RoCE fabric, as rdma_cm resolved it.
+// A path through an InfiniBand or RoCE fabric, as rdma_cm resolved it.
 struct PathRecord {
   std::string gid;
   std::string peer_gid;
@@ -182,7 +182,7 @@ struct LinkInfo {
   std::string signal;  // how an RDMA chunk is announced: "write_imm" or "send"
   std::string address;
   std::string peer_address;
-  Port port;  // as the Survey has it, if it does
+  Port port;  // copied from the Survey, if that lists the port
   std::uint32_t queue_pair = 0;
   std::optional<PathRecord> path;
   std::optional<std::uint32_t> numa_node;
@@ -198,8 +198,8 @@ struct LinkInfo {
   }
 };
 
-// For each lane that there has been. From the sender: the chunks that it has sent, and one more if
-// it waits for a credit. From the receiver: those that it has taken, and will not need again.
+// A count for every lane so far, including retired ones. The sender counts the chunks that it has
+// sent, plus one if it waits for a credit. The receiver counts those that it has taken for good.
 struct LaneCounts {
   static constexpr Type kType = Type::lane_counts;
   std::vector<std::uint64_t> chunks;
@@ -224,7 +224,7 @@ struct LaneRetired {
   void fields(auto& io) { io(lane, taken, cause); }
 };
 
-// The body of a tunnel_data frame is raw bytes: few, so that no other message waits long.
+// A tunnel_data frame's body is raw bytes. It is small, so that no other message waits long.
 constexpr std::size_t kTunnelFrameBytes = 32 * kKiB;
 constexpr std::size_t kTunnelWindowBytes = 2 * kMiB;
 

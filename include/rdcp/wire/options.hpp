@@ -17,7 +17,7 @@ enum class Seal : std::uint8_t { aes_gcm, gmac, xxh128 };
 enum class Buffers : std::uint8_t { automatic, pool, mapped };
 enum class Io : std::uint8_t { automatic, uring, threads };
 
-// The spelling in options and in JSON.
+// These return a value's spelling in options and in JSON.
 std::string_view name_of(Transport transport);
 std::string_view name_of(When when);
 std::string_view name_of(Seal seal);
@@ -36,7 +36,7 @@ struct ModeEdit {
   std::uint32_t clear = 0;
   std::uint32_t set = 0;
   std::uint32_t set_if_executable = 0;
-  // As in g=u: the bits of this class (0700, 070 or 07) go to those of `copy_to`.
+  // As in g=u: the bits of the class `copy_from` (0700, 070 or 07) go to the classes in `copy_to`.
   std::uint32_t copy_from = 0;
   std::uint32_t copy_to = 0;
   bool copy_clears = false;
@@ -49,7 +49,7 @@ struct ModeEdit {
 enum class Deletion : std::uint8_t { none, before, during, after };
 constexpr std::size_t kMaxLinkDestinations = 20;
 
-// One of several copies that share the files among them, by a hash of each path.
+// One of several copies that divide the files among them, by a hash of each path.
 struct Shard {
   std::uint32_t index = 0;
   std::uint32_t count = 1;
@@ -57,7 +57,7 @@ struct Shard {
   void fields(auto& io) { io(index, count); }
 };
 
-// What the copy means. The names follow rsync's options.
+// The options that decide what is copied, and how. The names follow rsync's options.
 struct CopyOptions {
   // What is kept.
   bool recursive = false;
@@ -141,9 +141,9 @@ struct CopyOptions {
   bool walks_twice() const { return deletion == Deletion::before && !dry_run; }
 };
 
-// Both ends included. With 0 the kernel chooses.
+// An inclusive range of ports. With 0 the kernel chooses.
 struct PortRange {
-  // No end runs with the right to use the ports below.
+  // No end has the privilege to bind a port below this one.
   static constexpr std::uint16_t kLeast = 1024;
   std::uint16_t low = 0;
   std::uint16_t high = 0;
@@ -159,10 +159,10 @@ struct DeviceName {
   void fields(auto& io) { io(device, port); }
 };
 
-// Where on the fabric lanes may go. What is empty or 0 leaves the choice to the ends.
+// Restricts where on the fabric lanes may go. An empty or 0 field leaves the choice to the ends.
 struct FabricOptions {
   static constexpr std::size_t kMaxItems = 64;
-  std::vector<DeviceName> devices;     // of the end that is told so
+  std::vector<DeviceName> devices;     // of the end that receives these options
   std::vector<std::string> addresses;  // of either end: "192.0.2.2", or "192.0.2.0/24"
   PortRange ports;
   std::optional<std::uint8_t> tos;

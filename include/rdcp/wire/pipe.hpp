@@ -1,5 +1,5 @@
-// Messages between the two ends of a pipe: one stream of unknown length, which travels as packs
-// whose one extent gives their place in it.
+// Messages between the two ends of a pipe. A pipe is one stream of unknown length. It travels in
+// packs, each with one extent that gives the pack's position in the stream.
 //
 //   sender:    PipeOpen, and last PipeEnd
 //   receiver:  PipeTaken, Wants for what arrived damaged, and last Finished
@@ -9,18 +9,18 @@
 
 namespace rdcp::wire {
 
-// What the sender keeps unacknowledged, and so the most that the receiver holds to reorder.
+// The most unacknowledged data that the sender keeps, and so the most that the receiver reorders.
 constexpr std::uint64_t kPipeWindowBytes = 32 * kMiB;
 
 struct PipeOpen {
   static constexpr Type kType = Type::pipe_open;
-  bool small = false;                 // it fits the tunnel
+  bool small = false;                 // the whole stream fits the tunnel
   std::optional<std::uint64_t> size;  // if the source is a file; only for showing progress
 
   void fields(auto& io) { io(small, size); }
 };
 
-// This much has been written. The first one says that the destination is open.
+// Gives the total written so far. The first PipeTaken says that the destination is open.
 struct PipeTaken {
   static constexpr Type kType = Type::pipe_taken;
   std::uint64_t bytes = 0;

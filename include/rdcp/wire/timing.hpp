@@ -14,7 +14,7 @@ inline std::uint64_t microseconds_in(Duration time) {
 struct Timing {
   std::uint64_t elapsed = 0;
 
-  // Of an average lane. For the rest of the time it had nothing to do.
+  // These are averages over the lanes. A lane was idle for the rest of the elapsed time.
   std::uint64_t reading = 0;
   std::uint64_t writing = 0;
   std::uint64_t sealing = 0;
@@ -23,7 +23,7 @@ struct Timing {
   std::uint64_t awaiting_link = 0;
   std::uint64_t throttled = 0;
 
-  // While the file pool was at work, shared out by what its threads did.
+  // These two divide the file pool's busy time in proportion to what its threads did.
   std::uint64_t file_data = 0;
   std::uint64_t metadata = 0;
 
