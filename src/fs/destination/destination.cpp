@@ -9,8 +9,8 @@
 namespace rdcp::fs {
 namespace {
 
-// The disk is given such a file at once, so that it works during the copy and not after it. Smaller
-// ones are cheaper to leave to the kernel, which merges their writes.
+// Write-back of a file this large starts at once, so that the disk works during the copy and not
+// after it. Smaller files are cheaper to leave to the kernel, which merges their writes.
 constexpr std::size_t kEarlyWriteBackBytes = 32 * kKiB;
 
 }  // namespace
@@ -58,7 +58,7 @@ std::vector<transfer::Stored> Destination::store(const std::vector<transfer::Pac
     const std::size_t waiting = syncing.size();
     transfer::Stored result = attempt(packed.file, [&] {
       std::unique_ptr<PartialFile> partial = create(packed.file);
-      // To verify a file is to sync it.
+      // Verifying a file syncs it anyway, so such a file gains nothing from a group.
       const bool grouped = options_.syncs() && partial->is_hidden() && !options_.verify &&
                            durability_.joins_group(partial->directory());
       const bool single = options_.syncs() && !grouped;
@@ -108,13 +108,14 @@ transfer::Stored Destination::finish(const transfer::FinishedDirectory& director
   if (options_.dry_run) return {directory.number, {}};
   try {
     const DirectoryFd fd = directories_.open(directory.place);
-    // Other shards may still be writing in it, or have partial files there to take up.
+    // Other shards may still be writing in the directory, or have partial files there to resume.
     const bool shared = options_.shard.has_value();
     if (directory.sweep || options_.remove_source_files) {
       hidden_.sweep(fd->get(), directory.place, directory.sweep && !shared);
     }
     const bool syncs = options_.syncs() && !durability_.joins_group(fd->get());
-    // One sync covers its attributes too, if it can be opened now: its mode may then forbid that.
+    // Opened now, before its new mode can forbid that, the directory needs only one sync for both
+    // its entries and its attributes.
     const bool at_once = syncs && file_system_of(fd->get()).syncs_directories;
     const Fd readable(at_once ? ::openat(fd->get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1);
     if (syncs && !readable) sync_directory(fd->get());
@@ -136,7 +137,8 @@ std::optional<Error> Destination::give_attributes(const transfer::FinishedDirect
       Settings wanted = metadata_.settings_for(*directory.attributes, wire::Kind::directory);
       if (!wanted.mode) wanted.mode = directory.mode;
       settings = metadata_.lacking(wanted, status, ref);
-      // MooseFS may still show the time from before this run's changes. Only the owner may set it.
+      // MooseFS may still show the mtime from before this run's changes, so the mtime is set even
+      // if it looks right, provided that this user is the owner or root.
       if (status.st_uid == ::geteuid() || metadata_.is_root() ||
           (wanted.mtime && !transfer::same_time(*wanted.mtime, mtime_of(status), std::nullopt))) {
         settings.mtime = wanted.mtime;
@@ -149,7 +151,7 @@ std::optional<Error> Destination::give_attributes(const transfer::FinishedDirect
   }
 }
 
-// Each directory on the way is synced once for each name of it, however many pages lie below.
+// Syncs the parent of each directory on the path, once per directory, however many pages lie below.
 void Destination::sync_way_to(const transfer::PlacePtr& directory) {
   std::vector<const transfer::Place*> way;
   for (const transfer::Place* place = directory.get(); place->parent && !place->way_is_durable;

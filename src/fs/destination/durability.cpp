@@ -13,24 +13,24 @@
 namespace rdcp::fs {
 namespace {
 
-// So many syncs take less time than a syncfs may on a busy host.
+// This many single syncs take less time than one syncfs may take on a busy host.
 constexpr std::uint64_t kFewChanges = 128;
 
 Fd open_to_sync(int directory) {
   return Fd(::openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
-// Earlier kernels return success whatever happened, and no trial could show a backport.
+// Before Linux 5.8 syncfs reports no write errors, and no run-time test could detect a backport.
 bool syncfs_reports_errors() {
   utsname system{};
   return ::uname(&system) == 0 && ::strverscmp(system.release, "5.8") >= 0;
 }
 
-// A metadata server commits its changes in order, so the sync of a new file covers those before it.
+// A metadata server commits changes in order, so syncing a new file also commits earlier changes.
 void sync_through_a_file(int directory, bool whole_file_system) {
   const std::string name = new_marker(own_run(false));
   const Fd file = create_marker(directory, name);
-  if (!file && (errno == EACCES || errno == EROFS)) return;  // this user has changed nothing in it
+  if (!file && (errno == EACCES || errno == EROFS)) return;  // this user changed nothing here
   if (!file) throw system_error(Status::storage, "cannot sync");
   const int error = ::fsync(file.get()) == 0 || errno == EINVAL ? 0 : errno;
   if (::unlinkat(directory, name.c_str(), 0) != 0 || error != 0 ||
@@ -42,14 +42,14 @@ void sync_through_a_file(int directory, bool whole_file_system) {
 }  // namespace
 
 void sync_file(int fd) {
-  // EINVAL: this file system, or device, has no such thing as a sync.
+  // EINVAL means that this file system, or device, does not support syncing.
   if (::fsync(fd) != 0 && errno != EINVAL) throw system_error(Status::storage, "cannot sync");
 }
 
 void sync_directory(int directory) {
   if (!file_system_of(directory).syncs_directories) return sync_through_a_file(directory, false);
   const Fd fd = open_to_sync(directory);
-  // A directory that may be written and not read cannot be opened, but a file in it can.
+  // A directory that is writable but not readable cannot be opened, but a file in it can.
   if (!fd && errno == EACCES) return sync_through_a_file(directory, true);
   if (!fd) throw system_error(Status::storage, "cannot sync");
   sync_file(fd.get());
@@ -99,9 +99,9 @@ void Durability::sync_group() {
 }
 
 void Durability::sync_old(FileRef entry, const Stat& status) {
-  const bool in_directory = !entry.follow;  // the other kind is a path that a link has led to
+  const bool in_directory = !entry.follow;  // otherwise the entry is a path that a link has led to
   if (in_directory && joins_group(entry.fd)) return;
-  // To open any other type has side effects. The sync of its directory is the next best.
+  // Opening any other type of file has side effects, so only its directory is synced.
   if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) {
     const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
     const Fd fd(::openat(entry.fd, entry.name, flags | (in_directory ? O_NOFOLLOW : 0)));

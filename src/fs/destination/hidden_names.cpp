@@ -51,7 +51,7 @@ std::string HiddenNames::of(std::string_view name, std::uint64_t run) const {
 
 std::string HiddenNames::new_marker() const { return fs::new_marker(run_); }
 
-// An empty file finds that out, by whatever rules the file system has.
+// Creating an empty file reveals the permissions, whatever rules the file system applies.
 mode_t HiddenNames::inherited_permissions(int directory, const transfer::Place& place) const {
   if (place.inherited_permissions < 0) {
     const std::string name = new_marker();
@@ -121,7 +121,7 @@ void HiddenNames::cancel(const transfer::Location& file) {
 // By now no other thread adds to the queues.
 std::vector<Error> HiddenNames::publish_delayed(const Progress& progress) {
   std::vector<Error> problems;
-  // Each goes as it is done. To sweep a spilled table would bring all of it into memory at once.
+  // Each item is popped when done, as iterating over a spilled table would page all of it in.
   for (auto& queue : delayed_) {
     for (; !queue.empty(); queue.pop_front()) {
       const transfer::Location file = queue.front().location();
@@ -165,7 +165,7 @@ std::shared_ptr<const HiddenNames::Scan> HiddenNames::scan(int directory,
         if (parts && parts->run != run_) result->names.emplace(name);
       }
     } catch (const Error& error) {
-      // In a directory that may be written to and not read, nothing is taken up.
+      // In a directory that is writable but not readable, no partial file is resumed.
       if (error.number != EACCES) throw;
     }
     result->done = true;
@@ -219,8 +219,8 @@ bool HiddenNames::renewal_is_due(Time now) {
   return true;
 }
 
-// Setting the access time moves the ctime, and spares the mtime. If that fails, the worst is that
-// another run takes the file, and this one then reports that it cannot rename it.
+// Setting the access time updates the ctime and leaves the mtime alone. If that fails, the worst
+// outcome is that another run takes the file, and this run then reports that it cannot rename it.
 void HiddenNames::renew() {
   std::unique_lock lock(mutex_);
   const std::vector<std::weak_ptr<Lease>> leases = leases_;
@@ -251,7 +251,7 @@ std::uint64_t holder_of_claim(int directory, const char* name) {
   return run;
 }
 
-// To make a symbolic link is atomic on every shared file system, whatever its locks are.
+// Creating a symbolic link is atomic on every shared file system, even where locks are local.
 std::shared_ptr<Lease> HiddenNames::claim(int directory, const transfer::Location& file) {
   const std::string name = of(file.name, 0);
   for (bool broken = false;; broken = true) {

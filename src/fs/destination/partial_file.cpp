@@ -13,7 +13,7 @@
 namespace rdcp::fs {
 namespace {
 
-// Past this many pieces, the rest of a partial file counts as one.
+// After this many ranges of data, the rest of a partial file counts as one range.
 constexpr std::size_t kMostKeptRanges = 1024;
 
 std::vector<Range> ranges_with_data(int fd, std::uint64_t size) {
@@ -45,7 +45,7 @@ Error unless_fatal(Error error, std::string path) {
   return error;
 }
 
-// This follows a failure, which is reported whether or not the time can be set.
+// The caller is already reporting a failure, so a failure to set the time is ignored.
 void make_out_of_date(int directory, const std::string& name) {
   (void)::utimensat(directory, name.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
 }
@@ -71,8 +71,8 @@ PartialFile::PartialFile(DirectoryFd directory, transfer::Incoming file, Metadat
     settings_.mode = file_.entry.attributes.mode &
                      hidden.inherited_permissions(directory_->get(), *file_.directory);
   }
-  // With no mode to set later, the umask or a default ACL must have its say now. Otherwise the file
-  // is private until it has its owner.
+  // If no mode will be set later, the umask or a default ACL must apply now. Otherwise the file
+  // stays private until it has its owner.
   const mode_t mode =
       settings_.mode ? S_IRUSR | S_IWUSR : file_.entry.attributes.mode & ACCESSPERMS;
   if (file_.prior.old_directory) {
@@ -94,15 +94,15 @@ PartialFile::PartialFile(DirectoryFd directory, transfer::Incoming file, Metadat
                       mode));
   };
   create();
-  // It can only be from a dead process that had this one's number.
+  // An existing file of this name can only be from a dead process that had the same run number.
   if (!fd_ && errno == EEXIST && ::unlinkat(directory_->get(), hidden_name.c_str(), 0) == 0)
     create();
   if (!fd_) throw system_error(Status::partial, "cannot create");
   hidden_name_ = std::move(hidden_name);
 }
 
-// There is work here only if the copy has failed, and said why. If this fails too, a later run
-// finds what is left.
+// The destructor has work to do only after a failure, which has already been reported. If the
+// clean-up fails too, a later run finds what is left.
 PartialFile::~PartialFile() {
   bool stays = kept_;
   try {
@@ -117,7 +117,7 @@ PartialFile::~PartialFile() {
         : void(::unlinkat(directory(), hidden_name_.c_str(), 0));
 }
 
-// It has run out of room. To keep it would leave the disk full, with nothing that ls shows.
+// Keeping a file that has run out of room would leave the disk full, with nothing that ls shows.
 bool PartialFile::fills_the_disk() const {
   return !reserved_ && file_system_of(fd()).free_bytes < wire::kMaxChunkBytes;
 }
@@ -134,7 +134,7 @@ void PartialFile::keep() {
   if (lease_) lease_->written = true;
 }
 
-// It is not emptied first, as it may be the source itself.
+// The old file is not truncated first, as it may be the source itself.
 bool PartialFile::open_in_place(mode_t mode) {
   const char* name = file_.entry.name.c_str();
   const std::optional<Stat> old = look_up(directory(), name);
@@ -206,7 +206,7 @@ void PartialFile::take_lease() {
 }
 
 // A silent writer may wake and go on writing through its descriptor, so its inode must never be
-// published. The rename takes from it the name that it would publish, and the data is then copied.
+// published. Renaming its file keeps that writer from publishing it, and the data is then copied.
 std::optional<std::vector<Range>> PartialFile::take_over(const HiddenNames::Leftover& leftover,
                                                          const Progress& progress) {
   const char* name = leftover.name.c_str();
@@ -237,7 +237,7 @@ std::optional<std::vector<Range>> PartialFile::take_over(const HiddenNames::Left
   return ranges;
 }
 
-// From the end, and the old file is cut as it goes, so the two need little more room than one.
+// Copies from the end and truncates the old file as it goes, so little extra room is needed.
 void PartialFile::move_data(int from, const std::vector<Range>& ranges, const Progress& progress) {
   constexpr std::uint64_t kSliceBytes = 64 * kMiB;
   const DataTime time;
@@ -272,7 +272,7 @@ bool PartialFile::reserve(bool allocate) {
   if (file_.prior.device) return false;
   const std::uint64_t size = file_.entry.size;
   const bool dense = zeros() == Zeros::written;
-  // An allocation that fails keeps what it got, which for a file that stays would fill the disk.
+  // A failed fallocate keeps the blocks that it got, which would fill the disk if the file stays.
   if (dense && holds_old_data_) require_room(!allocate);
   if (dense && allocate) {
     reserved_ = ::fallocate(fd(), 0, 0, static_cast<off_t>(size)) == 0;

@@ -7,14 +7,14 @@
 
 namespace rdcp::fs {
 
-// The transfer has failed, and said why.
+// Pins remain here only if the transfer has failed, and that failure has been reported.
 Pins::~Pins() {
   for (const auto& [number, page] : pages_)
     release(
         page, [](const auto&, auto) {}, [](const Error&) {});
 }
 
-// Empty where the file system gives the copy no second name. Then it is only seen to be there.
+// Returns nothing if the file system refuses the hard link, after checking that the copy exists.
 std::optional<Pins::Pin> Pins::pin_one(int directory, const std::string& name) const {
   Pin pin{name, hidden_.new_marker()};
   if (::linkat(directory, name.c_str(), directory, pin.hidden_name.c_str(), 0) == 0) return pin;
@@ -61,7 +61,7 @@ void Pins::unpin(wire::Number page, const Progress& progress, const Report& repo
   pages_.erase(found);
 }
 
-// Only the server can refuse to make a name, so to try is the one test that no cache answers.
+// A copy is checked by trying to link it back, as only the server, never a cache, can refuse that.
 void Pins::release(const Page& page, const Progress& progress, const Report& report) {
   for (const Pin& pin : page.pins) {
     progress(page.directory, pin.name);

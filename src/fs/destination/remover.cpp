@@ -15,7 +15,7 @@ using wire::Kind;
 
 constexpr const char* kNotDeleting = "not deleting anything of";
 
-// Lets the owner of a read-only directory delete in it, and gives the mode back if it stays.
+// Lets the owner delete in a read-only directory, and restores the mode if the directory stays.
 class Remover::Writable : Pinned {
  public:
   Writable(Remover& remover, transfer::PlacePtr place)
@@ -36,7 +36,7 @@ class Remover::Writable : Pinned {
   }
 
  private:
-  // Not as ".", which needs the very permission that may be missing.
+  // The directory is not named as ".", as looking that up needs the permission that may be missing.
   OwnedFileRef held() { return OwnedFileRef(Fd(::dup(directories_.open(place_)->get()))); }
 
   DirectoryCache& directories_;
@@ -58,7 +58,7 @@ Remover::Purged Remover::purge(const transfer::Purge& directory) {
       observer_.progress(directory.place, name);
       if (is_kept(transfer::hash_of_name(name))) continue;
       result.touched = true;
-      // Partial files may yet be resumed. The rest are swept when the directory is finished.
+      // A partial file may yet be resumed. If not, it is swept when the directory is finished.
       if (transfer::is_partial_name(name)) continue;
       guard_.protect_directory(directory.place, kNotDeleting);
       if (options_.deletion != wire::Deletion::after) {
@@ -85,7 +85,7 @@ void Remover::remove_directory(const Location& directory) {
   const auto place = transfer::make_place(directory.directory, directory.name);
   const DirectoryFd parent = directories_.open(directory.directory);
   guard_.protect_directory(place, "not replacing");
-  // As in rsync, only an empty directory gives way, unless there is --delete.
+  // As in rsync, only an empty directory is replaced, unless --delete is given.
   bool clear = false;
   if (options_.deletion != wire::Deletion::none) {
     clear = look_up(parent->get(), directory.name.c_str()) && empty(place);
@@ -197,7 +197,7 @@ Remover::Level Remover::remove_files_in(const transfer::PlacePtr& directory) {
   return level;
 }
 
-// With a stack of its own, and no descriptor held for each level, as a tree may be very deep.
+// A tree may be very deep, so this does not recurse, and holds no descriptor for each level.
 bool Remover::empty(const transfer::PlacePtr& directory) {
   std::vector<Level> stack;
   stack.push_back(remove_files_in(directory));

@@ -17,7 +17,7 @@
 namespace rdcp::fs {
 namespace {
 
-// A run's number: 32 bits for the host, one that says that it delays its renames, and the PID.
+// A run's number has 32 bits for the host, one bit for --delay-updates, and 31 for the PID.
 constexpr std::uint64_t kDelaysBit = 1ULL << 31U;
 
 std::uint64_t host_of(std::uint64_t run) { return run >> 32U; }
@@ -29,7 +29,7 @@ std::uint64_t this_host() {
   std::string identity = std::filesystem::read_symlink("/proc/self/ns/pid", unknown);
   const std::string kernel = kernel_identity();
   if (!unknown && !kernel.empty()) return transfer::hash_of_name(kernel + identity);
-  // Without /proc no other process must take this one for a neighbour.
+  // Without /proc the host is random, so that no other process takes this host for its own.
   crypto::Key random{};
   crypto::fill_random(random);
   return transfer::hash_of_name(as_text(random));
@@ -52,7 +52,7 @@ bool is_locked(int directory, const char* name) {
   return fd && ::flock(fd.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
-// By the clock that stamps the directory's files, which on NFS is the server's.
+// Returns the time by the clock that stamps the directory's files, which on NFS is the server's.
 std::time_t time_in(int directory, std::uint64_t own) {
   const std::string name = new_marker(own);
   if (!create_marker(directory, name)) return std::time(nullptr);  // as on a full disk
@@ -93,10 +93,10 @@ Writer writer_of(int directory, const char* hidden_name, std::uint64_t own,
   if (process_of(run) == 0) return Writer::gone;
   if (host_of(run) == host_of(own)) {
     if (is_over(process_of(run))) return Writer::gone;
-    silence = kSilenceWhileDelayed;  // it is stopped, unless its ID has been used again
+    silence = kSilenceWhileDelayed;  // the process is stopped, or its ID has been reused
   }
   if ((run & kDelaysBit) != 0) silence = kSilenceWhileDelayed;
-  // This host's clock is near enough for a long silence, and asking the server's is a write.
+  // This host's clock is good enough for a long silence, and reading the server's costs a write.
   const std::time_t now = silence < kSilenceToRemove ? time_in(directory, own) : std::time(nullptr);
   if (now - status->st_ctim.tv_sec <= silence.count()) return Writer::active;
   return S_ISREG(status->st_mode) && is_locked(directory, hidden_name) ? Writer::active

@@ -39,7 +39,7 @@ SourceGuard::Overlap SourceGuard::ask(Subject about, wire::Identity identity, st
   throw Error(Status::partial, "cannot tell whether a source is in").because(answer.problem);
 }
 
-// The top is not a source for lying in one, as the walk leaves it out.
+// The destination's top does not count as a source when it lies in one, as the walk leaves it out.
 SourceGuard::Overlap SourceGuard::overlap_of(const transfer::PlacePtr& directory) {
   std::vector<transfer::PlacePtr> unknown;
   for (transfer::PlacePtr place = directory; place->overlap < 0; place = place->parent) {
@@ -101,8 +101,8 @@ SourceGuard::Overlap SourceGuard::prove_by_marker(int directory, const wire::Ide
     }
   }();
   remove_hidden(directory, marker.c_str());
-  // The directory may be a source, whose time is not this copy's to change. Only its owner can set
-  // that back.
+  // The marker changed the directory's mtime. The directory may be a source, so the mtime is
+  // restored, which only its owner can do.
   const std::array times{timespec{0, UTIME_OMIT}, before.st_mtim};
   if (::utimensat(directory, ".", times.data(), 0) != 0 && !leads_nowhere(errno)) {
     throw system_error(Status::partial, "cannot set the time of");
