@@ -12,7 +12,7 @@ namespace {
 
 bool exists(const std::string& path) { return look_up_path(path, false).has_value(); }
 
-// glob() takes every failure for the lack of a match, so its callbacks note the first here.
+// glob() treats every failure as "no match", so its callbacks record the first errno here.
 thread_local int glob_failure = 0;
 
 bool noting_failure(bool succeeded) {
@@ -20,7 +20,7 @@ bool noting_failure(bool succeeded) {
   return succeeded;
 }
 
-// So that a pattern reaches no further than a path.
+// Makes glob() go through fs/reach.hpp, so that a pattern cannot lead out of an export.
 glob_t glob_within_reach() {
   glob_t search{};
   search.gl_opendir = [](const char* path) -> void* {

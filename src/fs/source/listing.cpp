@@ -48,7 +48,7 @@ NameTable Listing::take(DirectoryCache& directories, const Progress& progress,
   return taken;
 }
 
-// The first that is left, with what both the operands and the directories say of it.
+// Moves the next name in order to `taken`, with its occurrences in both operands and directories.
 void Listing::take_name(NameTable& taken) {
   const bool selected =
       has_selected() && (read_.empty() || selected_->first <= read_.begin()->first);

@@ -15,17 +15,17 @@ struct Contents {
   std::size_t operand = 0;
   dev_t device = 0;
   ino_t inode = 0;
-  std::shared_ptr<const Contents> above;  // within its operand
+  std::shared_ptr<const Contents> above;  // the parent within the same operand, kept only with -L
 };
 
-// One reason to look at a name.
+// One place where a name occurs: in an operand, or in a source directory.
 struct Occurrence {
   enum class Reason : std::uint8_t { found, named, named_with_slash, implied };
   Reason reason = Reason::found;
   transfer::PlacePtr holder;
   std::size_t operand = 0;
   std::shared_ptr<const Contents> found_in;
-  bool no_directory = false;  // as the listing says, where it does
+  bool no_directory = false;  // readdir reported that the name is not a directory
 };
 
 struct NameTable;
@@ -33,15 +33,15 @@ struct Name {
   std::pmr::vector<Occurrence> occurrences;
   std::shared_ptr<NameTable> below;
 };
-// What the operands name in one directory. Under -R these form a tree.
+// The names that the operands select in one directory. With -R these tables form a tree.
 struct NameTable : std::pmr::map<std::pmr::string, Name> {
   using map::map;
 
-  // Adds it, if it is not there.
+  // Adds the name if it is missing.
   Name& operator[](std::string_view name);
 };
 
-// One directory is read as it is needed. A union must be read whole, to find the names in common.
+// A single directory is read a page at a time. A union is read whole, to find the names in common.
 class Listing final : public transfer::Cursor {
  public:
   struct Recipe {
@@ -53,7 +53,7 @@ class Listing final : public transfer::Cursor {
 
   Listing(Recipe made_from, std::pmr::memory_resource* tables);
 
-  // The next page of names. Sets all but `found` in the page.
+  // Returns the next page of names, and sets every field of `page` except `found`.
   NameTable take(DirectoryCache& directories, const Progress& progress, transfer::Page& page);
 
   const Recipe recipe;
@@ -68,15 +68,15 @@ class Listing final : public transfer::Cursor {
   bool whole_ = true;
   std::size_t next_ = 0;
   std::optional<NameStream> stream_;
-  NameTable::const_iterator selected_;  // the next of the recipe's
+  NameTable::const_iterator selected_;  // the next name to take from `recipe.named`
   NameTable read_;
 };
 
-// For a look ahead. The walk will meet a refusal again and report it, but it may not meet a
-// failure.
+// Throws the first problem that is a file system failure (see is_failure). A look-ahead calls this,
+// as the real walk will meet and report a refusal again, but may not meet the same failure.
 void throw_failures(const std::vector<Error>& problems);
 
-// A failure to look at something that a listing had shown.
+// Sets the path of an error about a name that was listed, and turns ENOENT into "vanished".
 Error vanished_if_missing(Error error, std::string path);
 
 }  // namespace rdcp::fs

@@ -32,7 +32,7 @@ Walker::Source Walker::look_for(std::string path) {
   const std::string full = under_base(path);
   Source source{std::move(path)};
   progress_(transfer::make_place(nullptr, full), {});
-  // The command line refuses this with -R, but a wildcard may match it, and a peer may not care.
+  // The command line refuses ".." with -R, but a wildcard may match it, and a peer may not check.
   if (const auto names = transfer::Operand(source.path, options_.relative).names;
       std::count(names.begin(), names.end(), "..") > 0) {
     source.problem = Error(Status::partial, "cannot copy")
@@ -45,7 +45,7 @@ Walker::Source Walker::look_for(std::string path) {
   Stat status{};
   if (!stat_path(probe, status, options_.copy_links)) {
     const Error error = path_error(Status::partial, "cannot find source").on(full);
-    // As in rsync, the directory that it is in must be there.
+    // As in rsync, --ignore-missing-args applies only if the source's directory exists.
     const std::string holder = transfer::Operand(source.path, options_.relative).directory;
     if (error.number != ENOENT || !options_.ignore_missing_args ||
         !stat_path(under_base(holder), status)) {
@@ -85,7 +85,7 @@ std::optional<Error> Walker::Top::add(const Source& source) {
     if (source.problem && source.problem->status != Status::ok) begin_.faulty = true;
     return source.problem;
   }
-  // The way to it is left out with it.
+  // The directories that lead to an excluded operand are left out with it.
   if (is_excluded(operand, source.directory, walker_.filter_)) return std::nullopt;
   const transfer::PlacePtr holder = select(operand);
   try {
@@ -139,7 +139,7 @@ transfer::PlacePtr Walker::Top::select(const transfer::Operand& operand) {
   return holder;
 }
 
-// The first gives the top its attributes. One with no name after it gives its contents.
+// The first such operand gives the top its attributes. One with no names also gives its contents.
 void Walker::Top::take_directory(const transfer::Operand& operand) {
   const transfer::PlacePtr& place = place_of(operand.directory);
   const DirectoryFd directory = walker_.directories_.open(place);
@@ -158,7 +158,8 @@ Walker::Start Walker::Top::finish() {
       Listing::Recipe{.contents = std::move(contents_), .named = std::move(named_)},
       walker_.tables_);
   begin_.shape = begin_.top ? Shape::many : walker_.shape_of(*listing);
-  // With -L a source may be anywhere, which is found out only if the other end has to ask.
+  // With -L a source may be anywhere. The filter then matches every inode, and the sources are
+  // indexed only if the other end asks.
   begin_.sources =
       walker_.options_.copy_links ? wire::InodeFilter{{0xff}} : walker_.index_.filter();
   walker_.unindexed_ = listing;

@@ -24,8 +24,8 @@ Reading failure(const SourceFile& file, Error error) {
           std::move(error).on(full_path(*file.directory, file.name))};
 }
 
-// Reads until the file ends or `into` is full. With `expected` bytes in hand a short read is taken
-// as the end, which saves a call for each file.
+// Reads until the file ends or `into` is full. Having exactly `expected` bytes is taken as the end
+// of the file, which saves a call for each file.
 std::size_t read_from(int fd, std::uint64_t offset, ByteSpan into, std::size_t expected) {
   const DataTime time;
   std::size_t got = 0;
@@ -37,7 +37,8 @@ std::size_t read_from(int fd, std::uint64_t offset, ByteSpan into, std::size_t e
   return got;
 }
 
-// For files in procfs and sysfs. Such a file must go in a pack, to be read in one pass.
+// Measures a file whose stated size is false, as in procfs and sysfs. Such a file must fit in a
+// pack, to be read in one pass.
 std::size_t true_size(int fd) {
   Bytes content(wire::kMinChunkBytes + 1);
   const std::size_t size = read_from(fd, 0, content, content.size());
@@ -70,8 +71,8 @@ Fd Reader::open_file(const SourceFile& file, int directory) {
                ? open_following(directory, *file.directory, file.name, flags)
                : Fd(::openat(directory, file.name.c_str(), flags | O_NOFOLLOW));
   };
-  // O_NONBLOCK, in case a FIFO has taken the file's place. A regular file refuses it only while a
-  // lease on it is being broken.
+  // O_NONBLOCK is needed in case a FIFO has taken the file's place. With it, opening a regular file
+  // fails only while a lease on the file is being broken.
   Fd fd = open(O_NONBLOCK);
   if (!fd && errno == EWOULDBLOCK) fd = open(0);
   if (!fd) throw path_error(Status::partial, "cannot open");
@@ -121,7 +122,7 @@ Reading Reader::open(const SourceFile& file, Opened& opened) {
     const DirectoryFd directory = directories_.open(file.directory);
     opened.fd = open_file(file, directory->get());
     Reading reading = compare(file, opened.fd.get());
-    // io_uring would pass O_NONBLOCK on as EAGAIN.
+    // Clear O_NONBLOCK, or io_uring would return EAGAIN.
     if (::fcntl(opened.fd.get(), F_SETFL, 0) != 0)
       throw system_error(Status::partial, "cannot open");
     opened.data.emplace(opened.fd.get(), file.size, directory->get(), file.name.c_str(), O_RDONLY,
@@ -165,14 +166,14 @@ bool Reader::read_copy(const SourceFile& file, const std::string& hidden_name, s
   try {
     const DirectoryFd directory = directories_.open(file.directory);
     for (const char* name : {hidden_name.c_str(), file.name.c_str()}) {
-      // Opening a device can do things to it.
+      // Check the type first, as opening a device can have side effects.
       const std::optional<Stat> status = look_up(directory->get(), name);
       if (!status || !S_ISREG(status->st_mode)) continue;
       const Fd fd(::openat(directory->get(), name,
                            O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
       if (fd) return read_from(fd.get(), offset, into, into.size()) == into.size();
     }
-  } catch (const Error&) {  // the child turns to the origin
+  } catch (const Error&) {  // the child will fetch the piece from the origin
   }
   return false;
 }
@@ -200,7 +201,7 @@ void Reader::remove(const SourceFile& file, const std::string& marker) {
   if (!marker.empty() && look_up(directory->get(), marker.c_str())) {
     throw Error(Status::partial, "not removing").because("the source and its copy are one file");
   }
-  // This makes NFS forget what the name stood for, if another host has changed the directory.
+  // This makes NFS drop its cached look-up of the name, if another host has changed the directory.
   status_of(directory->get());
   FileRef ref{directory->get(), file.name.c_str()};
   std::optional<Followed> followed;

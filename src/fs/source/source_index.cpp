@@ -59,7 +59,7 @@ void SourceIndex::add_linked_file(const Stat& status) {
   linked_files_.emplace(status.st_ino, status.st_dev);
 }
 
-// With 64 bits for each directory, one in 64 of the destination's costs a needless question.
+// With 64 bits per source directory, one destination directory in 64 causes a needless query.
 wire::InodeFilter SourceIndex::filter() {
   const std::lock_guard lock(mutex_);
   wire::InodeFilter filter{Bytes(std::clamp<std::size_t>(8 * by_inode_.size(), 512, 2 * kMiB))};
@@ -99,7 +99,7 @@ Answer SourceIndex::answer_for_directory(const wire::SourceQuery& query) {
   return answer;
 }
 
-// A doubt costs little here: the file is replaced, where it would have been written in place.
+// A false positive costs little: the file is replaced instead of being written in place.
 bool SourceIndex::is_linked_file(const wire::Identity& file) {
   const std::lock_guard lock(mutex_);
   if (file.local && file.kernel == kernel_identity())

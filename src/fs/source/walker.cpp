@@ -34,12 +34,12 @@ Stat status_of_source(FileRef ref) {
   throw Error(Status::partial, "cannot examine").because(ENOENT);
 }
 
-// By more than the clocks of a file server and its client usually differ.
+// The minute's margin is more than the clocks of a file server and its client usually differ.
 bool is_in_the_future(const Stat& status) {
   return status.st_mtim.tv_sec > std::time(nullptr) + 60;
 }
 
-// The walk would otherwise copy its own copies for ever.
+// Throws if the directory is the destination, in which the walk would copy its own copies for ever.
 void refuse_destination(const Occurrence& occurrence, const Stat& status, FileRef ref,
                         const wire::Identity& destination) {
   if (status.st_ino != destination.inode) return;
@@ -47,7 +47,7 @@ void refuse_destination(const Occurrence& occurrence, const Stat& status, FileRe
       ::openat(ref.fd, ref.name, O_PATH | O_CLOEXEC | (ref.follow ? 0 : O_NOFOLLOW)));
   if (!directory) throw system_error(Status::partial, "cannot examine");
   const Sameness sameness = compare(identity_of(directory.get(), status), destination);
-  // To leave out a directory that the user named, or on a suspicion, is to fail.
+  // Leaving a directory out is an error if the user named it, or if the match is not certain.
   if (sameness == Sameness::certain) {
     throw Error(occurrence.reason == Reason::found ? Status::ok : Status::partial, "leaving out")
         .because("it is the destination");
@@ -64,14 +64,14 @@ void refuse_destination(const Occurrence& occurrence, const Stat& status, FileRe
 
 }  // namespace
 
-// What has been made of one name so far.
+// The result so far of merging the occurrences of one name.
 struct Walker::MergedEntry {
   const Listing::Recipe& parent;
   const std::string& name;
   Purpose purpose;
   std::optional<transfer::Found> found;
   std::vector<std::shared_ptr<const Contents>> contents;
-  Stat status{};  // of what was found
+  Stat status{};  // of the entry in `found`
 };
 
 transfer::Page Walker::list(transfer::Cursor& cursor, const wire::Identity& destination) {
@@ -95,7 +95,7 @@ wire::SourceAnswer Walker::answer(const wire::SourceQuery& query,
   }
 }
 
-// A walk of its own, as the copy's may reach a link only after its target has been replaced.
+// This is a separate walk, as the copy's may reach a link only after its target is replaced.
 void Walker::index_whole_tree(const wire::Identity& destination) {
   const std::lock_guard lock(indexing_);
   if (!unindexed_) return;
@@ -119,8 +119,8 @@ void Walker::prune(transfer::Page& page, const wire::Identity& destination) {
   });
 }
 
-// Looks ahead as far as the first file. If there is none, the walk will not come this way, and so
-// the problems are reported from here.
+// Looks ahead as far as the first file. If there is none, the real walk will skip the directory, so
+// the problems met in it are reported from here.
 bool Walker::holds_files(const transfer::Found& directory, const wire::Identity& destination,
                          std::vector<Error>& problems) {
   std::vector<Error> met;
@@ -145,7 +145,7 @@ transfer::Page Walker::read(Listing& listing, const wire::Identity& destination,
   const Listing::Recipe& recipe = listing.recipe;
   for (auto& [key, name] : listing.take(directories_, progress_, page)) {
     const std::string text(key);
-    // Every shard has every directory.
+    // Every shard lists every directory, so only the other shards' non-directories are skipped.
     const bool foreign =
         purpose == Purpose::copy && !transfer::is_in(options_.shard, recipe.prefix, text);
     if (foreign && !options_.copy_links &&
@@ -166,7 +166,7 @@ transfer::Page Walker::read(Listing& listing, const wire::Identity& destination,
       } catch (const Error& error) {
         if (foreign && error.number == ENOENT) continue;  // its shard may have moved it
         page.problems.push_back(vanished_if_missing(error, full_path(*occurrence.holder, text)));
-        // What could not be examined may be another file of this name.
+        // An occurrence that could not be examined may be a different file of the same name.
         unexamined = unexamined || is_failure(error);
       }
     }
@@ -197,7 +197,7 @@ void Walker::look_at(const Occurrence& occurrence, const wire::Identity& destina
   const auto excluded = [&](bool directory) {
     return filtered && filter_.excludes(merged.parent.prefix + name, directory);
   };
-  // What is excluded whatever its kind need not be examined, and may be unreadable.
+  // A name that is excluded whatever its kind need not be examined, and may be unreadable.
   const bool excluded_as_file = excluded(false);
   if (excluded_as_file && ((occurrence.no_directory && !options_.copy_links) || excluded(true)))
     return;
@@ -212,8 +212,8 @@ void Walker::look_at(const Occurrence& occurrence, const wire::Identity& destina
     }
     status = status_of_source(ref);
   } catch (const Error& error) {
-    // As in rsync, a name that leads nowhere counts as excluded if it would be as either kind.
-    // After a failure it could be a directory that is wanted, whose copy --delete would then take.
+    // As in rsync, a name that leads nowhere is excluded if either kind of entry would be. After a
+    // file system failure it could be a wanted directory, whose copy --delete would remove.
     if (!is_failure(error) && (excluded_as_file || excluded(true))) return;
     throw;
   }
@@ -225,7 +225,7 @@ void Walker::look_at(const Occurrence& occurrence, const wire::Identity& destina
   if (merged.purpose == Purpose::index) {
     if (S_ISREG(status.st_mode) && status.st_nlink > 1) index_.add_linked_file(status);
     if (followed && S_ISLNK(status_of(holder->get(), name.c_str()).st_mode)) {
-      // A link to the destination is left out, and so makes no source of it.
+      // A link to the destination is left out, so it must not make the destination a source.
       if (directory && occurrence.reason == Reason::found)
         refuse_destination(occurrence, status, ref, destination);
       index_.add_target_of(full_path(*occurrence.holder, name));
@@ -239,7 +239,8 @@ void Walker::look_at(const Occurrence& occurrence, const wire::Identity& destina
       refuse_destination(occurrence, status, ref, destination);
     if (!mounted) enter(occurrence, status, merged);
   }
-  // Only one of them is copied. If that were removed, a rerun would replace its copy by the other.
+  // Of two sources with one name, only one is copied. If that one were then removed, a rerun would
+  // replace its copy with the other.
   std::optional<Error> clash;
   if (merged.found && options_.remove_source_files && !same_inode(status, merged.status) &&
       !(directory && S_ISDIR(merged.status.st_mode))) {
