@@ -13,11 +13,11 @@
 namespace rdcp::fs {
 namespace {
 
-// A smaller file would be over before its queue of requests had filled.
+// A smaller file would be finished before its queue of requests had filled.
 constexpr std::uint64_t kMinDirectBytes = 8 * kMiB;
 
-// Local file systems that write in place. On network and copy-on-write ones O_DIRECT is as often
-// slower as faster, so there it is left to --direct=always.
+// O_DIRECT helps on local file systems that write in place. On network and copy-on-write ones it is
+// as often slower as faster, so there only --direct=always uses it.
 bool direct_pays(std::int64_t type) { return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC; }
 
 void write_back(int fd, Range range, unsigned flags) {

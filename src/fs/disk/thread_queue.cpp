@@ -10,7 +10,7 @@
 namespace rdcp::fs {
 namespace {
 
-// With a few lanes, enough to keep an NVMe drive busy with requests of a megabyte.
+// Given a few lanes, this many threads per lane keep an NVMe drive busy with 1 MB requests.
 constexpr std::size_t kMaxWorkers = 4;
 
 DiskQueue::Completion perform(const DiskQueue::Request& request) {
@@ -41,7 +41,7 @@ class ThreadQueue final : public DiskQueue {
     for (std::thread& worker : workers_) worker.join();
   }
 
-  void pin(ByteSpan /*memory*/) override {}  // a plain call pins its pages each time regardless
+  void pin(ByteSpan /*memory*/) override {}  // pread and pwrite cannot use registered buffers
 
   void submit(const Request& request) override {
     RDCP_ASSERT(request.token < depth_);
