@@ -11,8 +11,8 @@
 namespace rdcp::fs {
 namespace {
 
-// Lustre reports a failed write-back once, to whichever descriptor is next synced or closed. If
-// that is one of these, the writer's own sync would succeed, so the error must stop the copy.
+// Lustre reports a failed write-back once, to whichever descriptor is next synced or closed. If a
+// descriptor opened here gets the error, the writer's own sync succeeds, so the copy must stop.
 struct FailedWriteBack {
   int number;
 };
@@ -47,7 +47,7 @@ wire::Digest digest_of(const transfer::CopyRange& copy, DirectoryCache& director
   const transfer::Location& where = copy.location;
   try {
     const DirectoryFd directory = directories.open(where.directory);
-    // Opening a device can do things to it.
+    // Check the type first, as opening a device can have side effects.
     const std::optional<Stat> status = look_up(directory->get(), where.name.c_str());
     if (!status) return {{}, "it is missing"};
     if (!S_ISREG(status->st_mode)) return {{}, "it is not a regular file"};

@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* kDefaultAcl = "system.posix_acl_default";
 
-// Before Linux 6.13 these calls have no form that takes a directory's descriptor.
+// Before Linux 6.13 the xattr calls have no form that takes a directory's descriptor.
 auto call_on(FileRef ref, auto by_fd, auto by_link, auto by_path, auto... arguments) {
   if (ref.name == nullptr) return by_fd(ref.fd, arguments...);
   const std::string path =
@@ -23,7 +23,8 @@ auto call_on(FileRef ref, auto by_fd, auto by_link, auto by_path, auto... argume
   return (ref.follow ? by_path : by_link)(path.c_str(), arguments...);
 }
 
-// Empty, with errno set, if it fails. The kernel allocates all that it is offered, so start small.
+// Returns nothing, with errno set, on failure. The buffer starts small, as the kernel allocates as
+// much as it is offered.
 std::optional<std::string> fetch(const auto& call) {
   for (std::string buffer(kKiB, '\0');; buffer.resize(XATTR_SIZE_MAX)) {
     const ssize_t size = call(buffer.data(), buffer.size());
@@ -62,7 +63,7 @@ Extended read_xattrs(FileRef ref, const std::function<bool(std::string_view)>& w
   return extended;
 }
 
-// They are asked for by name, as MooseFS leaves them out of the list of a file's attributes.
+// ACLs are asked for by name, as MooseFS leaves them out of the list of a file's attributes.
 Extended read_acls(FileRef ref, const Stat& status) {
   Extended acls;
   if (!S_ISLNK(status.st_mode)) read_one(ref, kAccessAcl, acls);
@@ -81,7 +82,7 @@ void write_extended(const Extended& extended, FileRef ref) {
     }
     Error error = system_error(Status::partial, "cannot set the ACL of");
     if (!is_acl(name)) error.operation = "cannot set the attribute " + key + " of";
-    // ext4 says so when one file's attributes outgrow a block, however empty the disk is.
+    // ext4 returns ENOSPC when one file's attributes outgrow a block, however empty the disk is.
     if (error.number == ENOSPC) error.number = E2BIG;
     throw std::move(error);
   }
@@ -90,8 +91,8 @@ void write_extended(const Extended& extended, FileRef ref) {
 bool is_acl(std::string_view name) { return name == kAccessAcl || name == kDefaultAcl; }
 
 bool is_portable(std::string_view name) {
-  // Lustre's. A copy of a file's layout would point at the source's objects, and a file of another
-  // project cannot be renamed in a directory that has one.
+  // These attributes are Lustre's. A copy of a file's layout would point at the source's objects,
+  // and a file cannot be renamed in a directory that belongs to a different project.
   constexpr std::array kLayout{"trusted.lov",
                                "trusted.lmv",
                                "trusted.dmv",
@@ -124,7 +125,7 @@ void decode_acl(std::string_view name, std::string_view value, std::vector<wire:
 }
 
 void encode_acls(std::vector<wire::AclEntry> acl, mode_t mode, Extended& extended) {
-  // The kernel insists on this order, which a change of numbers between hosts may have upset.
+  // The kernel requires this order, which mapping the IDs between hosts may have upset.
   std::sort(acl.begin(), acl.end(), [](const wire::AclEntry& a, const wire::AclEntry& b) {
     return std::pair(a.tag, a.id) < std::pair(b.tag, b.id);
   });

@@ -15,7 +15,7 @@ Extended read_acls(FileRef ref, const Stat& status);
 void write_extended(const Extended& extended, FileRef ref);
 
 bool is_acl(std::string_view name);
-// False for one that describes the file system rather than the file.
+// False for an attribute that describes the file system rather than the file.
 bool is_portable(std::string_view name);
 
 bool names_user(const wire::AclEntry& entry);

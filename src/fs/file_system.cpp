@@ -9,7 +9,7 @@
 namespace rdcp::fs {
 
 FileSystem file_system_of(int fd) {
-  // These two are not part of Linux.
+  // ZFS and Lustre are not part of Linux, so <linux/magic.h> lacks their numbers.
   constexpr std::uint32_t kZfsMagic = 0x2fc12fc1;
   constexpr std::uint32_t kLustreMagic = 0x0bd00bd0;
   struct statfs status {};

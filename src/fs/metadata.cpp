@@ -20,7 +20,7 @@ namespace {
 
 constexpr mode_t kSetIdBits = S_ISUID | S_ISGID;
 
-// Calls getpwnam_r or one of its kin, and copies out one field of the record.
+// Calls getpwnam_r or a similar function, and copies out one field of the record.
 template <class Result, class Key, class Record, class Field>
 Result account_field(int (*get)(Key, Record*, char*, std::size_t, Record**),
                      std::type_identity_t<Key> key, Field Record::*field) {
@@ -29,7 +29,7 @@ Result account_field(int (*get)(Key, Record*, char*, std::size_t, Record**),
     Record* found = nullptr;
     const int error = get(key, &record, buffer.data(), buffer.size(), &found);
     if (error == ERANGE) continue;
-    // A directory service that is down must not pass for one that does not know the name.
+    // A directory service that is down must not be mistaken for one that does not know the name.
     constexpr std::array kFailures{EIO, ESTALE, EAGAIN, EMFILE, ENFILE, ENOMEM, ETIMEDOUT};
     if (std::count(kFailures.begin(), kFailures.end(), error) > 0) {
       throw Error(Status::partial, "cannot look up the owner of").because(error);
@@ -62,7 +62,7 @@ Id number_or(const std::string& name, Id (*find)(const std::string&)) {
 }
 
 int at_flags(FileRef ref) {
-  // "." is no link, and the C library needs /proc for a chmod that must not follow one.
+  // "." is never a link, and the C library needs /proc for a chmod that must not follow links.
   return ref.follow || std::string_view(ref.name) == "." ? 0 : AT_SYMLINK_NOFOLLOW;
 }
 
@@ -111,14 +111,14 @@ void set_extended(const Extended& extended, FileRef ref) {
   }
 }
 
-// Leaves the group and the others only what both may do, which is right whichever group it has.
+// Gives the group and the others only the rights that both have, which is safe for any group.
 mode_t for_any_group(mode_t mode) {
   const mode_t of_both = mode & mode >> 3U & S_IRWXO;
   return (mode & ~mode_t{S_IRWXG | S_IRWXO}) | of_both << 3U | of_both;
 }
 
-// The owner goes first, as chown clears the set-ID bits and capabilities. The mode goes last, as it
-// may take away the right to do the rest. One failure does not keep the others from being tried,
+// The owner is set first, as chown clears the set-ID bits and capabilities. The mode is set last,
+// as it may take away the right to do the rest. After a failure the other steps are still tried,
 // but rights that were meant for an owner, a group or an ACL that could not be set are withheld.
 void set_all(const Settings& settings, FileRef ref) {
   std::optional<Error> first;
@@ -173,7 +173,7 @@ wire::Differences Settings::differences() const {
   return static_cast<wire::Differences>(found);
 }
 
-// In an export, what has a name is held while it is checked, as another could take that name.
+// In an export a named file is opened before it is checked, as another file could take its name.
 void apply(const Settings& settings, FileRef ref) {
   if (!is_confined() || ref.name == nullptr || settings.empty()) return set_all(settings, ref);
   const OwnedFileRef held(
@@ -352,7 +352,7 @@ Settings Metadata::lacking(Settings settings, const Stat& status, FileRef ref) c
   return settings;
 }
 
-// What it holds now may be private, so it is opened to nobody yet.
+// The entry's present content may be private, so nobody gains access to it yet.
 void Metadata::shield(Settings wanted, const Stat& status, FileRef ref, mode_t owner_bits) const {
   if (wanted.mode) {
     const Settings changes = lacking(wanted, status, ref);

@@ -14,7 +14,7 @@ namespace {
 int export_root = -1;
 
 Fd open_beneath(const std::string& path, int flags) {
-  // The kernel gives up on ".." if anything on the host is renamed meanwhile.
+  // openat2 fails with EAGAIN on ".." if anything on the host is renamed meanwhile.
   constexpr int kMostTries = 10'000;
   open_how how{};
   how.flags = static_cast<unsigned>(flags | O_CLOEXEC);
@@ -74,7 +74,7 @@ std::vector<std::string> follow_links(const std::string& path) {
 
 Fd open_following(int directory, const transfer::Place& place, const std::string& name, int flags) {
   Fd fd(::openat(directory, name.c_str(), flags | O_CLOEXEC | (is_confined() ? O_NOFOLLOW : 0)));
-  // With O_DIRECTORY a link gives the second.
+  // With O_DIRECTORY, opening a link fails with ENOTDIR rather than ELOOP.
   if (fd || !is_confined() || (errno != ELOOP && errno != ENOTDIR)) return fd;
   return open_beneath(full_path(place, name), flags);
 }
@@ -88,7 +88,7 @@ Error path_error(Status status, const char* operation) {
 
 OwnedFileRef::OwnedFileRef(Fd fd) : fd_(std::move(fd)), path_(path_of_descriptor(fd_.get())) {}
 
-// Following this goes to the open file and no further, even if that is itself a link.
+// Following the /proc path leads to the open file and no further, even if that file is a link.
 FileRef OwnedFileRef::ref() const { return {AT_FDCWD, path_.c_str(), true}; }
 
 Followed::Followed(int directory, const transfer::Place& place, const std::string& name)

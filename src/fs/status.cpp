@@ -69,7 +69,7 @@ Stat cached_status_of(int fd) {
 }
 
 wire::Kind kind_of(const Stat& status) {
-  // The kernel's anonymous inodes have no type, and are as little use as a socket.
+  // The kernel's anonymous inodes have no type. They count as sockets, being no more useful.
   const auto* found = std::find(kTypeBits.begin(), kTypeBits.end() - 1, status.st_mode & S_IFMT);
   return static_cast<wire::Kind>(found - kTypeBits.begin());
 }
