@@ -22,7 +22,7 @@ Fd catch_interrupts() {
   std::vector<int> signals{SIGINT, SIGTERM};
   struct sigaction hang_up {};
   ::sigaction(SIGHUP, nullptr, &hang_up);
-  if (hang_up.sa_handler != SIG_IGN) signals.push_back(SIGHUP);  // as under nohup
+  if (hang_up.sa_handler != SIG_IGN) signals.push_back(SIGHUP);  // nohup ignores it
   return catch_signals(signals);
 }
 
@@ -36,7 +36,7 @@ Status serve(wire::Channel& channel, std::string reached_at, int signal_fd) {
   try {
     environment.site = config::read_site_file();
   } catch (Error& error) {
-    // The user learns of it as this host's failure, and not as a program that would not start.
+    // The user sees a bad site file as this host's error, not as a program that would not start.
     error.status = Status::start;
     environment.check_job = [error](const wire::Job&) { throw Error(error); };
   }
@@ -59,7 +59,7 @@ Status serve_as_task(int signal_fd) {
   return serve(channel, std::move(call.own_address), signal_fd);
 }
 
-// Waits for the user's reader, however slow, unless the user has lost patience too.
+// Waits for the output to be read, however slowly. Returns false if a signal arrives first.
 [[nodiscard]] bool drain(Printer& printer, int signal_fd) {
   while (!printer.drain(Clock::now() + 200ms)) {
     if (is_readable(signal_fd)) return false;
@@ -154,7 +154,8 @@ Status perform(Command& command, Printer& printer, int signal_fd) {
 int run_program(const std::vector<std::string>& arguments) {
   prepare_process();
   try {
-    // Each login waits for this start, and the parser takes a millisecond to build.
+    // Every remote login waits for --server to start, so it skips the parser's millisecond of
+    // set-up.
     Command command = arguments == std::vector<std::string>{"--server"}
                           ? Command{{}, Command::Task::serve}
                           : parse_command(arguments);

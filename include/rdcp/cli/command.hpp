@@ -13,9 +13,9 @@ struct Display {
   bool listing = false;
   bool stats = false;
   bool quiet = false;
-  std::optional<bool> progress;  // by default, on a terminal
+  std::optional<bool> progress;  // if unset, progress is shown only on a terminal
   bool json = false;
-  std::uint32_t human = 1;  // as rsync counts -h: 0 is plain digits, 2 and 3 have units
+  std::uint32_t human = 1;  // rsync's level of -h: 0 is plain digits, 2 and 3 have units
   bool dry_run = false;
   bool deletes = false;
   bool pushes = false;
@@ -28,7 +28,7 @@ struct Display {
   bool shows_changes() const { return json || listing || (!quiet && (names || itemize)); }
 };
 
-// One command line, understood.
+// A parsed command line.
 struct Command : session::JobSpec {
   enum class Task : std::uint8_t { copy, list_exports, serve, call_back, help, version };
 
@@ -36,14 +36,14 @@ struct Command : session::JobSpec {
   std::optional<Location> files_from;
   bool from0 = false;
   Display display;
-  std::vector<Error> notices;  // of options that this copy has no use for
+  std::vector<Error> notices;  // warnings, such as of options that this copy ignores
 };
 
 // Takes the arguments after the program's name, and defaults from the environment. It reads files
 // of patterns, but not the list of --files-from. Throws a usage error.
 Command parse_command(const std::vector<std::string>& arguments);
 
-// Makes the sources those that the list of --files-from names. `path` is a local file, or "-".
+// Replaces the command's sources with the --files-from list. `path` is a local file, or "-".
 void read_file_list(const std::string& path, Command& command);
 
 std::string help_text();

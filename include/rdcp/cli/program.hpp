@@ -5,7 +5,7 @@
 
 namespace rdcp::cli {
 
-// The whole of rdcp. Takes the arguments after the program's name, and returns the exit status.
+// Runs rdcp with the arguments after the program's name, and returns the exit status.
 int run_program(const std::vector<std::string>& arguments);
 
 }  // namespace rdcp::cli

@@ -18,7 +18,7 @@ session::Result run_doctor(const Command& command, View& view, Printer& printer,
     if (!report.usable) result.of_files = Status::network;
   }
   if (result.failure && result.failure->error.remedy.ends_with(kRunAgain)) {
-    result.failure->error.remedy.clear();  // there is no job to finish
+    result.failure->error.remedy.clear();  // --doctor has no copy to resume
   }
   return result;
 }

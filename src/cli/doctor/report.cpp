@@ -11,7 +11,7 @@ namespace {
 using wire::Obstacle;
 using Side = Obstacle::Side;
 
-// Both ends may have come upon the same thing.
+// Adds a finding unless it is a duplicate, as both ends may report the same obstacle.
 void add(Report& report, const Command& command, const Obstacle& found, bool problem) {
   const std::string message = session::sentence_of(found, {command.source, command.destination});
   for (const Report::Finding& earlier : report.findings) {
@@ -51,7 +51,7 @@ void add_paths(Report& report, const wire::LanesUp& here, const wire::LanesUp& t
   report.usable = here.plan.transport == wire::Transport::rdma;
 }
 
-// RoCE takes the connecting side's MTU, so a copy that the other host starts would fail.
+// RoCE uses the connecting side's MTU, so a mismatch can break a copy that the other host starts.
 void compare_mtus(Report& report, const Command& command, const Report::Path& path) {
   const wire::Port& ours = path.here.port;
   const wire::Port& theirs = path.there.port;
@@ -76,7 +76,7 @@ std::uint32_t Report::Path::mtu() const {
   return here.path ? here.path->mtu : std::min(here.port.rdma_mtu, there.port.rdma_mtu);
 }
 
-// Only InfiniBand's path record knows of the switches on the way.
+// Only an InfiniBand path record takes the switches between the ports into account.
 std::uint32_t Report::Path::megabits() const {
   if (here.path && here.path->lid != 0 && here.path->megabits != 0) return here.path->megabits;
   return std::min(here.port.megabits, there.port.megabits);

@@ -1,4 +1,4 @@
-// All that the doctor has found, and the two ways to show it. Its text is raw, and may be a peer's.
+// The findings of --doctor, as text or JSON. A Report's strings are unescaped, and may be a peer's.
 #pragma once
 
 #include "rdcp/cli/command.hpp"
@@ -10,7 +10,7 @@ using session::State;
 
 struct Report {
   struct Host {
-    std::string name;  // empty for this one
+    std::string name;  // empty for this host
     std::string release;
     wire::Inventory inventory;
   };
@@ -19,7 +19,7 @@ struct Report {
   struct Path {
     wire::LanePlan plan;
     std::uint32_t lanes = 0;
-    wire::LinkInfo here;  // of its first lane
+    wire::LinkInfo here;  // the rail's first lane
     wire::LinkInfo there;
 
     std::uint64_t round_trip_microseconds() const;
@@ -28,9 +28,9 @@ struct Report {
   };
 
   struct Finding {
-    bool problem = false;  // it costs a port, or RDMA altogether
+    bool problem = false;  // it makes a port, or all RDMA, unusable
     std::string code;
-    std::string host;  // empty for this one, or the way between
+    std::string host;  // empty for this host, or for the network between the two
     std::string message;
     std::string remedy;
   };
@@ -42,7 +42,7 @@ struct Report {
   bool usable = false;
 };
 
-// From what the ends have said. This host is the receiver.
+// Builds the report from what the ends have sent. This host is the receiver.
 Report make_report(const State& state, const Command& command);
 
 std::string report_as_text(const Report& report);

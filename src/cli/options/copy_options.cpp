@@ -1,4 +1,4 @@
-// The options that say what a copy means. All but three are rsync's.
+// The options that decide the result of a copy. Nearly all are rsync's.
 #include <sys/stat.h>
 
 #include "rdcp/transfer/chmod.hpp"

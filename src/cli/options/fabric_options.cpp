@@ -1,4 +1,4 @@
-// The options that choose among ports, addresses and partitions, and the two that examine them.
+// The options that choose among ports, addresses and partitions, and --doctor and --speed-test.
 #include <fmt/core.h>
 
 #include <charconv>
@@ -25,7 +25,7 @@ void check_length(std::size_t items) {
   throw bad_value(fmt::format("its list may have {} items", wire::FabricOptions::kMaxItems));
 }
 
-// Hexadecimal after 0x, as OpenSM and ip(8) have it.
+// Parses decimal, or hexadecimal after 0x as OpenSM and ip(8) write it.
 std::optional<unsigned> number_in_either_base(std::string_view text, unsigned most) {
   const bool hexadecimal = text.starts_with("0x") || text.starts_with("0X");
   if (hexadecimal) text.remove_prefix(2);

@@ -1,4 +1,4 @@
-// Files of patterns and of paths, as people save them.
+// Reads files of patterns and of paths, allowing for the ways in which editors save them.
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
@@ -15,7 +15,7 @@ Error bad_list(const std::string& path, std::string cause) {
   return Error(Status::usage, "cannot use the list").on(path).because(std::move(cause));
 }
 
-// Empty at the end of the file.
+// Returns an empty string at the end of the file.
 std::string read_piece(const Fd& file, const std::string& path, Status if_unreadable) {
   std::array<char, 64 * kKiB> buffer{};
   for (PollSet set;;) {
@@ -41,13 +41,13 @@ void check_line(const std::string& path, std::string_view line, bool first) {
   if (line.size() > wire::kMaxPathBytes) throw bad_list(path, "a line is longer than 4096 bytes");
 }
 
-// What find -print0 wrote is all names. A person's blank line may have spaces in it.
+// Skips comments and blank lines, even with spaces. With --from0 any non-empty line is a name.
 bool is_meant(std::string_view line, bool from0) {
   return !line.empty() && (from0 || (line.front() != '#' && line.front() != ';' &&
                                      line.find_first_not_of(" \t") != std::string_view::npos));
 }
 
-// Without blank lines and comments.
+// Calls `take` for each line that is neither blank nor a comment.
 void read_lines(const std::string& path, bool from0, Status if_unreadable,
                 const std::function<void(std::string_view)>& take) {
   const Fd file(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -62,7 +62,7 @@ void read_lines(const std::string& path, bool from0, Status if_unreadable,
     for (std::string_view rest = text; !rest.empty(); first = false) {
       const std::size_t end = rest.find_first_of(from0 ? "\0"sv : "\r\n"sv);
       std::string_view line = rest.substr(0, end);
-      // Lists that are joined have a byte order mark at each joint. What find wrote has none.
+      // Concatenated lists may have a byte order mark at each join. The output of find has none.
       if ((first || !from0) && line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
       check_line(path, line, first);
       if (end == std::string_view::npos && !ended) {
@@ -75,7 +75,7 @@ void read_lines(const std::string& path, bool from0, Status if_unreadable,
   }
 }
 
-// A listed path cannot lead out of the source directory.
+// Resolves ".." in a listed path, so that the path cannot lead out of the source directory.
 std::string confined(std::string_view path) {
   std::vector<std::string_view> parts;
   const bool slash = path.ends_with('/') || path.ends_with("/.");
@@ -84,7 +84,7 @@ std::string confined(std::string_view path) {
     const std::string_view part = path.substr(0, path.find('/'));
     path.remove_prefix(std::min(part.size() + 1, path.size()));
     if (part != "..") {
-      // A dot before the end says where the copy's own path starts.
+      // A "." before the end is kept, as it marks where the path at the destination starts.
       if (!part.empty() && (part != "." || !path.empty() || ends_in_a_slash)) parts.push_back(part);
       continue;
     }
@@ -136,7 +136,7 @@ void read_patterns(Draft& draft) {
     };
     given.file ? read_lines(given.text, draft.from0, Status::storage, take) : take(given.text);
   }
-  // What rsync left there is neither copied nor deleted.
+  // The files that rsync left in a relative --partial-dir are neither copied nor deleted.
   if (!draft.partial_directory.empty() && !draft.partial_directory.starts_with('/')) {
     rules.push_back("- " + draft.partial_directory +
                     (draft.partial_directory.ends_with('/') ? "" : "/"));

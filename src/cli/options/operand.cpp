@@ -27,7 +27,7 @@ void check_names(const std::string& operand, const Location& location) {
   }
 }
 
-// Nothing in it is percent-encoded.
+// Parses an rdcp:// operand. Unlike a URL, it has no percent-encoding.
 Location parse_daemon_location(const std::string& operand, std::string_view rest) {
   const auto take_part = [&] {
     std::string part(rest.substr(0, rest.find('/')));
@@ -45,7 +45,7 @@ Location parse_daemon_location(const std::string& operand, std::string_view rest
     throw refusal(operand, error.cause);
   }
   if (daemon.port == 0) throw refusal(operand, "its port is 0");
-  // With an unset variable for the export, a directory's name would be taken for it.
+  // If an unset variable left the export empty, the first directory would be taken for the export.
   if (operand.find(authority + "//") == kScheme.size()) {
     throw refusal(operand, "its export is empty").hint("is a shell variable unset?");
   }
@@ -59,7 +59,7 @@ Location parse_daemon_location(const std::string& operand, std::string_view rest
   return location;
 }
 
-// The first colon outside brackets, or if they do not pair up, the first of all.
+// Finds the first colon outside brackets, or the very first colon if the brackets do not pair up.
 std::size_t end_of_hosts(const std::string& operand, std::size_t start) {
   bool inside = false;
   for (std::size_t at = start; at < operand.size() && operand[at] != '/'; ++at) {

@@ -1,7 +1,8 @@
 // Cuts a command line into options and operands.
 #include <fmt/core.h>
 
-// Names may hold commas, and std::regex is slow to start and recurses on long arguments.
+// File names may hold commas, so cxxopts must not split at them. std::regex is slow to start, and
+// recurses on long arguments.
 #define CXXOPTS_VECTOR_DELIMITER '\0'
 #define CXXOPTS_NO_REGEX
 #include <cxxopts.hpp>
@@ -12,7 +13,7 @@
 namespace rdcp::cli {
 namespace {
 
-// By each way to write an option: "-e" and "--rsh".
+// Maps each way to write an option, such as "-e" and "--rsh", to the option.
 using Spellings = std::map<std::string, const Option*>;
 
 Spellings all_spellings() {
@@ -32,7 +33,7 @@ const Option& find_option(const Spellings& spellings, const std::string& spellin
   return *found->second;
 }
 
-// Returns true if the last of them still needs its value.
+// Expands a group of short options such as -av. Returns true if the last still needs its value.
 bool spell_out_letters(const std::string& argument, const Spellings& spellings,
                        std::vector<std::string>& words) {
   // -delete would otherwise be read as -d -e lete, which does no harm only by luck.
@@ -55,7 +56,7 @@ bool spell_out_letters(const std::string& argument, const Spellings& spellings,
 }
 
 // cxxopts takes only letters and digits after a single dash, and so neither -e'ssh -p 2222' nor -@.
-// This gives it the long forms, and names an unknown option in rdcp's own words.
+// This function gives it the long forms, and reports an unknown option in rdcp's own words.
 std::vector<std::string> spell_out(const std::vector<std::string>& arguments,
                                    const Spellings& spellings) {
   std::vector<std::string> words;

@@ -1,4 +1,4 @@
-// What to say of a command line that was meant for another program, or was mistyped.
+// The errors for a command line that was meant for another program, or was mistyped.
 #include <fmt/core.h>
 
 #include <filesystem>
@@ -11,7 +11,7 @@
 namespace rdcp::cli {
 namespace {
 
-// rsync's other options, and rdcp's way where it has one.
+// Maps each rsync option that rdcp lacks to a hint about what to use instead, if anything.
 const std::map<std::string_view, std::string_view>& unsupported() {
   static const std::map<std::string_view, std::string_view> options = [] {
     std::map<std::string_view, std::string_view> table;
@@ -105,7 +105,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// Empty if nothing is near.
+// Returns an empty string if no option's name is similar.
 std::string nearest_option(std::string_view name) {
   std::string nearest;
   std::size_t least = name.size() / 3 + 2;

@@ -148,7 +148,7 @@ OptionGroup moving_data() {
   group.add_switch('z', "compress", "compress on lanes that are slower than zstd",
                    [](Draft& draft, bool on) { draft.lanes.compress = on; });
 
-  // rsync's, for what rdcp does anyway.
+  // These rsync options are accepted, as they ask for what rdcp does anyway.
   const auto accept = [](Draft&, Value) {};
   group.options.insert(group.options.end(),
                        {{'W', "whole-file", "", "", accept},

@@ -11,9 +11,9 @@
 
 namespace rdcp::cli {
 
-// A command, with what matters only until all its options have been read.
+// A Command, plus the state that matters only until all its options have been read.
 struct Draft : Command {
-  // A pattern, or a file of them, which cannot be read before it is known whether --from0 follows.
+  // A pattern, or a file of patterns. Files are read last, because --from0 may follow.
   struct Patterns {
     char sign = '-';
     std::string text;
@@ -26,13 +26,13 @@ struct Draft : Command {
   std::optional<bool> relative;
   std::optional<bool> dirs;
   bool recursive_by_archive = false;
-  bool has_shell = false;          // by -e or its variable
+  bool has_shell = false;          // set by -e or RDCP_RSH
   std::vector<std::string> given;  // the long name of each option on the command line
 
   bool has(std::string_view name) const { return std::count(given.begin(), given.end(), name) > 0; }
-  // For a message.
+  // Lists those of `names` that were given, as in "--json, --verify", for a message.
   std::string those_given(std::initializer_list<std::string_view> names) const;
-  void ignore(const std::string& options, const char* cause);  // if there are any
+  void ignore(const std::string& options, const char* cause);  // warns, unless `options` is empty
 };
 
 using Value = const std::string&;
@@ -44,7 +44,7 @@ struct Option {
   std::string help;   // empty if it is listed only in the manual
   // Throws an Error whose cause says what is wrong with the value.
   std::function<void(Draft&, Value)> apply;
-  const char* variable = nullptr;  // in the environment, giving its default
+  const char* variable = nullptr;  // the environment variable that gives its default
 };
 
 // An option whose value is the name of one of an enum's members, from `first` to `last`.
@@ -78,7 +78,7 @@ struct OptionGroup {
 };
 
 const std::vector<OptionGroup>& option_groups();
-// rsync's options about the meaning of a copy, and the rest.
+// Each of these returns a part of the table.
 std::vector<OptionGroup> copy_options();
 std::vector<OptionGroup> running_options();
 OptionGroup fabric_options();
@@ -86,14 +86,14 @@ OptionGroup cluster_options();
 
 // Checks that the options go together, and works out what follows from them.
 void settle(Draft& draft, const std::vector<std::string>& operands);
-// The part of that for lists of hosts, shards and the launcher.
+// Does the part of settle() that concerns lists of hosts, shards and the launcher.
 void settle_cluster(Draft& draft);
-// Reads the patterns into rules.
+// Turns the patterns, and the files of patterns, into filter rules.
 void read_patterns(Draft& draft);
 
-// For an option that rdcp does not have.
+// Returns the error for an option that rdcp does not have.
 Error refusal_of(const std::string& spelling);
-// Throws if `option`, followed by the operand `next`, is scp's way to say something.
+// Throws if `option` and the operand `next` look like scp's way to give a port, key or ssh option.
 void refuse_scp_habit(char option, const std::string& next);
 
 }  // namespace rdcp::cli

@@ -7,7 +7,7 @@ using Stage = Limit::Stage;
 
 double real(std::uint64_t count) { return static_cast<double>(count); }
 
-// The slots were too few to cover the round trip, or nearly, and more would not fit.
+// True if locked memory limited the slots, and they barely covered the round trip, or did not.
 bool short_of_slots(const State& state, double microseconds) {
   if (!state.lanes || !state.lanes->plan.cramped) return false;
   const wire::LanePlan& plan = state.lanes->plan;
@@ -15,8 +15,8 @@ bool short_of_slots(const State& state, double microseconds) {
   return 3 * rate * real(plan.round_trip_microseconds) >= real(plan.bytes_in_flight());
 }
 
-// While the sending lanes had nothing to do, the busier of the file pools was holding them up. If
-// neither was, the time went on messages.
+// While the sending lanes were idle, the busier of the two file pools was holding them up. If
+// neither pool was busy enough, the time was spent on control messages.
 Limit why_idle(const wire::Timing& sender, const wire::Timing& receiver, double idle) {
   constexpr std::uint64_t kShortCopyMicroseconds = 1'000'000;
   const auto busy = [](const wire::Timing& end) {
@@ -40,7 +40,7 @@ Speed::Cost cost_of(const wire::Measurement& end) {
 }  // namespace
 
 // An end that waits for the link may only be waiting for the other end, so the link is charged with
-// no more waiting than both did.
+// the shorter of the two ends' waits.
 std::optional<Limit> find_limit(const State& state) {
   const wire::Timing& sender = state.sender.timing;
   const wire::Timing& receiver = state.receiver.timing;
@@ -54,7 +54,7 @@ std::optional<Limit> find_limit(const State& state) {
   const double elapsed = std::max(real(sender.elapsed), occupied);
   const double on_link = longer(&wire::Timing::driving_link) +
                          real(std::min(sender.awaiting_link, receiver.awaiting_link));
-  // A sender may be idle only because buffers on the way hold all that it had.
+  // The sender may be idle only because all its data is in buffers, waiting for the receiver.
   const double at_receiver = real(receiver.writing) + real(receiver.sealing) +
                              real(receiver.compressing) + real(receiver.throttled);
   const double idle = elapsed - std::max(occupied, at_receiver);

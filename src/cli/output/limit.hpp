@@ -22,12 +22,12 @@ struct Limit {
 
   Stage stage{};
   double share = 0;        // of the copy's time
-  bool at_source = false;  // for metadata
+  bool at_source = false;  // which end, if the stage is metadata
 };
 
-// From the time that each stage took or waited, at both ends. Empty if an end did not say.
+// Finds the stage that took the most time, at either end. Returns nothing if an end sent no times.
 std::optional<Limit> find_limit(const State& state);
-// The spelling in JSON.
+// Returns the stage's name in JSON output.
 std::string_view name_of(Limit::Stage stage);
 
 struct Speed {
@@ -42,13 +42,13 @@ struct Speed {
     double bytes_per_second = 0;
   };
 
-  double bytes_per_second = 0;  // as they were received and checked
+  double bytes_per_second = 0;  // counting the bytes received and checked
   Cost sender;
   Cost receiver;
   std::vector<Rail> rails;
 };
 
-// Empty unless a speed test has moved something.
+// Returns nothing unless a speed test has moved some data.
 std::optional<Speed> find_speed(const State& state);
 
 }  // namespace rdcp::cli

@@ -15,13 +15,13 @@ namespace rdcp::cli {
 class Printer : Pinned {
  public:
   Printer();
-  // Waits until all is written.
+  // Waits until all the text is written.
   ~Printer();
 
   void print(int fd, std::string text);
-  // Whoever produces output should stop for now.
+  // True if so much is unwritten that callers should stop producing output for now.
   bool behind();
-  // False if something is still unwritten at the deadline.
+  // Waits for the text to be written. Returns false if some is still unwritten at the deadline.
   bool drain(Time deadline);
 
  private:

@@ -85,7 +85,7 @@ std::string itemized(const wire::Change& change, bool pushes) {
 std::string change_line(const wire::Change& change, const Display& display) {
   const bool directory = change.kind == Kind::directory;
   const bool deleted = change.action == Action::deleted;
-  // Made just as it is under --link-dest, or not touched.
+  // The entry was not touched, or was made identical to its counterpart under --link-dest.
   const bool as_before = !deleted && change.differences == 0 && change.linked_to.empty() &&
                          (change.action != Action::copied || directory);
   const bool attributes_only =

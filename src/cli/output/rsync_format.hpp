@@ -1,16 +1,16 @@
-// Lines that scripts have learnt to read from rsync. None ends in a newline.
+// Formats lines as rsync does, because scripts parse them. No line ends in a newline.
 #pragma once
 
 #include "view.hpp"
 
 namespace rdcp::cli {
 
-// As in ">f.st......".
+// Returns the code that -i prints, as in ">f.st......".
 std::string itemized(const wire::Change& change, bool pushes);
-// For -v and -i. Empty if rsync would print nothing.
+// Returns the line for -v or -i, or an empty string if rsync would print nothing.
 std::string change_line(const wire::Change& change, const Display& display);
 std::string listing_line(const wire::Change& entry, const Display& display);
-// In the order of a listing: each directory's files, then each subdirectory and all that is in it.
+// The key sorts a listing: each directory's files, then each subdirectory with its contents.
 std::string listing_key(const wire::Change& entry);
 std::vector<std::string> statistics(const State& state, const Display& display);
 

@@ -1,25 +1,25 @@
-// The live line and the closing line.
+// Formats the progress line, the closing line and the other summaries.
 #pragma once
 
 #include "view.hpp"
 
 namespace rdcp::cli {
 
-// No longer than `width`: a narrow terminal loses the least useful parts, and a wide one gets a
-// bar. A width of 0 is for a log.
+// The line is no longer than `width`: a narrow terminal loses the least useful parts, and a wide
+// one gets a bar. A width of 0, for a log, means no limit.
 std::string progress_line(const State& state, double bytes_per_second, std::size_t width);
 
-// Broken between its parts where it would pass `width`, unless that is 0.
+// The line wraps between its parts where it would pass `width`, unless that is 0.
 std::string closing_line(const State& state, const Display& display, Status status,
                          std::size_t width);
 
-// For --stats.
+// Returns the "Limited by" line of --stats and --speed-test.
 std::string limit_line(const State& state, const Display& display);
-// Whole lines.
+// Returns the result of --speed-test, as lines that each end in a newline.
 std::string speed_report(const State& state);
-// The nodes that are furthest behind, and a count of the rest. Empty without a list of hosts.
+// Shows the nodes that are furthest behind, then counts by state. Empty without a list of hosts.
 std::vector<std::string> node_progress_lines(const State& state, std::size_t width);
-// For one that is over.
+// Returns the line for a node that has finished or failed.
 std::string node_line(const NodeState& node, const Display& display);
 
 }  // namespace rdcp::cli

@@ -31,7 +31,7 @@ class TextView final : public View {
       : View(printer),
         display_(display),
         out_(display.stdout_is_data ? STDERR_FILENO : STDOUT_FILENO),
-        // Data on the same terminal would be mixed up with the live line.
+        // Data on the same terminal would be mixed up with the progress line.
         terminal_(!display.json && !display.listing && ::isatty(out_) != 0 &&
                   !(display.stdout_is_data && ::isatty(STDOUT_FILENO) != 0)),
         live_(terminal_ && is_capable_terminal(out_)),
@@ -82,7 +82,7 @@ class TextView final : public View {
     const double period = live_ ? 0.2 : std::clamp(state.seconds / 20, 1.0, 60.0);
     if (state.seconds < shown_at_ + period) return;
     const std::uint64_t done = state.bytes_done;
-    // A moving average over about two seconds, from the first byte on.
+    // The rate is a moving average over about two seconds, from the first byte on.
     const double elapsed = state.seconds - shown_at_;
     const double recent = static_cast<double>(done - std::min(done, shown_bytes_)) / elapsed;
     rate_ += (recent - rate_) * (rate_ == 0 ? 1 : elapsed / (elapsed + 2));
