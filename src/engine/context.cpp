@@ -8,7 +8,7 @@
 namespace rdcp::engine {
 
 Budget::Budget(const wire::Job& job, const Environment& environment) {
-  // A third is left for lanes and their set-up. In a local copy the other end needs as many.
+  // A third is left for lanes and their set-up. The two ends of a local copy split the descriptors.
   const std::uint64_t ends = job.remote_source || job.remote_destination ? 1 : 2;
   const std::size_t share = unused_descriptors() / ends / environment.shares / 12;
   threads = std::clamp<std::size_t>(

@@ -19,15 +19,15 @@ struct Budget {
 
   std::size_t threads;
   std::size_t cached_directories;
-  std::size_t large_files;  // each takes three
+  std::size_t large_files;  // each takes three descriptors
   std::size_t sync_batch;   // for each thread
 };
 
-// Small files in flight at one end: enough to give every thread of a wide pool a pack.
+// The bytes of small files in flight at one end: enough to give every thread of a wide pool a pack.
 constexpr std::uint64_t kSmallFileBytes = 32 * kMiB;
 
-// What comes before the Job, and the memory for it and for the other tables that grow with the
-// tree.
+// Holds the sources and filter rules, which arrive before the Job, and the memory for all tables
+// that grow with the tree.
 struct Tables : Pinned {
   static constexpr std::size_t kBytesBeforeSpilling = 16 * kMiB;
 
@@ -58,7 +58,7 @@ struct Context : Pinned {
   fs::Progress progress() {
     return [this](const auto& directory, const auto& name) { pool.working_on(directory, name); };
   }
-  // From the file pool. It waits while the user is slow to read.
+  // Sends a report from a pool thread. Blocks while the user is slow to read the output.
   void report_from_pool(auto report) {
     wait_for_reader();
     post([this, report = std::move(report)] { reporter.add(report); });
@@ -77,9 +77,9 @@ struct Context : Pinned {
   const Budget budget;
   Spill& tables;
   Reporter reporter;
-  bool counts_are_due = false;  // ahead of the next heartbeat
+  bool counts_are_due = false;  // send the counts without waiting for the next heartbeat
   std::atomic<bool> reader_is_behind = false;
-  std::atomic<bool> waiting_for_pipe = false;  // the user's own, which may be idle for ever
+  std::atomic<bool> waiting_for_pipe = false;  // the user's pipe may stay idle for ever
   Throttle throttle;
   std::set<std::string> noticed;
   Mailbox<std::function<void()>> events;

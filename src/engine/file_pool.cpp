@@ -66,7 +66,7 @@ void FilePool::call_up_workers() {
     } catch (const std::system_error&) {
       workers_.pop_back();
       if (workers_.empty()) throw;
-      width_ = Width(workers_.size(), workers_.size());  // the user's limit on processes
+      width_ = Width(workers_.size(), workers_.size());  // the limit on processes allows no more
     }
   }
 }

@@ -1,5 +1,5 @@
 // The part of LaneSet that notices a dead lane, retires it, falls back when none is left, and
-// returns to what was lost.
+// returns to a lost path once it answers again.
 #include <fmt/core.h>
 
 #include <set>
@@ -22,7 +22,7 @@ std::string check_and_run_again() { return fmt::format("{}; {}", kCheckTheLink, 
 void LaneSet::hear_of_health(const wire::Frame& frame) {
   if (frame.type == Type::lane_counts) return hear_counts(wire::decode<wire::LaneCounts>(frame));
   if (negotiating_) {
-    // Each of the old lanes and of the new may have failed.
+    // The bound allows one failure for each old lane and each new one.
     if (early_.size() > 2 * std::size_t{wire::kMaxLanes}) throw wire::unexpected(frame);
     return early_.push_back(frame);
   }
@@ -61,9 +61,8 @@ void LaneSet::send_counts() {
   edge_.channel.send(wire::encode(counts));
 }
 
-// TCP, and so iWARP, would take a quarter of an hour to give up on a path that has gone silent. But
-// if the sender is alive and has a chunk on a lane, and the receiver waits there in vain, it is
-// dead.
+// TCP, and so iWARP, would take a quarter of an hour to give up on a silent path. So a lane counts
+// as dead if the sender is alive and has a chunk on it, while the receiver waits there in vain.
 void LaneSet::hear_counts(const wire::LaneCounts& counts) {
   const Time now = Clock::now();
   for (std::uint32_t index = 0; index < std::min(counts.chunks.size(), lanes_.size()); ++index) {
@@ -75,7 +74,7 @@ void LaneSet::hear_counts(const wire::LaneCounts& counts) {
       }
       continue;
     }
-    if (tunnel_) continue;  // it lives as long as these counts arrive
+    if (tunnel_) continue;  // the tunnel is alive as long as these counts arrive
     const std::uint64_t nap = lane.counters->starving_nap;
     const bool still_starving = std::exchange(lane.nap, nap) == nap && nap != 0;
     if (!still_starving || counts.chunks[index] <= lane.counters->received) lane.starving.renew();
@@ -118,7 +117,7 @@ void LaneSet::retired(std::uint32_t lane, const std::vector<wire::Extent>& lost)
     }
     return start_what_is_due();
   }
-  if (role_->finished()) return;  // and so may the sender be, which would then never answer
+  if (role_->finished()) return;  // the sender may have finished too, and would never answer
   const bool last = !has_live_lanes();
   if (last && !changing_to_ && !may_fall_back()) {
     throw Error(Status::network,
@@ -130,7 +129,7 @@ void LaneSet::retired(std::uint32_t lane, const std::vector<wire::Extent>& lost)
       wire::LaneRetired{lane, retiree.counters->taken, changing_to_ ? "" : retiree.cause}));
   if (!last && !changing_to_) tell_of_loss(retiree);
   if (!last) return;
-  // What has just failed would only cost its silence, so it is left to a probe.
+  // Trying the failed transport again would only wait out its timeout, so that is left to a probe.
   const Transport next = plan_->transport == Transport::rdma ? Transport::tcp : Transport::tunnel;
   renegotiate({.best = changing_to_.value_or(next), .patient = changing_to_.has_value()});
 }
@@ -180,7 +179,7 @@ void LaneSet::start_what_is_due() {
 
 void LaneSet::probe_if_due() {
   const wire::Job& job = edge_.job;
-  // Room is left for the lanes that a probe leads to, and for two fallbacks from them.
+  // Lane numbers must remain for the lanes that a probe leads to, and for two fallbacks from them.
   const bool numbers_left = lanes_.size() + 3 * std::size_t{wire::kMaxLanes} <= wire::kMaxLanesEver;
   if (job.sends || job.doctor || job.speed_test || !numbers_left || negotiator_.joinable() ||
       changing_to_ || live_rails() == 0 || role_->finished()) {

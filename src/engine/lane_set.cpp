@@ -12,10 +12,10 @@ using wire::Transport;
 namespace {
 
 constexpr auto kMostNegotiatingBeats = std::chrono::seconds(30) / wire::kHeartbeatPeriod;
-// Longer than a few lost packets in a row cost TCP or RoCE.
+// This is longer than TCP or RoCE takes to recover from a few lost packets in a row.
 constexpr Duration kMostStarving = std::chrono::seconds(15);
 
-// That the Coordinator came by loopback is no guide for a third host.
+// A loopback address by which the Coordinator came is of no use to a third host.
 std::string reached_at(const EdgeContext& edge) {
   const std::optional<Address> address = Address::parse(edge.environment.reached_at);
   const bool third_host = edge.job.remote_source && edge.job.remote_destination;
@@ -35,7 +35,7 @@ void LaneSet::start(LaneUser& role, bool small_job) {
   if (small_job || edge_.job.lanes.transport == Transport::tunnel) {
     return run({net::plan_lanes(Transport::tunnel, false, lane_options(), {}, {})});
   }
-  // These two measure the lanes that they get first, so a slow answer is worth waiting for.
+  // --doctor and --speed-test measure their first lanes, so a slow answer is worth waiting for.
   negotiate({.patient = edge_.job.doctor || edge_.job.speed_test});
 }
 
@@ -43,7 +43,7 @@ std::optional<Transport> LaneSet::transport() const {
   return plan_ ? std::optional(plan_->transport) : std::nullopt;
 }
 
-// The size of a chunk decides which files are small, so later lanes keep that of the first.
+// The chunk size decides which files count as small, so later lanes keep the first lanes' size.
 wire::LaneOptions LaneSet::lane_options() const {
   wire::LaneOptions options = edge_.job.lanes;
   if (plan_) options.chunk_bytes = plan_->chunk_bytes;
@@ -86,7 +86,8 @@ void LaneSet::run(net::Negotiated lanes) {
     throw protocol_error("its plan for the lanes does not follow the last");
   }
   if (plan.transport == Transport::tunnel) lanes.links.push_back(open_tunnel(plan));
-  // Memory that is registered twice is charged twice. The tunnel is too slow to gain by it.
+  // Memory that both the link and the disk queue register counts twice against the locked-memory
+  // limit. The tunnel is too slow to gain from pinning.
   const bool pin = plan.transport != Transport::tunnel && lockable_bytes() >= 1024 * kMiB;
 
   if (!plan_) role_->lanes_planned(plan);
@@ -112,7 +113,7 @@ void LaneSet::run(net::Negotiated lanes) {
   edge_.channel.send(wire::encode(report));
 }
 
-// The sending end's lanes do all the work.
+// In a local copy, the sending end's lanes do all the work.
 void LaneSet::run_locally() {
   const wire::Survey here{.cores = usable_cores(), .max_lanes = edge_.environment.site.max_lanes};
   const wire::LanePlan plan = net::plan_lanes(Transport::local, false, edge_.job.lanes, here, here);
@@ -137,7 +138,7 @@ void LaneSet::add_lane(LaneKit kit) {
       [this, number](std::vector<wire::Extent> lost) {
         edge_.post([this, number, lost = std::move(lost)] { retired(number, lost); });
       }};
-  // A lane must be given up well before the copy would be.
+  // A silent lane must be retired well before the whole copy would time out.
   const Duration timeout = std::chrono::seconds(edge_.job.timeout_seconds);
   const Duration most_starving =
       timeout == Duration::zero() ? kMostStarving : std::min(kMostStarving, timeout / 2);
@@ -152,7 +153,7 @@ void LaneSet::add_lane(LaneKit kit) {
                     .starving = {most_starving, Clock::now()}});
 }
 
-// Once the NIC's node has a lane for each of its cores, the next is better off on any other.
+// Once the NIC's NUMA node has a lane for each of its cores, further lanes may run on any core.
 std::vector<unsigned> LaneSet::cores_beside(const wire::LinkInfo& link) const {
   if (!link.numa_node) return {};
   std::vector<unsigned> cores = cores_of_node(*link.numa_node);
@@ -201,21 +202,21 @@ void LaneSet::receive(wire::Frame frame) {
   inbox_.post(std::move(frame));
 }
 
-// Other frames overtake the tunnel's, so an empty one of its own marks the end of a retired tunnel.
+// Other frames overtake the tunnel's, so an empty tunnel frame marks the end of a retired tunnel.
 void LaneSet::receive_for_tunnel(wire::Frame frame) {
   if (stale_tunnels_ > 0) {
     stale_tunnels_ -= frame.body.empty() ? 1 : 0;
     return;
   }
-  // After a fallback there are wants to serve, so the data can come before this end is ready for
-  // it.
+  // After a fallback the sender already has wants to serve, so its data can arrive before this end
+  // has opened the tunnel.
   if (!tunnel_ && negotiating_) tunnel_.emplace(edge_.channel, edge_.job.sends);
   if (!tunnel_) throw wire::unexpected(frame);
   tunnel_->receive(std::move(frame));
 }
 
 void LaneSet::pump() {
-  // Soon enough that a sending lane's log never fills with small files.
+  // Counts are sent often enough that small files never fill a sending lane's log.
   constexpr std::uint64_t kChunksPerCount = wire::kEntryWindow / wire::kMaxExtents / 4;
   if (tunnel_) tunnel_->pump();
   if (!edge_.job.sends && chunks_taken() >= chunks_counted_ + kChunksPerCount) {
@@ -228,7 +229,7 @@ void LaneSet::watch(PollSet& set) const {
 }
 
 void LaneSet::beat() {
-  // A negotiation has deadlines of its own, and a fallback to make when they pass.
+  // Negotiating counts as activity, as it has its own deadlines and falls back when they pass.
   if (negotiating_ && negotiating_beats_ < most_negotiating_beats_) ++negotiating_beats_;
   if (!plan_ || edge_.environment.shortcut) return;
   send_counts();

@@ -21,8 +21,8 @@ struct EdgeContext {
   const wire::Job& job;
   const Environment& environment;
   Throttle& throttle;
-  std::uint32_t shares;  // as net::Negotiation has it
-  // As those of a Context, except that what an event throws may cost only this edge.
+  std::uint32_t shares;  // see net::Negotiation
+  // These work like Context's, except that an event that throws may fail only this edge.
   std::function<void(std::function<void()>)> post;
   std::function<void(Error)> notify;
 };
@@ -31,8 +31,8 @@ struct EdgeContext {
 //
 // A lane that fails is retired, by the steps in wire/lanes.hpp, and the others take its work. Once
 // none is left, both ends set up lanes on the next transport. Meanwhile the receiving end probes
-// for what was lost. When that answers, it retires the lanes that it has, whose locked memory the
-// new ones need, and both ends set up lanes afresh. lane_recovery.cpp has that part.
+// the lost paths. When one answers, that end retires its lanes, whose locked memory the new ones
+// need, and both ends set up lanes afresh. lane_recovery.cpp has that part.
 class LaneSet : Pinned {
  public:
   explicit LaneSet(EdgeContext edge) : edge_(std::move(edge)) {}
@@ -40,15 +40,15 @@ class LaneSet : Pinned {
 
   // Sets up lanes for `role`, unless that has been started already.
   void start(LaneUser& role, bool small_job);
-  // A message of the negotiation, of the tunnel, or about the lanes' health.
+  // Takes a message of the negotiation, of the tunnel, or about the lanes' health.
   void receive(wire::Frame frame);
-  // No lanes are being set up or due to be, and so that cannot still fail.
+  // True if no set-up of lanes is under way or due, so that none can still fail.
   bool settled() const { return !negotiating_ && due_.empty(); }
-  // The latest. Empty until there are lanes.
+  // Returns the transport of the latest lanes, or nothing until there are lanes.
   std::optional<wire::Transport> transport() const;
   void pump();
   void watch(PollSet& set) const;
-  // Call it at each heartbeat.
+  // Call this at each heartbeat.
   void beat();
   void add_counts(wire::Heartbeat& heartbeat) const;
   void add_timing(wire::Timing& timing) const;
@@ -56,7 +56,7 @@ class LaneSet : Pinned {
   wire::Number awaited_file() const;
 
  private:
-  // Lanes are numbered by their place here, at both ends, and no number is used again.
+  // Both ends number a lane by its index in lanes_, and no number is used again.
   struct Member {
     std::unique_ptr<LaneThread> thread;  // null once it is retired
     std::shared_ptr<Lane::Counters> counters;
@@ -98,14 +98,14 @@ class LaneSet : Pinned {
   LaneUser* role_ = nullptr;  // null until it is started
   wire::Io back_end_ = wire::Io::uring;
 
-  bool negotiating_ = false;           // for lanes, and not in a probe
-  std::deque<wire::Renegotiate> due_;  // they wait for a probe to end, or for the lanes to
+  bool negotiating_ = false;           // false during a probe
+  std::deque<wire::Renegotiate> due_;  // waiting for a probe to end, or the lanes to retire
   std::optional<wire::LanePlan> plan_;
-  std::optional<wire::Obstacle> setback_;  // what ended the lanes before these
-  std::string last_cause_;                 // of a lane's retirement
+  std::optional<wire::Obstacle> setback_;  // why the previous lanes ended
+  std::string last_cause_;                 // why the last lane was retired
   net::Redialler redialler_;
   std::optional<wire::Transport> changing_to_;  // at the receiving end, once a probe has succeeded
-  std::vector<wire::Frame> early_;              // about lanes that this end has yet to start
+  std::vector<wire::Frame> early_;              // news of lanes that this end has yet to start
   std::uint64_t chunks_counted_ = 0;
 
   Mailbox<std::optional<wire::Frame>> inbox_;
@@ -114,7 +114,7 @@ class LaneSet : Pinned {
   std::uint64_t most_negotiating_beats_ = 0;
   std::thread negotiator_;
   std::optional<net::Tunnel> tunnel_;
-  std::size_t stale_tunnels_ = 0;  // retired here, while their data is still arriving
+  std::size_t stale_tunnels_ = 0;  // tunnels retired here whose data is still arriving
   std::vector<Member> lanes_;
 };
 

@@ -18,10 +18,10 @@ class Reporter : Pinned {
   void taken(const wire::ReportsTaken& message);
   void flush();
 
-  // The first that was more than a notice.
+  // Returns the first problem that was more than a notice.
   const std::optional<Error>& first_problem() const { return first_problem_; }
   bool empty() const { return batches_.empty(); }
-  // The end should start nothing new until this is over.
+  // While the Reporter is behind, the end should start no new work.
   bool behind() const { return batches_.size() > wire::kReportWindow; }
 
  private:

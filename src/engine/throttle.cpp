@@ -9,7 +9,7 @@ void Schedule::set_rate(std::uint64_t bytes_per_second) {
 }
 
 Time Schedule::book(std::uint64_t bytes, Time now) {
-  // Time that was lost to waking late is made up, but not that of a long pause.
+  // A lane may catch up on time that it lost by waking late, but not on a long pause.
   constexpr auto kMostCredit = std::chrono::milliseconds(50);
   const std::uint64_t rate = rate_;
   if (rate == 0) return now;

@@ -4,7 +4,7 @@
 
 namespace rdcp::engine {
 
-// What this host has for a copy, found by trying it.
+// Finds out what this host offers a copy, by trying each facility.
 wire::Inventory examine_host();
 
 }  // namespace rdcp::engine

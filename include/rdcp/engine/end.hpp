@@ -16,34 +16,34 @@ std::shared_ptr<Shortcut> make_shortcut();
 // How a transfer went, as one end saw it.
 struct Outcome {
   std::optional<bool> sends;  // empty if no job came
-  std::uint64_t files = 0;    // regular files whose data was stored, or asked for
-  std::uint64_t bytes = 0;    // on the lanes
+  std::uint64_t files = 0;    // regular files that this end stored, or was asked to send
+  std::uint64_t bytes = 0;    // carried by the lanes
   std::optional<wire::Transport> transport;
   bool finished = false;
-  std::optional<Error> error;  // what ended it; or if it finished, the first that cost a file
+  std::optional<Error> error;  // the fatal error; or if it finished, the first to fail a file
 };
 
-// What an end is told by the program that runs it, and no Coordinator can change.
+// The settings that an end gets from the program that runs it. No Coordinator can change them.
 struct Environment {
   config::Site site;
-  int spill_file = -1;  // for an end that will be unable to open one
+  int spill_file = -1;  // opened beforehand, for an end that cannot open one
   Schedule* shared_rate = nullptr;
   std::size_t most_edges = SIZE_MAX;
-  std::string reached_at;              // the address on which the channel came in, if known
+  std::string reached_at;              // the address at which the control channel arrived, if known
   std::shared_ptr<Shortcut> shortcut;  // only in a local copy
   std::uint32_t shares = 1;  // how many transfers share this process's descriptors and memory
-  std::function<void(const wire::Job&)> check_job;  // throws to refuse it
+  std::function<void(const wire::Job&)> check_job;  // throws to refuse the job
 
   int stop_fd = -1;
   std::function<Error()> why_stopped;
   std::function<void(const Outcome&)> on_closing;
 };
 
-// Cleaning up takes a moment, unless a thread is stuck in a file system.
+// The time allowed for cleaning up, which is quick unless a thread is stuck in a file system.
 constexpr unsigned kCleanUpSeconds = 10;
 
-// Is one end of one transfer, sender or receiver as the Coordinator says. Failures go to the
-// Coordinator. It returns when the Coordinator closes the channel or falls silent, or `stop_fd`
+// Runs one end of one transfer, as sender or receiver as the Coordinator says. Failures go to the
+// Coordinator. Returns when the Coordinator closes the channel or falls silent, or `stop_fd`
 // becomes readable.
 //
 // Before it returns it calls `on_closing`, then joins its threads and removes its partial files. A

@@ -21,10 +21,10 @@ namespace rdcp::engine {
 // while the threads mostly wait, and takes back a doubling that did not raise the rate.
 class Width {
  public:
-  // One stretch of time throughout which there was work waiting.
+  // A measurement over a period in which tasks were always waiting.
   struct Sample {
     double operations_per_second = 0;
-    double busy_share = 0;  // of the threads' time, spent on a CPU
+    double busy_share = 0;  // the share of the threads' time spent on a CPU
   };
 
   Width(std::size_t start, std::size_t cap) : threads_(std::min(start, cap)), cap_(cap) {}
@@ -44,7 +44,7 @@ class Width {
   unsigned rest_ = 0;  // samples to let pass before the next trial
 };
 
-// Runs blocking file operations, many at once. Any thread may submit; the rest is for the owner.
+// Runs many blocking file operations at once. Any thread may submit; only the owner controls it.
 class FilePool : Pinned {
  public:
   using Task = std::function<void()>;
@@ -54,10 +54,10 @@ class FilePool : Pinned {
   ~FilePool() { stop(); }
 
   void submit(Task task);
-  // For a task that recurs however the copy fares, and so must not count as progress.
+  // Submits a task that recurs even if the copy is stalled, and so must not count as progress.
   void submit_upkeep(Task task);
-  // For a task to call before each file. It drives the width, the heartbeat and busy_with().
-  // Once the pool is stopping it throws, and not an Error, so that a long task ends.
+  // A task calls this before each file. It feeds the Width, the heartbeat and busy_with(). Once the
+  // pool is stopping it throws an exception that is not an Error, so that a long task ends.
   void working_on(const transfer::PlacePtr& directory, std::string_view name);
   void throw_if_stopped() const;
 
@@ -77,7 +77,7 @@ class FilePool : Pinned {
     transfer::PlacePtr directory;
     std::string name;
     bool did_upkeep = false;
-    std::uint64_t since = 0;  // as a count of operations
+    std::uint64_t since = 0;  // the value of operations_ when this operation began
   };
 
   struct Mark {
@@ -103,8 +103,8 @@ class FilePool : Pinned {
   std::list<Worker> workers_;
   std::size_t running_ = 0;
   Time busy_since_;
-  Duration busy_{};      // with any task running
-  Duration in_tasks_{};  // these two are of all the threads together
+  Duration busy_{};      // the time during which any task was running
+  Duration in_tasks_{};  // summed over all threads, as is on_data_
   Duration on_data_{};
   std::atomic<bool> stopped_ = false;
 };

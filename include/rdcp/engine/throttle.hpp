@@ -6,18 +6,18 @@
 
 namespace rdcp::engine {
 
-// One schedule for all who share a limit on the rate. Bytes are paid for before they go, so the
-// total never runs ahead of it. It has no lock and no pointer, so processes may share it in memory.
+// Paces everyone who shares a rate limit. Bytes are booked before they are sent, so the total never
+// exceeds the limit. A Schedule has no lock and no pointer, so processes may share one in memory.
 class Schedule : Pinned {
  public:
   explicit Schedule(std::uint64_t bytes_per_second = 0) : rate_(bytes_per_second) {}
 
-  // 0 is no limit. What was booked at another rate is forgotten.
+  // A rate of 0 means no limit. Changing the rate forgets earlier bookings.
   void set_rate(std::uint64_t bytes_per_second);
   bool limits() const { return rate_ > 0; }
-  // The most to book at once. Little, so that one who leaves has held up nobody for long.
+  // The most bytes to book at once. It is small, so that an abandoned booking delays others little.
   std::uint64_t instalment() const { return limits() ? rate_ / 100 + 1 : UINT64_MAX; }
-  // Returns when the bytes may go.
+  // Returns the time at which the bytes may be sent.
   Time book(std::uint64_t bytes, Time now);
 
  private:
@@ -27,7 +27,7 @@ class Schedule : Pinned {
   std::atomic<Time> booked_until_{};
 };
 
-// What holds back the lanes of one end: --bwlimit, and rdcpd's limit on all its transfers.
+// Limits the lanes of one end by both --bwlimit and rdcpd's limit on all its transfers.
 class Throttle : Pinned {
  public:
   Throttle(std::uint64_t bytes_per_second, Schedule* shared)

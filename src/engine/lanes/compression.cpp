@@ -27,13 +27,13 @@ Compressor::Compressor(std::uint32_t chunk_bytes)
     : context_(ZSTD_createCCtx(), ZSTD_freeCCtx), frame_(Mapping::anonymous(chunk_bytes)) {
   if (!context_) throw std::bad_alloc();
   ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_compressionLevel, 1);
-  // The seal covers the frame, and this the data that comes out of it.
+  // The seal covers the compressed frame; zstd's checksum covers the data that comes out of it.
   ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_checksumFlag, 1);
 }
 
 std::optional<ByteView> Compressor::compress(ByteView data, Duration waited) {
   if (data.empty() || !should_try(waited)) return std::nullopt;
-  // With less room than the data has, zstd fails where it would gain too little.
+  // The output buffer is a sixteenth smaller than the data, so zstd fails if it would gain less.
   const ByteSpan room = frame_.bytes().first(data.size() - 1 - (data.size() - 1) / 16);
   const Time started = Clock::now();
   const std::size_t size =

@@ -1,4 +1,4 @@
-// -z: each chunk is a zstd frame of its own, so any lane can carry it, and carry it again.
+// With -z each chunk is a zstd frame of its own, so that any lane can send or resend it.
 #pragma once
 
 #include <memory>
@@ -14,15 +14,15 @@ namespace rdcp::engine {
 
 // Decides which of a lane's chunks are worth compressing. It reads no clock.
 //
-// A lane that waits for its link longer than a chunk takes to compress is slower than the
-// compressor, and compresses the next few. It keeps on for as long as it still has to wait. Data
-// that does not shrink is tried ever more seldom.
+// If a lane waits for its link longer than a chunk takes to compress, the link is the bottleneck,
+// so the lane compresses the next few chunks. It keeps on for as long as it still has to wait. Data
+// that does not shrink is tried less and less often.
 class CompressionPolicy {
  public:
-  // Call it once for each chunk, with how long the lane has waited since the last.
+  // Call this once for each chunk, with how long the lane has waited since the previous chunk.
   bool should_try(Duration waited);
   void tried(Duration took, bool shrank);
-  // The next chunks will probably be tried.
+  // True if the next chunks will probably be tried.
   bool keen() const { return granted_ > 0 && to_skip_ == 0; }
 
  private:
@@ -40,10 +40,10 @@ class Compressor {
   explicit Compressor(std::uint32_t chunk_bytes);
 
   const CompressionPolicy& policy() const { return policy_; }
-  // For a chunk that cannot be compressed, so that the policy still follows the link.
+  // Call this for a chunk that cannot be compressed, so that the policy still follows the link.
   void pass(Duration waited) { (void)should_try(waited); }
-  // Empty if the data should go as it is. Otherwise valid until the next call. `waited` is all that
-  // the lane has ever waited for its link, or for a limit on its rate.
+  // Returns the frame, valid until the next call, or nothing if the data should go uncompressed.
+  // `waited` is the total time that the lane has waited for its link or for a rate limit.
   std::optional<ByteView> compress(ByteView data, Duration waited);
 
  private:
@@ -61,7 +61,7 @@ class Decompressor {
  public:
   explicit Decompressor(std::uint32_t chunk_bytes);
 
-  // A copy of the frame that is out of the peer's reach, to be checked before it is expanded.
+  // Copies the frame out of the peer's reach, so that it can be checked before it is expanded.
   ByteSpan hold(ByteView frame);
   // Throws unless the frame that is held fills `data` exactly.
   void expand(ByteSpan data);

@@ -7,8 +7,8 @@
 namespace rdcp::engine {
 namespace {
 
-// Most failures here are not looked into: the next method meets them again, and can say which side
-// they are on.
+// These two functions ignore most errors. The next copy method meets the same error, and can tell
+// whether the source or the destination caused it.
 bool clone_range(int from, int to, Range range) {
   const file_clone_range request{from, range.offset, range.length, range.offset};
   return ::ioctl(to, FICLONERANGE, &request) == 0;
@@ -95,11 +95,11 @@ bool CopyLane::copy(Target& target, Range range) {
   const int from = current_->stream->opened.data->buffered_fd();
   const int to = target.data().buffered_fd();
   if (method_ == Method::clone && clone_range(from, to, range)) return true;
-  // The kernel would write blocks of zeros, and would go through the page cache.
+  // copy_file_range would write out blocks of zeros, and would go through the page cache.
   if (method_ == Method::clone) {
     method_ = target.sparse() || target.data().must_be_direct() ? Method::buffer : Method::kernel;
   }
-  // The kernel does both halves in one call, of which a read from the disk is the slow one.
+  // copy_file_range both reads and writes. If the source is not cached, reading is the slow half.
   if (!current_->stream->opened.data->in_memory(range)) turn_to(Stage::reading);
   if (method_ == Method::kernel && copy_in_kernel(from, target.data(), range)) return true;
   method_ = Method::buffer;

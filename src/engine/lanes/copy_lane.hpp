@@ -8,10 +8,10 @@
 
 namespace rdcp::engine {
 
-// The way from the sending end's lanes to the receiving end, in one process. Either may go first.
+// Connects the sending end's lanes to the receiving end in one process. Either end may exit first.
 class Shortcut : Pinned {
  public:
-  // For the receiving end. With null it leaves, once no lane is inside it.
+  // The receiving end calls this. Null detaches it, after waiting for the visits under way.
   void attach(Arrivals* arrivals) {
     leaving_ = arrivals == nullptr;
     const std::unique_lock lock(mutex_);
@@ -26,7 +26,7 @@ class Shortcut : Pinned {
   }
 
  private:
-  std::atomic<bool> leaving_ = false;  // or a stream of visits could keep it waiting
+  std::atomic<bool> leaving_ = false;  // stops new visits, which could starve attach()
   std::shared_mutex mutex_;
   Arrivals* arrivals_ = nullptr;
 };
@@ -46,7 +46,7 @@ class CopyLane final : public Lane {
 
   bool hand_over_pack();
   bool copy_next_piece();
-  // False if the source could not be read.
+  // Returns false if the source could not be read.
   bool copy(Target& target, Range range);
   bool copy_through_buffer(Target& target, Range range);
 
@@ -54,8 +54,8 @@ class CopyLane final : public Lane {
   Shortcut& shortcut_;
   Throttle& throttle_;
   std::uint64_t piece_bytes_;
-  std::optional<Work> current_;    // with what is left of its run
-  Method method_ = Method::clone;  // the best that has not failed for this run
+  std::optional<Work> current_;    // its run shrinks to the part not yet copied
+  Method method_ = Method::clone;  // the best method that has not failed for this run
   Mapping buffer_;
   fs::WriteBack write_back_;
 };

@@ -22,7 +22,7 @@ bool Lane::has_turn(Throttle& throttle, std::uint64_t bytes) {
 bool Lane::watch_turn(PollSet& set) {
   if (!turn_) return false;
   turn_to(Stage::throttled);
-  ++counters().steps;  // to wait as the user asked is no stall
+  ++counters().steps;  // waiting for the rate limit must not count as a stall
   set.wake_within(std::min<Duration>(*turn_ - Clock::now(), wire::kHeartbeatPeriod));
   return true;
 }

@@ -25,7 +25,7 @@ struct LaneKit {
   Shortcut* shortcut = nullptr;  // in a local copy, in place of the link and the disk queue
 };
 
-// A receiving lane has this many buffers of its own, at most, beside its link's slots.
+// A receiving lane has at most this many buffers of its own, in addition to its link's slots.
 constexpr std::uint32_t kMaxSpareBuffers = 16;
 constexpr std::uint32_t kDiskQueueDepth = wire::kMaxSlots + kMaxSpareBuffers;
 
@@ -40,23 +40,24 @@ class Lane : Pinned {
     std::atomic<std::uint64_t> saved_bytes = 0;
     std::atomic<std::uint64_t> steps = 0;
     Stopwatch time;
-    std::atomic<wire::Number> awaited_file = 0;  // that it may be waiting to read or write
+    std::atomic<wire::Number> awaited_file = 0;  // a file that the lane may be waiting on
 
-    // In chunks, as wire::LaneCounts has them. A sending lane is told `taken`.
+    // These count chunks; see wire::LaneCounts. A sending lane learns `taken` from the receiver.
     std::atomic<std::uint64_t> offered = 0;
     std::atomic<std::uint64_t> received = 0;
     std::atomic<std::uint64_t> taken = 0;
-    // While a receiving lane sleeps with only its link to wait for, a new number for each sleep.
+    // While a receiving lane sleeps waiting only for its link, this numbers the sleep; else it is
+    // 0.
     std::atomic<std::uint64_t> starving_nap = 0;
   };
 
   virtual ~Lane() = default;
 
-  // Does what can be done without waiting. False if that was nothing.
+  // Does what can be done without waiting. Returns false if there was nothing to do.
   virtual bool step() = 0;
   virtual void watch(PollSet& set) = 0;
   // Closes the link, and waits until nothing of this lane can touch a file. A sending lane returns
-  // what it had that is not `taken`. Only its destructor may follow.
+  // its extents that the receiver has not taken. Only the destructor may be called afterwards.
   virtual std::vector<wire::Extent> wind_down() { return {}; }
 
   Counters& counters() { return *counters_; }
@@ -68,10 +69,10 @@ class Lane : Pinned {
   void wait_on(wire::Number file) {
     counters_->awaited_file.store(file, std::memory_order_relaxed);
   }
-  // True once the throttle lets these bytes go. Until then call it again for the same bytes, and
-  // watch_turn() before sleeping.
+  // Returns true once the throttle lets these bytes go. Until then, call it again for the same
+  // bytes, and call watch_turn() before sleeping.
   bool has_turn(Throttle& throttle, std::uint64_t bytes);
-  // False if the lane is not waiting for its turn.
+  // Returns false if the lane is not waiting for the throttle.
   bool watch_turn(PollSet& set);
 
  private:
@@ -81,9 +82,9 @@ class Lane : Pinned {
   Doorbell bell_;
 };
 
-// Runs a lane until it fails, is retired, or this is destroyed. A lane that fails keeps its link
-// open until one of the other two, so that the Coordinator hears the cause before the peer sees the
-// effect.
+// Runs a lane until it fails or is retired, or the LaneThread is destroyed. A failed lane keeps its
+// link open until it is retired or destroyed, so that the Coordinator hears the cause before the
+// peer sees the effect.
 class LaneThread : Pinned {
  public:
   // Both are called on the lane's thread.
@@ -92,7 +93,7 @@ class LaneThread : Pinned {
     std::function<void(std::vector<wire::Extent> lost)> retired;
   };
 
-  // It keeps to those cores, if there are any.
+  // The thread runs only on `cores`, unless that is empty.
   LaneThread(std::unique_ptr<Lane> lane, Events events, std::vector<unsigned> cores = {});
   ~LaneThread();
 

@@ -75,7 +75,7 @@ void ReceiveLane::return_credits() {
   credits_.clear();
 }
 
-// What is in a window is lost with the lane, so the count stops at one that is open.
+// An open window's data is lost with the lane, so `taken` stops at the chunk that opened it.
 void ReceiveLane::count_chunk() {
   std::uint64_t taken = ++counters().received;
   for (const OpenWindow& window : windows_) {
@@ -102,7 +102,7 @@ bool ReceiveLane::receive_chunk() {
   return true;
 }
 
-// To hold a chunk back withholds its credit, which slows even a sender that knows of no limit.
+// Holding a chunk back withholds its credit, which slows even a sender that knows of no limit.
 bool ReceiveLane::take_chunk() {
   if (!chunk_ && !receive_chunk()) return false;
   const std::uint64_t bytes =
@@ -144,14 +144,14 @@ bool ReceiveLane::take_chunk() {
   return true;
 }
 
-// Puts a payload where it will be checked: in `data`, unless it has to be expanded into that.
+// Puts a payload where it will be checked: in `data`, or if compressed, in the Decompressor.
 ByteSpan ReceiveLane::bring(ByteView payload, ByteSpan data) {
   if (header_.compressed && decompressor_) return decompressor_->hold(payload);
   if (data.data() != payload.data()) std::copy(payload.begin(), payload.end(), data.begin());
   return data;
 }
 
-// If its seal holds, the chunk's data is then in `data`.
+// Checks the payload's seal. On success the chunk's plain data is in `data`.
 bool ReceiveLane::check(const crypto::PayloadSeal& seal, ByteSpan brought, ByteSpan data) {
   if (!opener_.open_payload(seal, brought, brought.data())) {
     arrivals_.damaged(header_);
@@ -172,7 +172,7 @@ void ReceiveLane::take_pack(const Chunk& chunk, const crypto::PayloadSeal& seal)
   arrivals_.pack_arrived({header_.extents, payload, header_.sums});
 }
 
-// It goes the way of a part, as far as the disk.
+// A speed test's filler is copied and checked like part of a file, but is never written.
 void ReceiveLane::take_filler(const Chunk& chunk, const crypto::PayloadSeal& seal) {
   const ByteSpan data =
       buffer(should_copy_out(true) ? free_spares_.back() : chunk.slot).first(chunk.payload.size());
@@ -189,8 +189,8 @@ void ReceiveLane::take_hole() {
   arrivals_.settle(*target, range, {&range, 1});
 }
 
-// While a slot waits for the disk the sender has one credit less. That is worth a copy when slots
-// are few, or when the write is a copy through the page cache anyway and is falling behind.
+// While a slot waits for the disk, the sender has one credit less. Copying to a spare buffer is
+// worthwhile when slots are few, or when the write goes through the page cache anyway and lags.
 bool ReceiveLane::should_copy_out(bool direct) const {
   if (!link_->remotely_writable() || free_spares_.empty()) return false;
   if (plan_.seal == wire::Seal::aes_gcm) return true;
@@ -219,7 +219,7 @@ void ReceiveLane::take_part(const Chunk& chunk, const crypto::PayloadSeal& seal)
   if (!check(seal, brought, data) || !target->claim(extent.range)) return free_buffer(index);
   turn_to(Stage::writing);
   if (target->sparse() && fs::has_zero_block(data)) {
-    target->write(extent.range.offset, data);  // in pieces, which the disk queue does not do
+    target->write(extent.range.offset, data);  // skips the zeros, which the disk queue cannot do
     free_buffer(index);
     counters().bytes += data.size();
     return arrivals_.settle(*target, extent.range, {&extent.range, 1});
@@ -312,8 +312,8 @@ void ReceiveLane::note_window_part(OpenWindow& window, const crypto::PayloadSeal
   counters().bytes += range.length;
 }
 
-// The peer can write to a window for as long as it is registered, so nothing in it is believed
-// before that is over.
+// The peer can write to a window for as long as it is registered, so the window is deregistered
+// before its seals are checked.
 void ReceiveLane::close_window(OpenWindow& window) {
   if (!window.target) throw protocol_error("it closed a window that was not open");
   window.exposed.reset();

@@ -7,7 +7,7 @@
 
 namespace rdcp::engine {
 
-// check → write. Data that the NIC has put straight into a window is only checked.
+// Checks each chunk, then writes it. Data that the NIC put straight into a window is only checked.
 class ReceiveLane final : public Lane {
  public:
   ReceiveLane(LaneKit kit, Arrivals& arrivals);
@@ -20,7 +20,7 @@ class ReceiveLane final : public Lane {
  private:
   using Chunk = net::ReceiveLink::Chunk;
 
-  // Indexed by buffer: first the link's slots, then the spares.
+  // A write in flight. writes_ has one for each buffer: first the link's slots, then the spares.
   struct Write {
     std::shared_ptr<Target> target;
     Range range;
@@ -34,12 +34,12 @@ class ReceiveLane final : public Lane {
       bool from_mapping = false;
     };
 
-    std::shared_ptr<Target> target;  // null if it is closed
+    std::shared_ptr<Target> target;  // null if the window is closed
     Range range;
     Mapping mapping;
     std::unique_ptr<net::Window> exposed;
     std::vector<Part> parts;
-    std::uint64_t position = 0;  // of the chunk that opened it
+    std::uint64_t position = 0;  // the index of the chunk that opened the window
   };
 
   bool can_take_chunk() const;
@@ -71,8 +71,8 @@ class ReceiveLane final : public Lane {
   crypto::Opener opener_;
   std::optional<Decompressor> decompressor_;
 
-  // The destructor closes the link first. Then writes are reaped, and windows are deregistered,
-  // before their files and buffers go.
+  // The destructor closes the link first. The order of these members then has writes reaped, and
+  // windows deregistered, before their files and buffers are freed.
   std::unique_ptr<net::ReceiveLink> link_;
   std::uint32_t spare_count_;
   Mapping spares_;
@@ -82,12 +82,12 @@ class ReceiveLane final : public Lane {
 
   std::vector<std::uint32_t> free_spares_;
   std::uint32_t slots_held_ = 0;
-  // To return a credit can fail, which must not happen between a claim and its settling.
+  // Credits are queued, as returning one can throw, which must not happen while a claim is open.
   std::vector<std::pair<std::uint32_t, std::optional<net::WindowAnswer>>> credits_;
   std::uint64_t naps_ = 0;
   fs::WriteBack write_back_;
 
-  // The chunk that is waiting for its turn, if any.
+  // The chunk that is waiting for the throttle, if any.
   std::optional<Chunk> chunk_;
   wire::ChunkHeader header_;
   crypto::PayloadSeal seal_;

@@ -9,7 +9,7 @@
 namespace rdcp::engine {
 namespace {
 
-// For less than this, mapping and registering cost more than a copy.
+// For a shorter run, mapping and registering cost more than a copy.
 constexpr std::uint64_t kMinMappedRunBytes = 4 * kMiB;
 // A cached chunk is read just before it is sealed, while it is still in the CPU's cache.
 constexpr std::size_t kCachedChunksAhead = 1;
@@ -87,8 +87,8 @@ std::vector<wire::Extent> SendLane::wind_down() {
   return lost;
 }
 
-// The request for a window stands for all its data, as the receiver counts it only once the window
-// is closed.
+// Returns the extents to log for the current chunk. The request for a window stands for all the
+// window's data, as the receiver counts that data only once the window is closed.
 std::span<const wire::Extent> SendLane::data_of_header() const {
   const bool covered = header_.holds == Holds::window_part || header_.holds == Holds::window_close;
   return !covered && header_.holds != Holds::filler ? std::span(header_.extents)
@@ -101,8 +101,8 @@ bool SendLane::may_send() {
   return !log_.full();
 }
 
-// Between the chunks of a run, or on a slow link small files would wait long for its end. Not while
-// it has a window, as the log of all that follows one is kept until it closes.
+// Lets a pack go between the chunks of a run, or on a slow link small files would wait for the
+// whole run. No pack goes while a run has a window, as later chunks stay logged until it closes.
 bool SendLane::let_pack_in() {
   const auto has_window = [](const Run& run) { return run.remote != Run::Remote::none; };
   if (!packs_turn_ || std::any_of(runs_.begin(), runs_.end(), has_window)) return false;
@@ -132,7 +132,7 @@ bool SendLane::start_chunk() {
   } else if (work->stream) {
     begin_run(*vacant, std::move(*work));
   } else {
-    // Untouched pages would all be one page of zeros, which is unfairly quick to read.
+    // Untouched pages would all map the kernel's zero page, which is unrealistically quick to read.
     const ByteSpan payloads =
         link_->pool().memory().first(link_->pool().payload_offset(plan_.slots));
     if (!std::exchange(pool_is_filled_, true)) std::fill(payloads.begin(), payloads.end(), 1);
@@ -151,7 +151,7 @@ void SendLane::begin_run(Run& run, Work work) {
   const wire::Want& want = run.stream->want;
   const bool compressing = compressor_ && compressor_->policy().keen();
   if (want.resend || (!must_map_ && (compressing || run.range.length < kMinMappedRunBytes))) return;
-  // To register a hole on tmpfs would fill it, for good.
+  // Registering a hole on tmpfs would allocate its pages permanently.
   const bool dense = !run.stream->opened.data->has_holes();
   if (plan_.map_source && dense && (run.cached || must_map_)) map_source(run);
   if (plan_.map_destination && want.may_map) run.remote = Run::Remote::to_ask;
@@ -167,7 +167,7 @@ void SendLane::map_source(Run& run) {
     fs::Stat status{};
     if (::fstat(file.buffered_fd(), &status) == 0 &&
         fs::stamp_of(status) != run.stream->file.stamp) {
-      return;  // the file shrank, which is no fault of the kernel's
+      return;  // the file changed, so the failure does not show that mapping is refused
     }
     plan_.map_source = false;
     notify_(
@@ -277,7 +277,7 @@ bool SendLane::seal_and_send() {
   return true;
 }
 
-// Empty for a chunk that carries none.
+// Returns an empty view for a chunk that carries no data.
 ByteView SendLane::data_of(std::uint32_t index) const {
   const Slot& slot = slots_[index];
   if (slot.holds == Holds::pack) return slot.pack->payload;
@@ -350,7 +350,7 @@ void SendLane::send(std::uint32_t index) {
   slot.unsent = false;
   log_.add(data_of_header());
 
-  // Counted first, so that the count is complete when the receiver acknowledges.
+  // The bytes are counted before sending, so the count is complete when the receiver acknowledges.
   if (slot.holds != Holds::pack || header_.extents.front().file != wire::kCatalogue) {
     counters().bytes += data_bytes;
     counters().saved_bytes += data_bytes - plain.size();

@@ -8,8 +8,8 @@
 
 namespace rdcp::engine {
 
-// read → seal → send. A run from a mapped source skips the read: the NIC takes the file's own
-// pages.
+// Reads, seals and sends chunks. A run from a mapped source skips the read: the NIC takes the
+// file's own pages.
 class SendLane final : public Lane {
  public:
   SendLane(LaneKit kit, WorkQueue& work);
@@ -23,10 +23,10 @@ class SendLane final : public Lane {
   using Holds = wire::ChunkHeader::Holds;
 
   struct Run {
-    // The receiver's window for this run.
+    // The state of the receiver's window for this run.
     enum class Remote : std::uint8_t { none, to_ask, asked, open };
 
-    std::shared_ptr<Stream> stream;  // null if this place is free
+    std::shared_ptr<Stream> stream;  // null if this Run is unused
     Range range;
     std::uint64_t next = 0;
     bool cached = false;
@@ -34,7 +34,7 @@ class SendLane final : public Lane {
     std::unique_ptr<net::Window> source;
     Remote remote = Remote::none;
     net::RemoteWindow window;
-    std::uint32_t slots = 0;  // that hold its chunks
+    std::uint32_t slots = 0;  // how many slots hold its chunks
     std::uint32_t reads = 0;
 
     bool has_more() const { return stream && next < range.end(); }
@@ -47,8 +47,8 @@ class SendLane final : public Lane {
     Range range;
     int fd = -1;
     bool unsent = true;
-    bool weighed = false;                // for compression
-    std::optional<ByteView> compressed;  // in the Compressor, so only the next to be sent has it
+    bool weighed = false;                // compression has been considered
+    std::optional<ByteView> compressed;  // in the Compressor's buffer; only the next chunk has one
 
     bool of_run() const { return holds != Holds::pack && holds != Holds::filler; }
   };
@@ -81,14 +81,14 @@ class SendLane final : public Lane {
   crypto::Sealer sealer_;
   std::optional<Compressor> compressor_;
 
-  // The destructor closes the link first. Then reads are reaped, and windows are deregistered,
-  // before the link's memory goes.
+  // The destructor closes the link first. The order of these members then has reads reaped, and
+  // windows deregistered, before the link's memory is freed.
   std::unique_ptr<net::SendLink> link_;
   std::array<Run, wire::kWindowsPerLane> runs_;
   std::unique_ptr<fs::DiskQueue> disk_;
 
   std::vector<Slot> slots_;
-  std::vector<std::uint32_t> free_;   // a stack: the last one freed is the warmest
+  std::vector<std::uint32_t> free_;   // a stack: the last slot freed is likeliest to be cached
   std::vector<std::uint32_t> ready_;  // in the order that they will be sent
   transfer::LaneLog log_;
   wire::ChunkHeader header_;
@@ -97,7 +97,7 @@ class SendLane final : public Lane {
   bool pool_is_filled_ = false;
 };
 
-// The kind of lane that the kit is for: this one, or one that copies locally.
+// Makes a CopyLane for a local copy, and otherwise a SendLane.
 std::unique_ptr<Lane> make_sending_lane(LaneKit kit, WorkQueue& work);
 
 }  // namespace rdcp::engine

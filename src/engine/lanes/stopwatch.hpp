@@ -22,7 +22,7 @@ enum class Stage : std::uint8_t {
 // Shares out one lane's time among the stages. Any thread may read it.
 class Stopwatch : Pinned {
  public:
-  // From now until the next call.
+  // Charges the time from now until the next call to `stage`.
   void turn_to(Stage stage) {
     if (stage == stage_) return;
     const Time now = Clock::now();

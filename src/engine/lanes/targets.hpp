@@ -12,13 +12,13 @@ namespace rdcp::engine {
 // A large partial file, as the lanes see it. Any thread may use it.
 class Target : Pinned {
  public:
-  // Room that is allocated beforehand would be wasted on a copy that shares the source's blocks.
+  // A local copy passes false for `allocate`: the space is wasted if it shares the source's blocks.
   Target(std::unique_ptr<fs::PartialFile> partial, fs::DirectPolicy& direct, bool allocate);
 
   const transfer::Incoming& file() const { return partial_->file(); }
   fs::DataFile& data() { return *data_; }
-  // Only tmpfs, with its space reserved: a NIC's writes to a disk file escape dirty tracking, and
-  // a fault in a full tmpfs is a SIGBUS.
+  // Only a tmpfs file with its space reserved may be mapped: a NIC's writes to a disk file escape
+  // dirty tracking, and a page fault in a full tmpfs raises SIGBUS.
   bool mappable() const { return reserved_ && data_->on_tmpfs(); }
   bool sparse() const { return partial_->zeros() != fs::Zeros::written; }
 
@@ -27,10 +27,10 @@ class Target : Pinned {
   void write_hole(Range range);
 
   bool claim(Range range);
-  // Ends a claim, of which only `stored` was written. True if the file is now full.
+  // Ends a claim, of which only `stored` was written. Returns true if the file is now full.
   bool settle(Range claimed, std::span<const Range> stored);
 
-  // For the file pool, when the file is full, or no longer wanted.
+  // The file pool calls these when the file is full, or no longer wanted.
   fs::PartialFile& close();
   void discard() { partial_->remove(); }
 
@@ -48,9 +48,9 @@ class Targets : Pinned {
   void add(std::shared_ptr<Target> target);
   std::shared_ptr<Target> remove(wire::Number file);
   void clear() { targets_.clear(); }
-  // Null for a file or an attempt that is no longer wanted.
+  // Returns null for a file or an attempt that is no longer wanted.
   std::shared_ptr<Target> find(const wire::Extent& extent);
-  std::string path_of(wire::Number file);  // or empty
+  std::string path_of(wire::Number file);  // empty for an unknown file
 
  private:
   std::mutex mutex_;
@@ -71,7 +71,7 @@ class Arrivals {
  protected:
   ~Arrivals() = default;
   virtual void filled(wire::Number file, std::uint32_t attempt) = 0;
-  // While what they refer to is still there.
+  // A subclass calls this while the objects that the targets refer to still exist.
   void drop_targets() { targets_.clear(); }
 
  private:

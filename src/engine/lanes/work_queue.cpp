@@ -39,7 +39,7 @@ void WorkQueue::forget(const Doorbell& bell) {
 }
 
 std::optional<Work> WorkQueue::take(bool runs_too, const Doorbell& bell) {
-  // Long enough for read-ahead to get going, and short enough for the lanes to finish together.
+  // A run is long enough for read-ahead to start, and short enough for lanes to finish together.
   constexpr std::uint64_t kRunBytes = 16 * kMiB;
 
   const std::lock_guard lock(mutex_);

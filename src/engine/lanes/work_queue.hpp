@@ -9,17 +9,17 @@
 
 namespace rdcp::engine {
 
-// A range of a large file on its way out. The last lane to let go of it has made the last read.
+// A range of a large file that is being sent. Once the last lane releases it, all reads are done.
 struct Stream {
   transfer::SourceFile file;
   wire::Want want;
   fs::Reader::Opened opened;
-  bool sparse = false;              // its holes are named, and not sent
-  std::atomic<int> read_error = 0;  // as Reader::check takes it
+  bool sparse = false;              // holes are sent as ranges, without their zeros
+  std::atomic<int> read_error = 0;  // an errno, or ENODATA; see fs::Reader::check
 };
 
-// A pack; or a run, which is consecutive chunks of a stream for one lane; or with neither, a chunk
-// of filler.
+// Work is a pack, or a run: consecutive chunks of a stream, for one lane. With neither a pack nor a
+// stream, it is a chunk of filler for a speed test.
 struct Work {
   std::shared_ptr<fs::Reader::Pack> pack;
   std::shared_ptr<Stream> stream;
@@ -31,14 +31,14 @@ class WorkQueue : Pinned {
  public:
   explicit WorkQueue(const wire::LanePlan& plan) : plan_(plan) {}
 
-  // New lanes may have other windows than those before them, which are all gone by then.
+  // Adopts the plan of new lanes, whose window size may differ. The old lanes are gone by then.
   void follow(const wire::LanePlan& plan);
   void add(std::shared_ptr<fs::Reader::Pack> pack);
   void add(std::shared_ptr<Stream> stream);
-  // For a speed test: while it is on, there is always filler to take.
+  // While filling is on, as in a speed test, there is always filler to take.
   void set_filling(bool on);
-  // If there is nothing, `bell` is rung when there is. Packs go first: they are few at any moment,
-  // and they keep the receiver's file pool at work.
+  // If there is no work, `bell` is rung when some arrives. Packs go first: they are few at any
+  // moment, and they keep the receiver's file pool at work.
   std::optional<Work> take(bool runs_too, const Doorbell& bell);
   void forget(const Doorbell& bell);
 
@@ -48,7 +48,7 @@ class WorkQueue : Pinned {
   wire::LanePlan plan_;
   std::mutex mutex_;
   std::deque<std::shared_ptr<fs::Reader::Pack>> packs_;
-  std::deque<Work> streams_;  // each with what is left of it
+  std::deque<Work> streams_;  // each run is the part of its stream not yet taken
   bool filling_ = false;
   std::vector<const Doorbell*> waiting_;
 };

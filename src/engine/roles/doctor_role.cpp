@@ -6,7 +6,7 @@
 namespace rdcp::engine {
 namespace {
 
-// It only keeps its link open.
+// A lane that only keeps its link open.
 class IdleLane final : public Lane {
  public:
   explicit IdleLane(LaneKit kit) : kit_(std::move(kit)) {}

@@ -29,7 +29,7 @@ class Questions : Pinned {
     return given.get();
   }
 
-  // On the control thread.
+  // Call this on the control thread.
   void hear(const Answer& answer) {
     const auto asked = unanswered_.extract(answer.serial);
     if (!asked) throw protocol_error("it answers what was not asked");

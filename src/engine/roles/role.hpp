@@ -5,7 +5,7 @@
 
 namespace rdcp::engine {
 
-// What a set of lanes works for.
+// The owner of the work that a set of lanes does.
 class LaneUser : Pinned {
  public:
   virtual ~LaneUser() = default;
@@ -26,26 +26,26 @@ class Role : public LaneUser {
   virtual wire::FileTally tally() = 0;
   // Adds what only this kind of role counts.
   virtual void add_counts(wire::Heartbeat& /*heartbeat*/) {}
-  // Of a large file that is on the lanes, or empty.
+  // Returns the path of a large file that is on the lanes, or an empty string.
   virtual std::string path_of(wire::Number /*file*/) { return ""; }
 
-  // For a role that has lanes of its own. beat() comes before each Heartbeat.
-  virtual wire::Number awaited_file() { return 0; }  // that one of those lanes is writing
+  // A role that has lanes of its own overrides these. beat() is called before each Heartbeat.
+  virtual wire::Number awaited_file() { return 0; }  // a file that its lanes are writing
   virtual void watch(PollSet& /*set*/) {}
   virtual void beat() {}
   virtual void stop_lanes() {}
 };
 
-// It is told whether the job is small.
+// Asks for lanes. The argument says whether the job is small.
 using NeedLanes = std::function<void(bool)>;
 
 std::unique_ptr<Role> make_sending_role(Context& context);
 std::unique_ptr<Role> make_receiving_role(Context& context, NeedLanes need_lanes);
-// For a copy from standard input or to standard output.
+// These two roles copy from standard input or to standard output.
 std::unique_ptr<Role> make_pipe_sending_role(Context& context);
 std::unique_ptr<Role> make_pipe_receiving_role(Context& context, NeedLanes need_lanes);
 std::unique_ptr<Role> make_speed_test_role(Context& context, const NeedLanes& need_lanes);
-// The ends of a broadcast.
+// These two roles are the ends of a broadcast.
 std::unique_ptr<Role> make_origin_role(Context& context);
 std::unique_ptr<Role> make_node_role(Context& context);
 std::unique_ptr<Role> make_doctor_role(Context& context, const NeedLanes& need_lanes);

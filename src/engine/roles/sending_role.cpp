@@ -56,7 +56,8 @@ class SendingRole final : public Role, transfer::Sender::Actions {
 
   void send(wire::Frame frame) override { context_.channel.send(std::move(frame)); }
   void report(Error problem) override {
-    // The second walk meets a refusal again. It may not meet a failure, which has stopped deletion.
+    // The first walk reports only failed system calls, which stop deletion and may not recur. The
+    // second walk will meet the other problems again.
     if (!surveying_ || fs::is_failure(problem)) context_.reporter.add(std::move(problem));
   }
 
@@ -120,7 +121,7 @@ class SendingRole final : public Role, transfer::Sender::Actions {
       stream->sparse = context_.job.copy.sparse;
       const Reading reading = reader_.open(file, stream->opened);
       if (reading.result.state != wire::ReadResult::State::unchanged) return report_read(reading);
-      // The lanes share a second count of references, and the file is checked when it runs out.
+      // The lanes get their own reference count, whose deleter checks the file after the last read.
       work_->add({stream.get(), [this, stream](Stream*) { check_after_last_read(stream); }});
     });
   }

@@ -11,15 +11,15 @@ std::optional<std::string> base_of(const wire::Job& job) {
 
 }  // namespace
 
-// A list of files can be long, and on a slow file system. So it is looked for in parallel, a round
-// of batches at a time, and then taken in order.
+// A list of sources can be long, and on a slow file system. So the sources are looked up in
+// parallel, one round of batches at a time, and then added in order.
 struct SourceWalk::Round {
   static constexpr std::size_t kMostBatches = wire::kMaxMetadataThreads;
 
   std::shared_ptr<fs::Walker::Top> top;
   std::vector<Sources> batches;
   std::atomic<std::size_t> unfinished = 0;
-  std::size_t end = 0;  // in the list
+  std::size_t end = 0;  // the index of the first source after this round
 };
 
 SourceWalk::SourceWalk(Context& context, std::function<void(Error)> report)

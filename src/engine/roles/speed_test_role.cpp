@@ -1,5 +1,5 @@
-// Both ends of --speed-test. The sender keeps its lanes full of filler, until the receiver has had
-// them for long enough.
+// Both ends of --speed-test. The sender keeps its lanes full of filler until the receiver has
+// measured them for kLengthOfTest.
 #include <ctime>
 
 #include "../lanes/receive_lane.hpp"
@@ -35,7 +35,7 @@ class SpeedTestRole final : public Role, Arrivals {
   }
 
   void advance() override {
-    // From one arrival to another, or a slow link would seem slower.
+    // The time is measured from one arrival to another, or a slow link would seem slower still.
     const Sample now = sample();
     if (now.bytes == latest_.bytes) return;
     latest_ = now;
@@ -81,12 +81,12 @@ class SpeedTestRole final : public Role, Arrivals {
     context_.fail(Error(Status::protocol, "a chunk arrived corrupted")
                       .hint("check the network, and the memory of both hosts"));
   }
-  void filled(wire::Number /*file*/, std::uint32_t /*attempt*/) override {}  // it has no targets
+  void filled(wire::Number /*file*/, std::uint32_t /*attempt*/) override {}  // a test has no files
 
   Context& context_;
   std::optional<WorkQueue> work_;  // at the sender, once it has lanes
   std::vector<std::shared_ptr<Lane::Counters>> lanes_;
-  Sample first_;  // that shows any bytes, so that setting up is left out
+  Sample first_;  // the first sample with any bytes, so that set-up is left out
   Sample latest_;
   bool finished_ = false;
 };
