@@ -9,7 +9,7 @@
 namespace rdcp::transfer {
 namespace {
 
-// Takes from the front of `text` all the letters that are among these.
+// Removes and returns the longest prefix of `text` that consists of `letters`.
 std::string_view take(std::string_view& text, std::string_view letters) {
   const std::string_view taken = text.substr(0, text.find_first_not_of(letters));
   text.remove_prefix(taken.size());
@@ -23,7 +23,7 @@ std::uint32_t classes_in(std::string_view letters) {
          (has(letters, 'o') ? S_IRWXO : 0U) | (has(letters, 'a') ? ACCESSPERMS : 0U);
 }
 
-// Everything after the D or the F. False if it is malformed.
+// Parses the part of a clause after any D or F. Returns false if it is malformed.
 bool parse_symbolic(std::string_view text, std::uint32_t umask, wire::ModeEdit& edit) {
   const std::string_view who = take(text, "ugoa");
   const std::string_view operation = take(text, "+-=");

@@ -7,7 +7,7 @@
 namespace rdcp::transfer {
 namespace {
 
-// Runs are handed out in order, so there are about as many gaps as chunks in flight.
+// The lanes take a file's ranges in order, so there are about as many gaps as chunks in flight.
 constexpr std::size_t kMaxPieces = 65536;
 
 }  // namespace

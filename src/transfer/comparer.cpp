@@ -3,7 +3,7 @@
 namespace rdcp::transfer {
 namespace {
 
-// Some milliseconds of hashing: long beside a message, and short enough to share out.
+// A batch takes milliseconds to hash: long enough to be worth a message, short enough to share out.
 constexpr std::uint64_t kBatchBytes = 16 * kMiB;
 
 }  // namespace
@@ -24,7 +24,7 @@ void Comparer::start_batch() {
   while (!queued_.empty() && bytes < kBatchBytes && ranges.size() < wire::kMaxExtents) {
     const std::shared_ptr<Open> open = queued_.front();
     Range& rest = open->question.copy.range;
-    if (open->answer.same) {  // or there is no need to read on
+    if (open->answer.same) {  // after one piece differs, the rest need not be read
       CopyRange& piece = ranges.emplace_back(open->question.copy);
       if (!open->question.one_piece) piece.range.length = std::min(rest.length, kBatchBytes);
       rest = {piece.range.end(), rest.length - piece.range.length};

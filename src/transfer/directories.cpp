@@ -9,8 +9,8 @@ namespace {
 
 using Outcome = Finding::Outcome;
 
-// The Sender walks depth first, so a real tree keeps some thousands open, unless its updates are
-// delayed.
+// The Sender walks depth first, so a real tree keeps only some thousands of directories open,
+// unless updates are delayed.
 constexpr std::size_t kMaxOpenDirectories = 4'000'000;
 
 bool is_out_of_reach(Outcome outcome) {
@@ -139,7 +139,7 @@ std::vector<Directories::Ready> Directories::take_ready() {
   return ready;
 }
 
-// Counts off one thing that the directory waits for, and finishes those that wait for no more.
+// Drops one hold on the directory. With none left it is finished, and then releases its parent.
 void Directories::release(wire::Number directory) {
   for (wire::Number number = directory;;) {
     Directory& current = open_.at(number);

@@ -47,7 +47,7 @@ Pattern::Pattern(std::string_view text) {
   anchored_ = text.starts_with('/');
   if (anchored_) text.remove_prefix(1);
   if (text.find_first_of("*?[") == kNone) {
-    tail_ = text;  // and a backslash is only itself
+    tail_ = text;  // without wildcards, a backslash is literal
   } else {
     compile(text);
   }
@@ -64,7 +64,7 @@ void Pattern::compile(std::string_view text) {
       tail_.clear();
     } else if (text.front() == '[') {
       length = class_length(text);
-      if (length == kNone) return;  // a step with no bytes: as in rsync, it matches nothing
+      if (length == kNone) return;  // as in rsync, an unclosed bracket matches nothing
       step.bytes = class_members(std::string(text.substr(0, length)));
       tail_.clear();
     } else {
@@ -77,7 +77,7 @@ void Pattern::compile(std::string_view text) {
   }
 }
 
-// Follows all ways through the steps at once.
+// Runs the steps as a nondeterministic automaton, following every possible match at once.
 bool Pattern::run(std::string_view path) const {
   std::string reached(steps_.size() + 1, 0);
   const auto pass_over_stars = [&] {

@@ -10,7 +10,7 @@ HardLinks::Key HardLinks::key_of(const wire::Entry& entry) {
 void HardLinks::note(Incoming& item) {
   if (!item.entry.inode || item.entry.kind == wire::Kind::directory) return;
   const Key key = key_of(item.entry);
-  // It may have one link by now, if the copy has removed its other names.
+  // A follower may show only one link by now, if the copy has removed the source's other names.
   if (const auto found = groups_.find(key); found != groups_.end()) {
     item.follower = true;
     found->second.unseen -= std::min<std::uint64_t>(found->second.unseen, 1);
@@ -32,7 +32,7 @@ std::vector<Incoming> HardLinks::follow(Incoming follower) {
 }
 
 std::vector<Incoming> HardLinks::ended(const Incoming& item, std::optional<Leader> copy) {
-  if (item.follower && !item.leader) {  // it ended before it could follow
+  if (item.follower && !item.leader) {  // a follower that ended before it reached follow()
     --groups_.at(key_of(item.entry)).on_the_way;
     return dispatch(key_of(item.entry));
   }

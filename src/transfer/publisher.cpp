@@ -7,7 +7,7 @@
 namespace rdcp::transfer {
 namespace {
 
-// One group fills while another is synced, and the window still has room for the walk to go on.
+// At this size one group can fill while another is synced, and leave the walk room in the window.
 constexpr std::size_t kGroupFiles = wire::kEntryWindow / 4;
 constexpr std::uint32_t kMostBeatsWaited = 5;
 
@@ -89,7 +89,7 @@ void Publisher::advance(bool more_is_coming) {
     beats_waited_ = 0;
     sync_the_rest();
   }
-  // In batches, so that many threads share the renames.
+  // Files are published in batches, so that many threads share the renames.
   std::vector<Verdict> batch;
   for (const wire::Number number : std::exchange(unsent_, {})) {
     const Judged& judged = judged_.at(number);

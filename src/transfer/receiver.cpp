@@ -12,12 +12,12 @@ using Outcome = Finding::Outcome;
 using wire::Kind;
 using Shape = wire::Begin::Shape;
 
-// Its name was given something new.
+// True if the entry's name at the destination was given a new file or link.
 bool is_written(Outcome outcome) {
   return outcome == Outcome::created || outcome == Outcome::linked;
 }
 
-// The destination has it as the source does.
+// True if the destination's entry now matches the source's.
 bool is_in_place(Outcome outcome) {
   return is_written(outcome) || outcome == Outcome::unchanged || outcome == Outcome::attributes;
 }
@@ -191,7 +191,7 @@ void Receiver::stored(Incoming file, const Stored& result) {
   publisher_.add(std::move(file), result);
 }
 
-// All that will be written for the entry has been.
+// Called once nothing more will be written for the entry.
 void Receiver::done(const Incoming& item, Outcome outcome) {
   const wire::Number directory = ledger_.directory_of(item.number);
   if (is_written(outcome) || outcome == Outcome::failed) directories_.touch(directory);
@@ -207,7 +207,7 @@ void Receiver::done(const Incoming& item, Outcome outcome) {
   end(item, outcome, is_in_place(outcome));
 }
 
-// For an entry whose data this run has not sent.
+// Applies --verify to an entry whose data this run has not sent.
 void Receiver::verify(const Incoming& item, Outcome outcome) {
   const auto refute = [this, item, outcome](const std::string& cause, const char* remedy) {
     actions_.report(verification_failure(item, cause, remedy));
@@ -248,7 +248,7 @@ void Receiver::note_verified(const Incoming& item, const wire::Sha256& sum) {
 void Receiver::end(const Incoming& item, Outcome outcome, bool sound) {
   if (sound && options_.removes_sources() && item.entry.kind != Kind::directory &&
       !item.prior.device && !item.flawed) {
-    // Under another name it is another file, unless the file system ignores case.
+    // A copy under another name is another file, unless the file system ignores case.
     const bool same_name = ::strcasecmp(rename_.c_str(), renamed_from_.c_str()) == 0;
     ledger_.allow_removal(item, item.prior.exists && same_name);
   }

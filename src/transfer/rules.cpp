@@ -29,7 +29,7 @@ bool same_time(wire::Timestamp a, wire::Timestamp b, std::optional<std::int32_t>
                                 static_cast<std::uint64_t>(std::min(a.seconds, b.seconds));
     return apart <= static_cast<std::uint64_t>(*window);
   }
-  // What file systems keep: SMB and NTFS, NFSv2 and utimes(), object stores, and the oldest.
+  // These are the precisions of SMB and NTFS, NFSv2 and utimes(), object stores, and old systems.
   constexpr std::array<std::uint32_t, 4> kTicks{100, 1000, 1'000'000, kSecond};
   const std::uint32_t lower = std::min(a.nanoseconds, b.nanoseconds);
   const std::uint32_t higher = std::max(a.nanoseconds, b.nanoseconds);

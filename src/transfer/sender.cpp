@@ -8,9 +8,9 @@
 namespace rdcp::transfer {
 namespace {
 
-// Every unsettled entry, and many damaged chunks besides.
+// This allows a want for every unsettled entry, and for many damaged chunks besides.
 constexpr std::size_t kMaxQueuedWants = 8 * wire::kEntryWindow;
-// With the heaviest entry on top of this, a page still fits in a frame.
+// A page of this weight still fits in a frame after the heaviest possible entry is added.
 constexpr std::size_t kMaxPageWeight = 512;
 
 SourceFile* find_in(std::vector<SourceFile>& files, wire::Number number) {
@@ -104,7 +104,7 @@ void Sender::send_pages() {
                               found.stamp, regular, found.stays});
       }
     }
-    // So that subdirectories come off the stack in the order of their names.
+    // Reversing makes the subdirectories come off the stack in the order of their names.
     std::reverse(to_list_.begin() + static_cast<std::ptrdiff_t>(stacked), to_list_.end());
     unsettled_ += sent.weight;
     if (sent.entries > 0) pages_.emplace(first, std::move(sent));
@@ -180,7 +180,7 @@ void Sender::queue_wants(const std::vector<wire::Want>& wants) {
   }
 }
 
-// Null for an attempt that has been overtaken, or a file that the Receiver has given up on.
+// Returns null for a superseded attempt, or for a file that the Receiver has given up on.
 SourceFile* Sender::find(wire::Number file, std::optional<std::uint32_t> attempt) {
   if (file >= next_number_) throw protocol_error("it wants a file that was not listed");
   auto page = pages_.upper_bound(file);

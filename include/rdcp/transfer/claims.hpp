@@ -6,17 +6,17 @@
 
 namespace rdcp::transfer {
 
-// Which bytes of one attempt at a file are spoken for. A lane claims a range before it writes
-// there, so no byte is written twice, and none after the file is full.
+// Tracks the claimed bytes of one attempt at a file. A lane claims a range before it writes there,
+// so no byte is written twice, and none after the file is full.
 class Claims {
  public:
   explicit Claims(std::uint64_t size) : size_(size) {}
 
-  // False if any of the range is claimed already. Throws if it is not within the file.
+  // Returns false if any of the range is claimed already. Throws if it is not within the file.
   bool claim(Range range);
   // Gives back a claimed range that was not stored.
   void release(Range range);
-  // Notes that a claimed range is stored. True if that fills the file.
+  // Notes that a claimed range is stored. Returns true if the file is now full.
   bool store(Range range);
 
  private:

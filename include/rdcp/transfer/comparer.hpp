@@ -14,8 +14,8 @@ class Comparer : Pinned {
  public:
   struct Answer {
     bool same = true;
-    std::string problem;  // why it could not be told
-    wire::Sha256 sum{};   // if it was asked in one piece
+    std::string problem;  // why the comparison could not be made
+    wire::Sha256 sum{};   // of the copy; covers the whole range only with `one_piece`
   };
 
   struct Question {
@@ -34,9 +34,9 @@ class Comparer : Pinned {
 
  private:
   struct Open {
-    Question question;  // with what is left of its range
+    Question question;  // its range shrinks to the part not yet in a batch
     Answer answer;
-    std::size_t pieces = 1;  // under way, and one more while it is queued
+    std::size_t pieces = 1;  // pieces being hashed, plus one while the question is queued
   };
 
   struct Batch {

@@ -8,8 +8,8 @@
 
 namespace rdcp::transfer {
 
-// The receiver's slots that the sender may fill, one bit each. The sender spends them. The receiver
-// keeps the same record, and so notices a sender that fills a slot without a credit.
+// A bit mask of the receiver's slots that the sender may fill. The receiver keeps the same record
+// as the sender, and so notices a sender that fills a slot without a credit.
 class Credits {
  public:
   explicit Credits(std::uint32_t slots) : all_((std::uint64_t{1} << slots) - 1) {}
@@ -24,7 +24,7 @@ class Credits {
     held_ |= slots;
   }
 
-  // The lowest slot is the one most likely to be in cache still.
+  // Picks the lowest slot, which is the most likely to be in the CPU's cache still.
   std::uint32_t spend_any() {
     RDCP_ASSERT(any());
     const auto slot = static_cast<std::uint32_t>(std::countr_zero(held_));

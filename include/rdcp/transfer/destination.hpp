@@ -1,4 +1,4 @@
-// What the Receiver asks of the destination's file system, and is told of it.
+// The Receiver's requests to the destination's file system, and their results.
 #pragma once
 
 #include <memory>
@@ -20,20 +20,20 @@ struct Location {
 // What an entry's name held when it was examined.
 struct Prior {
   bool exists = false;
-  bool device = false;   // named by the user as the destination: written to, never replaced
-  bool shared = false;   // its other names must keep their content, so it is not written in place
-  bool current = false;  // an option keeps it, and it is as the copy would be
-  bool old_directory = false;  // an earlier run may have left a partial file in it
-  bool keeps_owner = false;    // and group, as it gets a stream, which has neither
-  // The mode to end with where the source's is not kept: that of a file which is replaced, or of a
-  // directory which had to be made writable.
+  bool device = false;         // the user named a device, which is written to and never replaced
+  bool shared = false;         // not written in place, as other hard links must keep their content
+  bool current = false;        // an option keeps the file, and it already matches the source
+  bool old_directory = false;  // its directory may hold an earlier run's partial file
+  bool keeps_owner = false;    // the owner and group stay, as the source is a stream with neither
+  // The final mode, if the source's is not preserved. It is the old mode of a file that is
+  // replaced, or of a directory that had to be made writable.
   std::optional<std::uint32_t> mode;
 };
 
 // The copy that the other names of a hard-linked source are linked to.
 struct Leader {
   Location location;
-  bool rewritten = false;  // by this run, so under its hidden name if updates are delayed
+  bool rewritten = false;  // this run wrote it, so it has its hidden name if updates are delayed
 };
 
 // An entry on its way through the Receiver.
@@ -44,27 +44,27 @@ struct Incoming {
   wire::Entry entry;
   Prior prior;
   wire::Differences differences = 0;
-  // The directories whose file of this name has been compared with the source, and if it matched.
+  // Each directory whose file of this name was compared with the source, and whether it matched.
   std::vector<std::pair<PlacePtr, bool>> compared;
-  bool follower = false;  // another name of the same source came first
+  bool follower = false;  // another hard link to the same source was listed first
   std::optional<Leader> leader;
   bool relayed = false;
   bool flawed = false;              // its copy has the content, but lacks an attribute
   std::uint32_t mismatches = 0;     // how many of its copies have failed --verify
-  std::optional<wire::Sha256> sum;  // once one has passed
+  std::optional<wire::Sha256> sum;  // set once a copy has passed --verify
 };
 
-// The result of examining one entry. All but a regular file's content is made there and then.
+// The result of examining one entry. Examining also creates anything but a regular file's content.
 struct Finding {
   enum class Outcome : std::uint8_t {
     unchanged,
     attributes,
     created,
-    linked,   // to its leader, or to its like under --link-dest
+    linked,   // to its leader, or to an identical file under --link-dest
     needed,   // its content must be sent
-    compare,  // with the file in `candidate`; then it is examined again
+    compare,  // compare it with the file in `candidate`, then examine it again
     follows,  // it is examined again once it has a leader
-    left,     // an option says to leave it, with all that is in it
+    left,     // an option says to skip it and its contents
     kept,     // a file that -u or --ignore-existing does not replace
     ignored,  // its kind is not copied
     failed,
@@ -79,20 +79,20 @@ struct Finding {
 // Where the top directory's entries go.
 struct Prepared {
   PlacePtr top;
-  std::vector<PlacePtr> bases;  // of --link-dest
+  std::vector<PlacePtr> bases;  // the --link-dest directories
   Finding finding;
-  std::string rename;  // if not empty, the one entry takes this name
+  std::string rename;  // if not empty, the name that the only entry takes
   wire::Identity identity;
   std::vector<Error> notices;
-  std::uint64_t landmark = 0;  // as wire::Ready has it
+  std::uint64_t landmark = 0;  // see wire::Ready
 };
 
-// Some entries of one directory.
+// A batch of entries to examine, all in one directory.
 struct Examination {
   PlacePtr directory;
-  std::vector<PlacePtr> bases;  // its counterparts under --link-dest
+  std::vector<PlacePtr> bases;  // the same directory under each --link-dest
   bool empty = false;           // this run made the directory, so there is nothing to compare with
-  bool by_user = false;         // the one entry has the name that the user gave
+  bool by_user = false;         // the only entry takes a name that the user gave
   std::vector<Incoming> items;
 };
 
@@ -111,9 +111,9 @@ struct PackedFile {
 struct Stored {
   wire::Number number = 0;
   std::optional<Error> problem;
-  bool flawed = false;    // the problem cost only an attribute
-  bool hidden = false;    // it is complete, and waits for the Publisher to give it its name
-  bool unsynced = false;  // it will be durable after the next sync of the group
+  bool flawed = false;    // the problem affects only an attribute
+  bool hidden = false;    // the file is complete, and waits for the Publisher to name it
+  bool unsynced = false;  // the file will be durable after the next sync_group()
 
   bool failed() const { return problem && !flawed; }
 };
@@ -121,7 +121,7 @@ struct Stored {
 // A complete file that the Publisher has judged.
 struct Verdict {
   Incoming file;
-  bool passed = true;  // or it is removed; or if it was written in place, made to look out of date
+  bool passed = true;  // if not, the copy is removed, or made to look out of date if in place
 };
 
 struct Opened {
@@ -129,22 +129,22 @@ struct Opened {
   bool no_room = false;
   bool may_map = false;
   std::string hidden_name;
-  std::vector<Range> kept;  // in order: where a partial file from an earlier run has data
+  std::vector<Range> kept;  // sorted ranges in which an earlier run's partial file has data
 };
 
 // A range of a file at the destination, to be hashed.
 struct CopyRange {
   Location location;
   Range range;
-  std::uint64_t size = 0;  // that the file must have
-  bool from_disk = false;  // sync it, and do not believe the page cache
+  std::uint64_t size = 0;  // the size that the file must have
+  bool from_disk = false;  // sync the file, and do not trust the page cache
 };
 
 // A directory from which to delete what the source does not have.
 struct Purge {
   wire::Number number = 0;
   PlacePtr place;
-  // Sorted hashes of the source's names, which take a tenth of the room. A collision spares a file.
+  // Sorted hashes of the source's names, a tenth the size of the names. A collision spares a file.
   std::pmr::vector<std::uint64_t> kept;
 };
 
@@ -152,40 +152,40 @@ struct FinishedDirectory {
   wire::Number number = 0;
   PlacePtr place;
   std::optional<wire::Attributes> attributes;
-  std::optional<std::uint32_t> mode;  // as in Prior
-  bool sweep = false;  // all its names are settled, so any partial file in it is of no more use
+  std::optional<std::uint32_t> mode;  // see Prior::mode
+  bool sweep = false;  // all its entries are settled, so leftover partial files can be deleted
 };
 
-// The entries of one page whose sources may go.
+// The entries of one page whose sources may be removed.
 struct Removal {
   wire::Number number = 0;
   PlacePtr directory;
   std::vector<std::pair<wire::Number, std::string>> copies;
-  bool may_be_own_copy = false;  // a source may be the very file at the destination
+  bool may_be_own_copy = false;  // a source and its copy may be the same file
 };
 
-// Those of them whose copies are durable, and held until they are unpinned.
+// The entries of a Removal whose copies are durable, and pinned until unpin() is called.
 struct Secured {
   wire::Number page = 0;
   std::vector<wire::Number> entries;
-  std::string marker;  // as wire::Release has it
+  std::string marker;  // see wire::Release
 };
 
-// What the Receiver and its parts have done for them. No action may call back before it returns.
+// The I/O that the Receiver and its parts ask for. No action may call back before it returns.
 class DestinationActions {
  public:
   virtual void send(wire::Frame frame) = 0;
   virtual void report(Error problem) = 0;
   virtual void report_change(wire::Change change) = 0;
   virtual void report_sum(wire::FileSum sum) = 0;
-  // At most once, and only if there is data to move. Answered by Intake::lanes_ready().
+  // Called at most once, and only if there is data to move. Answered by Intake::lanes_ready().
   virtual void need_lanes(bool small) = 0;
 
   // Finds or makes the destination. Answered by Receiver::prepared().
   virtual void prepare(wire::Begin begin) = 0;
   // Answered by Receiver::examined().
   virtual void examine(std::shared_ptr<Examination> page) = 0;
-  // Renames what was delayed, then deletes what was, if allowed. Answered by Receiver::concluded().
+  // Does the delayed renames and, if allowed, deletions. Answered by Receiver::concluded().
   virtual void conclude(bool may_delete) = 0;
   // Removes a file that was waiting to be renamed.
   virtual void withdraw(Location file) = 0;
@@ -199,11 +199,11 @@ class DestinationActions {
   virtual void store(std::vector<PackedFile> files, std::shared_ptr<const Bytes> payload) = 0;
   // Makes the partial file, and lets the lanes write to it. Answered by Intake::opened().
   virtual void open(Incoming file) = 0;
-  // Counts a range of it as written, which may lead to Intake::filled().
+  // Counts a range of a partial file as already written, which may lead to Intake::filled().
   virtual void keep(wire::Extent extent) = 0;
-  // Gives it its attributes and, unless it must wait, its name. Answered by Intake::committed().
+  // Sets a file's attributes and, unless it must wait, its name. Answered by Intake::committed().
   virtual void commit(wire::Number file) = 0;
-  // Removes it, or leaves it for a later run. Answered by Intake::discarded().
+  // Removes a partial file, or leaves it for a later run. Answered by Intake::discarded().
   virtual void discard(wire::Number file, bool resumable) = 0;
 
   // Makes durable all that was left unsynced. Answered by Publisher::group_synced().

@@ -7,7 +7,7 @@
 
 namespace rdcp::transfer {
 
-// The part of the Receiver that knows the directories with work under way, and no others.
+// The part of the Receiver that tracks directories, but only while they have work under way.
 //
 //   announced ─examined─► open ─listed─► purged ─all beneath it is over─► given its mode and times
 //
@@ -16,7 +16,7 @@ class Directories : Pinned {
  public:
   struct Ready {
     Examination page;
-    std::optional<Finding::Outcome> foregone;  // the directory failed or was left, and so are they
+    std::optional<Finding::Outcome> foregone;  // set if the directory failed or was skipped
   };
 
   Directories(DestinationActions& actions, bool deletes, const wire::CopyOptions& options,
@@ -32,7 +32,7 @@ class Directories : Pinned {
   // These throw unless the directory's listing is still coming.
   const Request::Scope& scope_of(wire::Number directory) { return being_listed(directory).scope; }
   const PlacePtr& place_of(wire::Number directory) { return being_listed(directory).place; }
-  // An entry as it is listed. `scope` matters only for a directory.
+  // Adds a newly listed entry. `scope` matters only if the entry is a directory.
   void add(wire::Number directory, Incoming item, Request::Scope scope);
   void end_listing(wire::Number directory, bool whole);
   void forbid_deletion();
@@ -44,11 +44,11 @@ class Directories : Pinned {
   void purged(wire::Number directory, bool deleted, bool postponed);
   void finished(const Stored& directory);
 
-  // Its mtime has been disturbed.
+  // Notes that the directory's mtime was disturbed, so its attributes must be set.
   void touch(wire::Number directory) { open_.at(directory).touched = true; }
-  // A file in it has failed, and may have left a partial file for the next run.
+  // Notes that a file in the directory failed, and may have left a partial file for the next run.
   void note_failure(wire::Number directory) { open_.at(directory).has_failures = true; }
-  // It cannot finish while it is held.
+  // Keeps the directory from finishing until the matching release().
   void hold(wire::Number directory) { ++open_.at(directory).unfinished; }
   void release(wire::Number directory);
   void hold_to_the_end(wire::Number directory);
@@ -74,10 +74,10 @@ class Directories : Pinned {
     bool whole = false;
     bool purge_due = false;
     bool purging = false;
-    bool touched = false;  // it needs its attributes set
+    bool touched = false;  // its attributes must be set when it finishes
     bool has_failures = false;
     bool held_to_the_end = false;
-    std::size_t unfinished = 2;  // its listing and its examination, and whatever else holds it
+    std::size_t unfinished = 2;  // one for its listing, one for its examination, one for each hold
     std::pmr::vector<std::uint64_t> names;
     std::vector<Incoming> waiting;
   };
@@ -94,7 +94,7 @@ class Directories : Pinned {
   bool moves_;
   bool may_delete_ = true;
   std::pmr::unordered_map<wire::Number, Directory> open_;
-  std::vector<wire::Number> stirred_;  // may have entries waiting, or a purge due
+  std::vector<wire::Number> stirred_;  // directories that may have entries waiting, or a purge due
   std::vector<wire::Number> held_to_the_end_;
   std::size_t unlisted_ = 1;
   std::size_t purges_ = 0;

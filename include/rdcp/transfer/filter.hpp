@@ -12,7 +12,7 @@ class Pattern {
  public:
   explicit Pattern(std::string_view text);
 
-  // `path` is from the top of the transfer, with no slash at either end.
+  // `path` is relative to the top of the transfer, with no slash at either end.
   bool matches(std::string_view path, bool directory) const;
 
  private:
@@ -29,14 +29,14 @@ class Pattern {
   bool last_name_only_ = false;
   bool leading_stars_ = false;  // "**/a" matches "a"
   bool with_contents_ = false;  // "a/***" matches "a"
-  std::string tail_;            // what every match ends with; all of it, if there are no steps
+  std::string tail_;  // the suffix of every match; the whole pattern if there are no steps
   std::vector<Step> steps_;
 };
 
-// --include and --exclude: the first rule that matches decides. Any thread may use it.
+// Applies --include and --exclude: the first rule that matches decides. Any thread may use it.
 class Filter {
  public:
-  // Each rule is "+ " or "- ", and a pattern.
+  // Each rule is "+ " or "- ", followed by a pattern.
   explicit Filter(const std::vector<std::string>& rules);
 
   bool empty() const { return rules_.empty(); }

@@ -8,13 +8,13 @@
 
 namespace rdcp::transfer {
 
-// The part of the Receiver that keeps -H. The first name of a source is copied, and the others wait
-// for it and are linked to it. A source is forgotten once all its names have been seen.
+// The part of the Receiver that implements -H. A source's first name, the leader, is copied. The
+// others follow: they wait, and are linked to it. A source is forgotten once all have been seen.
 class HardLinks {
  public:
   explicit HardLinks(std::pmr::memory_resource* tables) : groups_(tables) {}
 
-  // Call it for each entry as it is listed. Marks a follower as one.
+  // Call this for each entry as it is listed. It sets `item.follower` on a source's later names.
   void note(Incoming& item);
   // Both return the followers that can now be examined. If a leader has no usable copy, one of its
   // followers takes its place.
@@ -22,7 +22,7 @@ class HardLinks {
   std::vector<Incoming> ended(const Incoming& item, std::optional<Leader> copy);
 
  private:
-  // With the size and time, as an inode's number is used again once it is removed.
+  // The key includes the size and mtime, because a removed file's inode number is reused.
   using Key = std::tuple<std::uint64_t, std::uint64_t, std::uint64_t, std::int64_t, std::uint32_t>;
 
   struct Group {
@@ -31,7 +31,7 @@ class HardLinks {
     std::pmr::string name;
     bool rewritten = false;
     std::uint64_t unseen = 0;
-    std::uint64_t on_the_way = 0;  // seen, and not yet following
+    std::uint64_t on_the_way = 0;  // followers that are listed, but have not reached follow()
     std::vector<Incoming> waiting;
   };
 

@@ -7,19 +7,19 @@
 
 namespace rdcp::transfer {
 
-// What the sending end of one lane has sent that the receiving end has not yet counted as taken.
-// If the lane is retired, that is what was lost with it.
+// Records what one lane has sent that the receiving end has not yet counted as taken. If the lane
+// is retired, those extents were lost with it.
 class LaneLog {
  public:
-  // The next chunk. It may stand for no data.
+  // Records the next chunk. `extents` is empty if the chunk accounts for no file data.
   void add(std::span<const wire::Extent> extents);
-  // The first `chunks` need never be sent again. Throws if that is more than there were.
+  // Forgets the first `chunks` chunks, which need no resending. Throws if fewer were sent.
   void taken(std::uint64_t chunks);
 
   std::uint64_t chunks() const { return chunks_; }
-  // Nothing more should be sent until some is taken.
+  // While the log is full, the lane should send nothing more.
   bool full() const { return entries_.size() >= wire::kEntryWindow; }
-  // Each as it was sent, so that a duplicate has the bounds of what it duplicates.
+  // Each extent keeps the bounds that it was sent with, so a duplicate matches the original.
   std::vector<wire::Extent> untaken() const;
 
  private:

@@ -21,7 +21,7 @@ class Ledger : Pinned {
   // Throws if the Sender overruns its window.
   void open(wire::Number first, wire::Number directory, const std::vector<wire::Entry>& entries);
   wire::Number directory_of(wire::Number entry) { return page_of(entry)->second.directory; }
-  // The entry's source may go. If `suspect`, it might be the very file at the destination.
+  // Lets the entry's source be removed. `suspect` means that it may be the same file as its copy.
   void allow_removal(const Incoming& item, bool suspect);
   void end(wire::Number entry);
   void release_late(bool allowed);

@@ -22,7 +22,7 @@ class Publisher : Pinned {
   // A file is reported when this many copies of it have differed from the source.
   static constexpr std::uint32_t kMostMismatches = 3;
 
-  // `run` is as in the hidden names.
+  // `run` is the run's number in the names of partial files.
   Publisher(DestinationActions& actions, Comparer& comparer, const wire::CopyOptions& options,
             std::uint64_t run, Events events)
       : actions_(actions),
@@ -35,11 +35,11 @@ class Publisher : Pinned {
   void group_synced();
   void published(const std::vector<Stored>& files);
 
-  // Call it at each heartbeat, so that no file waits long for its group to fill.
+  // Call this at each heartbeat, so that no file waits long for its group to fill.
   void beat() { beats_waited_ += unsynced_.empty() ? 0 : 1; }
   // `more_is_coming` says that other files are on their way to join the group.
   void advance(bool more_is_coming);
-  // For the directories, which are finished after their files.
+  // Starts a sync. The Receiver calls it for the directories, which finish after their files.
   void sync_the_rest();
   bool syncing() const { return sync_under_way_; }
 

@@ -23,19 +23,19 @@ class Receiver : Pinned {
  public:
   struct Settings {
     wire::CopyOptions options;
-    bool deletes = false;  // in this walk
+    bool deletes = false;  // whether this walk deletes
     bool report_changes = false;
     bool report_unchanged = false;
-    std::uint64_t run = 0;  // as in the hidden names
+    std::uint64_t run = 0;  // the run's number in the names of partial files
     Intake::Limits limits;
-    // For what grows with the tree.
+    // The memory for the tables that grow with the tree.
     std::pmr::memory_resource* tables = std::pmr::get_default_resource();
-    // For a node of a broadcast, which takes files in the order of their numbers. It is told of
-    // each regular file once nothing more will be written for it.
+    // Set only on a node of a broadcast, which takes files in the order of their numbers. It is
+    // called for each regular file once nothing more will be written to that file.
     std::function<void(const Incoming&)> relay;
   };
 
-  // Below this, setting up lanes takes longer than the tunnel does.
+  // For a smaller job, setting up lanes takes longer than sending the data through the tunnel.
   static constexpr std::uint64_t kSmallJobBytes = 1'000'000;
 
   Receiver(DestinationActions& actions, const Request& request, const Filter& filter,
@@ -94,9 +94,9 @@ class Receiver : Pinned {
   std::string rename_;
   std::string renamed_from_;
   wire::Number next_number_ = wire::kTop + 1;
-  std::size_t undecided_ = 0;  // entries of which it is not yet known whether they are needed
-  std::set<wire::Number> unexamined_;      // these two only for a relay
-  std::map<wire::Number, Incoming> held_;  // needed, and after one of those
+  std::size_t undecided_ = 0;              // entries not yet known to be needed or not
+  std::set<wire::Number> unexamined_;      // used only by a relay, as is held_
+  std::map<wire::Number, Incoming> held_;  // needed files that wait for an earlier unexamined entry
   bool lanes_asked_ = false;
   wire::FileTally tally_;
 };

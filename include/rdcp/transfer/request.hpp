@@ -11,13 +11,13 @@
 
 namespace rdcp::transfer {
 
-// A source path, cut by rsync's rules for a trailing slash and for -R.
+// A source path, split by rsync's rules for a trailing slash and for -R.
 struct Operand {
   explicit Operand(std::string_view path, bool relative = false);
 
-  std::string directory;           // what the top of the transfer stands for
-  std::vector<std::string> names;  // the way on from there: at most one, without -R
-  bool contents = false;           // it ends in a slash or a dot
+  std::string directory;           // the directory that is the top of the transfer
+  std::vector<std::string> names;  // the components below it: at most one, without -R
+  bool contents = false;           // the path ends in a slash or a dot
   bool names_top = false;          // `directory` itself is copied, with its attributes
 };
 
@@ -26,20 +26,20 @@ class Request : Pinned {
   struct Branch;
 
  public:
-  // What may be in one directory.
+  // The names that the Sender may list in one directory.
   struct Scope {
-    bool whole = false;  // anything
+    bool whole = false;  // any name is allowed
     std::vector<const Branch*> branches;
   };
 
-  // It takes its memory from where the sources have theirs.
+  // The Request allocates from the memory resource of `sources`.
   Request(const Strings& sources, bool expanded_by_sender, const wire::CopyOptions& options);
 
   Scope top() const { return {root_.whole, {&root_}}; }
   bool names_top() const { return names_top_; }
-  // Empty if the name is not asked for. Otherwise its own scope, should it be a directory.
+  // Returns nothing if `name` was not asked for; otherwise the scope inside it, if a directory.
   std::optional<Scope> enter(const Scope& scope, const std::string& name) const;
-  // The directory is on the way to a source, which exempts it from the filter.
+  // True if the directory lies on the path to a source, which exempts it from the filter.
   static bool is_implied(const Scope& scope);
 
  private:
@@ -48,7 +48,7 @@ class Request : Pinned {
 
     bool whole = false;
     std::pmr::map<std::pmr::string, Branch, std::less<>> names;
-    std::pmr::vector<const char*> patterns;  // those of the names that the Sender may have expanded
+    std::pmr::vector<const char*> patterns;  // the keys of `names` that the Sender may expand
   };
 
   bool recursive_;

@@ -1,4 +1,4 @@
-// What to copy, and what a peer may list.
+// The rules for what to copy, and for what a peer may list.
 #pragma once
 
 #include <string>
@@ -8,20 +8,20 @@
 
 namespace rdcp::transfer {
 
-// Equal to the precision that both sides keep, where a zero fraction means whole seconds. With a
-// window, by rsync's rule: whole seconds that far apart, or to the nanosecond if it is negative.
+// Compares times to the precision that both sides keep; a zero fraction means whole seconds. As in
+// rsync, a window lets the seconds differ that much, and a negative one demands an exact match.
 bool same_time(wire::Timestamp a, wire::Timestamp b, std::optional<std::int32_t> window = {});
-// For -u. As in rsync, a time within the window counts as later.
+// Compares times for -u. As in rsync, a time within the window counts as later.
 bool is_later(wire::Timestamp a, wire::Timestamp b, std::optional<std::int32_t> window);
 
-// A file that changes under this many readings is reported, with that error.
+// A file that changes during this many reads is reported with keeps_changing().
 constexpr std::uint32_t kMaxAttempts = 3;
 Error keeps_changing(std::string path);
 
 bool is_copied(wire::Kind kind, const wire::CopyOptions& options);
 
 std::uint64_t hash_of_name(std::string_view name);
-// Whether a file is this shard's to copy. `prefix` is its directory in the transfer, and a slash.
+// True if the file belongs to `shard`. `prefix` is its directory in the transfer, plus a slash.
 bool is_in(const std::optional<wire::Shard>& shard, const std::string& prefix,
            const std::string& name);
 
@@ -29,7 +29,7 @@ bool is_in(const std::optional<wire::Shard>& shard, const std::string& prefix,
 // file's own name does.
 std::string partial_name(std::string_view name, std::uint64_t run);
 
-// The hidden name of something that is no file's data, and so is of no use once its run is over.
+// The hidden name of a marker, which holds no file's data and so is useless once its run is over.
 std::string marker_name(std::uint32_t serial, std::uint64_t run);
 
 struct PartialName {

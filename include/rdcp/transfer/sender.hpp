@@ -21,14 +21,14 @@ class Sender : Pinned {
     virtual void report(Error problem) = 0;
     // Answered by listed(). Several may be under way on one cursor.
     virtual void list(wire::Number directory, CursorPtr cursor) = 0;
-    // Puts the files that are unchanged on a lane as one chunk. Each of the others is answered by
-    // not_packed(), and the whole by pack_gone().
+    // Puts the unchanged files on a lane as one chunk. Each other file is answered by not_packed(),
+    // and the pack as a whole by pack_gone().
     virtual void pack(std::vector<SourceFile> files) = 0;
     // Puts the range on the lanes, then checks the file again. Answered by streamed().
     virtual void stream(SourceFile file, wire::Want want) = 0;
     // Answered by digested().
     virtual void digest(std::uint64_t batch, std::vector<SourceRange> ranges) = 0;
-    // Removes those that are unchanged, and do not lie beside `marker`. Answered by removed().
+    // Removes the files that are unchanged and do not lie beside `marker`. Answered by removed().
     virtual void remove(wire::Number page, std::vector<SourceFile> files, std::string marker) = 0;
 
    protected:
@@ -59,14 +59,14 @@ class Sender : Pinned {
   void digested(const wire::Digests& digests);
   void removed(wire::Number page);
   void advance();
-  // For the origin of a broadcast: settles the pages that have been sent, and returns their files.
+  // Settles the pages that have been sent, and returns their files, for a broadcast's origin.
   std::vector<SourceFile> hand_over();
   bool all_listed() const { return stage_ == Stage::working && walks_.empty() && unsent_.empty(); }
 
-  // Known by the time of the first listing.
+  // The destination is known before the first directory is listed.
   const wire::Identity& destination() const { return destination_; }
   std::uint64_t files_wanted() const { return files_wanted_; }
-  // Empty once the file is settled.
+  // Returns an empty path once the file is settled.
   std::string path_of(wire::Number file);
   bool working() const { return stage_ == Stage::working; }
   bool finished() const { return stage_ == Stage::finished; }
@@ -82,7 +82,7 @@ class Sender : Pinned {
     bool whole = true;
   };
 
-  // Listed, and waiting for room in the window.
+  // A page that is listed, and waits for room in the window.
   struct UnsentPage {
     wire::Entries message;  // without its entries
     std::vector<Found> found;
@@ -92,7 +92,7 @@ class Sender : Pinned {
   struct SentPage {
     std::size_t entries = 0;
     std::size_t weight = 0;
-    std::vector<SourceFile> files;  // by number
+    std::vector<SourceFile> files;  // sorted by number
   };
 
   void queue_walk(wire::Number directory, CursorPtr cursor);
@@ -110,12 +110,12 @@ class Sender : Pinned {
   Actions& actions_;
   Limits limits_;
   bool removes_;
-  bool removes_late_;  // only after their pages are settled
+  bool removes_late_;  // sources are removed only after their pages are settled
   Stage stage_ = Stage::starting;
   wire::Identity destination_;
   std::uint32_t chunk_bytes_ = 0;
 
-  // A stack, so that the directories waiting their turn are bounded by the depth of the tree.
+  // This is a stack, so that the depth of the tree bounds the directories that wait in it.
   std::vector<wire::Number> to_list_;
   std::map<wire::Number, Walk> walks_;
   std::size_t listings_ = 0;
@@ -125,7 +125,7 @@ class Sender : Pinned {
   wire::Number next_number_ = wire::kTop + 1;
   std::map<wire::Number, SentPage> pages_;
   std::size_t unsettled_ = 0;
-  std::map<wire::Number, std::vector<SourceFile>> unreleased_;  // of settled pages
+  std::map<wire::Number, std::vector<SourceFile>> unreleased_;  // the files of settled pages
   std::size_t digests_ = 0;
 
   std::deque<wire::Want> unsorted_;  // wants can overtake the news that the lanes are ready

@@ -9,7 +9,7 @@
 
 namespace rdcp::transfer {
 
-// Tells one version of a file from another.
+// A Stamp tells one version of a file from another.
 struct Stamp {
   std::uint64_t inode = 0;
   std::uint64_t size = 0;
@@ -17,14 +17,14 @@ struct Stamp {
   wire::Timestamp ctime;
   std::uint64_t links = 0;
 
-  // Making or removing another name of the file moves its ctime, as the copy itself may do.
+  // The ctime is ignored if the link count changed, since the copy itself may add or remove links.
   bool operator==(const Stamp& other) const {
     return inode == other.inode && size == other.size && mtime == other.mtime &&
            (ctime == other.ctime || links != other.links);
   }
 };
 
-// How far a directory has been listed. The Sender only holds it and hands it back.
+// A position in a directory's listing. The Sender only holds it and hands it back.
 class Cursor : Pinned {
  public:
   virtual ~Cursor() = default;
@@ -35,8 +35,8 @@ struct Found {
   wire::Entry entry;
   PlacePtr directory;
   Stamp stamp;
-  CursorPtr contents;  // of a directory
-  bool stays = false;  // in a move, as another source has its name
+  CursorPtr contents;  // set only for a directory
+  bool stays = false;  // a move must not remove it, as another source has the same name
 };
 
 struct Page {
@@ -46,7 +46,7 @@ struct Page {
   bool whole = false;  // the directory's own contents are listed, not just some names in it
 };
 
-// One attempt at a regular file; or anything else but a directory, which can only be removed.
+// One attempt at a regular file, or another non-directory, which is kept only to be removed.
 struct SourceFile {
   wire::Number number = 0;
   std::uint32_t attempt = 0;
