@@ -65,8 +65,8 @@ void PollSet::wait(std::optional<Duration> at_most) {
 }
 
 bool PollSet::was_ready(int fd) const {
-  return std::any_of(polled_.begin(), polled_.end(),
-                     [&](const pollfd& item) { return item.fd == fd && item.revents != 0; });
+  return std::ranges::any_of(
+      polled_, [&](const pollfd& item) { return item.fd == fd && item.revents != 0; });
 }
 
 bool is_readable(int fd) {

@@ -82,7 +82,7 @@ HostNames expand_item(std::string_view item, std::size_t most) {
     const auto is_plain = [](unsigned char letter) {
       return std::isalnum(letter) != 0 || letter == '-' || letter == '.' || letter == '_';
     };
-    if (!ranges && !std::all_of(part.begin(), part.end(), is_plain)) {
+    if (!ranges && !std::ranges::all_of(part, is_plain)) {
       throw bad_value("a host in a list may have only letters, digits, and any of -._");
     }
     const HostNames endings =

@@ -168,7 +168,7 @@ int run_program(const std::vector<std::string>& arguments) {
     return static_cast<int>(perform(command, printer, signals.get()));
   } catch (...) {
     // The command line may not have been understood, but a script that asked for JSON needs it.
-    const auto options_end = std::find(arguments.begin(), arguments.end(), "--");
+    const auto options_end = std::ranges::find(arguments, "--");
     const bool json = std::find(arguments.begin(), options_end, "--json") != options_end;
     const Error error = current_error();
     Printer printer;

@@ -64,7 +64,7 @@ Table Table::read(const std::string& path) {
 
 void Table::allow_only(const std::vector<Name>& names) const {
   for (const auto& [name, value] : node_->table) {
-    if (std::count(names.begin(), names.end(), name.str()) > 0) continue;
+    if (std::ranges::count(names, name.str()) > 0) continue;
     throw mistake(name.str(), "there is no such setting")
         .hint(fmt::format("here there may be {}", fmt::join(names, ", ")));
   }

@@ -37,7 +37,7 @@ void Authenticator::listen_on(const std::vector<Address>& addresses) {
     const auto is_this = [&](const ListeningSocket& listening) {
       return listening.address == address;
     };
-    if (std::any_of(sockets_.begin(), sockets_.end(), is_this)) continue;
+    if (std::ranges::any_of(sockets_, is_this)) continue;
     try {
       opened.push_back({address, net::listening_socket(address)});
     } catch (Error& error) {
@@ -51,7 +51,7 @@ void Authenticator::listen_on(const std::vector<Address>& addresses) {
     }
   }
   std::erase_if(sockets_, [&](const ListeningSocket& listening) {
-    return std::count(wanted.begin(), wanted.end(), listening.address) == 0;
+    return std::ranges::count(wanted, listening.address) == 0;
   });
   for (ListeningSocket& listening : opened) {
     const Address bound = net::local_address(listening.socket.get());

@@ -153,8 +153,8 @@ void Server::check_room(const Key& key) const {
   };
   check(children_.size(), settings_.max_connections, "its");
   const auto has_key = [&](const auto& entry) { return entry.second.identity == key.identity; };
-  check(static_cast<std::size_t>(std::count_if(children_.begin(), children_.end(), has_key)),
-        key.max_connections, "this key's");
+  check(static_cast<std::size_t>(std::ranges::count_if(children_, has_key)), key.max_connections,
+        "this key's");
 }
 
 }  // namespace rdcp::daemon

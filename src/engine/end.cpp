@@ -25,8 +25,9 @@ bool is_sound(const wire::FabricOptions& fabric) {
   const wire::PortRange ports = fabric.ports;
   return std::max(fabric.devices.size(), fabric.addresses.size()) <=
              wire::FabricOptions::kMaxItems &&
-         std::all_of(fabric.addresses.begin(), fabric.addresses.end(),
-                     [](const std::string& text) { return Subnet::parse(text).has_value(); }) &&
+         std::ranges::all_of(
+             fabric.addresses,
+             [](const std::string& text) { return Subnet::parse(text).has_value(); }) &&
          (ports.high == 0 || ports.low >= wire::PortRange::kLeast) && ports.low <= ports.high;
 }
 
@@ -52,8 +53,8 @@ void check_job(const wire::Job& job) {
 void check_no_nul(const wire::Job& job, const Strings& sources) {
   const auto has_nul = [](std::string_view path) { return path.find('\0') != std::string::npos; };
   if (has_nul(job.destination) || has_nul(job.copy.gathered_host) ||
-      has_nul(job.base.value_or("")) || std::any_of(sources.begin(), sources.end(), has_nul) ||
-      std::any_of(job.copy.link_dest.begin(), job.copy.link_dest.end(), has_nul)) {
+      has_nul(job.base.value_or("")) || std::ranges::any_of(sources, has_nul) ||
+      std::ranges::any_of(job.copy.link_dest, has_nul)) {
     throw protocol_error("a path has a NUL in it");
   }
 }

@@ -135,7 +135,7 @@ void LaneSet::retired(std::uint32_t lane, const std::vector<wire::Extent>& lost)
 }
 
 void LaneSet::tell_of_loss(const Member& lost) {
-  const bool rail_lives = std::any_of(lanes_.begin(), lanes_.end(), [&](const Member& lane) {
+  const bool rail_lives = std::ranges::any_of(lanes_, [&](const Member& lane) {
     return lane.thread && lane.link.shares_rail_with(lost.link);
   });
   const std::string what = rail_lives ? "going on with fewer lanes"
@@ -149,8 +149,7 @@ bool LaneSet::may_fall_back() const {
 }
 
 bool LaneSet::has_live_lanes() const {
-  return std::any_of(lanes_.begin(), lanes_.end(),
-                     [](const Member& lane) { return lane.thread != nullptr; });
+  return std::ranges::any_of(lanes_, [](const Member& lane) { return lane.thread != nullptr; });
 }
 
 std::uint32_t LaneSet::live_rails() const {

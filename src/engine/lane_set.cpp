@@ -157,7 +157,7 @@ void LaneSet::add_lane(LaneKit kit) {
 std::vector<unsigned> LaneSet::cores_beside(const wire::LinkInfo& link) const {
   if (!link.numa_node) return {};
   std::vector<unsigned> cores = cores_of_node(*link.numa_node);
-  const auto there = std::count_if(lanes_.begin(), lanes_.end(), [&](const Member& lane) {
+  const auto there = std::ranges::count_if(lanes_, [&](const Member& lane) {
     return lane.thread && lane.link.numa_node == link.numa_node;
   });
   if (there >= std::ssize(cores)) cores.clear();

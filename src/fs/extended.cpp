@@ -106,7 +106,7 @@ bool is_portable(std::string_view name) {
                                "trusted.lfsck_namespace",
                                "trusted.lfsck_bitmap"};
   return !name.starts_with("system.") && !name.starts_with("lustre.") &&
-         std::find(kLayout.begin(), kLayout.end(), name) == kLayout.end();
+         std::ranges::find(kLayout, name) == kLayout.end();
 }
 
 bool names_user(const wire::AclEntry& entry) { return entry.tag == ACL_USER; }
@@ -126,7 +126,7 @@ void decode_acl(std::string_view name, std::string_view value, std::vector<wire:
 
 void encode_acls(std::vector<wire::AclEntry> acl, mode_t mode, Extended& extended) {
   // The kernel requires this order, which mapping the IDs between hosts may have upset.
-  std::sort(acl.begin(), acl.end(), [](const wire::AclEntry& a, const wire::AclEntry& b) {
+  std::ranges::sort(acl, [](const wire::AclEntry& a, const wire::AclEntry& b) {
     return std::pair(a.tag, a.id) < std::pair(b.tag, b.id);
   });
   for (wire::AclEntry& entry : acl) {

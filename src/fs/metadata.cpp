@@ -31,7 +31,7 @@ Result account_field(int (*get)(Key, Record*, char*, std::size_t, Record**),
     if (error == ERANGE) continue;
     // A directory service that is down must not be mistaken for one that does not know the name.
     constexpr std::array kFailures{EIO, ESTALE, EAGAIN, EMFILE, ENFILE, ENOMEM, ETIMEDOUT};
-    if (std::count(kFailures.begin(), kFailures.end(), error) > 0) {
+    if (std::ranges::count(kFailures, error) > 0) {
       throw Error(Status::partial, "cannot look up the owner of").because(error);
     }
     return found != nullptr ? Result(record.*field) : Result();
@@ -240,7 +240,7 @@ std::uint32_t Metadata::id_of(const std::string& name, std::uint32_t id, bool us
 }
 
 bool Metadata::may_give(gid_t gid) const {
-  return root_ || std::count(own_groups_.begin(), own_groups_.end(), gid) > 0;
+  return root_ || std::ranges::count(own_groups_, gid) > 0;
 }
 
 bool Metadata::manages(std::string_view xattr_name, bool receiving) const {

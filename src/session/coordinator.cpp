@@ -157,9 +157,8 @@ void Coordinator::check_patience(Group& group, Time now) {
   // To wait for a login, for other nodes, or for a user who is slow to read is no stall.
   const wire::Heartbeat& receiver = group.end(false).heartbeat;
   const auto is_working = [](const Group* any) { return any->phase == Group::Phase::working; };
-  const bool awaits_login = &group == essential_
-                                ? !std::all_of(running_.begin(), running_.end(), is_working)
-                                : !is_working(&group);
+  const bool awaits_login =
+      &group == essential_ ? !std::ranges::all_of(running_, is_working) : !is_working(&group);
   if (awaits_login || receiver.idle() || receiver.complete || group.done() || observer_.behind()) {
     group.progress->renew();
   }
@@ -180,8 +179,7 @@ void Coordinator::add_up() {
   for (const Group& group : groups_) group.counts.add_to(state_);
   if (state_.nodes.empty()) return;
   const auto is_counted = [](const NodeState& node) { return node.files.complete || node.over(); };
-  state_.receiver.files.complete =
-      std::all_of(state_.nodes.begin(), state_.nodes.end(), is_counted);
+  state_.receiver.files.complete = std::ranges::all_of(state_.nodes, is_counted);
 }
 
 void Coordinator::conclude(Group& group, Status status) {

@@ -85,7 +85,7 @@ std::optional<Error> explain_left_out(const wire::LanesUp& lanes, const wire::La
   const Side far = route.sender.remote() ? Side::sender : Side::receiver;
   const std::vector<wire::Obstacle>& ports = lanes.left_out;
   const auto is_spare = [&](const wire::Obstacle& port) { return satisfied && port.side == far; };
-  if (std::all_of(ports.begin(), ports.end(), is_spare)) return std::nullopt;
+  if (std::ranges::all_of(ports, is_spare)) return std::nullopt;
   const std::string what = ports.size() == 1
                                ? "leaving out a rail"
                                : fmt::format("leaving out {} rails; for one", ports.size());
@@ -109,8 +109,7 @@ std::vector<Error> explain_shortfalls(const wire::LanesUp& lanes, const wire::La
                           .because("no more fits in locked memory")
                           .hint("raise memlock in /etc/security/limits.conf"));
   }
-  if (asked.fabric.tos && std::any_of(lanes.links.begin(), lanes.links.end(),
-                                      std::mem_fn(&wire::LinkInfo::ignores_tos))) {
+  if (asked.fabric.tos && std::ranges::any_of(lanes.links, &wire::LinkInfo::ignores_tos)) {
     notices.push_back(Error(Status::ok, "ignoring --tos").because("soft iWARP marks no packets"));
   }
   return notices;

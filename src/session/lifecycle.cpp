@@ -23,11 +23,11 @@ Duration grace_after(const std::optional<Failure>& failure) {
 }  // namespace
 
 bool Coordinator::Group::greeted() const {
-  return std::all_of(ends.begin(), ends.end(), [](const auto& end) { return bool(end.hello); });
+  return std::ranges::all_of(ends, [](const auto& end) { return bool(end.hello); });
 }
 
 bool Coordinator::Group::done() const {
-  return !ends.empty() && std::all_of(ends.begin(), ends.end(), std::mem_fn(&Endpoint::done));
+  return !ends.empty() && std::ranges::all_of(ends, &Endpoint::done);
 }
 
 // A group without such an end is said to have it where the user's operand is.
@@ -39,7 +39,7 @@ const Location& Coordinator::location_of(EndId end) const {
 
 void Coordinator::start_groups(Time now) {
   const auto logs_in = [this](const Group* group) {
-    return group->open() && std::any_of(group->ends.begin(), group->ends.end(), [&](auto& end) {
+    return group->open() && std::ranges::any_of(group->ends, [&](auto& end) {
              return !end.hello && end.location.remote() && !launcher_.uses_srun(end.location);
            });
   };
@@ -47,7 +47,7 @@ void Coordinator::start_groups(Time now) {
     if (group->phase == Group::Phase::waiting && now >= group->due) start(*group, now);
   }
   if (queue_.empty() || now < resume_at_) return;
-  auto logins = static_cast<std::size_t>(std::count_if(running_.begin(), running_.end(), logs_in));
+  auto logins = static_cast<std::size_t>(std::ranges::count_if(running_, logs_in));
   while (!queue_.empty() && running_.size() < layout_.most_at_once.value_or(SIZE_MAX) &&
          logins < kMostLogins && !result_.failure) {
     if (!running_.empty() && running_.front() == essential_ && holds_the_terminal(*essential_))
@@ -180,8 +180,7 @@ void Coordinator::close_groups(PollSet& set) {
   }
   // While other groups run, the loop must not block.
   const auto is_closing = [](const Group* group) { return group->phase == Group::Phase::closing; };
-  const bool may_block =
-      queue_.empty() && std::all_of(running_.begin(), running_.end(), is_closing);
+  const bool may_block = queue_.empty() && std::ranges::all_of(running_, is_closing);
   for (Group* group : running_) {
     if (!is_closing(group)) continue;
     if (await_exit(*group, may_block ? group->due : Time())) settle(*group);

@@ -24,7 +24,7 @@ std::vector<State::Rail> State::rails() const {
   std::vector<Rail> found;
   for (std::size_t index = 0; index < all_lanes.size(); ++index) {
     const Lane& lane = all_lanes[index];
-    const auto same = std::find_if(found.begin(), found.end(), [&](const Rail& rail) {
+    const auto same = std::ranges::find_if(found, [&](const Rail& rail) {
       const Lane& first = all_lanes[rail.front()];
       return first.transport == lane.transport && first.link.shares_rail_with(lane.link);
     });
@@ -47,13 +47,13 @@ Transport State::transport() const {
 
 wire::Seal State::seal() const {
   const Transport most = transport();
-  const auto found = std::find_if(all_lanes.begin(), all_lanes.end(),
-                                  [&](const Lane& lane) { return lane.transport == most; });
+  const auto found =
+      std::ranges::find_if(all_lanes, [&](const Lane& lane) { return lane.transport == most; });
   return found != all_lanes.end() ? found->seal : wire::Seal::xxh128;
 }
 
 bool State::encrypted() const {
-  return !local && std::all_of(all_lanes.begin(), all_lanes.end(), [](const Lane& lane) {
+  return !local && std::ranges::all_of(all_lanes, [](const Lane& lane) {
     return lane.seal == wire::Seal::aes_gcm || lane.transport == Transport::tunnel;
   });
 }

@@ -13,8 +13,8 @@ constexpr std::size_t kMaxPieces = 65536;
 }  // namespace
 
 std::vector<Range>::iterator Claims::first_ending_after(std::uint64_t offset) {
-  return std::partition_point(claimed_.begin(), claimed_.end(),
-                              [&](const Range& piece) { return piece.end() <= offset; });
+  return std::ranges::partition_point(claimed_,
+                                      [&](const Range& piece) { return piece.end() <= offset; });
 }
 
 bool Claims::claim(Range range) {

@@ -100,7 +100,7 @@ void Directories::start_purge(wire::Number number, Directory& directory) {
     return purged(number, false, false);
   }
   directory.purging = true;
-  std::sort(directory.names.begin(), directory.names.end());
+  std::ranges::sort(directory.names);
   actions_.purge({number, directory.place, std::move(directory.names)});
 }
 

@@ -125,9 +125,8 @@ Filter::Filter(const std::vector<std::string>& rules) {
 }
 
 bool Filter::excludes(std::string_view path, bool directory) const {
-  const auto first = std::find_if(rules_.begin(), rules_.end(), [&](const Rule& rule) {
-    return rule.pattern.matches(path, directory);
-  });
+  const auto first = std::ranges::find_if(
+      rules_, [&](const Rule& rule) { return rule.pattern.matches(path, directory); });
   return first != rules_.end() && first->excludes;
 }
 

@@ -12,8 +12,7 @@ void LaneLog::add(std::span<const wire::Extent> extents) {
 void LaneLog::taken(std::uint64_t chunks) {
   if (chunks > chunks_) throw protocol_error("it took chunks that were never sent");
   const auto is_taken = [&](const Entry& entry) { return entry.chunk < chunks; };
-  entries_.erase(entries_.begin(),
-                 std::partition_point(entries_.begin(), entries_.end(), is_taken));
+  entries_.erase(entries_.begin(), std::ranges::partition_point(entries_, is_taken));
 }
 
 std::vector<wire::Extent> LaneLog::untaken() const {

@@ -75,8 +75,8 @@ std::optional<Request::Scope> Request::enter(const Scope& scope, const std::stri
 }
 
 bool Request::is_implied(const Scope& scope) {
-  return std::any_of(scope.branches.begin(), scope.branches.end(),
-                     [](const Branch* branch) { return !branch->names.empty(); });
+  return std::ranges::any_of(scope.branches,
+                             [](const Branch* branch) { return !branch->names.empty(); });
 }
 
 }  // namespace rdcp::transfer

@@ -33,10 +33,9 @@ bool same_time(wire::Timestamp a, wire::Timestamp b, std::optional<std::int32_t>
   constexpr std::array<std::uint32_t, 4> kTicks{100, 1000, 1'000'000, kSecond};
   const std::uint32_t lower = std::min(a.nanoseconds, b.nanoseconds);
   const std::uint32_t higher = std::max(a.nanoseconds, b.nanoseconds);
-  return a.seconds == b.seconds &&
-         (lower == higher || std::any_of(kTicks.begin(), kTicks.end(), [&](auto tick) {
-            return lower == round_down(higher, tick);
-          }));
+  return a.seconds == b.seconds && (lower == higher || std::ranges::any_of(kTicks, [&](auto tick) {
+                                      return lower == round_down(higher, tick);
+                                    }));
 }
 
 bool is_later(wire::Timestamp a, wire::Timestamp b, std::optional<std::int32_t> window) {
@@ -109,8 +108,8 @@ void check_attributes(const wire::Attributes& attributes) {
       !is_c_string(attributes.user, wire::kMaxNameBytes) ||
       !is_c_string(attributes.group, wire::kMaxNameBytes) ||
       attributes.extended_bytes() > wire::kMaxExtendedBytes ||
-      !std::all_of(attributes.xattrs.begin(), attributes.xattrs.end(), well_named) ||
-      !std::all_of(attributes.acl.begin(), attributes.acl.end(), well_named)) {
+      !std::ranges::all_of(attributes.xattrs, well_named) ||
+      !std::ranges::all_of(attributes.acl, well_named)) {
     throw protocol_error("an entry's attributes are out of range");
   }
 }

@@ -14,8 +14,8 @@ constexpr std::size_t kMaxQueuedWants = 8 * wire::kEntryWindow;
 constexpr std::size_t kMaxPageWeight = 512;
 
 SourceFile* find_in(std::vector<SourceFile>& files, wire::Number number) {
-  const auto found = std::partition_point(
-      files.begin(), files.end(), [&](const SourceFile& other) { return other.number < number; });
+  const auto found = std::ranges::partition_point(
+      files, [&](const SourceFile& other) { return other.number < number; });
   return found != files.end() && found->number == number ? &*found : nullptr;
 }
 
@@ -123,7 +123,7 @@ void Sender::settle(wire::Number first) {
 std::vector<SourceFile> Sender::hand_over() {
   std::vector<SourceFile> files;
   for (auto& [first, page] : std::exchange(pages_, {})) {
-    std::move(page.files.begin(), page.files.end(), std::back_inserter(files));
+    std::ranges::move(page.files, std::back_inserter(files));
   }
   unsettled_ = 0;
   return files;

@@ -39,7 +39,7 @@ void add_host(Report& report, const Command& command, const State::Checkup& chec
 
 void add_paths(Report& report, const wire::LanesUp& here, const wire::LanesUp& there) {
   for (std::size_t lane = 0; lane < std::min(here.links.size(), there.links.size()); ++lane) {
-    const auto same = std::find_if(report.paths.begin(), report.paths.end(), [&](const auto& path) {
+    const auto same = std::ranges::find_if(report.paths, [&](const auto& path) {
       return path.here.shares_rail_with(here.links[lane]);
     });
     if (same == report.paths.end()) {

@@ -58,7 +58,7 @@ void add_addresses(Draft& draft, Value text) {
       throw bad_value("each item must be a numeric address, or a subnet such as 192.0.2.0/24");
     }
     if (subnet->base.is_link_local()) throw bad_value("lanes cannot use a link-local address");
-    if (std::count(addresses.begin(), addresses.end(), item) == 0) addresses.push_back(item);
+    if (std::ranges::count(addresses, item) == 0) addresses.push_back(item);
     check_length(addresses.size());
   }
 }

@@ -60,10 +60,8 @@ Location host_operand(const std::string& host, const char* option) {
 
 void allow_only(const Draft& draft, const char* task, std::initializer_list<Names> allowed) {
   for (const std::string& name : draft.given) {
-    const auto has_it = [&](Names names) {
-      return std::count(names.begin(), names.end(), name) > 0;
-    };
-    if (std::any_of(allowed.begin(), allowed.end(), has_it)) continue;
+    const auto has_it = [&](Names names) { return std::ranges::count(names, name) > 0; };
+    if (std::ranges::any_of(allowed, has_it)) continue;
     throw Error(Status::usage,
                 fmt::format("cannot use {}{} with {}", name.size() == 1 ? "-" : "--", name, task));
   }
@@ -165,7 +163,7 @@ void check_copy(const Draft& draft) {
   }
   for (const std::string& path : draft.operands.paths) {
     const std::vector<std::string> names = transfer::Operand(path, copy.relative).names;
-    if (!draft.files_from && std::count(names.begin(), names.end(), "..") > 0) {
+    if (!draft.files_from && std::ranges::count(names, "..") > 0) {
       throw bad_operand(path, "with -R its \"..\" would lead out of the destination")
           .hint("put /./ where the copy's own path starts");
     }

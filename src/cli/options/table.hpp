@@ -29,7 +29,7 @@ struct Draft : Command {
   bool has_shell = false;          // set by -e or RDCP_RSH
   std::vector<std::string> given;  // the long name of each option on the command line
 
-  bool has(std::string_view name) const { return std::count(given.begin(), given.end(), name) > 0; }
+  bool has(std::string_view name) const { return std::ranges::count(given, name) > 0; }
   // Lists those of `names` that were given, as in "--json, --verify", for a message.
   std::string those_given(std::initializer_list<std::string_view> names) const;
   void ignore(const std::string& options, const char* cause);  // warns, unless `options` is empty

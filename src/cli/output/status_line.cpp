@@ -20,7 +20,7 @@ double share_of(std::uint64_t done, std::uint64_t all) {
 
 std::size_t count_of(const State& state, NodeState::Stage stage) {
   const auto is_at = [&](const NodeState& node) { return node.stage == stage; };
-  return static_cast<std::size_t>(std::count_if(state.nodes.begin(), state.nodes.end(), is_at));
+  return static_cast<std::size_t>(std::ranges::count_if(state.nodes, is_at));
 }
 
 std::string counted(std::uint64_t count, const char* noun) {

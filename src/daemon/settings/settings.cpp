@@ -19,7 +19,7 @@ void check_name(const std::string& name) {
     return std::isalnum(letter) != 0 || letter == '.' || letter == '_' || letter == '-';
   };
   if (name.empty() || name.size() > kMaxNameBytes || name.front() == '.' ||
-      !std::all_of(name.begin(), name.end(), plain)) {
+      !std::ranges::all_of(name, plain)) {
     throw bad_value(fmt::format(
         "the name \"{}\" must be 1 to 64 letters, digits and ._-, and not start with a dot", name));
   }
@@ -32,7 +32,7 @@ void add_addresses(const std::string& text, std::vector<Address>& addresses) {
         .hint("for all of IPv4's, write 0.0.0.0:" + endpoint.host);
   }
   for (const Address& address : endpoint.resolve()) {
-    if (std::count(addresses.begin(), addresses.end(), address) > 0) continue;
+    if (std::ranges::count(addresses, address) > 0) continue;
     for (const Address& other : addresses) {
       const bool every = address.mask_bits() == 0 || other.mask_bits() == 0;
       if (every && address.family() == other.family() && address.port() == other.port() &&
@@ -78,8 +78,7 @@ bool is_still_meant(const Key& key, const Options& options) {
   try {
     if (!options.exports.empty()) return true;
     const auto named = config::Table::read(options.config).tables("keys");
-    return std::any_of(named.begin(), named.end(),
-                       [&](const auto& each) { return each.first == key.name; });
+    return std::ranges::any_of(named, [&](const auto& each) { return each.first == key.name; });
   } catch (const Error&) {
     return true;  // there is no telling
   }

@@ -159,8 +159,8 @@ void RelayingRole::load_run(std::span<const transfer::LocatedPiece> batch, Load&
   };
   bool was_read = true;
   if (first.piece.version == wire::kCatalogue) {
-    std::copy(first.block.begin(), first.block.end(), room.begin());
-  } else if (!std::all_of(batch.begin(), batch.end(), is_zeros)) {
+    std::ranges::copy(first.block, room.begin());
+  } else if (!std::ranges::all_of(batch, is_zeros)) {
     context_.pool.working_on(first.file.directory, first.file.name);
     was_read = read(first.file, first.range.offset, room, load);
   }

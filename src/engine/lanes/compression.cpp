@@ -50,7 +50,7 @@ Decompressor::Decompressor(std::uint32_t chunk_bytes)
 
 ByteSpan Decompressor::hold(ByteView frame) {
   held_ = frame_.bytes().first(frame.size());
-  std::copy(frame.begin(), frame.end(), held_.begin());
+  std::ranges::copy(frame, held_.begin());
   return held_;
 }
 

@@ -44,8 +44,8 @@ bool ReceiveLane::step() {
 void ReceiveLane::watch(PollSet& set) {
   const bool backed_up = !can_take_chunk() || 2 * slots_held_ > plan_.slots;
   turn_to(backed_up ? Stage::writing : Stage::awaiting_link);
-  const auto pending = std::find_if(writes_.begin(), writes_.end(),
-                                    [](const Write& write) { return write.target != nullptr; });
+  const auto pending =
+      std::ranges::find_if(writes_, [](const Write& write) { return write.target != nullptr; });
   wait_on(pending != writes_.end() ? pending->target->file().number : 0);
   if (!watch_turn(set) && can_take_chunk()) link_->watch(set);
   disk_->watch(set);
@@ -66,8 +66,7 @@ std::vector<wire::Extent> ReceiveLane::wind_down() {
 }
 
 bool ReceiveLane::writing() const {
-  return std::any_of(writes_.begin(), writes_.end(),
-                     [](const Write& write) { return write.target != nullptr; });
+  return std::ranges::any_of(writes_, [](const Write& write) { return write.target != nullptr; });
 }
 
 void ReceiveLane::return_credits() {
@@ -147,7 +146,7 @@ bool ReceiveLane::take_chunk() {
 // Puts a payload where it will be checked: in `data`, or if compressed, in the Decompressor.
 ByteSpan ReceiveLane::bring(ByteView payload, ByteSpan data) {
   if (header_.compressed && decompressor_) return decompressor_->hold(payload);
-  if (data.data() != payload.data()) std::copy(payload.begin(), payload.end(), data.begin());
+  if (data.data() != payload.data()) std::ranges::copy(payload, data.begin());
   return data;
 }
 

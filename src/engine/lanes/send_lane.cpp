@@ -59,8 +59,7 @@ Stage SendLane::awaited() const {
 
 void SendLane::watch(PollSet& set) {
   turn_to(awaited());
-  const auto* reading =
-      std::find_if(runs_.begin(), runs_.end(), [](const Run& run) { return run.reads > 0; });
+  const auto* reading = std::ranges::find_if(runs_, [](const Run& run) { return run.reads > 0; });
   wait_on(reading != runs_.end() ? reading->stream->file.number : 0);
   if (!watch_turn(set) && may_send()) set.stay_awake();
   counters().offered = log_.chunks() + (!ready_.empty() && !link_->has_credit() ? 1 : 0);
@@ -74,7 +73,7 @@ std::vector<wire::Extent> SendLane::wind_down() {
   disk_.reset();
   log_.taken(counters().taken);
   for (std::uint32_t index = 0; index < slots_.size(); ++index) {
-    if (!slots_[index].unsent || std::count(free_.begin(), free_.end(), index) > 0) continue;
+    if (!slots_[index].unsent || std::ranges::count(free_, index) > 0) continue;
     describe(slots_[index]);
     log_.add(data_of_header());
   }
@@ -105,7 +104,7 @@ bool SendLane::may_send() {
 // whole run. No pack goes while a run has a window, as later chunks stay logged until it closes.
 bool SendLane::let_pack_in() {
   const auto has_window = [](const Run& run) { return run.remote != Run::Remote::none; };
-  if (!packs_turn_ || std::any_of(runs_.begin(), runs_.end(), has_window)) return false;
+  if (!packs_turn_ || std::ranges::any_of(runs_, has_window)) return false;
   packs_turn_ = false;
   std::optional<Work> work = work_.take(false, bell());
   if (work) ready_.push_back(fill_slot({Holds::pack, std::move(work->pack)}));
@@ -122,9 +121,8 @@ bool SendLane::start_chunk() {
   }
   if (ready_.size() > kCachedChunksAhead) return false;
 
-  auto* const vacant =
-      std::find_if(runs_.begin(), runs_.end(), [](const Run& run) { return !run.stream; });
-  const bool occupied = std::any_of(runs_.begin(), runs_.end(), std::mem_fn(&Run::has_more));
+  auto* const vacant = std::ranges::find_if(runs_, [](const Run& run) { return !run.stream; });
+  const bool occupied = std::ranges::any_of(runs_, &Run::has_more);
   std::optional<Work> work = work_.take(vacant != runs_.end() && !occupied, bell());
   if (!work) return false;
   if (work->pack) {
@@ -135,7 +133,7 @@ bool SendLane::start_chunk() {
     // Untouched pages would all map the kernel's zero page, which is unrealistically quick to read.
     const ByteSpan payloads =
         link_->pool().memory().first(link_->pool().payload_offset(plan_.slots));
-    if (!std::exchange(pool_is_filled_, true)) std::fill(payloads.begin(), payloads.end(), 1);
+    if (!std::exchange(pool_is_filled_, true)) std::ranges::fill(payloads, 1);
     ready_.push_back(fill_slot({Holds::filler, nullptr, 0, {0, plan_.chunk_bytes}}));
   }
   return true;
@@ -334,7 +332,7 @@ void SendLane::send(std::uint32_t index) {
   net::SendLink::Chunk chunk{.slot = index, .payload = plain};
   if (slot.pack || slot.compressed) {
     chunk.payload = buffer.first(plain.size());
-    if (plan_.seal != wire::Seal::aes_gcm) std::copy(plain.begin(), plain.end(), buffer.begin());
+    if (plan_.seal != wire::Seal::aes_gcm) std::ranges::copy(plain, buffer.begin());
   } else if (slot.holds == Holds::part || slot.holds == Holds::window_part) {
     chunk.source = run.source.get();
   }

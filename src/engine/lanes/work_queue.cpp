@@ -50,7 +50,7 @@ std::optional<Work> WorkQueue::take(bool runs_too, const Doorbell& bell) {
     return work;
   }
   if (!runs_too || streams_.empty()) {
-    if (std::count(waiting_.begin(), waiting_.end(), &bell) == 0) waiting_.push_back(&bell);
+    if (std::ranges::count(waiting_, &bell) == 0) waiting_.push_back(&bell);
     return std::nullopt;
   }
 

@@ -146,8 +146,8 @@ bool HiddenNames::is_abandoned(int directory, const char* hidden_name) const {
 std::shared_ptr<const HiddenNames::Scan> HiddenNames::scan(int directory,
                                                            const transfer::PlacePtr& place) {
   std::unique_lock lock(mutex_);
-  auto found = std::find_if(scans_.begin(), scans_.end(),
-                            [&](const auto& other) { return other->place == place; });
+  auto found =
+      std::ranges::find_if(scans_, [&](const auto& other) { return other->place == place; });
   if (found == scans_.end()) {
     if (scans_.size() == kMostScans) scans_.pop_back();
     scans_.push_back(std::make_shared<Scan>(place, tables_));

@@ -47,7 +47,7 @@ class Remover::Writable : Pinned {
 
 Remover::Purged Remover::purge(const transfer::Purge& directory) {
   const auto is_kept = [&](std::uint64_t hash) {
-    return std::binary_search(directory.kept.begin(), directory.kept.end(), hash);
+    return std::ranges::binary_search(directory.kept, hash);
   };
   Purged result;
   try {

@@ -33,7 +33,7 @@ void write_back(int fd, Range range, unsigned flags) {
 bool is_unsupported(int error_number) {
   // A seccomp filter that does not know the call answers EPERM.
   constexpr std::array kAnswers{EINVAL, ENOTSUP, ENOSYS, ESPIPE, ENODEV, EPERM};
-  return std::count(kAnswers.begin(), kAnswers.end(), error_number) > 0;
+  return std::ranges::count(kAnswers, error_number) > 0;
 }
 
 void start_write_back(int fd, Range range) { write_back(fd, range, SYNC_FILE_RANGE_WRITE); }

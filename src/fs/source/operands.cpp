@@ -34,7 +34,7 @@ Walker::Source Walker::look_for(std::string path) {
   progress_(transfer::make_place(nullptr, full), {});
   // The command line refuses ".." with -R, but a wildcard may match it, and a peer may not check.
   if (const auto names = transfer::Operand(source.path, options_.relative).names;
-      std::count(names.begin(), names.end(), "..") > 0) {
+      std::ranges::count(names, "..") > 0) {
     source.problem = Error(Status::partial, "cannot copy")
                          .on(full)
                          .because("with -R its \"..\" would lead out of the destination");
@@ -181,7 +181,7 @@ Shape Walker::shape_of(const Listing& top) {
       transfer::Page page = read(fresh, {}, Purpose::look_ahead);
       prune(page, {});
       throw_failures(page.problems);
-      std::move(page.found.begin(), page.found.end(), std::back_inserter(found));
+      std::ranges::move(page.found, std::back_inserter(found));
       more = page.more;
     }
     return found;

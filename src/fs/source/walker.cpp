@@ -149,15 +149,14 @@ transfer::Page Walker::read(Listing& listing, const wire::Identity& destination,
     const bool foreign =
         purpose == Purpose::copy && !transfer::is_in(options_.shard, recipe.prefix, text);
     if (foreign && !options_.copy_links &&
-        std::all_of(name.occurrences.begin(), name.occurrences.end(),
-                    std::mem_fn(&Occurrence::no_directory))) {
+        std::ranges::all_of(name.occurrences, &Occurrence::no_directory)) {
       continue;
     }
     MergedEntry merged{recipe, text, purpose};
     if (name.occurrences.size() > 1) {
-      std::stable_sort(
-          name.occurrences.begin(), name.occurrences.end(),
-          [](const Occurrence& a, const Occurrence& b) { return a.operand < b.operand; });
+      std::ranges::stable_sort(name.occurrences, [](const Occurrence& a, const Occurrence& b) {
+        return a.operand < b.operand;
+      });
     }
     bool unexamined = false;
     for (const Occurrence& occurrence : name.occurrences) {
@@ -274,7 +273,7 @@ void Walker::enter(const Occurrence& occurrence, const Stat& status, MergedEntry
           .because("it leads to a directory above it");
     }
   }
-  if (std::any_of(merged.contents.begin(), merged.contents.end(), is_this)) return;
+  if (std::ranges::any_of(merged.contents, is_this)) return;
   merged.contents.push_back(std::make_shared<const Contents>(
       Contents{transfer::make_place(occurrence.holder, merged.name, slash || options_.copy_links),
                occurrence.operand, status.st_dev, status.st_ino,

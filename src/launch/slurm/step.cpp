@@ -109,7 +109,7 @@ void Step::pass_on(std::vector<std::string> lines) {
   // Its answer to --cpu-bind=none where nothing would be bound anyway, which --quiet lets through.
   std::erase(lines, "srun: cluster configuration lacks support for cpu binding");
   const std::lock_guard lock(mutex_);
-  if (messages_.size() < kMostHeld) std::move(lines.begin(), lines.end(), back_inserter(messages_));
+  if (messages_.size() < kMostHeld) std::ranges::move(lines, back_inserter(messages_));
 }
 
 void Step::run() {

@@ -33,8 +33,7 @@ std::size_t distance_from_working(const Obstacle& problem) {
       "locked_memory", "no_rdma_cm",   "no_address",        "interface_down",
       "no_ipoib",      "no_partition", "no_subnet_manager", "port_down",
       "no_access",     "no_provider",  "no_such_device"};
-  return static_cast<std::size_t>(std::find(kOrder.begin(), kOrder.end(), problem.code) -
-                                  kOrder.begin());
+  return static_cast<std::size_t>(std::ranges::find(kOrder, problem.code) - kOrder.begin());
 }
 
 bool names(const wire::DeviceName& name, const Device& device, const DevicePort& port) {
@@ -92,10 +91,9 @@ class Examination {
                        "in a container, use the host's network"));
     }
     check_locked_memory();
-    std::stable_sort(result_.problems.begin(), result_.problems.end(),
-                     [](const Obstacle& a, const Obstacle& b) {
-                       return distance_from_working(a) < distance_from_working(b);
-                     });
+    std::ranges::stable_sort(result_.problems, [](const Obstacle& a, const Obstacle& b) {
+      return distance_from_working(a) < distance_from_working(b);
+    });
     return result_;
   }
 
@@ -106,17 +104,15 @@ class Examination {
   }
 
   bool any_port(const auto& test) const {
-    return std::any_of(inventory_.devices.begin(), inventory_.devices.end(), [&](const Device& d) {
-      return std::any_of(d.ports.begin(), d.ports.end(),
-                         [&](const DevicePort& port) { return test(d, port); });
+    return std::ranges::any_of(inventory_.devices, [&](const Device& d) {
+      return std::ranges::any_of(d.ports, [&](const DevicePort& port) { return test(d, port); });
     });
   }
 
   bool selected(const Device& device, const DevicePort& port) const {
     const auto& wanted = selection_.devices;
-    return wanted.empty() || std::any_of(wanted.begin(), wanted.end(), [&](const auto& name) {
-             return names(name, device, port);
-           });
+    return wanted.empty() ||
+           std::ranges::any_of(wanted, [&](const auto& name) { return names(name, device, port); });
   }
 
   void check_selection() {
@@ -154,7 +150,7 @@ class Examination {
     if (!selected(device, port) || (selection_.pkey != 0 && !port.infiniband())) return;
     note_errors(name_of(device, port), port);
     const auto any_interface = [&](const auto& test) {
-      return std::any_of(port.interfaces.begin(), port.interfaces.end(), test);
+      return std::ranges::any_of(port.interfaces, test);
     };
     const std::optional<Obstacle> closed = why_closed(device, port);
     const std::optional<Obstacle> fault = closed ? closed : use_interfaces(device, port);
@@ -204,9 +200,9 @@ class Examination {
   }
 
   bool has_address(const Interface& interface) const {
-    return std::any_of(
-        interface.addresses.begin(), interface.addresses.end(),
-        [&](const std::string& address) { return has_ip_version(ip_version_, address); });
+    return std::ranges::any_of(interface.addresses, [&](const std::string& address) {
+      return has_ip_version(ip_version_, address);
+    });
   }
 
   // Returns why none of them is usable.
@@ -283,8 +279,7 @@ class Examination {
         "symbol_error", "port_rcv_errors", "link_error_recovery", "local_link_integrity_errors"};
     std::vector<std::string> counted;
     for (const wire::Counter& counter : port.errors) {
-      if (counter.value > 0 &&
-          std::count(kOfTheCable.begin(), kOfTheCable.end(), counter.name) > 0) {
+      if (counter.value > 0 && std::ranges::count(kOfTheCable, counter.name) > 0) {
         counted.push_back(fmt::format("{} {}", counter.name, counter.value));
       }
     }

@@ -65,7 +65,7 @@ bool should_work_and_does_not(const wire::Device& device,
     for (const wire::Interface& interface : port.interfaces)
       addressed |= !interface.addresses.empty();
   }
-  return addressed && std::none_of(addresses.begin(), addresses.end(), [&](const wire::Port& port) {
+  return addressed && std::ranges::none_of(addresses, [&](const wire::Port& port) {
            return port.rdma_device == device.name;
          });
 }
@@ -96,7 +96,7 @@ bool needs_inventory(const wire::Survey& found, const wire::FabricOptions& fabri
 
 void keep_usable(std::vector<wire::Port>& ports, const std::vector<Diagnosis::Usable>& usable) {
   for (wire::Port& port : ports) {
-    const auto found = std::find_if(usable.begin(), usable.end(), [&](const auto& one) {
+    const auto found = std::ranges::find_if(usable, [&](const auto& one) {
       return one.device == port.rdma_device && one.port == port.rdma_port &&
              one.interface == port.interface;
     });

@@ -41,7 +41,7 @@ std::vector<std::string> names_in(const path& directory) {
   for (const auto& entry : std::filesystem::directory_iterator(directory, none)) {
     if (names.size() < wire::kMaxListItems) names.push_back(entry.path().filename());
   }
-  std::sort(names.begin(), names.end(), [](const std::string& a, const std::string& b) {
+  std::ranges::sort(names, [](const std::string& a, const std::string& b) {
     return a.size() != b.size() ? a.size() < b.size() : a < b;
   });
   return names;
@@ -80,8 +80,7 @@ std::vector<wire::Counter> read_errors(const path& port) {
     for (const std::string& name : names_in(port / folder)) {
       const auto shows = [&](const char* sign) { return name.find(sign) != std::string::npos; };
       std::uint64_t value = 0;
-      if (std::any_of(kSigns.begin(), kSigns.end(), shows) &&
-          std::ifstream(port / folder / name) >> value) {
+      if (std::ranges::any_of(kSigns, shows) && std::ifstream(port / folder / name) >> value) {
         errors.push_back({name, value});
       }
     }
@@ -115,7 +114,7 @@ std::vector<std::string> interfaces_of(const path& root, const path& folder,
                                        const std::vector<wire::Port>& bound) {
   std::vector<std::string> names;
   const auto add = [&](const std::string& name) {
-    if (!name.empty() && std::count(names.begin(), names.end(), name) == 0) names.push_back(name);
+    if (!name.empty() && std::ranges::count(names, name) == 0) names.push_back(name);
   };
   for (const wire::Gid& gid : port.gids) add(gid.interface);
   if (port.infiniband()) {

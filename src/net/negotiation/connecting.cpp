@@ -26,7 +26,7 @@ Duration round_trip(const RailProber& prober, const Path* rail = nullptr) {
 bool may_pass(const Obstacle& obstacle) {
   constexpr std::array kCodes{"unreachable", "no_route",       "mtu_mismatch",     "cannot_listen",
                               "port_down",   "interface_down", "no_subnet_manager"};
-  return std::count(kCodes.begin(), kCodes.end(), obstacle.code) > 0;
+  return std::ranges::count(kCodes, obstacle.code) > 0;
 }
 
 class Dialler {
@@ -87,13 +87,12 @@ class Dialler {
 
   // By the addresses that the connections really have, as the kernel's routes choose TCP's source.
   bool is_trusted(const RailProber& prober) const {
-    return std::all_of(prober.attempts().begin(), prober.attempts().end(),
-                       [&](const Attempt& attempt) {
-                         if (!attempt.connected()) return true;
-                         const wire::LinkInfo link = attempt.connection().info();
-                         return exchange_.trusts(link.address, link.peer_address) &&
-                                exchange_.trusts(link.address, attempt.rail().listen.text());
-                       });
+    return std::ranges::all_of(prober.attempts(), [&](const Attempt& attempt) {
+      if (!attempt.connected()) return true;
+      const wire::LinkInfo link = attempt.connection().info();
+      return exchange_.trusts(link.address, link.peer_address) &&
+             exchange_.trusts(link.address, attempt.rail().listen.text());
+    });
   }
 
   wire::LanePlan plan_for(const Rails& rails, bool trusted, Duration latency) const {

@@ -81,8 +81,7 @@ class Acceptor {
     const unsigned count = range.high - range.low + 1U;
     const auto first = static_cast<unsigned>(::getpid());
     const bool held_here =
-        count == 1 &&
-        std::any_of(open_ports_.begin(), open_ports_.end(), [&](const OpenPort& open_port) {
+        count == 1 && std::ranges::any_of(open_ports_, [&](const OpenPort& open_port) {
           return open_port.takes_tcp_port && open_port.address == path.listen;
         });
     const Time deadline = started_ + (range.low == 0 || held_here ? 0s : 3s);
@@ -139,8 +138,8 @@ class Acceptor {
       return !accepted.connection->handshake().heard_peer();
     };
     if (accepted_.size() > kMaxAccepted ||
-        std::cmp_greater(std::count_if(accepted_.begin(), accepted_.end(), silent), kMaxUnproven)) {
-      const auto oldest = std::find_if(accepted_.begin(), accepted_.end(), silent);
+        std::cmp_greater(std::ranges::count_if(accepted_, silent), kMaxUnproven)) {
+      const auto oldest = std::ranges::find_if(accepted_, silent);
       accepted_.erase(oldest != accepted_.end() ? oldest : accepted_.begin());
     }
   }
@@ -196,11 +195,10 @@ class Acceptor {
   }
 
   Accepted take(std::uint32_t number, const wire::Choice& choice) {
-    const auto found =
-        std::find_if(accepted_.begin(), accepted_.end(), [&](const Accepted& accepted) {
-          return accepted.proven() && accepted.transport == choice.plan.transport &&
-                 accepted.connection->handshake().number() == number;
-        });
+    const auto found = std::ranges::find_if(accepted_, [&](const Accepted& accepted) {
+      return accepted.proven() && accepted.transport == choice.plan.transport &&
+             accepted.connection->handshake().number() == number;
+    });
     if (found == accepted_.end())
       throw Error(Status::network, "lost a lane as soon as it was made");
     Accepted accepted = std::move(*found);

@@ -33,7 +33,7 @@ Rails all_of(const std::vector<Path>& paths) {
 // They do, unless they would end the clear data of trusted direct rails for little gain.
 bool gateways_join(const PeerExchange& exchange, const Rails& all) {
   const auto is_trusted = [&](const Rails& rails) {
-    return std::all_of(rails.begin(), rails.end(), [&](const Path* rail) {
+    return std::ranges::all_of(rails, [&](const Path* rail) {
       return exchange.trusts(rail->near.address, rail->dial.text());
     });
   };
@@ -43,9 +43,7 @@ bool gateways_join(const PeerExchange& exchange, const Rails& all) {
          is_trusted(joined) || megabits_of(joined) > 2 * megabits_of(direct);
 }
 
-bool has(const Rails& rails, const Path& rail) {
-  return std::count(rails.begin(), rails.end(), &rail) > 0;
-}
+bool has(const Rails& rails, const Path& rail) { return std::ranges::count(rails, &rail) > 0; }
 
 }  // namespace
 
@@ -119,9 +117,9 @@ bool RailProber::settled() const {
   const Rails connected = rails_where(&Attempt::connected);
   const bool young = Clock::now() < started_ + kHeadStart;
   const Rails pending = rails_where(&Attempt::pending);
-  return std::none_of(pending.begin(), pending.end(), [&](const Path* rail) {
+  return std::ranges::none_of(pending, [&](const Path* rail) {
     return would_gain(connected, *rail, gateways_join_) ||
-           (young && rail < *std::min_element(connected.begin(), connected.end()));
+           (young && rail < *std::ranges::min_element(connected));
   });
 }
 
@@ -134,8 +132,8 @@ Rails RailProber::rails_where(bool (Attempt::*test)() const) const {
 }
 
 bool RailProber::has_tried(const Path& rail) const {
-  return std::any_of(attempts_.begin(), attempts_.end(),
-                     [&](const Attempt& attempt) { return &attempt.rail() == &rail; });
+  return std::ranges::any_of(attempts_,
+                             [&](const Attempt& attempt) { return &attempt.rail() == &rail; });
 }
 
 Rails RailProber::rails() const { return cover(rails_where(&Attempt::connected), gateways_join_); }
@@ -207,8 +205,8 @@ std::vector<Obstacle> RailProber::why_not_more(Rails used) const {
   // With --lanes the user has asked for so few.
   if (exchange_.given().options.lanes == count) return reasons;
   const auto failed = [&](const Path& rail) {
-    return std::any_of(failures_.begin(), failures_.end(),
-                       [&](const auto& failure) { return failure.first == &rail; });
+    return std::ranges::any_of(failures_,
+                               [&](const auto& failure) { return failure.first == &rail; });
   };
   for (const Path& rail : candidates_) {
     if (failed(rail)) continue;

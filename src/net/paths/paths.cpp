@@ -25,19 +25,19 @@ bool holds(const Subnet& subnet, const std::string& text) {
 }
 
 bool has_any_of(const Survey& survey, const Subnet& subnet) {
-  return std::any_of(survey.ports.begin(), survey.ports.end(),
-                     [&](const Port& port) { return holds(subnet, port.address); }) ||
-         std::any_of(survey.all_addresses.begin(), survey.all_addresses.end(),
-                     [&](const std::string& address) { return holds(subnet, address); });
+  return std::ranges::any_of(survey.ports,
+                             [&](const Port& port) { return holds(subnet, port.address); }) ||
+         std::ranges::any_of(survey.all_addresses,
+                             [&](const std::string& address) { return holds(subnet, address); });
 }
 
 // False, and nothing is taken away, if none of them is this host's.
 bool narrow(Survey& survey, const std::vector<Subnet>& subnets) {
   const auto is_here = [&](const Subnet& subnet) { return has_any_of(survey, subnet); };
-  if (std::none_of(subnets.begin(), subnets.end(), is_here)) return false;
+  if (std::ranges::none_of(subnets, is_here)) return false;
   std::erase_if(survey.ports, [&](const Port& port) {
-    return std::none_of(subnets.begin(), subnets.end(),
-                        [&](const Subnet& subnet) { return holds(subnet, port.address); });
+    return std::ranges::none_of(subnets,
+                                [&](const Subnet& subnet) { return holds(subnet, port.address); });
   });
   return true;
 }
@@ -80,9 +80,9 @@ std::vector<Path> pair_ports(Transport transport, const Ends& ends, std::size_t 
   std::vector<Path> paths;
   for (const Port& far : ends.listener.ports) {
     const std::vector<Path> ways = ways_to(transport, ends, far);
-    if (!ways.empty()) paths.push_back(*std::min_element(ways.begin(), ways.end(), better));
+    if (!ways.empty()) paths.push_back(*std::ranges::min_element(ways, better));
   }
-  std::stable_sort(paths.begin(), paths.end(), better);
+  std::ranges::stable_sort(paths, better);
   if (transport == Transport::rdma) put_second_addresses_last(paths);
   if (paths.size() > most) paths.resize(most);
   return paths;
@@ -119,9 +119,8 @@ std::vector<Path> found_tcp_paths(const Ends& ends, const wire::Rendezvous& rend
   if (named || reached) {
     // An address that the user gave is right for the connector even behind NAT.
     const Path control{Transport::tcp, {}, reached ? *reached : *named, named ? *named : *reached};
-    const bool listed = std::any_of(paths.begin(), paths.end(), [&](const Path& path) {
-      return path.dial.text() == control.dial.text();
-    });
+    const bool listed = std::ranges::any_of(
+        paths, [&](const Path& path) { return path.dial.text() == control.dial.text(); });
     if (!listed) paths.push_back(control);
   }
   return paths;
@@ -185,7 +184,7 @@ std::vector<Path> find_rails(Transport transport, const Ends& ends,
     }
     for (Path& rail : std::span(rails).subspan(before)) rail.listener = index;
   }
-  if (transport == Transport::rdma) std::stable_sort(rails.begin(), rails.end(), better);
+  if (transport == Transport::rdma) std::ranges::stable_sort(rails, better);
   return rails;
 }
 

@@ -110,11 +110,10 @@ void plan_windows(LanePlan& plan, bool forced, const wire::Survey& sender,
 bool trusts(const wire::Survey& end, const std::string& address, const std::string& peer_address) {
   const auto is_trusted = [&](const std::string& text) {
     const std::optional<Address> parsed = Address::parse(text);
-    return parsed && std::any_of(end.trusted_subnets.begin(), end.trusted_subnets.end(),
-                                 [&](const std::string& named) {
-                                   const std::optional<Subnet> subnet = Subnet::parse(named);
-                                   return subnet && subnet->holds(*parsed);
-                                 });
+    return parsed && std::ranges::any_of(end.trusted_subnets, [&](const std::string& named) {
+             const std::optional<Subnet> subnet = Subnet::parse(named);
+             return subnet && subnet->holds(*parsed);
+           });
   };
   return is_trusted(address) && is_trusted(peer_address);
 }

@@ -43,8 +43,8 @@ bool is_direct(const Path* rail) {
 // Two idle ports are paired first. One that is left over then shares the least loaded that it
 // reaches.
 Rails cover(Rails rails, bool gateways_join) {
-  std::sort(rails.begin(), rails.end(), std::less());
-  const bool any_direct = std::any_of(rails.begin(), rails.end(), is_direct);
+  std::ranges::sort(rails, std::less());
+  const bool any_direct = std::ranges::any_of(rails, is_direct);
   Rails taken;
   for (std::size_t most = 0; most <= taken.size(); ++most) {
     for (const Path* rail : rails) {
@@ -63,9 +63,9 @@ bool would_gain(const Rails& rails, const Path& more, bool gateways_join) {
   Rails after = rails;
   after.push_back(&more);
   after = cover(after, gateways_join);
-  return std::count(after.begin(), after.end(), &more) > 0 &&
+  return std::ranges::count(after, &more) > 0 &&
          (Load(before, more).has_idle_port() ||
-          (is_direct(&more) && std::none_of(before.begin(), before.end(), is_direct)));
+          (is_direct(&more) && std::ranges::none_of(before, is_direct)));
 }
 
 std::uint64_t megabits_of(const Rails& rails) {
@@ -77,17 +77,16 @@ std::uint64_t megabits_of(const Rails& rails) {
 Rails share_out(const Rails& rails, std::uint32_t lanes) {
   Rails shares;
   // Where a port states no speed, all count the same.
-  const bool known = std::all_of(rails.begin(), rails.end(),
-                                 [](const Path* rail) { return rail->megabits() > 0; });
+  const bool known =
+      std::ranges::all_of(rails, [](const Path* rail) { return rail->megabits() > 0; });
   const auto claim = [&](const Path* rail) {
-    const auto has = std::count(shares.begin(), shares.end(), rail);
+    const auto has = std::ranges::count(shares, rail);
     return (known ? rail->megabits() : 1.0) / static_cast<double>(has + 1);
   };
   const auto weaker = [&](const Path* a, const Path* b) { return claim(a) < claim(b); };
   while (shares.size() < lanes) {
-    shares.push_back(shares.size() < rails.size()
-                         ? rails[shares.size()]
-                         : *std::max_element(rails.begin(), rails.end(), weaker));
+    shares.push_back(shares.size() < rails.size() ? rails[shares.size()]
+                                                  : *std::ranges::max_element(rails, weaker));
   }
   return shares;
 }

@@ -76,9 +76,8 @@ void examine(wire::Device& device, bool try_registrations) {
   int count = 0;
   const Handle<ibv_device*, ibv_free_device_list> list(ibv_get_device_list(&count));
   const std::span known(list.get(), list ? static_cast<std::size_t>(count) : 0);
-  const auto found = std::find_if(known.begin(), known.end(), [&](ibv_device* one) {
-    return ibv_get_device_name(one) == device.name;
-  });
+  const auto found = std::ranges::find_if(
+      known, [&](ibv_device* one) { return ibv_get_device_name(one) == device.name; });
   device.has_provider = found != known.end();
   if (!device.has_provider) return;
   const Context context(ibv_open_device(*found));

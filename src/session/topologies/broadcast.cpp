@@ -97,7 +97,7 @@ class Broadcast final : public Topology, Dispatcher::Actions {
     start_walk();
     put_queries();
     dispatcher_.advance();
-    if (!std::all_of(nodes_.begin(), nodes_.end(), std::mem_fn(&Node::over))) return;
+    if (!std::ranges::all_of(nodes_, &Node::over)) return;
     released_ = now;
     actions_.send(origin_, wire::encode(wire::Finished{}));
     send_to_nodes(wire::encode(wire::Finished{}));
@@ -123,7 +123,7 @@ class Broadcast final : public Topology, Dispatcher::Actions {
     for (GroupId group = 0; group < nodes_.size(); ++group) {
       if (!nodes_[group].ready && dispatcher_.trees().relays(group)) return;
     }
-    walking_ = std::any_of(nodes_.begin(), nodes_.end(), std::mem_fn(&Node::ready));
+    walking_ = std::ranges::any_of(nodes_, &Node::ready);
     if (walking_) actions_.send(origin_, wire::encode(wire::Walk{}));
   }
 
@@ -131,7 +131,7 @@ class Broadcast final : public Topology, Dispatcher::Actions {
   void stop_when_finished(Duration waited) {
     const auto is_awaited = [](const Node& node) { return node.address && !node.finished; };
     if (!origin_finished_ ||
-        (waited < kFinishingPatience && std::any_of(nodes_.begin(), nodes_.end(), is_awaited))) {
+        (waited < kFinishingPatience && std::ranges::any_of(nodes_, is_awaited))) {
       return;
     }
     for (GroupId group = 0; group <= origin_.group; ++group) actions_.stop(group);

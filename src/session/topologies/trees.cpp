@@ -78,7 +78,7 @@ void Trees::adopt(NodeId orphan, std::uint32_t tree) {
                       node == kOrigin && children(node) >= 2, depth);
   };
   const auto cheaper = [&](const auto& a, const auto& b) { return cost(a) < cost(b); };
-  set_parent(orphan, tree, std::min_element(candidates.begin(), candidates.end(), cheaper)->first);
+  set_parent(orphan, tree, std::ranges::min_element(candidates, cheaper)->first);
 }
 
 }  // namespace rdcp::session

@@ -44,8 +44,8 @@ const wire::ReadResult* PieceIndex::why_spoiled(wire::Version version) const {
 
 const PieceIndex::File* PieceIndex::find_file(wire::Version version) const {
   const wire::Number number = wire::file_of(version);
-  const auto found = std::partition_point(files_.begin(), files_.end(),
-                                          [&](const File& file) { return file.number < number; });
+  const auto found =
+      std::ranges::partition_point(files_, [&](const File& file) { return file.number < number; });
   return found != files_.end() && found->number == number ? &*found : nullptr;
 }
 

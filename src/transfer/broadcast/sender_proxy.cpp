@@ -56,8 +56,7 @@ void SenderProxy::assemble(const Arrival& arrival, Pack& pack, Bytes& payload) {
   }
   Assembly& assembly = assemblies_[version];
   assembly.data.resize(size);
-  std::copy(arrival.data.begin(), arrival.data.end(),
-            ByteSpan(assembly.data).subspan(range.offset).begin());
+  std::ranges::copy(arrival.data, ByteSpan(assembly.data).subspan(range.offset).begin());
   if (++assembly.pieces < pieces_in(size)) return;
   pack.extents.push_back(arrival.piece.extent({0, size}));
   payload.insert(payload.end(), assembly.data.begin(), assembly.data.end());
