@@ -80,7 +80,8 @@ struct Context : Pinned {
   bool counts_are_due = false;  // send the counts without waiting for the next heartbeat
   std::atomic<bool> reader_is_behind = false;
   std::atomic<bool> waiting_for_pipe = false;  // the user's pipe may stay idle for ever
-  Throttle throttle;
+  Throttle sending_throttle;
+  Throttle receiving_throttle;  // only rdcpd limits what it receives
   std::set<std::string> noticed;
   Mailbox<std::function<void()>> events;
   fs::DirectoryCache directories;

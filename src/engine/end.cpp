@@ -8,7 +8,7 @@
 
 #include <fmt/core.h>
 
-#include "lane_set.hpp"
+#include "edges/edges.hpp"
 #include "rdcp/base/patience.hpp"
 
 namespace rdcp::engine {
@@ -79,14 +79,14 @@ std::vector<Error> hold_against_site(const wire::Job& job, const Environment& en
   return notices;
 }
 
-std::unique_ptr<Role> make_role(Context& context, const NeedLanes& need_lanes) {
-  const wire::Job& job = context.job;
-  if (job.doctor) return make_doctor_role(context, need_lanes);
-  if (job.speed_test) return make_speed_test_role(context, need_lanes);
-  if (job.nodes != 0) return (job.sends ? make_origin_role : make_node_role)(context);
-  const bool pipe = job.from_stdin || job.to_stdout;
-  return job.sends ? (pipe ? make_pipe_sending_role : make_sending_role)(context)
-                   : (pipe ? make_pipe_receiving_role : make_receiving_role)(context, need_lanes);
+auto role_maker(const wire::Job& job) -> decltype(&make_sending_role) {
+  if (job.doctor) return make_doctor_role;
+  if (job.speed_test) return make_speed_test_role;
+  if (job.nodes != 0) return job.sends ? make_origin_role : make_node_role;
+  if (job.from_stdin || job.to_stdout) {
+    return job.sends ? make_pipe_sending_role : make_pipe_receiving_role;
+  }
+  return job.sends ? make_sending_role : make_receiving_role;
 }
 
 // The parts of an end that exist once it has a job.
@@ -94,16 +94,24 @@ struct Parts : Pinned {
   Parts(wire::Channel& channel, wire::Job job, Tables& tables, const Environment& environment)
       : context(channel, std::move(job), tables, environment) {}
   ~Parts() {
-    lanes.reset();
-    if (role) role->stop_lanes();
+    edges.stop();
     context.pool.stop();
-    role.reset();
+    edges.clear();
+  }
+
+  wire::Heartbeat counts() {
+    wire::Heartbeat heartbeat{.activity = context.pool.operations(),
+                              .timing = {wire::microseconds_in(Clock::now() - started)}};
+    edges.add_counts(heartbeat);
+    role->add_counts(heartbeat);
+    context.pool.add_timing(heartbeat.timing);
+    return heartbeat;
   }
 
   const Time started = Clock::now();
   Context context;
+  Edges edges{context};
   std::unique_ptr<Role> role;
-  std::optional<LaneSet> lanes;
 };
 
 class End : Pinned {
@@ -137,15 +145,13 @@ class End : Pinned {
                                        : Error(Status::timeout, "the client fell silent");
     }
     if (!parts_) return outcome;
-    wire::Heartbeat counts;
-    parts_->lanes->add_counts(counts);
+    const wire::Heartbeat counts = parts_->counts();
     for (const std::uint64_t bytes : counts.lane_bytes) outcome.bytes += bytes;
-    parts_->role->add_counts(counts);
     for (const wire::EdgeCounts& edge : counts.edges) {
       for (const std::uint64_t bytes : edge.lane_bytes) outcome.bytes += bytes;
     }
-    outcome.files = parts_->role->tally().copied;
-    outcome.transport = parts_->lanes->transport();
+    outcome.files = counts.files.copied;
+    outcome.transport = parts_->edges.transport();
     if (!outcome.error) outcome.error = parts_->context.reporter.first_problem();
     return outcome;
   }
@@ -157,11 +163,9 @@ class End : Pinned {
     try {
       take_frames(set);
       if (!over_ && parts_) rest = work(now, set);
-    } catch (NoLanes& failure) {
-      fail({Error(Status::network, "cannot set up lanes"), std::move(failure.obstacles)});
     } catch (...) {
       broken_ = over_;  // it cannot even read the channel, so it will not see that close
-      fail({current_error(), {}});
+      fail(current_failure());
     }
     return rest;
   }
@@ -199,33 +203,18 @@ class End : Pinned {
     auto parts = std::make_unique<Parts>(channel_, std::move(assigned), tables_, environment_);
     Context& context = parts->context;
     for (const Error& notice : notices) context.reporter.add(notice);
-    parts->lanes.emplace(EdgeContext{channel_, context.job, environment_, context.throttle,
-                                     environment_.shares, std::bind_front(&Context::post, &context),
-                                     std::bind_front(&Context::notify, &context)});
-    parts->role = make_role(context, [this, &context](bool small) { need_lanes(context, small); });
+    parts->role = role_maker(context.job)(context, parts->edges);
+    parts->edges.serve(*parts->role);
     parts_ = std::move(parts);
-    // A transport that the user insists on must work, whether or not there is anything to send.
-    if (context.job.lanes.transport != wire::Transport::automatic && context.job.nodes == 0) {
-      parts_->lanes->start(*parts_->role, false);
-    }
-  }
-
-  void need_lanes(Context& context, bool small) {
-    channel_.send(wire::encode(wire::NeedLanes{small}));
-    context.post([this, small] { parts_->lanes->start(*parts_->role, small); });
   }
 
   void take(wire::Frame frame) {
-    const bool has_lanes = parts_->context.job.nodes == 0;  // in a broadcast its edges have them
+    Context& context = parts_->context;
     if (frame.type == Type::reports_taken) {
-      parts_->context.reporter.taken(wire::decode<wire::ReportsTaken>(frame));
+      context.reporter.taken(wire::decode<wire::ReportsTaken>(frame));
     } else if (frame.type == Type::rate) {
-      parts_->context.throttle.set_rate(wire::decode<wire::Rate>(frame).bytes_per_second);
-    } else if (has_lanes && frame.type == Type::need_lanes && parts_->context.job.sends) {
-      parts_->lanes->start(*parts_->role, wire::decode<wire::NeedLanes>(frame).small);
-    } else if (has_lanes && frame.type > Type::need_lanes) {
-      parts_->lanes->receive(std::move(frame));
-    } else {
+      context.sending_throttle.set_rate(wire::decode<wire::Rate>(frame).bytes_per_second);
+    } else if (!parts_->edges.receive(frame)) {
       parts_->role->receive(frame);
     }
   }
@@ -238,17 +227,17 @@ class End : Pinned {
     context.reporter.flush();
     context.reader_is_behind = context.reporter.behind();
     if (!context.reader_is_behind) parts_->role->advance();
-    parts_->lanes->pump();
+    parts_->edges.pump();
     context.reporter.flush();
 
-    over_ = parts_->role->finished() && context.reporter.empty() && parts_->lanes->settled();
+    over_ = parts_->role->finished() && context.reporter.empty() && parts_->edges.settled();
     const bool beats = now >= next_heartbeat_;
     if (beats) beat(now);
     if (std::exchange(context.counts_are_due, false) || beats || over_) send_heartbeat();
     if (over_) channel_.send(wire::encode(wire::Done{}));
 
     context.events.watch(set);
-    parts_->lanes->watch(set);
+    parts_->edges.watch(set);
     parts_->role->watch(set);
     return std::min(next_heartbeat_ - now, context.pool.tune(now).value_or(Duration::max()));
   }
@@ -261,22 +250,16 @@ class End : Pinned {
     if (parts_->context.waiting_for_pipe) ++idle_beats_;
     tables_.spill.trim();
     if (over_ || !is_heard()) return;
-    parts_->lanes->beat();
+    parts_->edges.beat();
     parts_->role->beat();
   }
 
   void send_heartbeat() {
-    wire::Heartbeat heartbeat{.activity = parts_->context.pool.operations() + idle_beats_,
-                              .files = parts_->role->tally(),
-                              .timing = {wire::microseconds_in(Clock::now() - parts_->started)}};
-    parts_->role->add_counts(heartbeat);
-    parts_->lanes->add_counts(heartbeat);
-    parts_->lanes->add_timing(heartbeat.timing);
-    parts_->context.pool.add_timing(heartbeat.timing);
+    wire::Heartbeat heartbeat = parts_->counts();
+    heartbeat.activity += idle_beats_;
     if (std::exchange(activity_, heartbeat.activity) == heartbeat.activity) {
       heartbeat.busy_with = parts_->context.pool.busy_with();
-      wire::Number file = parts_->lanes->awaited_file();
-      if (file == 0) file = parts_->role->awaited_file();
+      const wire::Number file = parts_->edges.awaited_file(parts_->context.job.sends);
       if (heartbeat.busy_with.empty() && file != 0)
         heartbeat.busy_with = parts_->role->path_of(file);
     }

@@ -43,10 +43,11 @@ void run_bare(const Fd& file, std::uint64_t size, wire::Seal seal) {
 void run_lane(const Fd& file, std::uint64_t size, wire::Seal seal) {
   const wire::LanePlan plan{wire::Transport::tcp, seal, 1, kShape.chunk_bytes, kShape.slots};
   fs::DirectPolicy direct(wire::When::never, {});
-  const auto stream = std::make_shared<engine::Stream>();
+  const auto stream = std::make_shared<engine::OpenRange>();
   stream->want.range = {0, size};
   stream->opened.data.emplace(file.get(), size, AT_FDCWD, "", O_RDONLY, "", direct);
-  engine::WorkQueue work(plan);
+  engine::BlockSource work;
+  work.follow(plan);
   work.add(stream);
   engine::Throttle throttle(0, nullptr);
   engine::SendLane lane({.link = {.sender = std::make_unique<FreeLink>()},

@@ -69,26 +69,27 @@ wire::LanePlan plan_for(const Case& given) {
   return plan;
 }
 
-class SteadyState : public ::testing::TestWithParam<Case>, public engine::Arrivals {
+class SteadyState : public ::testing::TestWithParam<Case>, public engine::BlockSink {
  protected:
   void SetUp() override {
     if (error_of([] { fs::make_uring_queue(1); }).status != Status::ok)
       GTEST_SKIP() << "no io_uring";
-    const auto stream = std::make_shared<engine::Stream>();
+    const auto stream = std::make_shared<engine::OpenRange>();
     stream->file.number = 1;
     stream->want.range = {0, kFileBytes};
     stream->want.may_map = GetParam().mapped;
     stream->opened.fd = scratch.create("source", content);
     stream->opened.data.emplace(stream->opened.fd.get(), kFileBytes, directory->get(), "source",
                                 O_RDONLY, "source", direct);
+    work.follow(plan);
     work.add(stream);
 
     transfer::Incoming file{1, 0, place, {"copy", wire::Kind::file, kFileBytes}};
     file.entry.attributes.mode = S_IRUSR | S_IWUSR;
     auto partial = std::make_unique<fs::PartialFile>(directory, file, metadata, hidden);
-    targets().add(std::make_shared<engine::Target>(std::move(partial), direct, true));
+    target =
+        std::make_shared<engine::Target>(std::move(partial), direct, true, [this] { full = true; });
   }
-  void TearDown() override { drop_targets(); }
 
   engine::LaneKit kit_for(net::OpenLink link) {
     const net::SlotPool& pool = link.sender ? link.sender->pool() : link.receiver->pool();
@@ -100,9 +101,9 @@ class SteadyState : public ::testing::TestWithParam<Case>, public engine::Arriva
             .throttle = &throttle};
   }
 
-  void pack_arrived(transfer::Pack /*pack*/) override { ADD_FAILURE(); }
-  void damaged(wire::ChunkHeader /*header*/) override { ADD_FAILURE(); }
-  void filled(wire::Number /*file*/, std::uint32_t /*attempt*/) override { full = true; }
+  std::shared_ptr<engine::Target> target_of(const wire::Extent& /*extent*/) override {
+    return target;
+  }
 
   const Bytes content = random_bytes(kFileBytes, 1);
   const wire::LanePlan plan = plan_for(GetParam());
@@ -118,7 +119,8 @@ class SteadyState : public ::testing::TestWithParam<Case>, public engine::Arriva
   fs::DirectPolicy direct{GetParam().mapped ? wire::When::never : wire::When::always,
                           [this](const Error& error) { refusal = error.message(); }};
   engine::Throttle throttle{0, nullptr};
-  engine::WorkQueue work{plan};
+  engine::BlockSource work;
+  std::shared_ptr<engine::Target> target;
   DiskTraffic traffic;
   bool full = false;
 };
@@ -173,8 +175,7 @@ TEST_P(SteadyState, CostsAChunkOnlyTwoRequests) {
   if (GetParam().seal != wire::Seal::aes_gcm) {
     EXPECT_EQ(traffic.copied_bytes, 0U);
   }
-  const std::shared_ptr<engine::Target> whole = targets().remove(1);
-  fs::PartialFile& finished = whole->close();
+  fs::PartialFile& finished = target->close();
   EXPECT_FALSE(finished.finish(false));
   finished.publish();
   Bytes copy(kFileBytes);

@@ -2,8 +2,6 @@
 // large files themselves, so a slow disk holds back only the credits of this node's own edges.
 #include <fmt/core.h>
 
-#include <list>
-
 #include "../roles/receiving_role.hpp"
 #include "rdcp/crypto/sha256.hpp"
 #include "relaying_role.hpp"
@@ -34,15 +32,13 @@ bool write_piece(const std::shared_ptr<Target>& target, const Arrival& arrival) 
   return true;
 }
 
-void count_down(std::atomic<std::size_t>* count) { --*count; }
-
-class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
+class NodeRole final : public RelayingRole, transfer::Fetcher::Actions, BlockSink {
  public:
-  explicit NodeRole(Context& context)
-      : RelayingRole(context),
-        fetcher_(*this, piece_index()),
-        proxy_(piece_index(), fetcher_, supplier(), context.job.copy.walks_twice()),
-        store_(make_store(context, proxy_,
+  NodeRole(Context& context, Edges& edges)
+      : RelayingRole(context, edges),
+        fetcher_(*this, piece_index_),
+        proxy_(piece_index_, fetcher_, supplier_, context.job.copy.walks_twice()),
+        store_(make_store(context, edges, proxy_,
                           [this](wire::Frame frame) { hear_store(std::move(frame)); })) {}
 
   void receive(const wire::Frame& frame) override {
@@ -67,30 +63,34 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
     RelayingRole::advance();
     fetcher_.advance();
     if (complete_ || !store_->finished()) return;
-    context().reporter.flush();
-    complete_ = context().counts_are_due = context().reporter.empty();
+    context_.reporter.flush();
+    complete_ = context_.counts_are_due = context_.reporter.empty();
   }
 
-  void beat() override {
-    store_->beat();
-    RelayingRole::beat();
-  }
+  void beat() override { store_->beat(); }
 
   void add_counts(wire::Heartbeat& heartbeat) override {
+    store_->add_counts(heartbeat);
     const bool expects = fetcher_.waiting() || questions_ > 0 ||
-                         (proxy_.awaits_catalogue() && !store_->tally().complete);
-    heartbeat.waiting = expects && arriving_ == 0;
+                         (proxy_.awaits_catalogue() && !heartbeat.files.complete);
+    heartbeat.waiting = expects && edges_.awaited_file(false) == 0;
     heartbeat.complete = complete_;
     heartbeat.lane_bytes = {bytes_received_};
     heartbeat.bytes_in_holes = bytes_in_zeros_;
     RelayingRole::add_counts(heartbeat);
   }
 
-  wire::FileTally tally() override { return store_->tally(); }
   std::string path_of(wire::Number file) override { return store_->path_of(file); }
-  wire::Number awaited_file() override {
-    const std::lock_guard lock(mutex_);
-    return writing_.empty() ? 0 : writing_.front();
+  BlockSink& sink() override { return *this; }
+
+  void attached(const wire::Attach& attach) override {
+    if (attach.sends) return RelayingRole::attached(attach);
+    parents_.at(attach.tree) = attach.parent;
+    fetcher_.attach(attach.tree, attach.edge);
+  }
+
+  void receive_on(const wire::Attach& edge, const wire::Frame& frame) override {
+    edge.sends ? RelayingRole::receive_on(edge, frame) : hear_parent(frame);
   }
 
  private:
@@ -100,11 +100,11 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
     }
     if (frame.type == wire::Type::probes || frame.type == wire::Type::source_query) {
       ++questions_;
-      return context().channel.send(wire::Query::around(0, std::move(frame)));
+      return context_.channel.send(wire::Query::around(0, std::move(frame)));
     }
     proxy_.hear(frame);
     if (frame.type == wire::Type::ready && !std::exchange(was_ready_, true)) {
-      context().channel.send(std::move(frame));
+      context_.channel.send(std::move(frame));
     }
   }
 
@@ -122,17 +122,13 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
     }
     const transfer::Pack pack{
         answer.extents, std::make_shared<const Bytes>(std::move(*answer.payload)), answer.sums};
-    context().pool.submit([this, pack] {
-      arrive("", pack);
-      context().post([this] { fetcher_.fetched(); });
+    context_.pool.submit([this, pack] {
+      arrive(pack, true);
+      context_.post([this] { fetcher_.fetched(); });
     });
   }
 
-  void attach_parent(const wire::Attach& attach) override {
-    fetcher_.attach(attach.tree, attach.edge);
-  }
-
-  void hear_parent(const wire::Frame& frame) override {
+  void hear_parent(const wire::Frame& frame) {
     if (frame.type == wire::Type::lost) {
       for (const wire::Extent& extent : wire::decode<wire::Lost>(frame).extents) {
         fetcher_.ask_again(wire::Piece::of(extent));
@@ -144,16 +140,18 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
     }
   }
 
-  void damaged(const wire::ChunkHeader& header) override {
-    context().notify(
+  void damaged(wire::ChunkHeader header) override {
+    context_.notify(
         Error(Status::ok, "asking the source again").because("a chunk was corrupted on the way"));
-    for (const wire::Extent& extent : header.extents) fetcher_.ask_origin(wire::Piece::of(extent));
+    context_.post([this, extents = std::move(header.extents)] {
+      for (const wire::Extent& extent : extents) fetcher_.ask_origin(wire::Piece::of(extent));
+    });
   }
 
-  // On a lane's thread; or for what the origin was asked, in the file pool, with no parent.
-  void arrive(const std::string& parent, const transfer::Pack& pack) override {
-    ++arriving_;
-    const Handle<std::atomic<std::size_t>, count_down> counted(&arriving_);
+  void pack_arrived(transfer::Pack pack) override { arrive(pack, false); }
+
+  // This runs on a lane's thread or, for what the origin was asked, in the file pool.
+  void arrive(const transfer::Pack& pack, bool fetched) {
     std::vector<Arrival> intact;
     std::vector<std::pair<std::shared_ptr<Target>, Range>> written;
     ByteView rest = *pack.payload;
@@ -164,36 +162,21 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
       }
       Arrival arrival{wire::Piece::of(extent), pack.sums[index], rest.first(extent.range.length)};
       rest = rest.subspan(extent.range.length);
-      std::shared_ptr<Target> target = store_->arrivals().targets().find(extent);
+      std::shared_ptr<Target> target = store_->sink().target_of(extent);
       if (!is_intact(arrival)) {
-        context().post([this, parent, piece = arrival.piece] { refuse(parent, piece); });
+        context_.post([this, fetched, piece = arrival.piece] { refuse(piece, fetched); });
         continue;
       }
-      arrival.written = target && write_or_fail(target, arrival);
+      if (fetched && target)
+        context_.pool.working_on(target->file().directory, target->file().entry.name);
+      arrival.written = target && write_piece(target, arrival);
       intact.push_back(arrival);
       if (!arrival.written) continue;
       const Range range = transfer::range_of_piece(arrival.piece.index, target->file().entry.size);
       written.emplace_back(std::move(target), range);
     }
-    context().post([this, intact, payload = pack.payload] { take(intact); });
-    for (const auto& [target, range] : written)
-      store_->arrivals().settle(*target, range, {&range, 1});
-  }
-
-  // A full disk ends the node, and not just the edge.
-  bool write_or_fail(const std::shared_ptr<Target>& target, const Arrival& arrival) {
-    std::unique_lock lock(mutex_);
-    const auto noted = writing_.insert(writing_.end(), target->file().number);
-    lock.unlock();
-    bool written = false;
-    try {
-      written = write_piece(target, arrival);
-    } catch (Error& error) {
-      context().fail(std::move(error));
-    }
-    lock.lock();
-    writing_.erase(noted);
-    return written;
+    context_.post([this, intact, payload = pack.payload] { take(intact); });
+    for (const auto& [target, range] : written) target->settle(range);
   }
 
   void take(const std::vector<Arrival>& pieces) {
@@ -201,21 +184,22 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
       if (arrival.piece.version == wire::kCatalogue) continue;
       bytes_received_ += arrival.data.size();
       if (!arrival.data.empty()) continue;
-      const std::uint64_t size = piece_index().size_of(arrival.piece.version);
+      const std::uint64_t size = piece_index_.size_of(arrival.piece.version);
       bytes_in_zeros_ += transfer::range_of_piece(arrival.piece.index, size).length;
     }
     transfer::Pack whole = proxy_.take(pieces);
-    if (!whole.extents.empty()) store_->arrivals().pack_arrived(std::move(whole));
+    if (!whole.extents.empty()) store_->sink().pack_arrived(std::move(whole));
   }
 
-  void refuse(const std::string& parent, wire::Piece piece) {
-    if (parent.empty()) {
+  void refuse(wire::Piece piece, bool fetched) {
+    if (fetched) {
       throw Error(Status::protocol, "data keeps arriving corrupted")
           .hint("check the memory of this node and of the source's host");
     }
-    const wire::CopyOptions& options = context().job.copy;
+    const wire::CopyOptions& options = context_.job.copy;
+    const std::string& parent = parents_.at(piece_index_.tree_of(piece));
     if (!options.update && !options.ignore_existing) {
-      context().notify(
+      context_.notify(
           Error(Status::ok, fmt::format("taking from the source what {} has wrong", parent))
               .because("its copy of a file differs from the source's")
               .hint("--verify names the files, and -c repairs them"));
@@ -224,10 +208,10 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
   }
 
   void ask(wire::Edge edge, const wire::Ask& pieces) override {
-    if (EdgeLanes* parent = find(edge)) parent->send(wire::encode(pieces));
+    if (LaneSet* parent = edges_.find(edge)) parent->send(wire::encode(pieces));
   }
   void fetch(const wire::Fetch& pieces) override {
-    context().channel.send(wire::Query::around(0, wire::encode(pieces)));
+    context_.channel.send(wire::Query::around(0, wire::encode(pieces)));
   }
   bool seek_sum(wire::Piece piece) override {
     fetcher_.seek_sum(piece);
@@ -236,10 +220,10 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
 
   bool read(const transfer::SourceFile& file, std::uint64_t offset, ByteSpan into,
             Load& /*load*/) override {
-    return reader().read_copy(file, store_->hidden_name(file.name), offset, into);
+    return reader_.read_copy(file, store_->hidden_name(file.name), offset, into);
   }
 
-  void loaded(EdgeLanes* child, const Load& load) override {
+  void loaded(LaneSet* child, const Load& load) override {
     if (child != nullptr && !load.unread.empty())
       child->send(wire::encode(wire::Lacking{load.unread}));
   }
@@ -247,20 +231,18 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions {
   transfer::Fetcher fetcher_;
   transfer::SenderProxy proxy_;
   std::unique_ptr<Store> store_;
+  std::array<std::string, wire::kTrees> parents_;  // their names, for messages
   bool was_ready_ = false;
   bool complete_ = false;
   std::uint64_t bytes_received_ = 0;
   std::uint64_t bytes_in_zeros_ = 0;
   std::size_t questions_ = 0;
-  std::atomic<std::size_t> arriving_ = 0;  // packs that are being checked and stored
-  std::mutex mutex_;
-  std::list<wire::Number> writing_;  // the file of each write that is under way, the oldest first
 };
 
 }  // namespace
 
-std::unique_ptr<Role> make_node_role(Context& context) {
-  return std::make_unique<NodeRole>(context);
+std::unique_ptr<Role> make_node_role(Context& context, Edges& edges) {
+  return std::make_unique<NodeRole>(context, edges);
 }
 
 }  // namespace rdcp::engine

@@ -10,8 +10,8 @@ namespace {
 
 class OriginRole final : public RelayingRole, transfer::Sender::Actions {
  public:
-  explicit OriginRole(Context& context)
-      : RelayingRole(context),
+  OriginRole(Context& context, Edges& edges)
+      : RelayingRole(context, edges),
         walk_(context, [this](Error problem) { report(std::move(problem)); }),
         lister_(*this, {.listings = context.budget.threads}, context.job.copy),
         digests_(context.tables.memory()) {
@@ -42,13 +42,11 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
 
   void watch(PollSet& set) override {
     if (turn_) set.wake_within(*turn_ - Clock::now());
-    RelayingRole::watch(set);
   }
 
   void beat() override {
     publish(true);  // so that a slow walk does not keep the nodes idle
     if (turn_) ++throttled_beats_;
-    RelayingRole::beat();
   }
 
   void add_counts(wire::Heartbeat& heartbeat) override {
@@ -56,8 +54,6 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
     heartbeat.bytes_fetched = bytes_fetched_;
     RelayingRole::add_counts(heartbeat);
   }
-
-  wire::FileTally tally() override { return {}; }
 
  private:
   using Probed = std::tuple<wire::Version, std::uint64_t, std::uint64_t>;  // and a range of it
@@ -75,22 +71,22 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   }
 
   bool index_files() {
-    for (const transfer::SourceFile& file : lister_.hand_over()) piece_index().place(file, true);
+    for (const transfer::SourceFile& file : lister_.hand_over()) piece_index_.place(file, true);
     return std::exchange(listed_more_, false);
   }
 
   void publish(bool all) {
-    piece_index().catalogue().seal(all);
-    supplier().offer({wire::kCatalogue});
+    piece_index_.catalogue().seal(all);
+    supplier_.offer({wire::kCatalogue});
   }
 
   void send(wire::Frame frame) override {
-    if (frame.type == wire::Type::begin) return context().channel.send(std::move(frame));
-    piece_index().list(wire::decode<wire::Entries>(frame));
-    piece_index().catalogue().write(frame);
+    if (frame.type == wire::Type::begin) return context_.channel.send(std::move(frame));
+    piece_index_.list(wire::decode<wire::Entries>(frame));
+    piece_index_.catalogue().write(frame);
     listed_more_ = true;
   }
-  void report(Error problem) override { context().reporter.add(std::move(problem)); }
+  void report(Error problem) override { context_.reporter.add(std::move(problem)); }
   void list(wire::Number directory, transfer::CursorPtr cursor) override {
     walk_.list(lister_, directory, std::move(cursor));
   }
@@ -105,16 +101,16 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
 
   bool read(const transfer::SourceFile& file, std::uint64_t offset, ByteSpan into,
             Load& load) override {
-    transfer::Reading reading = reader().read(file, offset, into);
+    transfer::Reading reading = reader_.read(file, offset, into);
     if (reading.result.state == wire::ReadResult::State::unchanged) return true;
     load.pack.left_out.push_back(std::move(reading));
     return false;
   }
 
-  void loaded(EdgeLanes* /*child*/, const Load& load) override {
+  void loaded(LaneSet* /*child*/, const Load& load) override {
     for (std::size_t index = 0; index < load.pack.extents.size(); ++index) {
       const wire::Piece piece = wire::Piece::of(load.pack.extents[index]);
-      if (piece.version != wire::kCatalogue) piece_index().note_sum(piece, load.pack.sums[index]);
+      if (piece.version != wire::kCatalogue) piece_index_.note_sum(piece, load.pack.sums[index]);
     }
     for (const transfer::Reading& reading : load.pack.left_out) spoil(reading);
   }
@@ -123,16 +119,16 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
     using State = wire::ReadResult::State;
     wire::ReadResult& result = reading.result;
     transfer::SourceFile file =
-        piece_index().locate({wire::version_of(result.file, result.attempt)}).file;
+        piece_index_.locate({wire::version_of(result.file, result.attempt)}).file;
     if (result.state == State::changed && ++file.attempt == transfer::kMaxAttempts) {
       result.state = State::failed;
       reading.problem = transfer::keeps_changing(full_path(*file.directory, file.name));
     }
-    if (!piece_index().spoil(result)) return;
+    if (!piece_index_.spoil(result)) return;
     file.stamp = reading.stamp;
-    if (result.state == State::changed) piece_index().place(file, true);
+    if (result.state == State::changed) piece_index_.place(file, true);
     if (result.state == State::failed || result.state == State::vanished) report(reading.problem);
-    context().channel.send(wire::encode(wire::Spoiled{result}));
+    context_.channel.send(wire::encode(wire::Spoiled{result}));
   }
 
   void answer(wire::Query query) {
@@ -147,7 +143,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   }
 
   void reply(std::uint32_t node, const auto& message) {
-    context().channel.send(wire::Query::around(node, wire::encode(message)));
+    context_.channel.send(wire::Query::around(node, wire::encode(message)));
   }
 
   void fetch(std::uint32_t node, const wire::Fetch& asked) {
@@ -157,7 +153,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
     wire::Fetched known;
     std::vector<transfer::LocatedPiece> batch;
     for (const wire::Piece& piece : asked.pieces) {
-      transfer::LocatedPiece located = piece_index().locate(piece);
+      transfer::LocatedPiece located = piece_index_.locate(piece);
       if (located.sum && !asked.with_data) {
         known.extents.push_back(piece.extent(located.range));
         known.sums.push_back(*located.sum);
@@ -175,7 +171,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
       all.payload = std::move(pack.payload);
       unsent_.emplace_back(node, std::move(all));
     };
-    context().in_pool([this, batch = std::move(batch)] { return load(batch); }, then);
+    context_.in_pool([this, batch = std::move(batch)] { return load(batch); }, then);
   }
 
   // One at a time is booked under --bwlimit, so that the lanes have their turns in between.
@@ -183,7 +179,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
     for (; !unsent_.empty(); unsent_.pop_front()) {
       const auto& [node, answer] = unsent_.front();
       const std::size_t bytes = answer.payload ? answer.payload->size() : 0;
-      if (!turn_) turn_ = context().throttle.book(bytes, Clock::now());
+      if (!turn_) turn_ = context_.sending_throttle.book(bytes, Clock::now());
       if (Clock::now() < *turn_) return;
       turn_.reset();
       bytes_fetched_ += bytes;
@@ -197,7 +193,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
     std::vector<transfer::SourceRange> ranges;
     Question question{node, asked.batch};
     for (const wire::Probes::Probe& one : asked.probes) {
-      const transfer::SourceRange range{piece_index().locate({one.file}).file, one.range};
+      const transfer::SourceRange range{piece_index_.locate({one.file}).file, one.range};
       question.ranges.push_back(key_of(range));
       if (digests_.try_emplace(key_of(range)).second) ranges.push_back(range);
     }
@@ -206,10 +202,10 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
       std::vector<wire::Digest> digests;
       digests.reserve(ranges.size());
       for (const auto& range : ranges)
-        digests.push_back(reader().digest(range, context().progress()));
+        digests.push_back(reader_.digest(range, context_.progress()));
       return digests;
     };
-    context().in_pool(work, [this, ranges](const std::vector<wire::Digest>& digests) {
+    context_.in_pool(work, [this, ranges](const std::vector<wire::Digest>& digests) {
       for (std::size_t index = 0; index < ranges.size(); ++index) {
         digests_.at(key_of(ranges[index])) = digests[index];
       }
@@ -248,8 +244,8 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
 
 }  // namespace
 
-std::unique_ptr<Role> make_origin_role(Context& context) {
-  return std::make_unique<OriginRole>(context);
+std::unique_ptr<Role> make_origin_role(Context& context, Edges& edges) {
+  return std::make_unique<OriginRole>(context, edges);
 }
 
 }  // namespace rdcp::engine

@@ -4,129 +4,42 @@
 
 namespace rdcp::engine {
 
-RelayingRole::RelayingRole(Context& context)
-    : context_(context),
-      reader_(context.directories, context.metadata, context.direct),
-      piece_index_(context.tables.memory()),
-      supplier_(*this, piece_index_) {}
-
 void RelayingRole::receive(const wire::Frame& frame) {
-  switch (frame.type) {
-    case wire::Type::attach:
-      return attach(wire::decode<wire::Attach>(frame));
-    case wire::Type::detach:
-      return detach(wire::decode<wire::Detach>(frame).edge);
-    case wire::Type::on_edge:
-      return hear(wire::decode<wire::OnEdge>(frame));
-    case wire::Type::finished:
-      released_ = true;
-      return;
-    default:
-      throw wire::unexpected(frame);
-  }
-}
-
-void RelayingRole::attach_parent(const wire::Attach& /*attach*/) {
-  throw protocol_error("the origin has no parent");
-}
-
-void RelayingRole::attach(const wire::Attach& attach) {
-  const wire::Edge edge = attach.edge;
-  if (attach.tree >= wire::kTrees || edges_.contains(edge))
-    throw protocol_error("an edge is unsound");
-  if (edges_.size() == context_.environment.most_edges) {
-    const Error refusal(Status::network, "the source serves no more nodes at once");
-    return context_.channel.send(wire::encode(wire::Detach{edge, {refusal}}));
-  }
-  attach.sends ? supplier_.attach(edge) : attach_parent(attach);
-  EdgeLanes::Events events{
-      [this, edge](std::function<void()> event) {
-        context_.post(
-            [this, edge, event = std::move(event)] { guard(edge, [&](EdgeLanes&) { event(); }); });
-      },
-      [this, edge](const wire::LanePlan& plan) { supplier_.lanes_ready(edge, plan); },
-      [this, parent = attach.parent](const transfer::Pack& pack) { arrive(parent, pack); },
-      [this](wire::ChunkHeader header) {
-        context_.post([this, header = std::move(header)] { damaged(header); });
-      }};
-  edges_[edge] = std::make_unique<EdgeLanes>(
-      context_, attach, attach.sends ? context_.throttle : receiving_, std::move(events));
-  guard(edge, [](EdgeLanes& lanes) { lanes.start(); });
-}
-
-void RelayingRole::detach(wire::Edge edge) {
-  supplier_.detach(edge);
-  edges_.erase(edge);
-}
-
-EdgeLanes* RelayingRole::find(wire::Edge edge) {
-  const auto found = edges_.find(edge);
-  return found != edges_.end() ? found->second.get() : nullptr;
-}
-
-void RelayingRole::guard(wire::Edge edge, const std::function<void(EdgeLanes&)>& step) {
-  wire::Failure failure;
-  try {
-    if (EdgeLanes* lanes = find(edge)) step(*lanes);
-    return;
-  } catch (NoLanes& none) {
-    failure = {Error(Status::network, "cannot set up lanes"), std::move(none.obstacles)};
-  } catch (Error& error) {
-    failure.error = std::move(error);
-  }
-  context_.channel.send(wire::encode(wire::Detach{edge, std::move(failure)}));
-  detach(edge);
-}
-
-void RelayingRole::hear(wire::OnEdge message) {
-  const wire::Edge edge = message.address;
-  wire::Frame frame = std::move(message).open();
-  guard(edge, [&](EdgeLanes& lanes) {
-    if (frame.type > wire::Type::need_lanes) return lanes.lanes().receive(std::move(frame));
-    lanes.attach().sends ? supplier_.hear(edge, wire::decode<wire::Ask>(frame))
-                         : hear_parent(frame);
-  });
-}
-
-void RelayingRole::advance() {
-  supplier_.advance();
-  for (auto edge = edges_.begin(); edge != edges_.end();) {
-    guard((edge++)->first, [](EdgeLanes& lanes) { lanes.lanes().pump(); });
-  }
-}
-
-void RelayingRole::watch(PollSet& set) {
-  for (const auto& [edge, lanes] : edges_) lanes->lanes().watch(set);
-}
-
-void RelayingRole::beat() {
-  for (const auto& [edge, lanes] : edges_) lanes->lanes().beat();
+  wire::decode<wire::Finished>(frame);
+  released_ = true;
 }
 
 void RelayingRole::add_counts(wire::Heartbeat& heartbeat) {
-  for (const auto& [edge, lanes] : edges_) {
-    wire::Heartbeat counts;
-    lanes->lanes().add_counts(counts);
-    heartbeat.activity += counts.activity;
-    if (!lanes->attach().sends || heartbeat.edges.size() == wire::kMaxListItems) continue;
-    heartbeat.edges.push_back(
-        {edge, std::move(counts.lane_bytes), counts.bytes_saved, supplier_.backlogged(edge)});
-  }
+  for (wire::EdgeCounts& child : heartbeat.edges)
+    child.backlogged = supplier_.backlogged(child.edge);
+}
+
+void RelayingRole::lanes_planned(wire::Edge edge, const wire::LanePlan& plan) {
+  if (edges_.find(edge)->edge().sends) supplier_.lanes_ready(edge, plan);
+}
+
+void RelayingRole::attached(const wire::Attach& attach) {
+  if (!attach.sends) throw protocol_error("the origin has no parent");
+  supplier_.attach(attach.edge);
+}
+
+void RelayingRole::receive_on(const wire::Attach& edge, const wire::Frame& frame) {
+  supplier_.hear(edge.edge, wire::decode<wire::Ask>(frame));
 }
 
 void RelayingRole::pack(wire::Edge edge, std::vector<transfer::LocatedPiece> batch) {
   context_.in_pool(
       [this, batch = std::move(batch)] { return load(batch); },
       [this, edge](Load read) {
-        EdgeLanes* child = find(edge);
+        LaneSet* child = edges_.find(edge);
         loaded(child, read);
         if (child == nullptr || read.pack.extents.empty()) {
           return supplier_.pack_gone(edge);
         }
-        child->add({new fs::Reader::Pack(std::move(read.pack)), [this, edge](auto* gone) {
-                      delete gone;
-                      context_.post([this, edge] { supplier_.pack_gone(edge); });
-                    }});
+        child->source().add({new fs::Reader::Pack(std::move(read.pack)), [this, edge](auto* gone) {
+                               delete gone;
+                               context_.post([this, edge] { supplier_.pack_gone(edge); });
+                             }});
       });
 }
 

@@ -33,9 +33,9 @@ bool copy_in_kernel(int from, const fs::DataFile& to, Range range) {
 
 std::shared_ptr<Shortcut> make_shortcut() { return std::make_shared<Shortcut>(); }
 
-CopyLane::CopyLane(const LaneKit& kit, WorkQueue& work)
-    : work_(work),
-      shortcut_(*kit.shortcut),
+CopyLane::CopyLane(const LaneKit& kit, BlockSource& source, Shortcut& shortcut)
+    : source_(source),
+      shortcut_(shortcut),
       throttle_(*kit.throttle),
       piece_bytes_(std::uint64_t{kit.plan.chunk_bytes} * (throttle_.limits() ? 1 : 4)),
       buffer_(Mapping::anonymous(piece_bytes_)) {}
@@ -44,7 +44,7 @@ bool CopyLane::step() {
   turn_to(Stage::idle);
   wait_on(0);
   if (!current_) {
-    current_ = work_.take(true, bell());
+    current_ = source_.take(true, bell());
     method_ = Method::clone;
   }
   return current_ && (current_->pack ? hand_over_pack() : copy_next_piece());
@@ -54,15 +54,15 @@ bool CopyLane::hand_over_pack() {
   fs::Reader::Pack& pack = *current_->pack;
   if (!has_turn(throttle_, pack.payload.size())) return false;
   counters().bytes += pack.payload.size();
-  shortcut_.visit([&](Arrivals& arrivals) {
-    arrivals.pack_arrived({pack.extents, std::make_shared<const Bytes>(std::move(pack.payload))});
+  shortcut_.visit([&](BlockSink& sink) {
+    sink.pack_arrived({pack.extents, std::make_shared<const Bytes>(std::move(pack.payload))});
   });
   current_.reset();
   return true;
 }
 
 bool CopyLane::copy_next_piece() {
-  Stream& stream = *current_->stream;
+  OpenRange& stream = *current_->stream;
   wait_on(stream.file.number);
   Range& rest = current_->run;
   const auto stretch = stream.sparse ? stream.opened.data->stretch_at(rest)
@@ -73,8 +73,8 @@ bool CopyLane::copy_next_piece() {
   turn_to(Stage::writing);
   rest = {piece.end(), rest.length - piece.length};
 
-  shortcut_.visit([&](Arrivals& arrivals) {
-    const auto target = arrivals.targets().find({stream.file.number, stream.file.attempt, piece});
+  shortcut_.visit([&](BlockSink& sink) {
+    const auto target = sink.target_of({stream.file.number, stream.file.attempt, piece});
     if (!target || !target->claim(piece)) return;
     if (is_hole) {
       target->write_hole(piece);
@@ -82,10 +82,10 @@ bool CopyLane::copy_next_piece() {
       turn_to(Stage::writing);
       write_back_.wrote({target, &target->data()}, piece);
     } else {
-      return arrivals.settle(*target, piece, {});
+      return target->settle(piece, {});
     }
     (is_hole ? counters().hole_bytes : counters().bytes) += piece.length;
-    arrivals.settle(*target, piece, {&piece, 1});
+    target->settle(piece);
   });
   if (rest.length == 0 || stream.read_error != 0) current_.reset();
   return true;
@@ -107,7 +107,7 @@ bool CopyLane::copy(Target& target, Range range) {
 }
 
 bool CopyLane::copy_through_buffer(Target& target, Range range) {
-  Stream& stream = *current_->stream;
+  OpenRange& stream = *current_->stream;
   fs::DataFile& source = *stream.opened.data;
   const ByteSpan data = buffer_.bytes().first(range.length);
   turn_to(Stage::reading);

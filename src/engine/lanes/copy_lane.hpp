@@ -2,9 +2,9 @@
 
 #include <shared_mutex>
 
+#include "block_sink.hpp"
+#include "block_source.hpp"
 #include "lane.hpp"
-#include "targets.hpp"
-#include "work_queue.hpp"
 
 namespace rdcp::engine {
 
@@ -12,31 +12,31 @@ namespace rdcp::engine {
 class Shortcut : Pinned {
  public:
   // The receiving end calls this. Null detaches it, after waiting for the visits under way.
-  void attach(Arrivals* arrivals) {
-    leaving_ = arrivals == nullptr;
+  void attach(BlockSink* sink) {
+    leaving_ = sink == nullptr;
     const std::unique_lock lock(mutex_);
-    arrivals_ = arrivals;
+    sink_ = sink;
   }
 
   // Does nothing if the receiving end has left.
   void visit(const auto& work) {
     if (leaving_) return;
     const std::shared_lock lock(mutex_);
-    if (arrivals_ != nullptr) work(*arrivals_);
+    if (sink_ != nullptr) work(*sink_);
   }
 
  private:
   std::atomic<bool> leaving_ = false;  // stops new visits, which could starve attach()
   std::shared_mutex mutex_;
-  Arrivals* arrivals_ = nullptr;
+  BlockSink* sink_ = nullptr;
 };
 
 // A lane of a local copy. It hands packs over as they are, and has the kernel copy large files: by
 // sharing their blocks where it can, else by copy_file_range, else through a buffer.
 class CopyLane final : public Lane {
  public:
-  CopyLane(const LaneKit& kit, WorkQueue& work);
-  ~CopyLane() override { work_.forget(bell()); }
+  CopyLane(const LaneKit& kit, BlockSource& source, Shortcut& shortcut);
+  ~CopyLane() override { source_.forget(bell()); }
 
   bool step() override;
   void watch(PollSet& set) override { watch_turn(set); }
@@ -50,7 +50,7 @@ class CopyLane final : public Lane {
   bool copy(Target& target, Range range);
   bool copy_through_buffer(Target& target, Range range);
 
-  WorkQueue& work_;
+  BlockSource& source_;
   Shortcut& shortcut_;
   Throttle& throttle_;
   std::uint64_t piece_bytes_;

@@ -12,7 +12,7 @@
 
 namespace rdcp::engine {
 
-// What a lane is made from.
+// What a lane is made from. In a local copy it has no link and no disk queue.
 struct LaneKit {
   net::OpenLink link;
   std::unique_ptr<fs::DiskQueue> disk;
@@ -22,7 +22,6 @@ struct LaneKit {
   // Says something to the user, once per transfer for each distinct operation. Any thread may call.
   std::function<void(Error)> notify;
   Throttle* throttle = nullptr;
-  Shortcut* shortcut = nullptr;  // in a local copy, in place of the link and the disk queue
 };
 
 // A receiving lane has at most this many buffers of its own, in addition to its link's slots.

@@ -14,8 +14,8 @@ std::uint32_t spares_for(const wire::LanePlan& plan) {
 
 }  // namespace
 
-ReceiveLane::ReceiveLane(LaneKit kit, Arrivals& arrivals)
-    : arrivals_(arrivals),
+ReceiveLane::ReceiveLane(LaneKit kit, BlockSink& sink)
+    : sink_(sink),
       plan_(kit.plan),
       notify_(std::move(kit.notify)),
       throttle_(*kit.throttle),
@@ -59,7 +59,7 @@ std::vector<wire::Extent> ReceiveLane::wind_down() {
   for (OpenWindow& window : windows_) {
     if (!window.target) continue;
     window.exposed.reset();
-    arrivals_.settle(*window.target, window.range, {});
+    window.target->settle(window.range, {});
     window = OpenWindow();
   }
   return {};
@@ -112,7 +112,7 @@ bool ReceiveLane::take_chunk() {
   const std::optional<Chunk> chunk = std::exchange(chunk_, std::nullopt);
 
   turn_to(Stage::sealing);
-  wait_on(header_.holds == Holds::pack ? 0 : header_.extents.front().file);
+  wait_on(header_.extents.front().file);
   OpenWindow& window = windows_.at(header_.window);
   std::optional<net::WindowAnswer> answer;
   switch (header_.holds) {
@@ -153,7 +153,7 @@ ByteSpan ReceiveLane::bring(ByteView payload, ByteSpan data) {
 // Checks the payload's seal. On success the chunk's plain data is in `data`.
 bool ReceiveLane::check(const crypto::PayloadSeal& seal, ByteSpan brought, ByteSpan data) {
   if (!opener_.open_payload(seal, brought, brought.data())) {
-    arrivals_.damaged(header_);
+    sink_.damaged(header_);
     return false;
   }
   if (header_.compressed && decompressor_) {
@@ -168,7 +168,7 @@ void ReceiveLane::take_pack(const Chunk& chunk, const crypto::PayloadSeal& seal)
   const auto payload = std::make_shared<Bytes>(header_.data_bytes());
   if (!check(seal, bring(chunk.payload, *payload), *payload)) return;
   counters().bytes += payload->size();
-  arrivals_.pack_arrived({header_.extents, payload, header_.sums});
+  sink_.pack_arrived({header_.extents, payload, header_.sums});
 }
 
 // A speed test's filler is copied and checked like part of a file, but is never written.
@@ -181,11 +181,11 @@ void ReceiveLane::take_filler(const Chunk& chunk, const crypto::PayloadSeal& sea
 void ReceiveLane::take_hole() {
   turn_to(Stage::writing);
   const Range range = header_.extents.front().range;
-  const std::shared_ptr<Target> target = arrivals_.targets().find(header_.extents.front());
+  const std::shared_ptr<Target> target = sink_.target_of(header_.extents.front());
   if (!target || !target->claim(range)) return;
   target->write_hole(range);
   counters().hole_bytes += range.length;
-  arrivals_.settle(*target, range, {&range, 1});
+  target->settle(range);
 }
 
 // While a slot waits for the disk, the sender has one credit less. Copying to a spare buffer is
@@ -198,7 +198,7 @@ bool ReceiveLane::should_copy_out(bool direct) const {
 
 void ReceiveLane::take_part(const Chunk& chunk, const crypto::PayloadSeal& seal) {
   const wire::Extent& extent = header_.extents.front();
-  std::shared_ptr<Target> target = arrivals_.targets().find(extent);
+  std::shared_ptr<Target> target = sink_.target_of(extent);
   if (!target) return void(credits_.emplace_back(chunk.slot, std::nullopt));
 
   std::uint32_t index = chunk.slot;
@@ -221,7 +221,7 @@ void ReceiveLane::take_part(const Chunk& chunk, const crypto::PayloadSeal& seal)
     target->write(extent.range.offset, data);  // skips the zeros, which the disk queue cannot do
     free_buffer(index);
     counters().bytes += data.size();
-    return arrivals_.settle(*target, extent.range, {&extent.range, 1});
+    return target->settle(extent.range);
   }
   writes_[index] = {std::move(target), extent.range};
   write(index);
@@ -266,7 +266,7 @@ bool ReceiveLane::collect_writes() {
     if (finished.fd == file.buffered_fd()) write_back_.wrote({target, &file}, range);
     free_buffer(done->token);
     counters().bytes += range.length;
-    arrivals_.settle(*target, range, {&range, 1});
+    target->settle(range);
   }
   return busy;
 }
@@ -277,7 +277,7 @@ std::optional<net::RemoteWindow> ReceiveLane::open_window(OpenWindow& window) {
   if (window.target || extent.range.length > plan_.window_bytes) {
     throw protocol_error("it asked for a window that it may not have");
   }
-  std::shared_ptr<Target> target = arrivals_.targets().find(extent);
+  std::shared_ptr<Target> target = sink_.target_of(extent);
   if (!plan_.map_destination || !target || !target->mappable() || !target->claim(extent.range)) {
     return std::nullopt;
   }
@@ -287,7 +287,7 @@ std::optional<net::RemoteWindow> ReceiveLane::open_window(OpenWindow& window) {
     window.exposed = link_->expose(window.mapping.bytes());
   } catch (const Error& error) {
     window.mapping = Mapping();
-    arrivals_.settle(*target, extent.range, {});
+    target->settle(extent.range, {});
     plan_.map_destination = false;
     notify_(Error(Status::ok,
                   "writing through the pool, as the destination's pages cannot be registered")
@@ -344,8 +344,8 @@ void ReceiveLane::close_window(OpenWindow& window) {
   window.parts.clear();
   window.mapping = Mapping();
   // The claim is given up first, or a resend could arrive and be taken for a duplicate.
-  arrivals_.settle(*target, window.range, intact);
-  for (wire::ChunkHeader& header : damaged) arrivals_.damaged(std::move(header));
+  target->settle(window.range, intact);
+  for (wire::ChunkHeader& header : damaged) sink_.damaged(std::move(header));
 }
 
 }  // namespace rdcp::engine

@@ -1,16 +1,16 @@
 #pragma once
 
+#include "block_sink.hpp"
 #include "compression.hpp"
 #include "lane.hpp"
 #include "rdcp/crypto/seal.hpp"
-#include "targets.hpp"
 
 namespace rdcp::engine {
 
 // Checks each chunk, then writes it. Data that the NIC put straight into a window is only checked.
 class ReceiveLane final : public Lane {
  public:
-  ReceiveLane(LaneKit kit, Arrivals& arrivals);
+  ReceiveLane(LaneKit kit, BlockSink& sink);
   ~ReceiveLane() override { link_->close(); }
 
   bool step() override;
@@ -64,7 +64,7 @@ class ReceiveLane final : public Lane {
   void note_window_part(OpenWindow& window, const crypto::PayloadSeal& seal);
   void close_window(OpenWindow& window);
 
-  Arrivals& arrivals_;
+  BlockSink& sink_;
   wire::LanePlan plan_;
   std::function<void(Error)> notify_;
   Throttle& throttle_;

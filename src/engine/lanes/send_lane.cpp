@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "copy_lane.hpp"
 #include "rdcp/wire/broadcast.hpp"
 
 namespace rdcp::engine {
@@ -16,8 +15,8 @@ constexpr std::size_t kCachedChunksAhead = 1;
 
 }  // namespace
 
-SendLane::SendLane(LaneKit kit, WorkQueue& work)
-    : work_(work),
+SendLane::SendLane(LaneKit kit, BlockSource& source)
+    : source_(source),
       plan_(kit.plan),
       must_map_(kit.must_map),
       notify_(std::move(kit.notify)),
@@ -28,12 +27,11 @@ SendLane::SendLane(LaneKit kit, WorkQueue& work)
       slots_(plan_.slots),
       free_(plan_.slots) {
   std::iota(free_.rbegin(), free_.rend(), 0);
-  work_.follow(plan_);
   if (kit.compresses) compressor_.emplace(plan_.chunk_bytes);
 }
 
 SendLane::~SendLane() {
-  work_.forget(bell());
+  source_.forget(bell());
   link_->close();
 }
 
@@ -68,7 +66,7 @@ void SendLane::watch(PollSet& set) {
 }
 
 std::vector<wire::Extent> SendLane::wind_down() {
-  work_.forget(bell());
+  source_.forget(bell());
   link_->close();
   disk_.reset();
   log_.taken(counters().taken);
@@ -106,7 +104,7 @@ bool SendLane::let_pack_in() {
   const auto has_window = [](const Run& run) { return run.remote != Run::Remote::none; };
   if (!packs_turn_ || std::ranges::any_of(runs_, has_window)) return false;
   packs_turn_ = false;
-  std::optional<Work> work = work_.take(false, bell());
+  std::optional<Work> work = source_.take(false, bell());
   if (work) ready_.push_back(fill_slot({Holds::pack, std::move(work->pack)}));
   return work.has_value();
 }
@@ -123,7 +121,7 @@ bool SendLane::start_chunk() {
 
   auto* const vacant = std::ranges::find_if(runs_, [](const Run& run) { return !run.stream; });
   const bool occupied = std::ranges::any_of(runs_, &Run::has_more);
-  std::optional<Work> work = work_.take(vacant != runs_.end() && !occupied, bell());
+  std::optional<Work> work = source_.take(vacant != runs_.end() && !occupied, bell());
   if (!work) return false;
   if (work->pack) {
     ready_.push_back(fill_slot({Holds::pack, std::move(work->pack)}));
@@ -374,11 +372,6 @@ bool SendLane::collect_credits() {
     run.window = answer.granted.value_or(net::RemoteWindow{});
   }
   return busy;
-}
-
-std::unique_ptr<Lane> make_sending_lane(LaneKit kit, WorkQueue& work) {
-  if (kit.shortcut != nullptr) return std::make_unique<CopyLane>(kit, work);
-  return std::make_unique<SendLane>(std::move(kit), work);
 }
 
 }  // namespace rdcp::engine

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "block_source.hpp"
 #include "compression.hpp"
 #include "lane.hpp"
 #include "rdcp/crypto/seal.hpp"
 #include "rdcp/transfer/lane_log.hpp"
-#include "work_queue.hpp"
 
 namespace rdcp::engine {
 
@@ -12,7 +12,7 @@ namespace rdcp::engine {
 // file's own pages.
 class SendLane final : public Lane {
  public:
-  SendLane(LaneKit kit, WorkQueue& work);
+  SendLane(LaneKit kit, BlockSource& source);
   ~SendLane() override;
 
   bool step() override;
@@ -26,7 +26,7 @@ class SendLane final : public Lane {
     // The state of the receiver's window for this run.
     enum class Remote : std::uint8_t { none, to_ask, asked, open };
 
-    std::shared_ptr<Stream> stream;  // null if this Run is unused
+    std::shared_ptr<OpenRange> stream;  // null if this Run is unused
     Range range;
     std::uint64_t next = 0;
     bool cached = false;
@@ -73,7 +73,7 @@ class SendLane final : public Lane {
   std::span<const wire::Extent> data_of_header() const;
   void send(std::uint32_t index);
 
-  WorkQueue& work_;
+  BlockSource& source_;
   wire::LanePlan plan_;
   bool must_map_;
   std::function<void(Error)> notify_;
@@ -96,8 +96,5 @@ class SendLane final : public Lane {
   bool packs_turn_ = false;
   bool pool_is_filled_ = false;
 };
-
-// Makes a CopyLane for a local copy, and otherwise a SendLane.
-std::unique_ptr<Lane> make_sending_lane(LaneKit kit, WorkQueue& work);
 
 }  // namespace rdcp::engine

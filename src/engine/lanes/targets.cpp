@@ -4,9 +4,11 @@
 
 namespace rdcp::engine {
 
-Target::Target(std::unique_ptr<fs::PartialFile> partial, fs::DirectPolicy& direct, bool allocate)
+Target::Target(std::unique_ptr<fs::PartialFile> partial, fs::DirectPolicy& direct, bool allocate,
+               std::function<void()> on_full)
     : partial_(std::move(partial)),
       reserved_(partial_->reserve(allocate)),
+      on_full_(std::move(on_full)),
       claims_(file().entry.size) {
   data_.emplace(partial_->fd(), file().entry.size, partial_->directory(),
                 partial_->current_name().c_str(), O_WRONLY, partial_->path(), direct);
@@ -37,16 +39,17 @@ bool Target::claim(Range range) {
   return claims_.claim(range);
 }
 
-bool Target::settle(Range claimed, std::span<const Range> stored) {
-  const std::lock_guard lock(mutex_);
+void Target::settle(Range claimed, std::span<const Range> stored) {
+  std::unique_lock lock(mutex_);
   if (!stored.empty()) partial_->keep();
-  if (stored.size() == 1 && stored.front() == claimed) return claims_.store(claimed);
-  claims_.release(claimed);
+  const bool all_stored = stored.size() == 1 && stored.front() == claimed;
+  if (!all_stored) claims_.release(claimed);
   bool full = false;
   for (const Range& range : stored) {
-    if (claims_.claim(range)) full = claims_.store(range);
+    if (all_stored || claims_.claim(range)) full = claims_.store(range);
   }
-  return full;
+  lock.unlock();
+  if (full) on_full_();
 }
 
 fs::PartialFile& Target::close() {

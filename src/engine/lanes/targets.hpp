@@ -13,7 +13,9 @@ namespace rdcp::engine {
 class Target : Pinned {
  public:
   // A local copy passes false for `allocate`: the space is wasted if it shares the source's blocks.
-  Target(std::unique_ptr<fs::PartialFile> partial, fs::DirectPolicy& direct, bool allocate);
+  // The thread that stores the file's last byte calls `on_full`.
+  Target(std::unique_ptr<fs::PartialFile> partial, fs::DirectPolicy& direct, bool allocate,
+         std::function<void()> on_full);
 
   const transfer::Incoming& file() const { return partial_->file(); }
   fs::DataFile& data() { return *data_; }
@@ -27,8 +29,9 @@ class Target : Pinned {
   void write_hole(Range range);
 
   bool claim(Range range);
-  // Ends a claim, of which only `stored` was written. Returns true if the file is now full.
-  bool settle(Range claimed, std::span<const Range> stored);
+  // Ends a claim, of which only `stored` was written.
+  void settle(Range claimed, std::span<const Range> stored);
+  void settle(Range stored) { settle(stored, {&stored, 1}); }
 
   // The file pool calls these when the file is full, or no longer wanted.
   fs::PartialFile& close();
@@ -37,6 +40,7 @@ class Target : Pinned {
  private:
   std::unique_ptr<fs::PartialFile> partial_;
   bool reserved_;
+  std::function<void()> on_full_;
   std::optional<fs::DataFile> data_;
   std::mutex mutex_;
   transfer::Claims claims_;
@@ -47,7 +51,6 @@ class Targets : Pinned {
  public:
   void add(std::shared_ptr<Target> target);
   std::shared_ptr<Target> remove(wire::Number file);
-  void clear() { targets_.clear(); }
   // Returns null for a file or an attempt that is no longer wanted.
   std::shared_ptr<Target> find(const wire::Extent& extent);
   std::string path_of(wire::Number file);  // empty for an unknown file
@@ -55,27 +58,6 @@ class Targets : Pinned {
  private:
   std::mutex mutex_;
   std::unordered_map<wire::Number, std::shared_ptr<Target>> targets_;
-};
-
-// What the lanes see of the receiving end. They call it on their own threads.
-class Arrivals {
- public:
-  virtual void pack_arrived(transfer::Pack pack) = 0;
-  virtual void damaged(wire::ChunkHeader header) = 0;
-
-  Targets& targets() { return targets_; }
-  void settle(Target& target, Range claimed, std::span<const Range> stored) {
-    if (target.settle(claimed, stored)) filled(target.file().number, target.file().attempt);
-  }
-
- protected:
-  ~Arrivals() = default;
-  virtual void filled(wire::Number file, std::uint32_t attempt) = 0;
-  // A subclass calls this while the objects that the targets refer to still exist.
-  void drop_targets() { targets_.clear(); }
-
- private:
-  Targets targets_;
 };
 
 }  // namespace rdcp::engine

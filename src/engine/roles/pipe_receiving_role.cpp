@@ -1,41 +1,30 @@
 // Puts a pipe's chunks back in order, and writes them to one file or to standard output.
-#include "../lanes/copy_lane.hpp"
-#include "../lanes/receive_lane.hpp"
+#include "../edges/edges.hpp"
 #include "pipe_sink.hpp"
-#include "role.hpp"
 
 namespace rdcp::engine {
 namespace {
 
-class PipeReceivingRole final : public Role, Arrivals {
+class PipeReceivingRole final : public Role, BlockSink {
  public:
-  PipeReceivingRole(Context& context, NeedLanes need_lanes)
-      : context_(context), need_lanes_(std::move(need_lanes)), sink_(context) {
+  PipeReceivingRole(Context& context, Edges& edges) : Role(context, edges), sink_(context) {
     context_.pool.submit([this] {
       sink_.open();
       context_.post([this] { written(0); });
     });
-    if (context.shortcut) context.shortcut->attach(this);
-  }
-
-  ~PipeReceivingRole() override {
-    if (context_.shortcut) context_.shortcut->attach(nullptr);
   }
 
   void receive(const wire::Frame& frame) override {
     if (frame.type == wire::Type::lost) return want_again(wire::decode<wire::Lost>(frame));
     if (!opened_) {
       opened_ = wire::decode<wire::PipeOpen>(frame);
-      return need_lanes_(opened_->small);
+      return edges_.need_lanes(opened_->small);
     }
     if (end_) throw wire::unexpected(frame);
     end_ = wire::decode<wire::PipeEnd>(frame);
   }
 
-  void lanes_planned(const wire::LanePlan& /*plan*/) override {}
-  std::unique_ptr<Lane> make_lane(LaneKit kit) override {
-    return std::make_unique<ReceiveLane>(std::move(kit), static_cast<Arrivals&>(*this));
-  }
+  BlockSink& sink() override { return *this; }
 
   void advance() override {
     if (writing_ || finished_) return;
@@ -62,17 +51,17 @@ class PipeReceivingRole final : public Role, Arrivals {
   void beat() override { sink_.beat(); }
   bool finished() const override { return finished_; }
 
-  wire::FileTally tally() override {
+  void add_counts(wire::Heartbeat& heartbeat) override {
     const auto size = end_ ? end_->bytes : opened_ ? opened_->size : std::nullopt;
     const std::uint64_t done = finished_ ? 1 : 0;
-    return {.needed = 1,
-            .copied = done,
-            .verified = context_.job.copy.verify ? done : 0,
-            .bytes_total = size.value_or(next_),
-            .bytes_needed = size.value_or(next_),
-            .listed = {.files = 1},
-            .created = {.files = finished_ && sink_.is_new() ? done : 0},
-            .complete = size.has_value()};
+    heartbeat.files = {.needed = 1,
+                       .copied = done,
+                       .verified = context_.job.copy.verify ? done : 0,
+                       .bytes_total = size.value_or(next_),
+                       .bytes_needed = size.value_or(next_),
+                       .listed = {.files = 1},
+                       .created = {.files = finished_ && sink_.is_new() ? done : 0},
+                       .complete = size.has_value()};
   }
 
  private:
@@ -124,10 +113,6 @@ class PipeReceivingRole final : public Role, Arrivals {
     });
   }
 
-  void filled(wire::Number /*file*/, std::uint32_t /*attempt*/) override {}  // it has no targets
-
-  Context& context_;
-  NeedLanes need_lanes_;
   PipeSink sink_;
   std::optional<wire::PipeOpen> opened_;
   std::optional<wire::PipeEnd> end_;
@@ -141,8 +126,8 @@ class PipeReceivingRole final : public Role, Arrivals {
 
 }  // namespace
 
-std::unique_ptr<Role> make_pipe_receiving_role(Context& context, NeedLanes need_lanes) {
-  return std::make_unique<PipeReceivingRole>(context, std::move(need_lanes));
+std::unique_ptr<Role> make_pipe_receiving_role(Context& context, Edges& edges) {
+  return std::make_unique<PipeReceivingRole>(context, edges);
 }
 
 }  // namespace rdcp::engine

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "../lanes/send_lane.hpp"
+#include "../edges/edges.hpp"
 #include "rdcp/crypto/sha256.hpp"
 #include "rdcp/fs/data_time.hpp"
 #include "rdcp/fs/expand.hpp"
@@ -10,7 +10,6 @@
 #include "rdcp/fs/reader.hpp"
 #include "rdcp/transfer/receiver.hpp"
 #include "rdcp/wire/pipe.hpp"
-#include "role.hpp"
 
 namespace rdcp::engine {
 namespace {
@@ -19,7 +18,7 @@ using Pack = std::shared_ptr<fs::Reader::Pack>;
 
 class PipeSendingRole final : public Role {
  public:
-  explicit PipeSendingRole(Context& context) : context_(context) {
+  PipeSendingRole(Context& context, Edges& edges) : Role(context, edges) {
     context_.in_pool([this] { return open(); },
                      [this](const wire::PipeOpen& opened) {
                        reading_ = false;
@@ -39,16 +38,12 @@ class PipeSendingRole final : public Role {
     }
   }
 
-  void lanes_planned(const wire::LanePlan& plan) override {
-    work_.emplace(plan);
+  void lanes_planned(wire::Edge /*edge*/, const wire::LanePlan& plan) override {
     chunk_bytes_ = plan.chunk_bytes;
-  }
-  std::unique_ptr<Lane> make_lane(LaneKit kit) override {
-    return make_sending_lane(std::move(kit), *work_);
   }
 
   void advance() override {
-    if (!work_ || !taken_ || reading_ || ended_) return;
+    if (chunk_bytes_ == 0 || !taken_ || reading_ || ended_) return;
     const std::uint64_t chunks = (*taken_ + wire::kPipeWindowBytes - sent_) / chunk_bytes_;
     reading_ = chunks > 0;
     if (!reading_) return;
@@ -61,14 +56,16 @@ class PipeSendingRole final : public Role {
   }
 
   bool finished() const override { return finished_; }
-  wire::FileTally tally() override { return {.copied = finished_ ? 1U : 0U}; }
+  void add_counts(wire::Heartbeat& heartbeat) override {
+    heartbeat.files.copied = finished_ ? 1 : 0;
+  }
 
  private:
   void resend(Range range) {
     const auto found = kept_.find(range.offset);
     if (found == kept_.end() || context_.shortcut)
       throw protocol_error("it wants what was not sent");
-    work_->add(found->second);
+    edges_.sole().source().add(found->second);
   }
 
   // The rest runs in the file pool, one task at a time.
@@ -141,7 +138,7 @@ class PipeSendingRole final : public Role {
       context_.post([this, range, pack] {
         sent_ = range.end();
         kept_[range.offset] = pack;
-        work_->add(pack);
+        edges_.sole().source().add(pack);
       });
     }
     return std::nullopt;
@@ -158,8 +155,6 @@ class PipeSendingRole final : public Role {
 
   int fd() const { return file_ ? file_.get() : STDIN_FILENO; }
 
-  Context& context_;
-  std::optional<WorkQueue> work_;
   std::uint32_t chunk_bytes_ = 0;
   std::map<std::uint64_t, Pack> kept_;  // by offset, until they are taken
   std::uint64_t sent_ = 0;
@@ -180,8 +175,8 @@ class PipeSendingRole final : public Role {
 
 }  // namespace
 
-std::unique_ptr<Role> make_pipe_sending_role(Context& context) {
-  return std::make_unique<PipeSendingRole>(context);
+std::unique_ptr<Role> make_pipe_sending_role(Context& context, Edges& edges) {
+  return std::make_unique<PipeSendingRole>(context, edges);
 }
 
 }  // namespace rdcp::engine

@@ -1,7 +1,6 @@
 #include "receiving_role.hpp"
 
-#include "../lanes/copy_lane.hpp"
-#include "../lanes/receive_lane.hpp"
+#include "../edges/edges.hpp"
 #include "questions.hpp"
 #include "rdcp/fs/destination.hpp"
 #include "rdcp/fs/digest.hpp"
@@ -37,12 +36,11 @@ void trim_to_pieces(std::vector<Range>& ranges, std::uint64_t size) {
   std::erase_if(ranges, [](const Range& range) { return range.length == 0; });
 }
 
-class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals {
+class ReceivingRole final : public Store, transfer::DestinationActions, BlockSink {
  public:
-  ReceivingRole(Context& context, NeedLanes need_lanes, std::function<void(wire::Frame)> send,
+  ReceivingRole(Context& context, Edges& edges, std::function<void(wire::Frame)> send,
                 transfer::SenderProxy* proxy)
-      : context_(context),
-        need_lanes_(std::move(need_lanes)),
+      : Store(context, edges),
         send_(std::move(send)),
         proxy_(proxy),
         request_(context.sources, job_.remote_source && !job_.base, job_.copy),
@@ -54,12 +52,6 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
                      context.tables.memory()),
         surveying_(job_.copy.walks_twice()) {
     start_walk();
-    if (context.shortcut) context.shortcut->attach(this);
-  }
-
-  ~ReceivingRole() override {
-    if (context_.shortcut) context_.shortcut->attach(nullptr);
-    drop_targets();
   }
 
   void receive(const wire::Frame& frame) override {
@@ -68,12 +60,9 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
     frame.type == wire::Type::source_answer ? queries_.hear(wire::decode<wire::SourceAnswer>(frame))
                                             : receiver_->receive(frame);
   }
-  void lanes_planned(const wire::LanePlan& plan) override {
+  void lanes_planned(wire::Edge /*edge*/, const wire::LanePlan& plan) override {
     plan_ = plan;
     intake().lanes_ready(plan.chunk_bytes);
-  }
-  std::unique_ptr<Lane> make_lane(LaneKit kit) override {
-    return std::make_unique<ReceiveLane>(std::move(kit), static_cast<Arrivals&>(*this));
   }
   void advance() override {
     release_secured();
@@ -87,13 +76,12 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
       context_.pool.submit_upkeep([&hidden] { hidden.renew(); });
   }
   bool finished() const override { return receiver_->finished(); }
-  wire::FileTally tally() override {
-    wire::FileTally tally = surveying_ ? wire::FileTally{} : receiver_->tally();
-    tally.deleted = destination_.remover().deleted();
-    return tally;
+  void add_counts(wire::Heartbeat& heartbeat) override {
+    if (!surveying_) heartbeat.files = receiver_->tally();
+    heartbeat.files.deleted = destination_.remover().deleted();
   }
-  std::string path_of(wire::Number file) override { return targets().path_of(file); }
-  Arrivals& arrivals() override { return *this; }
+  std::string path_of(wire::Number file) override { return targets_.path_of(file); }
+  BlockSink& sink() override { return *this; }
   std::string hidden_name(const std::string& name) override {
     return destination_.hidden().of(name);
   }
@@ -137,7 +125,9 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
   void report(Error problem) override { context_.reporter.add(std::move(problem)); }
   void report_change(wire::Change change) override { context_.reporter.add(std::move(change)); }
   void report_sum(wire::FileSum sum) override { context_.reporter.add(std::move(sum)); }
-  void need_lanes(bool small) override { need_lanes_(small); }
+  void need_lanes(bool small) override {
+    if (proxy_ == nullptr) edges_.need_lanes(small);
+  }
 
   void prepare(wire::Begin begin) override {
     context_.in_pool(
@@ -233,10 +223,13 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
         opened.kept = partial->adopt(context_.progress());
         if (proxy_ != nullptr) trim_to_pieces(opened.kept, file.entry.size);
         opened.hidden_name = partial->current_name();
-        auto target =
-            std::make_shared<Target>(std::move(partial), context_.direct, !context_.shortcut);
+        const auto on_full = [this, number = file.number, version = file.attempt] {
+          context_.post([this, number, version] { intake().filled(number, version); });
+        };
+        auto target = std::make_shared<Target>(std::move(partial), context_.direct,
+                                               !context_.shortcut, on_full);
         opened.may_map = target->mappable();
-        targets().add(std::move(target));
+        targets_.add(std::move(target));
       });
     } catch (const Error& error) {
       if (error.number != ENOSPC && error.number != EDQUOT) throw;
@@ -262,14 +255,14 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
   }
 
   void keep(wire::Extent extent) override {
-    const std::shared_ptr<Target> target = targets().find(extent);
-    if (target->claim(extent.range)) settle(*target, extent.range, {&extent.range, 1});
+    const std::shared_ptr<Target> target = targets_.find(extent);
+    if (target->claim(extent.range)) target->settle(extent.range);
     if (proxy_ != nullptr) proxy_->kept(extent);
   }
 
   void commit(wire::Number file) override {
     context_.in_pool(
-        [this, target = targets().remove(file)] {
+        [this, target = targets_.remove(file)] {
           Stored stored;
           Stored failure = attempt(target->file(),
                                    [&] { stored = destination_.complete(target->close(), false); });
@@ -282,7 +275,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
 
   void discard(wire::Number file, bool resumable) override {
     // A target gives its partial file up when the last lane lets go of it.
-    const std::shared_ptr<Target> target = targets().remove(file);
+    const std::shared_ptr<Target> target = targets_.remove(file);
     context_.in_pool(
         [this, target, resumable] {
           return attempt(target->file(), [&] {
@@ -337,23 +330,22 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
   void pack_arrived(transfer::Pack pack) override {
     context_.post([this, pack = std::move(pack)] { intake().pack_arrived(pack); });
   }
-  void filled(wire::Number file, std::uint32_t attempt) override {
-    context_.post([this, file, attempt] { intake().filled(file, attempt); });
+  std::shared_ptr<Target> target_of(const wire::Extent& extent) override {
+    return targets_.find(extent);
   }
   void damaged(wire::ChunkHeader header) override {
     context_.post([this, header = std::move(header)] { intake().damaged(header); });
   }
 
-  Context& context_;
   const wire::Job& job_ = context_.job;
-  NeedLanes need_lanes_;
   std::function<void(wire::Frame)> send_;
   transfer::SenderProxy* proxy_;  // null unless this is part of a broadcast
   transfer::Request request_;
   SourceQueries queries_;
   DeletionQueries deletions_;
   fs::Destination destination_;
-  bool surveying_;  // in the first walk of --delete-before
+  Targets targets_;  // they refer to destination_, so they are destroyed first
+  bool surveying_;   // in the first walk of --delete-before
   wire::LanePlan plan_;
   std::vector<transfer::Secured> secured_;
   std::optional<transfer::Receiver> receiver_;
@@ -361,17 +353,15 @@ class ReceivingRole final : public Store, transfer::DestinationActions, Arrivals
 
 }  // namespace
 
-std::unique_ptr<Role> make_receiving_role(Context& context, NeedLanes need_lanes) {
-  return std::make_unique<ReceivingRole>(context, std::move(need_lanes),
-                                         std::bind_front(&wire::Channel::send, &context.channel),
-                                         nullptr);
+std::unique_ptr<Role> make_receiving_role(Context& context, Edges& edges) {
+  return std::make_unique<ReceivingRole>(
+      context, edges, std::bind_front(&wire::Channel::send, &context.channel), nullptr);
 }
 
-std::unique_ptr<Store> make_store(Context& context, transfer::SenderProxy& proxy,
+std::unique_ptr<Store> make_store(Context& context, Edges& edges, transfer::SenderProxy& proxy,
                                   std::function<void(wire::Frame)> send) {
-  auto store = std::make_unique<ReceivingRole>(
-      context, [](bool) {}, std::move(send), &proxy);
-  store->lanes_planned({.chunk_bytes = wire::kStripeBytes});
+  auto store = std::make_unique<ReceivingRole>(context, edges, std::move(send), &proxy);
+  store->lanes_planned({}, {.chunk_bytes = wire::kStripeBytes});
   return store;
 }
 

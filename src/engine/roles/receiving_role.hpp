@@ -1,6 +1,5 @@
 #pragma once
 
-#include "../lanes/targets.hpp"
 #include "rdcp/transfer/broadcast/sender_proxy.hpp"
 #include "role.hpp"
 
@@ -9,13 +8,14 @@ namespace rdcp::engine {
 // A receiving role, as the node of a broadcast that holds it sees it.
 class Store : public Role {
  public:
-  virtual Arrivals& arrivals() = 0;
+  using Role::Role;
+
   // For any thread.
   virtual std::string hidden_name(const std::string& name) = 0;
 };
 
-// Its Receiver speaks to `send` in place of the channel, and tells `node` what it stores.
-std::unique_ptr<Store> make_store(Context& context, transfer::SenderProxy& proxy,
+// Its Receiver speaks to `send` in place of the channel, and tells `proxy` what it stores.
+std::unique_ptr<Store> make_store(Context& context, Edges& edges, transfer::SenderProxy& proxy,
                                   std::function<void(wire::Frame)> send);
 
 }  // namespace rdcp::engine

@@ -1,6 +1,5 @@
-#include "../lanes/send_lane.hpp"
+#include "../edges/edges.hpp"
 #include "rdcp/transfer/sender.hpp"
-#include "role.hpp"
 #include "source_walk.hpp"
 
 namespace rdcp::engine {
@@ -11,8 +10,8 @@ using transfer::SourceFile;
 
 class SendingRole final : public Role, transfer::Sender::Actions {
  public:
-  explicit SendingRole(Context& context)
-      : context_(context),
+  SendingRole(Context& context, Edges& edges)
+      : Role(context, edges),
         walk_(context, [this](Error problem) { report(std::move(problem)); }),
         reader_(context.directories, context.metadata, context.direct),
         surveying_(context.job.copy.walks_twice()) {
@@ -28,20 +27,18 @@ class SendingRole final : public Role, transfer::Sender::Actions {
     if (sender_->finished() && std::exchange(surveying_, false)) start_walk();
   }
 
-  void lanes_planned(const wire::LanePlan& plan) override {
-    work_.emplace(plan);
+  void lanes_planned(wire::Edge /*edge*/, const wire::LanePlan& plan) override {
+    source_ = &edges_.sole().source();
     chunk_bytes_ = plan.chunk_bytes;
     sender_->lanes_ready(chunk_bytes_);
-  }
-
-  std::unique_ptr<Lane> make_lane(LaneKit kit) override {
-    return make_sending_lane(std::move(kit), *work_);
   }
 
   void advance() override { sender_->advance(); }
   bool finished() const override { return sender_->finished(); }
   std::string path_of(wire::Number file) override { return sender_->path_of(file); }
-  wire::FileTally tally() override { return {.copied = sender_->files_wanted()}; }
+  void add_counts(wire::Heartbeat& heartbeat) override {
+    heartbeat.files.copied = sender_->files_wanted();
+  }
 
  private:
   void start_walk() {
@@ -108,25 +105,25 @@ class SendingRole final : public Role, transfer::Sender::Actions {
       for (const Reading& reading : pack->left_out) {
         context_.post([this, reading] { sender_->not_packed(reading); });
       }
-      if (!pack->extents.empty()) work_->add(pack);
+      if (!pack->extents.empty()) source_->add(pack);
     });
   }
 
   void stream(SourceFile file, wire::Want want) override {
     context_.pool.submit([this, file = std::move(file), want] {
       context_.pool.working_on(file.directory, file.name);
-      const auto stream = std::make_shared<Stream>();
+      const auto stream = std::make_shared<OpenRange>();
       stream->file = file;
       stream->want = want;
       stream->sparse = context_.job.copy.sparse;
       const Reading reading = reader_.open(file, stream->opened);
       if (reading.result.state != wire::ReadResult::State::unchanged) return report_read(reading);
       // The lanes get their own reference count, whose deleter checks the file after the last read.
-      work_->add({stream.get(), [this, stream](Stream*) { check_after_last_read(stream); }});
+      source_->add({stream.get(), [this, stream](OpenRange*) { check_after_last_read(stream); }});
     });
   }
 
-  void check_after_last_read(const std::shared_ptr<Stream>& stream) {
+  void check_after_last_read(const std::shared_ptr<OpenRange>& stream) {
     context_.pool.submit([this, stream] {
       context_.pool.working_on(stream->file.directory, stream->file.name);
       const Fd fd = std::move(stream->opened.fd);
@@ -139,19 +136,18 @@ class SendingRole final : public Role, transfer::Sender::Actions {
     context_.post([this, reading] { sender_->streamed(reading); });
   }
 
-  Context& context_;
   SourceWalk walk_;
   fs::Reader reader_;
   bool surveying_;  // in the first walk of --delete-before
   std::uint32_t chunk_bytes_ = 0;
   std::optional<transfer::Sender> sender_;
-  std::optional<WorkQueue> work_;
+  BlockSource* source_ = nullptr;  // null until there are lanes
 };
 
 }  // namespace
 
-std::unique_ptr<Role> make_sending_role(Context& context) {
-  return std::make_unique<SendingRole>(context);
+std::unique_ptr<Role> make_sending_role(Context& context, Edges& edges) {
+  return std::make_unique<SendingRole>(context, edges);
 }
 
 }  // namespace rdcp::engine

@@ -1,9 +1,12 @@
 #pragma once
 
+#include "../lanes/block_source.hpp"
+#include "../lanes/lane.hpp"
+#include "../roles/role.hpp"
+#include "edge_channel.hpp"
 #include "rdcp/base/patience.hpp"
 #include "rdcp/net/redialler.hpp"
 #include "rdcp/net/tunnel.hpp"
-#include "roles/role.hpp"
 
 namespace rdcp::engine {
 
@@ -14,19 +17,6 @@ struct NoLanes : std::exception {
   std::vector<wire::Obstacle> obstacles;
 };
 
-// What the lanes of one edge need of their end. Most ends have one edge, and those of a broadcast
-// have several.
-struct EdgeContext {
-  wire::Channel& channel;
-  const wire::Job& job;
-  const Environment& environment;
-  Throttle& throttle;
-  std::uint32_t shares;  // see net::Negotiation
-  // These work like Context's, except that an event that throws may fail only this edge.
-  std::function<void(std::function<void()>)> post;
-  std::function<void(Error)> notify;
-};
-
 // The lanes of one edge, from their negotiation to their end. It belongs to the control thread.
 //
 // A lane that fails is retired, by the steps in wire/lanes.hpp, and the others take its work. Once
@@ -35,11 +25,20 @@ struct EdgeContext {
 // need, and both ends set up lanes afresh. lane_recovery.cpp has that part.
 class LaneSet : Pinned {
  public:
-  explicit LaneSet(EdgeContext edge) : edge_(std::move(edge)) {}
-  ~LaneSet();
+  // Runs an event on the control thread. An event that throws fails this edge.
+  using Post = std::function<void(std::function<void()>)>;
 
-  // Sets up lanes for `role`, unless that has been started already.
-  void start(LaneUser& role, bool small_job);
+  LaneSet(Context& context, Role& role, wire::Attach edge, Post post);
+  ~LaneSet() { stop(); }
+
+  const wire::Attach& edge() const { return edge_; }
+  // Any thread may add to it what this end is to send.
+  BlockSource& source() { return source_; }
+  void send(wire::Frame frame) { channel_.send(std::move(frame)); }
+
+  // Sets up lanes, unless that has been started already.
+  void start(bool small_job);
+  void stop();
   // Takes a message of the negotiation, of the tunnel, or about the lanes' health.
   void receive(wire::Frame frame);
   // True if no set-up of lanes is under way or due, so that none can still fail.
@@ -51,7 +50,6 @@ class LaneSet : Pinned {
   // Call this at each heartbeat.
   void beat();
   void add_counts(wire::Heartbeat& heartbeat) const;
-  void add_timing(wire::Timing& timing) const;
   // A file whose reading or writing a lane is waiting for, or 0.
   wire::Number awaited_file() const;
 
@@ -67,12 +65,17 @@ class LaneSet : Pinned {
     std::uint64_t nap = 0;
   };
 
+  void notify(Error notice);
+  std::string reached_at() const;
   wire::LaneOptions lane_options() const;
   void negotiate(wire::Renegotiate scope);
   void receive_for_tunnel(wire::Frame frame);
+  void adopt(const wire::LanePlan& plan);
   void run(net::Negotiated lanes);
   void run_locally();
   void add_lane(LaneKit kit);
+  std::unique_ptr<Lane> make_lane(LaneKit kit);
+  void add_timing(wire::Timing& timing) const;
   std::vector<unsigned> cores_beside(const wire::LinkInfo& link) const;
   net::OpenLink open_tunnel(const wire::LanePlan& plan);
   std::unique_ptr<fs::DiskQueue> make_disk_queue();
@@ -94,8 +97,14 @@ class LaneSet : Pinned {
   std::uint32_t live_rails() const;
   std::uint64_t chunks_taken() const;
 
-  EdgeContext edge_;
-  LaneUser* role_ = nullptr;  // null until it is started
+  Context& context_;
+  const wire::Job& job_ = context_.job;
+  Role& role_;
+  const wire::Attach edge_;
+  Post post_;
+  EdgeChannel channel_;
+  BlockSource source_;
+  bool started_ = false;
   wire::Io back_end_ = wire::Io::uring;
 
   bool negotiating_ = false;           // false during a probe

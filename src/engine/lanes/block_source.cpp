@@ -1,44 +1,44 @@
-#include "work_queue.hpp"
+#include "block_source.hpp"
 
 #include <algorithm>
 
 namespace rdcp::engine {
 
-void WorkQueue::follow(const wire::LanePlan& plan) {
+void BlockSource::follow(const wire::LanePlan& plan) {
   const std::lock_guard lock(mutex_);
   plan_ = plan;
 }
 
-void WorkQueue::add(std::shared_ptr<fs::Reader::Pack> pack) {
+void BlockSource::add(std::shared_ptr<fs::Reader::Pack> pack) {
   const std::lock_guard lock(mutex_);
   packs_.push_back(std::move(pack));
   wake();
 }
 
-void WorkQueue::add(std::shared_ptr<Stream> stream) {
+void BlockSource::add(std::shared_ptr<OpenRange> stream) {
   const std::lock_guard lock(mutex_);
   const Range range = stream->want.range;
   streams_.push_back({nullptr, std::move(stream), range});
   wake();
 }
 
-void WorkQueue::set_filling(bool on) {
+void BlockSource::set_filling(bool on) {
   const std::lock_guard lock(mutex_);
   filling_ = on;
   wake();
 }
 
-void WorkQueue::wake() {
+void BlockSource::wake() {
   for (const Doorbell* bell : waiting_) bell->ring();
   waiting_.clear();
 }
 
-void WorkQueue::forget(const Doorbell& bell) {
+void BlockSource::forget(const Doorbell& bell) {
   const std::lock_guard lock(mutex_);
   std::erase(waiting_, &bell);
 }
 
-std::optional<Work> WorkQueue::take(bool runs_too, const Doorbell& bell) {
+std::optional<Work> BlockSource::take(bool runs_too, const Doorbell& bell) {
   // A run is long enough for read-ahead to start, and short enough for lanes to finish together.
   constexpr std::uint64_t kRunBytes = 16 * kMiB;
 

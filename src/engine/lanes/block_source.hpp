@@ -10,7 +10,7 @@
 namespace rdcp::engine {
 
 // A range of a large file that is being sent. Once the last lane releases it, all reads are done.
-struct Stream {
+struct OpenRange {
   transfer::SourceFile file;
   wire::Want want;
   fs::Reader::Opened opened;
@@ -22,19 +22,19 @@ struct Stream {
 // stream, it is a chunk of filler for a speed test.
 struct Work {
   std::shared_ptr<fs::Reader::Pack> pack;
-  std::shared_ptr<Stream> stream;
+  std::shared_ptr<OpenRange> stream;
   Range run;
 };
 
-// All that the sending lanes share. A lane takes work when it has room, so a faster one takes more.
-class WorkQueue : Pinned {
+// Where the sending lanes of one edge take their work from, whether it comes from files, a stream
+// or a relay. A lane takes work when it has room, so a faster one takes more. Any thread may add
+// work.
+class BlockSource : Pinned {
  public:
-  explicit WorkQueue(const wire::LanePlan& plan) : plan_(plan) {}
-
   // Adopts the plan of new lanes, whose window size may differ. The old lanes are gone by then.
   void follow(const wire::LanePlan& plan);
   void add(std::shared_ptr<fs::Reader::Pack> pack);
-  void add(std::shared_ptr<Stream> stream);
+  void add(std::shared_ptr<OpenRange> stream);
   // While filling is on, as in a speed test, there is always filler to take.
   void set_filling(bool on);
   // If there is no work, `bell` is rung when some arrives. Packs go first: they are few at any

@@ -26,7 +26,7 @@ void LaneSet::hear_of_health(const wire::Frame& frame) {
     if (early_.size() > 2 * std::size_t{wire::kMaxLanes}) throw wire::unexpected(frame);
     return early_.push_back(frame);
   }
-  if (!edge_.job.sends) {
+  if (!edge_.sends) {
     const auto failure = wire::decode<wire::LaneFailed>(frame);
     return retire(failure.lane, failure.error.message());
   }
@@ -55,10 +55,10 @@ std::uint64_t LaneSet::chunks_taken() const {
 void LaneSet::send_counts() {
   wire::LaneCounts counts;
   for (const Member& lane : lanes_) {
-    counts.chunks.push_back(edge_.job.sends ? lane.counters->offered : lane.counters->taken);
+    counts.chunks.push_back(edge_.sends ? lane.counters->offered : lane.counters->taken);
   }
   chunks_counted_ = chunks_taken();
-  edge_.channel.send(wire::encode(counts));
+  send(wire::encode(counts));
 }
 
 // TCP, and so iWARP, would take a quarter of an hour to give up on a silent path. So a lane counts
@@ -68,7 +68,7 @@ void LaneSet::hear_counts(const wire::LaneCounts& counts) {
   for (std::uint32_t index = 0; index < std::min(counts.chunks.size(), lanes_.size()); ++index) {
     Member& lane = lanes_[index];
     if (lane.retiring) continue;
-    if (edge_.job.sends) {
+    if (edge_.sends) {
       if (lane.counters->taken.exchange(counts.chunks[index]) != counts.chunks[index]) {
         lane.thread->wake();
       }
@@ -85,14 +85,14 @@ void LaneSet::hear_counts(const wire::LaneCounts& counts) {
 void LaneSet::failed(std::uint32_t lane, Error error) {
   const bool of_the_link = error.status == Status::network || error.number == EBADMSG;
   if (of_the_link && member(lane).retiring) return;
-  if (tunnel_ || edge_.environment.shortcut || !of_the_link) {
+  if (tunnel_ || context_.shortcut || !of_the_link) {
     if (error.remedy.empty() && error.status == Status::network) {
       error.remedy = check_and_run_again();
     }
     throw std::move(error);
   }
-  if (!edge_.job.sends) return retire(lane, error.message());
-  edge_.channel.send(wire::encode(wire::LaneFailed{lane, error}));
+  if (!edge_.sends) return retire(lane, error.message());
+  send(wire::encode(wire::LaneFailed{lane, error}));
 }
 
 void LaneSet::retire(std::uint32_t lane, std::string cause) {
@@ -103,29 +103,29 @@ void LaneSet::retire(std::uint32_t lane, std::string cause) {
   retiree.thread->retire();
   if (!tunnel_) return;
   tunnel_.reset();
-  edge_.job.sends ? edge_.channel.send({Type::tunnel_data, {}}) : void(++stale_tunnels_);
+  edge_.sends ? send({Type::tunnel_data, {}}) : void(++stale_tunnels_);
 }
 
 void LaneSet::retired(std::uint32_t lane, const std::vector<wire::Extent>& lost) {
   Member& retiree = member(lane);
   retiree.thread.reset();
-  if (edge_.job.sends) {
+  if (edge_.sends) {
     for (std::span rest(lost); !rest.empty();) {
       const auto some = rest.first(std::min(rest.size(), wire::kMaxListItems));
-      edge_.channel.send(wire::encode(wire::Lost{{some.begin(), some.end()}}));
+      send(wire::encode(wire::Lost{{some.begin(), some.end()}}));
       rest = rest.subspan(some.size());
     }
     return start_what_is_due();
   }
-  if (role_->finished()) return;  // the sender may have finished too, and would never answer
+  if (role_.finished()) return;  // the sender may have finished too, and would never answer
   const bool last = !has_live_lanes();
   if (last && !changing_to_ && !may_fall_back()) {
     throw Error(Status::network,
-                fmt::format("cannot go on with --transport={}", name_of(edge_.job.lanes.transport)))
+                fmt::format("cannot go on with --transport={}", name_of(job_.lanes.transport)))
         .because(retiree.cause)
         .hint(check_and_run_again());
   }
-  edge_.channel.send(wire::encode(
+  send(wire::encode(
       wire::LaneRetired{lane, retiree.counters->taken, changing_to_ ? "" : retiree.cause}));
   if (!last && !changing_to_) tell_of_loss(retiree);
   if (!last) return;
@@ -141,12 +141,10 @@ void LaneSet::tell_of_loss(const Member& lost) {
   const std::string what = rail_lives ? "going on with fewer lanes"
                                       : fmt::format("going on without the rail from {} to {}",
                                                     lost.link.peer_address, lost.link.address);
-  edge_.notify(Error(Status::ok, what).because(lost.cause));
+  notify(Error(Status::ok, what).because(lost.cause));
 }
 
-bool LaneSet::may_fall_back() const {
-  return edge_.job.lanes.transport == wire::Transport::automatic;
-}
+bool LaneSet::may_fall_back() const { return job_.lanes.transport == wire::Transport::automatic; }
 
 bool LaneSet::has_live_lanes() const {
   return std::ranges::any_of(lanes_, [](const Member& lane) { return lane.thread != nullptr; });
@@ -161,7 +159,7 @@ std::uint32_t LaneSet::live_rails() const {
 }
 
 void LaneSet::renegotiate(const wire::Renegotiate& scope) {
-  edge_.channel.send(wire::encode(scope));
+  send(wire::encode(scope));
   due_.push_back(scope);
   start_what_is_due();
 }
@@ -177,11 +175,10 @@ void LaneSet::start_what_is_due() {
 }
 
 void LaneSet::probe_if_due() {
-  const wire::Job& job = edge_.job;
   // Lane numbers must remain for the lanes that a probe leads to, and for two fallbacks from them.
   const bool numbers_left = lanes_.size() + 3 * std::size_t{wire::kMaxLanes} <= wire::kMaxLanesEver;
-  if (job.sends || job.doctor || job.speed_test || !numbers_left || negotiator_.joinable() ||
-      changing_to_ || live_rails() == 0 || role_->finished()) {
+  if (edge_.sends || job_.doctor || job_.speed_test || !numbers_left || negotiator_.joinable() ||
+      changing_to_ || live_rails() == 0 || role_.finished()) {
     return;
   }
   if (const std::optional<wire::Renegotiate> probe = redialler_.probe(Clock::now()))
@@ -190,9 +187,9 @@ void LaneSet::probe_if_due() {
 
 void LaneSet::hear_probe(const net::Negotiated& found) {
   const std::uint32_t rails = live_rails();
-  if (edge_.job.sends ||
+  if (edge_.sends ||
       !redialler_.is_better({found.plan.transport, found.rails}, rails, Clock::now()) ||
-      rails == 0 || role_->finished()) {
+      rails == 0 || role_.finished()) {
     return;
   }
   changing_to_ = found.plan.transport;

@@ -1,5 +1,8 @@
 #include "lane_set.hpp"
 
+#include "../lanes/copy_lane.hpp"
+#include "../lanes/receive_lane.hpp"
+#include "../lanes/send_lane.hpp"
 #include "rdcp/base/host.hpp"
 #include "rdcp/base/placement.hpp"
 #include "rdcp/net/paths.hpp"
@@ -15,28 +18,45 @@ constexpr auto kMostNegotiatingBeats = std::chrono::seconds(30) / wire::kHeartbe
 // This is longer than TCP or RoCE takes to recover from a few lost packets in a row.
 constexpr Duration kMostStarving = std::chrono::seconds(15);
 
-// A loopback address by which the Coordinator came is of no use to a third host.
-std::string reached_at(const EdgeContext& edge) {
-  const std::optional<Address> address = Address::parse(edge.environment.reached_at);
-  const bool third_host = edge.job.remote_source && edge.job.remote_destination;
-  return third_host && address && address->is_loopback() ? "" : edge.environment.reached_at;
-}
+// A node has two parents and two children, and may be given a third when another node fails.
+constexpr std::uint32_t kEdgesOfANode = 5;
 
 }  // namespace
 
-LaneSet::~LaneSet() {
+LaneSet::LaneSet(Context& context, Role& role, wire::Attach edge, Post post)
+    : context_(context),
+      role_(role),
+      edge_(std::move(edge)),
+      post_(std::move(post)),
+      channel_(context.channel, job_.nodes != 0 ? std::optional(edge_.edge) : std::nullopt) {}
+
+void LaneSet::stop() {
   inbox_.post(std::nullopt);
   if (negotiator_.joinable()) negotiator_.join();
+  lanes_.clear();
 }
 
-void LaneSet::start(LaneUser& role, bool small_job) {
-  if (std::exchange(role_, &role) != nullptr) return;
-  if (edge_.environment.shortcut) return run_locally();
-  if (small_job || edge_.job.lanes.transport == Transport::tunnel) {
+void LaneSet::notify(Error notice) {
+  if (job_.nodes != 0 && !edge_.sends) notice.cause += " (on the way from " + edge_.parent + ')';
+  context_.notify(std::move(notice));
+}
+
+// A loopback address by which the Coordinator came is of no use to a third host.
+std::string LaneSet::reached_at() const {
+  const std::string& text = context_.environment.reached_at;
+  const std::optional<Address> address = Address::parse(text);
+  const bool third_host = edge_.remote_parent && job_.remote_destination;
+  return third_host && address && address->is_loopback() ? "" : text;
+}
+
+void LaneSet::start(bool small_job) {
+  if (std::exchange(started_, true)) return;
+  if (context_.shortcut) return run_locally();
+  if (small_job || job_.lanes.transport == Transport::tunnel) {
     return run({net::plan_lanes(Transport::tunnel, false, lane_options(), {}, {})});
   }
   // --doctor and --speed-test measure their first lanes, so a slow answer is worth waiting for.
-  negotiate({.patient = edge_.job.doctor || edge_.job.speed_test});
+  negotiate({.patient = job_.doctor || job_.speed_test});
 }
 
 std::optional<Transport> LaneSet::transport() const {
@@ -45,7 +65,7 @@ std::optional<Transport> LaneSet::transport() const {
 
 // The chunk size decides which files count as small, so later lanes keep the first lanes' size.
 wire::LaneOptions LaneSet::lane_options() const {
-  wire::LaneOptions options = edge_.job.lanes;
+  wire::LaneOptions options = job_.lanes;
   if (plan_) options.chunk_bytes = plan_->chunk_bytes;
   return options;
 }
@@ -56,24 +76,29 @@ void LaneSet::negotiate(wire::Renegotiate scope) {
   most_negotiating_beats_ = negotiating_beats_ + kMostNegotiatingBeats;
   negotiator_ =
       std::thread([this, scope, keeps_chunk = plan_.has_value(), options = lane_options()] {
-        const wire::Job& job = edge_.job;
-        const auto send = [this](wire::Frame frame) {
-          edge_.post([this, frame = std::move(frame)] { edge_.channel.send(frame); });
+        const std::uint32_t shares = job_.nodes != 0 ? kEdgesOfANode : context_.environment.shares;
+        const auto send_later = [this](wire::Frame frame) {
+          post_([this, frame = std::move(frame)] { send(frame); });
         };
         try {
           const auto lanes = std::make_shared<net::Negotiated>(net::negotiate(
-              {job.sends, job.rendezvous, options, scope, keeps_chunk, job.doctor,
-               edge_.environment.site, reached_at(edge_), job.secret, send, inbox_, edge_.shares}));
-          edge_.post([this, lanes, probe = scope.probe] {
+              {edge_.sends, edge_.rendezvous, options, scope, keeps_chunk, job_.doctor,
+               context_.environment.site, reached_at(), edge_.secret, send_later, inbox_, shares}));
+          post_([this, lanes, probe = scope.probe] {
             negotiator_.join();
             probe ? hear_probe(*lanes) : run(std::move(*lanes));
             for (const wire::Frame& frame : std::exchange(early_, {})) hear_of_health(frame);
             start_what_is_due();
           });
         } catch (...) {
-          edge_.post([error = current_error()] { throw Error(error); });
+          post_([error = current_error()] { throw Error(error); });
         }
       });
+}
+
+void LaneSet::adopt(const wire::LanePlan& plan) {
+  source_.follow(plan);
+  if (!std::exchange(plan_, plan)) role_.lanes_planned(edge_.edge, plan);
 }
 
 void LaneSet::run(net::Negotiated lanes) {
@@ -90,8 +115,7 @@ void LaneSet::run(net::Negotiated lanes) {
   // limit. The tunnel is too slow to gain from pinning.
   const bool pin = plan.transport != Transport::tunnel && lockable_bytes() >= 1024 * kMiB;
 
-  if (!plan_) role_->lanes_planned(plan);
-  plan_ = plan;
+  adopt(plan);
   negotiating_ = false;
   wire::LanesUp report{plan, {}, std::move(lanes.obstacles)};
   if (setback_) report.obstacles.insert(report.obstacles.begin(), *std::exchange(setback_, {}));
@@ -103,48 +127,54 @@ void LaneSet::run(net::Negotiated lanes) {
   }
   redialler_.lanes_started({plan.transport, live_rails()}, lanes.hope, Clock::now());
   if (std::exchange(changing_to_, {}) == plan.transport) {
-    edge_.notify(Error(Status::ok, plan.transport == Transport::rdma
-                                       ? "going on with new RDMA lanes"
-                                       : "going on with new TCP lanes")
-                     .because("a path that was lost or silent answers now"));
+    notify(Error(Status::ok, plan.transport == Transport::rdma ? "going on with new RDMA lanes"
+                                                               : "going on with new TCP lanes")
+               .because("a path that was lost or silent answers now"));
   }
   report.back_end = back_end_;
   report.left_out = std::move(lanes.left_out);
-  edge_.channel.send(wire::encode(report));
+  send(wire::encode(report));
 }
 
 // In a local copy, the sending end's lanes do all the work.
 void LaneSet::run_locally() {
-  const wire::Survey here{.cores = usable_cores(), .max_lanes = edge_.environment.site.max_lanes};
-  const wire::LanePlan plan = net::plan_lanes(Transport::local, false, edge_.job.lanes, here, here);
-  role_->lanes_planned(plan);
-  plan_ = plan;
-  if (!edge_.job.sends) return;
+  const wire::Survey here{.cores = usable_cores(),
+                          .max_lanes = context_.environment.site.max_lanes};
+  const wire::LanePlan plan = net::plan_lanes(Transport::local, false, job_.lanes, here, here);
+  adopt(plan);
+  if (!edge_.sends) return;
   for (std::uint32_t lane = 0; lane < plan.lanes; ++lane) add_lane({.plan = plan});
-  edge_.channel.send(wire::encode(wire::LanesUp{plan, std::vector<wire::LinkInfo>(plan.lanes)}));
+  send(wire::encode(wire::LanesUp{plan, std::vector<wire::LinkInfo>(plan.lanes)}));
+}
+
+std::unique_ptr<Lane> LaneSet::make_lane(LaneKit kit) {
+  kit.must_map = job_.lanes.buffers == wire::Buffers::mapped;
+  kit.compresses = job_.lanes.compress;
+  kit.notify = std::bind_front(&LaneSet::notify, this);
+  kit.throttle = edge_.sends ? &context_.sending_throttle : &context_.receiving_throttle;
+  if (!edge_.sends) return std::make_unique<ReceiveLane>(std::move(kit), role_.sink());
+  if (context_.shortcut) return std::make_unique<CopyLane>(kit, source_, *context_.shortcut);
+  return std::make_unique<SendLane>(std::move(kit), source_);
 }
 
 void LaneSet::add_lane(LaneKit kit) {
-  kit.must_map = edge_.job.lanes.buffers == wire::Buffers::mapped;
-  kit.compresses = edge_.job.lanes.compress;
-  kit.notify = [this](Error notice) { edge_.notify(std::move(notice)); };
-  kit.throttle = &edge_.throttle;
-  kit.shortcut = edge_.environment.shortcut.get();
   const auto number = static_cast<std::uint32_t>(lanes_.size());
   LaneThread::Events events{
       [this, number](Error error) {
-        edge_.post([this, number, error = std::move(error)] { failed(number, error); });
+        // A disk that fails ends the whole end, even if this edge is gone by then.
+        if (error.status == Status::storage) return context_.fail(std::move(error));
+        post_([this, number, error = std::move(error)] { failed(number, error); });
       },
       [this, number](std::vector<wire::Extent> lost) {
-        edge_.post([this, number, lost = std::move(lost)] { retired(number, lost); });
+        post_([this, number, lost = std::move(lost)] { retired(number, lost); });
       }};
   // A silent lane must be retired well before the whole copy would time out.
-  const Duration timeout = std::chrono::seconds(edge_.job.timeout_seconds);
+  const Duration timeout = std::chrono::seconds(job_.timeout_seconds);
   const Duration most_starving =
       timeout == Duration::zero() ? kMostStarving : std::min(kMostStarving, timeout / 2);
 
   const wire::LinkInfo link = kit.link.info;
-  std::unique_ptr<Lane> lane = role_->make_lane(std::move(kit));
+  std::unique_ptr<Lane> lane = make_lane(std::move(kit));
   std::shared_ptr<Lane::Counters> counters = lane->shared_counters();
   lanes_.push_back({.thread = std::make_unique<LaneThread>(std::move(lane), std::move(events),
                                                            cores_beside(link)),
@@ -165,12 +195,12 @@ std::vector<unsigned> LaneSet::cores_beside(const wire::LinkInfo& link) const {
 }
 
 net::OpenLink LaneSet::open_tunnel(const wire::LanePlan& plan) {
-  if (!tunnel_) tunnel_.emplace(edge_.channel, edge_.job.sends);
+  if (!tunnel_) tunnel_.emplace(channel_, edge_.sends);
   // Each lane's number is used once under a secret, so the key needs no fresh randoms.
   const std::string salt = "tunnel " + std::to_string(lanes_.size());
-  net::OpenLink link{.key = crypto::derive(edge_.job.secret, as_bytes(salt), "rdcp 1 tunnel")};
+  net::OpenLink link{.key = crypto::derive(edge_.secret, as_bytes(salt), "rdcp 1 tunnel")};
   const net::LinkShape shape{plan.slots, plan.chunk_bytes};
-  if (edge_.job.sends) {
+  if (edge_.sends) {
     link.sender = net::make_stream_send_link(tunnel_->take_lane_socket(), shape);
   } else {
     link.receiver = net::make_stream_receive_link(tunnel_->take_lane_socket(), shape);
@@ -179,13 +209,13 @@ net::OpenLink LaneSet::open_tunnel(const wire::LanePlan& plan) {
 }
 
 std::unique_ptr<fs::DiskQueue> LaneSet::make_disk_queue() {
-  const wire::Io asked = edge_.job.disk.back_end;
+  const wire::Io asked = job_.disk.back_end;
   if (asked != wire::Io::threads && back_end_ == wire::Io::uring) {
     try {
       return fs::make_uring_queue(kDiskQueueDepth);
     } catch (Error& error) {
       if (asked == wire::Io::uring) throw std::move(error).hint("use --io=threads, or --io=auto");
-      edge_.notify(Error(Status::ok, "using threads for disk I/O").because(error.message()));
+      notify(Error(Status::ok, "using threads for disk I/O").because(error.message()));
     }
   }
   back_end_ = wire::Io::threads;
@@ -210,7 +240,7 @@ void LaneSet::receive_for_tunnel(wire::Frame frame) {
   }
   // After a fallback the sender already has wants to serve, so its data can arrive before this end
   // has opened the tunnel.
-  if (!tunnel_ && negotiating_) tunnel_.emplace(edge_.channel, edge_.job.sends);
+  if (!tunnel_ && negotiating_) tunnel_.emplace(channel_, edge_.sends);
   if (!tunnel_) throw wire::unexpected(frame);
   tunnel_->receive(std::move(frame));
 }
@@ -219,7 +249,7 @@ void LaneSet::pump() {
   // Counts are sent often enough that small files never fill a sending lane's log.
   constexpr std::uint64_t kChunksPerCount = wire::kEntryWindow / wire::kMaxExtents / 4;
   if (tunnel_) tunnel_->pump();
-  if (!edge_.job.sends && chunks_taken() >= chunks_counted_ + kChunksPerCount) {
+  if (!edge_.sends && chunks_taken() >= chunks_counted_ + kChunksPerCount) {
     send_counts();
   }
 }
@@ -231,7 +261,7 @@ void LaneSet::watch(PollSet& set) const {
 void LaneSet::beat() {
   // Negotiating counts as activity, as it has its own deadlines and falls back when they pass.
   if (negotiating_ && negotiating_beats_ < most_negotiating_beats_) ++negotiating_beats_;
-  if (!plan_ || edge_.environment.shortcut) return;
+  if (!plan_ || context_.shortcut) return;
   send_counts();
   probe_if_due();
 }
@@ -245,6 +275,7 @@ wire::Number LaneSet::awaited_file() const {
 }
 
 void LaneSet::add_counts(wire::Heartbeat& heartbeat) const {
+  add_timing(heartbeat.timing);
   heartbeat.activity += negotiating_beats_;
   for (const Member& lane : lanes_) {
     heartbeat.activity += lane.counters->steps + (lane.retiring ? 1 : 0);

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "targets.hpp"
+
+namespace rdcp::engine {
+
+// Where the receiving lanes put what they have checked, whether it belongs to files, a stream or a
+// broadcast. The lanes call it on their own threads. This base class expects no data.
+class BlockSink : Pinned {
+ public:
+  virtual ~BlockSink() = default;
+
+  // Takes data that the sink stores itself: small files, or part of a stream.
+  virtual void pack_arrived(transfer::Pack /*pack*/) {
+    throw protocol_error("it sent data that was not wanted");
+  }
+  virtual void damaged(wire::ChunkHeader /*header*/) {
+    throw Error(Status::protocol, "a chunk arrived corrupted")
+        .hint("check the network, and the memory of both hosts");
+  }
+  // Returns the large file to which a lane is to write the extent, or null if it is not wanted.
+  virtual std::shared_ptr<Target> target_of(const wire::Extent& /*extent*/) { return nullptr; }
+};
+
+}  // namespace rdcp::engine
