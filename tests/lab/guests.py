@@ -31,7 +31,8 @@ KVM = bool(os.environ.get("RDCP_LAB_KVM"))
 BOOT_SECONDS = 180
 # A guest that was orphaned ends by itself.
 LIFE_SECONDS = 7200
-# The guests on each card's wire. boot.sh says what each is for. A card that is down takes no packets,
+# The guests on each card's wire. boot.sh says what each is for.
+# A card that is down takes no packets,
 # which would block the hub's QEMU, so the third guest is kept off the second rail.
 WIRED = {0: (1, 2, 3), 1: (1, 2, 3), 3: (1, 2)}
 LOGIN_CARD = 2
@@ -76,7 +77,7 @@ class Guest:
             yield from ("-object", f"filter-dump,id=capture,netdev=eth0,maxlen=96,file={capture}")
 
     def processors(self) -> Iterator[str]:
-        """There is a core and a NUMA node for each rail. Only what asks for the second core uses it."""
+        """Each rail has a core and a NUMA node. Only what asks for the second core uses it."""
         yield from ("-smp", "2,sockets=2", "-m", "1536M")
         for node in range(2):
             yield from ("-object", f"memory-backend-ram,id=memory{node},size=768M")
