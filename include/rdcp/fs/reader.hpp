@@ -38,8 +38,9 @@ class Reader : Pinned {
 
   // Reads one piece of a file for a broadcast, which may read each piece several times.
   transfer::Reading read(const transfer::SourceFile& file, std::uint64_t offset, ByteSpan into);
-  // Reads from a relay's own copy, which is under `hidden_name` until it is renamed. Returns false
-  // if the bytes cannot be read.
+  // These two open or read a relay's own copy, which is under `hidden_name` until it is renamed.
+  // They return false if that fails.
+  bool open_copy(const transfer::SourceFile& file, const std::string& hidden_name, Opened& opened);
   bool read_copy(const transfer::SourceFile& file, const std::string& hidden_name,
                  std::uint64_t offset, ByteSpan into);
 
@@ -49,6 +50,8 @@ class Reader : Pinned {
 
  private:
   Fd open_file(const transfer::SourceFile& file, int directory);
+  void prepare_for_lanes(const transfer::SourceFile& file, int directory, const char* name,
+                         Opened& opened);
   transfer::Reading compare(const transfer::SourceFile& file, int fd);
 
   DirectoryCache& directories_;

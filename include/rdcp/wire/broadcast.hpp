@@ -45,6 +45,7 @@ struct Piece {
   static Piece of(const Extent& extent) {
     return {version_of(extent.file, extent.attempt), extent.range.offset / kPieceBytes};
   }
+  Piece next() const { return {version, index + 1}; }
   Extent extent(Range range) const { return {file_of(version), attempt_of(version), range}; }
   auto operator<=>(const Piece&) const = default;  // NOLINT(modernize-use-nullptr): it has none
   void fields(auto& io) { io(version, index); }

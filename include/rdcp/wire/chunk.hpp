@@ -23,7 +23,7 @@ struct ChunkHeader {
   std::uint32_t window = 0;   // which of the lane's windows
   bool from_mapping = false;  // the source may have changed between the seal and the NIC's read
   bool compressed = false;    // the payload of a pack or a part is a zstd frame of its data
-  std::vector<Sha256> sums;   // in a broadcast: the origin's digest of each extent
+  std::vector<Sha256> sums;   // in a broadcast: the origin's digest of each piece
 
   void fields(auto& io) { io(holds, extents, window, from_mapping, compressed, sums); }
   std::uint64_t data_bytes() const;

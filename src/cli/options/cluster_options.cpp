@@ -69,11 +69,11 @@ void settle_broadcast(Draft& draft) {
   check_many_hosts(draft, "a list of hosts");
   refuse_if(draft.copy.remove_source_files, "--remove-source-files", "a list of hosts",
             "a node that fails needs the source again");
-  draft.ignore(draft.those_given({"buffers", "direct", "io"}),
-               "a broadcast relays through the page cache");
+  draft.ignore(draft.those_given({"buffers"}),
+               "a broadcast checks each piece in a buffer of its own");
   draft.lanes.buffers = wire::Buffers::pool;
-  draft.disk.direct = wire::When::never;
-  draft.disk.back_end = wire::Io::threads;
+  // A relay reads back what it has just written, which should then be in the page cache.
+  if (draft.disk.direct == wire::When::automatic) draft.disk.direct = wire::When::never;
 }
 
 void settle_gather(Draft& draft) {

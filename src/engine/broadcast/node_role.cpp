@@ -1,38 +1,15 @@
-// A node of a broadcast. Its lanes check each piece against the origin's digest, and write those of
-// large files themselves, so a slow disk holds back only the credits of this node's own edges.
+// A node of a broadcast. It stores its copy through an ordinary receiving role, takes the data from
+// its parents or the origin, and relays it.
 #include <fmt/core.h>
 
 #include "../roles/receiving_role.hpp"
-#include "rdcp/crypto/sha256.hpp"
+#include "piece_sink.hpp"
 #include "relaying_role.hpp"
 
 namespace rdcp::engine {
 namespace {
 
-using transfer::Arrival;
-
-bool is_intact(const Arrival& arrival) {
-  if (arrival.data.empty()) return arrival.sum == wire::kAllZeros;
-  crypto::Sha256 hash;
-  hash.add(arrival.data);
-  return hash.finish() == arrival.sum;
-}
-
-// False if it is there already.
-bool write_piece(const std::shared_ptr<Target>& target, const Arrival& arrival) {
-  const std::uint64_t size = target->file().entry.size;
-  const Range range = transfer::range_of_piece(arrival.piece.index, size);
-  if (range.offset >= size || (!arrival.data.empty() && arrival.data.size() != range.length)) {
-    throw protocol_error("a piece has the wrong length");
-  }
-  if (!target->claim(range)) return false;
-  arrival.data.empty() ? target->write_hole(range) : target->write(range.offset, arrival.data);
-  thread_local fs::WriteBack write_back;
-  write_back.wrote({target, &target->data()}, range);
-  return true;
-}
-
-class NodeRole final : public RelayingRole, transfer::Fetcher::Actions, BlockSink {
+class NodeRole final : public RelayingRole, transfer::Fetcher::Actions, PieceSink::Events {
  public:
   NodeRole(Context& context, Edges& edges)
       : RelayingRole(context, edges),
@@ -81,7 +58,7 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions, BlockSin
   }
 
   std::string path_of(wire::Number file) override { return store_->path_of(file); }
-  BlockSink& sink() override { return *this; }
+  BlockSink& sink() override { return sink_; }
 
   void attached(const wire::Attach& attach) override {
     if (attach.sends) return RelayingRole::attached(attach);
@@ -123,7 +100,7 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions, BlockSin
     const transfer::Pack pack{
         answer.extents, std::make_shared<const Bytes>(std::move(*answer.payload)), answer.sums};
     context_.pool.submit([this, pack] {
-      arrive(pack, true);
+      sink_.store(pack, true);
       context_.post([this] { fetcher_.fetched(); });
     });
   }
@@ -131,7 +108,7 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions, BlockSin
   void hear_parent(const wire::Frame& frame) {
     if (frame.type == wire::Type::lost) {
       for (const wire::Extent& extent : wire::decode<wire::Lost>(frame).extents) {
-        fetcher_.ask_again(wire::Piece::of(extent));
+        for (const wire::Piece& piece : transfer::pieces_of(extent)) fetcher_.ask_again(piece);
       }
       return;
     }
@@ -140,47 +117,24 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions, BlockSin
     }
   }
 
-  void damaged(wire::ChunkHeader header) override {
+  void damaged(const std::vector<wire::Extent>& extents) override {
     context_.notify(
         Error(Status::ok, "asking the source again").because("a chunk was corrupted on the way"));
-    context_.post([this, extents = std::move(header.extents)] {
-      for (const wire::Extent& extent : extents) fetcher_.ask_origin(wire::Piece::of(extent));
-    });
-  }
-
-  void pack_arrived(transfer::Pack pack) override { arrive(pack, false); }
-
-  // This runs on a lane's thread or, for what the origin was asked, in the file pool.
-  void arrive(const transfer::Pack& pack, bool fetched) {
-    std::vector<Arrival> intact;
-    std::vector<std::pair<std::shared_ptr<Target>, Range>> written;
-    ByteView rest = *pack.payload;
-    for (std::size_t index = 0; index < pack.extents.size(); ++index) {
-      const wire::Extent& extent = pack.extents[index];
-      if (index >= pack.sums.size() || extent.range.length > rest.size()) {
-        throw protocol_error("a chunk's header is malformed");
-      }
-      Arrival arrival{wire::Piece::of(extent), pack.sums[index], rest.first(extent.range.length)};
-      rest = rest.subspan(extent.range.length);
-      std::shared_ptr<Target> target = store_->sink().target_of(extent);
-      if (!is_intact(arrival)) {
-        context_.post([this, fetched, piece = arrival.piece] { refuse(piece, fetched); });
-        continue;
-      }
-      if (fetched && target)
-        context_.pool.working_on(target->file().directory, target->file().entry.name);
-      arrival.written = target && write_piece(target, arrival);
-      intact.push_back(arrival);
-      if (!arrival.written) continue;
-      const Range range = transfer::range_of_piece(arrival.piece.index, target->file().entry.size);
-      written.emplace_back(std::move(target), range);
+    for (const wire::Extent& extent : extents) {
+      for (const wire::Piece& piece : transfer::pieces_of(extent)) fetcher_.ask_origin(piece);
     }
-    context_.post([this, intact, payload = pack.payload] { take(intact); });
-    for (const auto& [target, range] : written) target->settle(range);
   }
 
-  void take(const std::vector<Arrival>& pieces) {
-    for (const Arrival& arrival : pieces) {
+  void checked(wire::Piece piece, const wire::Sha256& sum) override { proxy_.hear_sum(piece, sum); }
+
+  void written(const wire::Extent& extent) override {
+    bytes_received_ += extent.range.length;
+    for (const wire::Piece& piece : transfer::pieces_of(extent)) fetcher_.take(piece);
+    proxy_.kept(extent);
+  }
+
+  void arrived(const std::vector<transfer::Arrival>& pieces) override {
+    for (const transfer::Arrival& arrival : pieces) {
       if (arrival.piece.version == wire::kCatalogue) continue;
       bytes_received_ += arrival.data.size();
       if (!arrival.data.empty()) continue;
@@ -191,7 +145,7 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions, BlockSin
     if (!whole.extents.empty()) store_->sink().pack_arrived(std::move(whole));
   }
 
-  void refuse(wire::Piece piece, bool fetched) {
+  void refused(wire::Piece piece, bool fetched) override {
     if (fetched) {
       throw Error(Status::protocol, "data keeps arriving corrupted")
           .hint("check the memory of this node and of the source's host");
@@ -218,6 +172,10 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions, BlockSin
     return true;
   }
 
+  bool open(const transfer::SourceFile& file, fs::Reader::Opened& opened) override {
+    return reader_.open_copy(file, store_->hidden_name(file.name), opened);
+  }
+
   bool read(const transfer::SourceFile& file, std::uint64_t offset, ByteSpan into,
             Load& /*load*/) override {
     return reader_.read_copy(file, store_->hidden_name(file.name), offset, into);
@@ -231,6 +189,7 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions, BlockSin
   transfer::Fetcher fetcher_;
   transfer::SenderProxy proxy_;
   std::unique_ptr<Store> store_;
+  PieceSink sink_{context_, store_->sink(), *this};
   std::array<std::string, wire::kTrees> parents_;  // their names, for messages
   bool was_ready_ = false;
   bool complete_ = false;

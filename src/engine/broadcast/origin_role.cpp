@@ -8,6 +8,8 @@
 namespace rdcp::engine {
 namespace {
 
+using State = wire::ReadResult::State;
+
 class OriginRole final : public RelayingRole, transfer::Sender::Actions {
  public:
   OriginRole(Context& context, Edges& edges)
@@ -99,10 +101,18 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
 
   bool seek_sum(wire::Piece /*piece*/) override { return false; }
 
+  bool open(const transfer::SourceFile& file, fs::Reader::Opened& opened) override {
+    return reader_.open(file, opened).result.state == State::unchanged;
+  }
+
+  bool is_unchanged(const OpenRange& range) override {
+    return reader_.check(range.file, range.opened.fd.get(), 0).result.state == State::unchanged;
+  }
+
   bool read(const transfer::SourceFile& file, std::uint64_t offset, ByteSpan into,
             Load& load) override {
     transfer::Reading reading = reader_.read(file, offset, into);
-    if (reading.result.state == wire::ReadResult::State::unchanged) return true;
+    if (reading.result.state == State::unchanged) return true;
     load.pack.left_out.push_back(std::move(reading));
     return false;
   }
@@ -116,7 +126,6 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   }
 
   void spoil(transfer::Reading reading) {
-    using State = wire::ReadResult::State;
     wire::ReadResult& result = reading.result;
     transfer::SourceFile file =
         piece_index_.locate({wire::version_of(result.file, result.attempt)}).file;

@@ -27,7 +27,58 @@ void RelayingRole::receive_on(const wire::Attach& edge, const wire::Frame& frame
   supplier_.hear(edge.edge, wire::decode<wire::Ask>(frame));
 }
 
-void RelayingRole::pack(wire::Edge edge, std::vector<transfer::LocatedPiece> batch) {
+void RelayingRole::pack(wire::Edge edge, Batch batch) {
+  const bool suits_a_lane =
+      batch.front().of_large_file() && open_runs_ < context_.budget.large_files &&
+      std::ranges::none_of(batch, &transfer::LocatedPiece::is_known_to_be_zeros);
+  suits_a_lane ? send_as_run(edge, std::move(batch)) : send_as_pack(edge, std::move(batch));
+}
+
+void RelayingRole::send_as_run(wire::Edge edge, Batch batch) {
+  ++open_runs_;
+  const auto run = std::make_shared<Run>();
+  const std::uint64_t start = batch.front().range.offset;
+  run->want.range = {start, batch.back().range.end() - start};
+  run->file = batch.front().file;
+  run->batch = std::move(batch);
+  run->vouch = std::bind_front(&RelayingRole::vouch_for, this, std::ref(*run));
+  context_.in_pool(
+      [this, run] {
+        context_.pool.working_on(run->file.directory, run->file.name);
+        return open(run->file, run->opened);
+      },
+      [this, edge, run](bool is_open) {
+        LaneSet* child = edges_.find(edge);
+        if (!is_open || child == nullptr) return end_run(edge, *run);
+        const auto on_release = [this, edge, run](OpenRange*) {
+          context_.post([this, edge, run] { end_run(edge, *run); });
+        };
+        child->source().add(std::shared_ptr<OpenRange>(run.get(), on_release));
+      });
+}
+
+std::vector<wire::Sha256> RelayingRole::vouch_for(Run& run, ByteView data) {
+  if (!is_unchanged(run)) return {};
+  std::vector<wire::Sha256> sums;
+  for (transfer::LocatedPiece& located : run.batch) {
+    if (!located.sum) located.sum = transfer::sum_of_piece(data.first(located.range.length));
+    data = data.subspan(located.range.length);
+    sums.push_back(*located.sum);
+  }
+  run.sent = std::ranges::count(sums, wire::kAllZeros) == 0;
+  if (!run.sent) sums.clear();
+  return sums;
+}
+
+void RelayingRole::end_run(wire::Edge edge, const Run& run) {
+  --open_runs_;
+  for (const transfer::LocatedPiece& located : run.batch) {
+    if (located.sum) piece_index_.note_sum(located.piece, *located.sum);
+  }
+  run.sent ? supplier_.pack_gone(edge) : send_as_pack(edge, run.batch);
+}
+
+void RelayingRole::send_as_pack(wire::Edge edge, Batch batch) {
   context_.in_pool(
       [this, batch = std::move(batch)] { return load(batch); },
       [this, edge](Load read) {
@@ -50,8 +101,7 @@ RelayingRole::Load RelayingRole::load(const std::vector<transfer::LocatedPiece>&
   load.pack.payload.reserve(bytes);
   for (auto first = batch.begin(); first != batch.end();) {
     auto end = std::adjacent_find(first, batch.end(), [](const auto& a, const auto& b) {
-      return a.piece.version == wire::kCatalogue ||
-             b.piece != wire::Piece{a.piece.version, a.piece.index + 1};
+      return a.piece.version == wire::kCatalogue || b.piece != a.piece.next();
     });
     if (end != batch.end()) ++end;
     load_run({first, end}, load);
@@ -67,13 +117,10 @@ void RelayingRole::load_run(std::span<const transfer::LocatedPiece> batch, Load&
   const std::size_t start = payload.size();
   payload.resize(start + batch.back().range.end() - first.range.offset);
   const ByteSpan room = ByteSpan(payload).subspan(start);
-  const auto is_zeros = [](const transfer::LocatedPiece& located) {
-    return located.sum == wire::kAllZeros;
-  };
   bool was_read = true;
   if (first.piece.version == wire::kCatalogue) {
     std::ranges::copy(first.block, room.begin());
-  } else if (!std::ranges::all_of(batch, is_zeros)) {
+  } else if (!std::ranges::all_of(batch, &transfer::LocatedPiece::is_known_to_be_zeros)) {
     context_.pool.working_on(first.file.directory, first.file.name);
     was_read = read(first.file, first.range.offset, room, load);
   }

@@ -6,6 +6,10 @@
 namespace rdcp::engine {
 
 // What the origin of a broadcast and its nodes have in common: they supply children with pieces.
+//
+// The lanes read the pieces of large files through their disk queues, as in any copy. The file pool
+// *loads* all others into packs. It also loads what a lane did not send, because it was zeros or
+// could not be read, and so is the one place that deals with those cases.
 class RelayingRole : public Role, protected transfer::Supplier::Actions {
  public:
   void receive(const wire::Frame& frame) override;
@@ -27,7 +31,11 @@ class RelayingRole : public Role, protected transfer::Supplier::Actions {
 
   using Role::Role;
 
-  // These two run in the file pool.
+  // Returns false if the file is no longer the version that was opened. This runs on a lane's
+  // thread.
+  virtual bool is_unchanged(const OpenRange& /*range*/) { return true; }
+  // These three run in the file pool.
+  virtual bool open(const transfer::SourceFile& file, fs::Reader::Opened& opened) = 0;
   Load load(const std::vector<transfer::LocatedPiece>& batch);
   virtual bool read(const transfer::SourceFile& file, std::uint64_t offset, ByteSpan into,
                     Load& load) = 0;
@@ -39,9 +47,22 @@ class RelayingRole : public Role, protected transfer::Supplier::Actions {
   transfer::Supplier supplier_{*this, piece_index_};
 
  private:
-  void pack(wire::Edge edge, std::vector<transfer::LocatedPiece> batch) override;
+  using Batch = std::vector<transfer::LocatedPiece>;
+
+  // Consecutive pieces of a large file, which a lane is to read and send as one chunk.
+  struct Run : OpenRange {
+    Batch batch;
+    bool sent = false;
+  };
+
+  void pack(wire::Edge edge, Batch batch) override;
+  void send_as_run(wire::Edge edge, Batch batch);
+  std::vector<wire::Sha256> vouch_for(Run& run, ByteView data);
+  void end_run(wire::Edge edge, const Run& run);
+  void send_as_pack(wire::Edge edge, Batch batch);
   void load_run(std::span<const transfer::LocatedPiece> batch, Load& load);
 
+  std::size_t open_runs_ = 0;
   bool released_ = false;
 };
 

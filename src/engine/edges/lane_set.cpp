@@ -33,6 +33,10 @@ LaneSet::LaneSet(Context& context, Role& role, wire::Attach edge, Post post)
 void LaneSet::stop() {
   inbox_.post(std::nullopt);
   if (negotiator_.joinable()) negotiator_.join();
+  // A node goes on without this edge, so the writes under way must be settled, not abandoned.
+  for (const Member& lane : lanes_) {
+    if (lane.thread && job_.nodes != 0) lane.thread->retire();
+  }
   lanes_.clear();
 }
 

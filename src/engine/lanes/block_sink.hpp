@@ -20,6 +20,12 @@ class BlockSink : Pinned {
   }
   // Returns the large file to which a lane is to write the extent, or null if it is not wanted.
   virtual std::shared_ptr<Target> target_of(const wire::Extent& /*extent*/) { return nullptr; }
+  // Claims the chunk's extent of the target for the lane. If this returns false, the lane drops it.
+  virtual bool claim(Target& target, const wire::ChunkHeader& header, ByteView /*data*/) {
+    return target.claim(header.extents.front().range);
+  }
+  // The lane has written an extent that it had claimed, and is about to settle it.
+  virtual void written(const wire::Extent& /*extent*/) {}
 };
 
 }  // namespace rdcp::engine

@@ -16,6 +16,9 @@ struct OpenRange {
   fs::Reader::Opened opened;
   bool sparse = false;              // holes are sent as ranges, without their zeros
   std::atomic<int> read_error = 0;  // an errno, or ENODATA; see fs::Reader::check
+  // In a broadcast, a lane calls this with each chunk that it has read. It returns the digests that
+  // the chunk travels with, or none if the chunk must not be sent.
+  std::function<std::vector<wire::Sha256>(ByteView)> vouch;
 };
 
 // Work is a pack, or a run: consecutive chunks of a stream, for one lane. With neither a pack nor a

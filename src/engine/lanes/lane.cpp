@@ -55,7 +55,7 @@ void LaneThread::live() {
   attempt([this] { run(); });
   attempt([this] {
     for (PollSet set; !stopping_ && !retiring_;) sleep(set);
-    if (!stopping_) events_.retired(lane_->wind_down());
+    if (retiring_) events_.retired(lane_->wind_down());
   });
 }
 

@@ -182,7 +182,7 @@ void ReceiveLane::take_hole() {
   turn_to(Stage::writing);
   const Range range = header_.extents.front().range;
   const std::shared_ptr<Target> target = sink_.target_of(header_.extents.front());
-  if (!target || !target->claim(range)) return;
+  if (!target || !sink_.claim(*target, header_, {})) return;
   target->write_hole(range);
   counters().hole_bytes += range.length;
   target->settle(range);
@@ -215,13 +215,12 @@ void ReceiveLane::take_part(const Chunk& chunk, const crypto::PayloadSeal& seal)
     return_credits();
   }
 
-  if (!check(seal, brought, data) || !target->claim(extent.range)) return free_buffer(index);
+  if (!check(seal, brought, data) || !sink_.claim(*target, header_, data))
+    return free_buffer(index);
   turn_to(Stage::writing);
   if (target->sparse() && fs::has_zero_block(data)) {
     target->write(extent.range.offset, data);  // skips the zeros, which the disk queue cannot do
-    free_buffer(index);
-    counters().bytes += data.size();
-    return target->settle(extent.range);
+    return finish_write(index, *target, extent.range);
   }
   writes_[index] = {std::move(target), extent.range};
   write(index);
@@ -246,6 +245,13 @@ void ReceiveLane::write(std::uint32_t index) {
       {true, pending.fd, pending.range.offset, buffer(index).first(pending.range.length), index});
 }
 
+void ReceiveLane::finish_write(std::uint32_t index, Target& target, Range range) {
+  free_buffer(index);
+  counters().bytes += range.length;
+  sink_.written({target.file().number, target.file().attempt, range});
+  target.settle(range);
+}
+
 bool ReceiveLane::collect_writes() {
   bool busy = false;
   while (const std::optional<fs::DiskQueue::Completion> done = disk_->reap()) {
@@ -257,16 +263,14 @@ bool ReceiveLane::collect_writes() {
       write(done->token);
       continue;
     }
-    if (done->bytes != finished.range.length) {
+    const std::shared_ptr<Target> target = std::move(finished.target);
+    const Range range = finished.range;
+    if (done->bytes != range.length) {
       const int cause = done->error != 0 ? done->error : ENOSPC;
       throw fs::unless_fatal(Error(Status::storage, "cannot write").because(cause), file.path());
     }
-    const std::shared_ptr<Target> target = std::move(finished.target);
-    const Range range = finished.range;
     if (finished.fd == file.buffered_fd()) write_back_.wrote({target, &file}, range);
-    free_buffer(done->token);
-    counters().bytes += range.length;
-    target->settle(range);
+    finish_write(done->token, *target, range);
   }
   return busy;
 }

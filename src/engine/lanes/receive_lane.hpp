@@ -57,6 +57,7 @@ class ReceiveLane final : public Lane {
   ByteSpan buffer(std::uint32_t index) const;
   void free_buffer(std::uint32_t index);
   void write(std::uint32_t index);
+  void finish_write(std::uint32_t index, Target& target, Range range);
   bool writing() const;
   bool collect_writes();
 

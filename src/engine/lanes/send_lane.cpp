@@ -247,11 +247,13 @@ bool SendLane::collect_reads() {
   bool busy = false;
   while (const std::optional<fs::DiskQueue::Completion> done = disk_->reap()) {
     busy = true;
-    const Slot& content = slots_[done->token];
+    Slot& content = slots_[done->token];
     Run& run = runs_.at(content.run);
     --run.reads;
     if (done->bytes == content.range.length) {
-      ready_.push_back(done->token);
+      const auto& vouch = run.stream->vouch;
+      if (vouch) content.sums = vouch(data_of(done->token));
+      vouch&& content.sums.empty() ? free_slot(done->token) : ready_.push_back(done->token);
     } else if (done->bytes == 0 &&
                run.stream->opened.data->give_up_direct(content.fd, done->error)) {
       read(done->token);
@@ -303,7 +305,7 @@ void SendLane::describe(const Slot& slot) {
   header_.window = slot.run;
   header_.from_mapping = slot.of_run() && runs_.at(slot.run).source;
   header_.compressed = slot.compressed.has_value();
-  header_.sums.clear();
+  header_.sums = slot.sums;
   if (slot.pack) {
     header_.extents = slot.pack->extents;
     header_.sums = slot.pack->sums;

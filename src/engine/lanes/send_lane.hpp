@@ -45,6 +45,7 @@ class SendLane final : public Lane {
     std::shared_ptr<fs::Reader::Pack> pack;
     std::uint32_t run = 0;
     Range range;
+    std::vector<wire::Sha256> sums;  // see OpenRange::vouch
     int fd = -1;
     bool unsent = true;
     bool weighed = false;                // compression has been considered

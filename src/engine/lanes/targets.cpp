@@ -17,7 +17,8 @@ Target::Target(std::unique_ptr<fs::PartialFile> partial, fs::DirectPolicy& direc
 void Target::write(std::uint64_t offset, ByteView data) {
   const Range range{offset, data.size()};
   for (;;) {
-    const int fd = sparse() ? data_->buffered_fd() : data_->fd_for(range, false);
+    const bool aligned = reinterpret_cast<std::uintptr_t>(data.data()) % kBlockBytes == 0;
+    const int fd = sparse() || !aligned ? data_->buffered_fd() : data_->fd_for(range, false);
     try {
       return fs::write_at(fd, offset, data, partial_->zeros());
     } catch (const Error& error) {

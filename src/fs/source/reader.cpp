@@ -122,11 +122,7 @@ Reading Reader::open(const SourceFile& file, Opened& opened) {
     const DirectoryFd directory = directories_.open(file.directory);
     opened.fd = open_file(file, directory->get());
     Reading reading = compare(file, opened.fd.get());
-    // Clear O_NONBLOCK, or io_uring would return EAGAIN.
-    if (::fcntl(opened.fd.get(), F_SETFL, 0) != 0)
-      throw system_error(Status::partial, "cannot open");
-    opened.data.emplace(opened.fd.get(), file.size, directory->get(), file.name.c_str(), O_RDONLY,
-                        full_path(*file.directory, file.name), direct_);
+    prepare_for_lanes(file, directory->get(), file.name.c_str(), opened);
     return reading;
   } catch (Error& error) {
     return failure(file, std::move(error));
@@ -161,20 +157,38 @@ Reading Reader::read(const SourceFile& file, std::uint64_t offset, ByteSpan into
   }
 }
 
-bool Reader::read_copy(const SourceFile& file, const std::string& hidden_name, std::uint64_t offset,
-                       ByteSpan into) {
+void Reader::prepare_for_lanes(const SourceFile& file, int directory, const char* name,
+                               Opened& opened) {
+  // Clear O_NONBLOCK, or io_uring would return EAGAIN.
+  if (::fcntl(opened.fd.get(), F_SETFL, 0) != 0) throw system_error(Status::partial, "cannot open");
+  opened.data.emplace(opened.fd.get(), file.size, directory, name, O_RDONLY,
+                      full_path(*file.directory, file.name), direct_);
+}
+
+bool Reader::open_copy(const SourceFile& file, const std::string& hidden_name, Opened& opened) {
   try {
     const DirectoryFd directory = directories_.open(file.directory);
     for (const char* name : {hidden_name.c_str(), file.name.c_str()}) {
       // Check the type first, as opening a device can have side effects.
       const std::optional<Stat> status = look_up(directory->get(), name);
       if (!status || !S_ISREG(status->st_mode)) continue;
-      const Fd fd(::openat(directory->get(), name,
-                           O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
-      if (fd) return read_from(fd.get(), offset, into, into.size()) == into.size();
+      opened.fd = Fd(::openat(directory->get(), name,
+                              O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+      if (!opened.fd) continue;
+      prepare_for_lanes(file, directory->get(), name, opened);
+      return true;
     }
   } catch (const Error&) {  // the child will fetch the piece from the origin
   }
+  return false;
+}
+
+bool Reader::read_copy(const SourceFile& file, const std::string& hidden_name, std::uint64_t offset,
+                       ByteSpan into) try {
+  Opened opened;
+  return open_copy(file, hidden_name, opened) &&
+         read_from(opened.fd.get(), offset, into, into.size()) == into.size();
+} catch (const Error&) {
   return false;
 }
 

@@ -4,6 +4,13 @@
 
 namespace rdcp::transfer {
 
+std::vector<wire::Piece> pieces_of(const wire::Extent& extent) {
+  if (extent.range.length > wire::kMaxChunkBytes) throw protocol_error("an extent is out of range");
+  std::vector<wire::Piece> pieces{wire::Piece::of(extent)};
+  while (pieces.size() < pieces_in(extent.range.length)) pieces.push_back(pieces.back().next());
+  return pieces;
+}
+
 void PieceIndex::list(const wire::Entries& page) {
   // So that empty files, too, are shared between the trees.
   constexpr std::uint64_t kLeastBytes = kKiB;

@@ -42,7 +42,7 @@ void Supplier::pack_gone(wire::Edge edge) {
 }
 
 // The lowest first, so that the catalogue runs ahead and files are finished in order. A chunk has
-// either the catalogue or files.
+// part of the catalogue, or pieces of small files, or consecutive pieces of one large file.
 std::vector<LocatedPiece> Supplier::take_batch(ChildQueue& queue) {
   std::vector<LocatedPiece> batch;
   std::uint64_t bytes = 0;
@@ -53,6 +53,10 @@ std::vector<LocatedPiece> Supplier::take_batch(ChildQueue& queue) {
     if (!batch.empty() && batch.front().piece.version == wire::kCatalogue) break;
     LocatedPiece located = piece_index_.locate(piece);
     if (bytes + located.range.length > queue.chunk_bytes) break;
+    if (!batch.empty() && (located.of_large_file() || batch.back().of_large_file()) &&
+        piece != batch.back().piece.next()) {
+      break;
+    }
     if (!located.sum && actions_.seek_sum(piece)) {
       queue.waiting.insert(piece);
       continue;

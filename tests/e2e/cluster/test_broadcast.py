@@ -38,6 +38,7 @@ def test_every_node_gets_the_tree_and_the_source_sends_it_once(rdcp, nodes, coun
         "-au --chmod=go-r --max-size=1M -m",
         "-aL --ignore-existing --exclude=dangling --lanes=1 --chunk-size=128K",
         "-an --delete",
+        "-a --io=threads --direct=always",
     ],
 )
 def test_each_node_ends_as_after_a_copy_of_its_own(rdcp, nodes, options):
@@ -60,6 +61,23 @@ def test_each_node_ends_as_after_a_copy_of_its_own(rdcp, nodes, options):
         assert snapshot(hosts.home(number) / "copy") == snapshot(f"expected/{name}/copy")
         lines = [line.removeprefix(f"{name}: ") for line in broadcast if line.startswith(name)]
         assert sorted(lines) == sorted(alone.out.splitlines())
+
+
+@pytest.mark.parametrize("io", ["uring", "threads"])
+def test_large_files_go_through_the_disk_queues(rdcp, nodes, io):
+    hosts = nodes(2)
+    plant("source", {"large": 8 * MIB})
+    trace = ["strace", "-fqqy", "-ocalls", "-epread64,pwrite64"]
+    result = rdcp(
+        "-a", f"--io={io}", "--direct=never", "source/", f"{hosts.list}:copy", under=trace
+    )
+    assert_copied(hosts)
+    calls = [
+        line
+        for line in Path("calls").read_text().splitlines()
+        if "/source/" in line or "/copy/" in line
+    ]
+    assert len(calls) == (0 if io == "uring" else 4 * 8) and "ignoring" not in result.err
 
 
 def test_one_file_takes_a_new_name_and_the_source_may_be_remote(rdcp, nodes):

@@ -186,7 +186,9 @@ def test_a_relay_whose_disk_hangs_is_routed_around_and_fails_alone(rdcp, nodes):
     hosts = nodes(3)
     plant("source", {"large": 12 * MIB})
     hosts.before(1, f"exec stall.py {4 * MIB} rdcp --server")
-    result = rdcp("-a", "--json", "--timeout=15", "source/", f"{hosts.list}:copy", status=23)
+    result = rdcp(
+        "-a", "--json", "--io=threads", "--timeout=15", "source/", f"{hosts.list}:copy", status=23
+    )
     assert column(result, "exit_code") == [30, 0, 0]
     assert re.search('127.0.0.1: no progress for 8 s on ".*large".*still waiting', result.err)
     assert result.events("node")[-1]["host"] == "127.0.0.1"
@@ -198,7 +200,7 @@ def test_a_relay_whose_disk_is_slow_becomes_a_leaf(rdcp, nodes):
     plant("source", {f"{index}": 2 * MIB for index in range(14)})
     slowly = intercepting(("write", "copy/*", 0, "sleep 0.25"))
     hosts.before(1, f"exec {shlex.join(slowly)} rdcp --server")
-    result = rdcp("-a", "--json", "source/", f"{hosts.list}:copy")
+    result = rdcp("-a", "--json", "--io=threads", "source/", f"{hosts.list}:copy")
     assert result.events("node")[-1]["host"] == "127.0.0.1"
     assert column(result, "bytes_relayed")[0] < 0.8 * size_of("source")
     assert_copied(hosts)

@@ -15,6 +15,9 @@ struct LocatedPiece {
   std::optional<wire::Sha256> sum;
   SourceFile file;
   Bytes block;  // of the catalogue
+
+  bool of_large_file() const { return file.size > wire::kStripeBytes; }
+  bool is_known_to_be_zeros() const { return sum == wire::kAllZeros; }
 };
 
 // What one end of a broadcast knows of the files: which of their pieces it can give, and the
@@ -86,5 +89,8 @@ inline Range range_of_piece(std::uint64_t index, std::uint64_t file_bytes) {
   const std::uint64_t offset = index * wire::kPieceBytes;
   return {offset, std::min(wire::kPieceBytes, file_bytes - offset)};
 }
+
+// Returns the pieces in an extent of a chunk.
+std::vector<wire::Piece> pieces_of(const wire::Extent& extent);
 
 }  // namespace rdcp::transfer
