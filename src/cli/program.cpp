@@ -67,16 +67,17 @@ Status serve_as_task(int signal_fd) {
   return true;
 }
 
-std::unique_ptr<View> make_view(Display display, Printer& printer) {
-  return display.json ? make_json_view(display, printer) : make_text_view(display, printer);
+std::unique_ptr<View> make_view(const Command& command, Printer& printer) {
+  return command.display.json ? make_json_view(command, printer) : make_text_view(command, printer);
 }
 
-Status run(const Command& command, View& view, Printer& printer, int signal_fd) {
-  for (const Error& notice : command.notices) view.problem("", notice);
-  const session::Result result = command.doctor ? run_doctor(command, view, printer, signal_fd)
-                                                : session::run(command, view, signal_fd);
-  if (result.failure) view.problem(result.failure->host, result.failure->error);
-  if (!command.doctor || command.display.json) view.summary(result.state, result.status());
+Status run(const Command& command, Printer& printer, int signal_fd) {
+  const std::unique_ptr<View> view = make_view(command, printer);
+  for (const Error& notice : command.notices) view->problem("", notice);
+  const session::Result result = command.doctor ? run_doctor(command, *view, printer, signal_fd)
+                                                : session::run(command, *view, signal_fd);
+  if (result.failure) view->problem(result.failure->host, result.failure->error);
+  if (!command.doctor || command.display.json) view->summary(result.state, result.status());
   if (!drain(printer, signal_fd) || result.stuck) std::_Exit(static_cast<int>(result.status()));
   return result.status();
 }
@@ -87,7 +88,7 @@ void read_remote_file_list(Command& command, Printer& printer, int signal_fd) {
   std::string path = std::filesystem::temp_directory_path() / "rdcp-list-XXXXXX";
   if (!Fd(::mkstemp(path.data()))) throw system_error(Status::storage, "cannot create").on(path);
   const Handle<const char, unlink> temporary(path.c_str());
-  const Command pull{
+  Command pull{
       {.source = list,
        .operands = {{list.path}, {}},
        .destination = {.path = path},
@@ -100,7 +101,8 @@ void read_remote_file_list(Command& command, Printer& printer, int signal_fd) {
        .key_file = command.key_file,
        .timeout_seconds = command.timeout_seconds,
        .retries = command.retries}};
-  const Status status = run(pull, *make_text_view({.quiet = true}, printer), printer, signal_fd);
+  pull.display.quiet = true;
+  const Status status = run(pull, printer, signal_fd);
   if (status != Status::ok) {
     throw Error(ran_to_the_end(status) ? Status::usage : status, "cannot read the list")
         .on(list.host + ':' + list.path);
@@ -112,7 +114,7 @@ Status copy(Command& command, Printer& printer, int signal_fd) {
   const std::future<void> seals = command.local() ? std::future<void>() : crypto::prepare_seals();
   if (command.files_from && command.files_from->remote())
     read_remote_file_list(command, printer, signal_fd);
-  return run(command, *make_view(command.display, printer), printer, signal_fd);
+  return run(command, printer, signal_fd);
 }
 
 Status list_exports(const Command& command, View& view, int signal_fd) {
@@ -133,7 +135,7 @@ Status perform(Command& command, Printer& printer, int signal_fd) {
     case Command::Task::copy:
       return copy(command, printer, signal_fd);
     case Command::Task::list_exports:
-      return list_exports(command, *make_view(command.display, printer), signal_fd);
+      return list_exports(command, *make_view(command, printer), signal_fd);
     case Command::Task::serve:
       return serve_login(signal_fd);
     case Command::Task::call_back:
@@ -169,10 +171,11 @@ int run_program(const std::vector<std::string>& arguments) {
   } catch (...) {
     // The command line may not have been understood, but a script that asked for JSON needs it.
     const auto options_end = std::ranges::find(arguments, "--");
-    const bool json = std::find(arguments.begin(), options_end, "--json") != options_end;
+    Command failed;
+    failed.display.json = std::find(arguments.begin(), options_end, "--json") != options_end;
     const Error error = current_error();
     Printer printer;
-    const std::unique_ptr<View> view = make_view({.json = json}, printer);
+    const std::unique_ptr<View> view = make_view(failed, printer);
     view->problem("", error);
     view->summary({.local = true}, error.status);
     return static_cast<int>(error.status);

@@ -4,7 +4,7 @@
 
 namespace rdcp::cli {
 
-// What is shown, and how.
+// The options that say what is shown, and how.
 struct Display {
   bool verbose = false;
   bool names = false;
@@ -16,14 +16,6 @@ struct Display {
   std::optional<bool> progress;  // if unset, progress is shown only on a terminal
   bool json = false;
   std::uint32_t human = 1;  // rsync's level of -h: 0 is plain digits, 2 and 3 have units
-  bool dry_run = false;
-  bool deletes = false;
-  bool pushes = false;
-  bool broadcasts = false;
-  bool stdout_is_data = false;
-  bool stdin_is_data = false;
-  bool speed_test = false;
-  bool doctor = false;
 
   bool shows_changes() const { return json || listing || (!quiet && (names || itemize)); }
 };
@@ -37,6 +29,8 @@ struct Command : session::JobSpec {
   bool from0 = false;
   Display display;
   std::vector<Error> notices;  // warnings, such as of options that this copy ignores
+
+  bool pushes() const { return destination.remote(); }
 };
 
 // Takes the arguments after the program's name, and defaults from the environment. It reads files

@@ -83,9 +83,9 @@ OptionGroup fabric_options() {
   return {
       "The fabric",
       {{0, "doctor", "", "say what RDMA can do here, or on the way to a HOST",
-        [](Draft& draft, Value) { draft.display.doctor = true; }},
+        [](Draft& draft, Value) { draft.doctor = true; }},
        {0, "speed-test", "", "measure the lanes to a HOST, with no disks",
-        [](Draft& draft, Value) { draft.display.speed_test = true; }},
+        [](Draft& draft, Value) { draft.speed_test = true; }},
        {0, "rdma-device", "NAME[:PORT],...", "this host's RDMA ports (default: all)", add_devices},
        {0, "lane-address", "ADDRESS,...", "the addresses or subnets that lanes use", add_addresses},
        {0, "port-range", "LOW-HIGH", "the ports that lanes connect to",

@@ -223,7 +223,7 @@ void note_unused_options(Draft& draft) {
   if (draft.copy.removes_sources() && !draft.copy.fsync) {
     draft.ignore("--no-fsync", "a source is removed only once its copy is durable");
   }
-  if (draft.display.doctor) return;
+  if (draft.doctor) return;
   const wire::Transport transport = draft.lanes.transport;
   if (!draft.local() &&
       (transport == wire::Transport::tcp || transport == wire::Transport::tunnel)) {
@@ -260,11 +260,11 @@ void Draft::ignore(const std::string& options, const char* cause) {
 }
 
 void settle(Draft& draft, const std::vector<std::string>& operands) {
-  (draft.display.doctor       ? settle_doctor
-   : draft.display.speed_test ? settle_speed_test
-                              : take_operands)(draft, operands);
+  (draft.doctor       ? settle_doctor
+   : draft.speed_test ? settle_speed_test
+                      : take_operands)(draft, operands);
   wire::CopyOptions& copy = draft.copy;
-  Display& display = draft.display;
+  const Display& display = draft.display;
   if (draft.files_from) settle_file_list(draft);
   copy.relative = draft.relative.value_or(draft.files_from.has_value());
   copy.dirs = draft.dirs.value_or(draft.files_from || display.listing);
@@ -284,16 +284,8 @@ void settle(Draft& draft, const std::vector<std::string>& operands) {
       transfer::Operand(draft.shell.front()).names == std::vector<std::string>{"ssh"}) {
     draft.shell.push_back(fmt::format("-{}", draft.lanes.ip_version));
   }
-  draft.speed_test = display.speed_test;
-  draft.doctor = display.doctor;
   draft.report_changes = display.shows_changes();
   draft.report_unchanged = display.unchanged;
-  display.dry_run = copy.dry_run;
-  display.deletes = copy.deletion != wire::Deletion::none;
-  display.pushes = draft.destination.remote();
-  display.broadcasts = draft.broadcasts();
-  display.stdin_is_data = draft.from_stdin;
-  display.stdout_is_data = draft.to_stdout;
 }
 
 }  // namespace rdcp::cli

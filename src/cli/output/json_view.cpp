@@ -115,8 +115,8 @@ Json with_nodes(Json event, const State& state, Json (*describe)(const NodeState
 // Problems also go to standard error as text, where a job's log will keep them.
 class JsonView final : public View {
  public:
-  JsonView(Display display, Printer& printer)
-      : View(printer), display_(display), log_(make_text_view(display, printer)) {}
+  JsonView(const Command& command, Printer& printer)
+      : View(command, printer), log_(make_text_view(command, printer)) {}
 
   void change(const wire::Change& change, const std::string& node) override {
     Json event{{"event", "file"}};
@@ -124,7 +124,7 @@ class JsonView final : public View {
     set_name(event, "path", change.path);
     event["type"] = type_name(change.kind);
     event["action"] = display_.listing ? "listed" : action_name(change.action);
-    if (!display_.listing) event["itemize"] = itemized(change, display_.pushes);
+    if (!display_.listing) event["itemize"] = itemized(change, command_.pushes());
     if (change.action != wire::Change::Action::deleted) {
       event["size"] = change.size;
       event["mode"] = change.mode;
@@ -163,7 +163,7 @@ class JsonView final : public View {
   }
 
   void progress(const State& state) override {
-    if (display_.speed_test || display_.doctor || state.seconds < shown_at_ + 1) return;
+    if (command_.speed_test || command_.doctor || state.seconds < shown_at_ + 1) return;
     shown_at_ = state.seconds;
     const wire::FileTally& files = state.receiver.files;
     const Json event{
@@ -180,12 +180,12 @@ class JsonView final : public View {
 
   void summary(const State& state, Status status) override {
     const wire::FileTally& files = state.receiver.files;
-    const std::optional<Limit> limit = display_.doctor ? std::nullopt : find_limit(state);
+    const std::optional<Limit> limit = command_.doctor ? std::nullopt : find_limit(state);
     Json event{
         {"event", "summary"},
         {"exit_code", static_cast<int>(status)},
         {"seconds", rounded(state.seconds)},
-        {"dry_run", display_.dry_run},
+        {"dry_run", command_.copy.dry_run},
         {"files_copied", display_.listing ? 0 : files.copied},
         {"files_skipped", files.skipped},
         {"files_failed", files.failed},
@@ -204,7 +204,7 @@ class JsonView final : public View {
         {"encrypted", state.encrypted()},
         {"checksum", state.local ? Json() : Json(name_of(state.seal()))},
         {"io",
-         state.lanes && !state.local && !display_.doctor ? Json(name_of(state.back_end)) : Json()},
+         state.lanes && !state.local && !command_.doctor ? Json(name_of(state.back_end)) : Json()},
         {"chunk_size", state.lanes ? Json(state.lanes->plan.chunk_bytes) : Json()},
         {"window_size", state.lanes && state.lanes->plan.transport == wire::Transport::rdma
                             ? Json(state.lanes->plan.bytes_in_flight())
@@ -219,15 +219,14 @@ class JsonView final : public View {
  private:
   void emit(const Json& event) { printer_.print(STDOUT_FILENO, line_of(event)); }
 
-  Display display_;
   std::unique_ptr<View> log_;
   double shown_at_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<View> make_json_view(Display display, Printer& printer) {
-  return std::make_unique<JsonView>(display, printer);
+std::unique_ptr<View> make_json_view(const Command& command, Printer& printer) {
+  return std::make_unique<JsonView>(command, printer);
 }
 
 }  // namespace rdcp::cli

@@ -82,7 +82,8 @@ std::string itemized(const wire::Change& change, bool pushes) {
   return std::string{update, letter_for(change.kind, "fdLDDS")} + flags;
 }
 
-std::string change_line(const wire::Change& change, const Display& display) {
+std::string change_line(const wire::Change& change, const Command& command) {
+  const Display& display = command.display;
   const bool directory = change.kind == Kind::directory;
   const bool deleted = change.action == Action::deleted;
   // The entry was not touched, or was made identical to its counterpart under --link-dest.
@@ -93,7 +94,7 @@ std::string change_line(const wire::Change& change, const Display& display) {
   const bool silent = as_before || (attributes_only && !display.itemize);
   if (silent && !display.unchanged) return {};
 
-  std::string line = display.itemize ? itemized(change, display.pushes) + ' '
+  std::string line = display.itemize ? itemized(change, command.pushes()) + ' '
                      : deleted       ? "deleting "
                                      : "";
   line += printable(change.path) + (directory ? "/" : "");
@@ -127,11 +128,12 @@ std::string listing_key(const wire::Change& entry) {
   return key;
 }
 
-std::vector<std::string> statistics(const State& state, const Display& display) {
+std::vector<std::string> statistics(const State& state, const Command& command) {
+  const Display& display = command.display;
   const wire::FileTally& files = state.receiver.files;
   const std::uint64_t sent = State::bytes_of(state.sender);
   const auto bytes = [&](std::uint64_t value) { return number(value, display.human); };
-  const bool outward = display.pushes || state.local;
+  const bool outward = command.pushes() || state.local;
   return {
       "Number of files: " + by_kind(files.listed, display.human),
       "Number of created files: " + by_kind(files.created, display.human),

@@ -8,10 +8,10 @@ namespace rdcp::cli {
 // Returns the code that -i prints, as in ">f.st......".
 std::string itemized(const wire::Change& change, bool pushes);
 // Returns the line for -v or -i, or an empty string if rsync would print nothing.
-std::string change_line(const wire::Change& change, const Display& display);
+std::string change_line(const wire::Change& change, const Command& command);
 std::string listing_line(const wire::Change& entry, const Display& display);
 // The key sorts a listing: each directory's files, then each subdirectory with its contents.
 std::string listing_key(const wire::Change& entry);
-std::vector<std::string> statistics(const State& state, const Display& display);
+std::vector<std::string> statistics(const State& state, const Command& command);
 
 }  // namespace rdcp::cli

@@ -70,12 +70,12 @@ std::string bar(double share, std::size_t cells) {
   return '[' + std::string(filled, '#') + std::string(cells - filled, '-') + "] ";
 }
 
-std::string limit_text(const Limit& limit, const Display& display) {
+std::string limit_text(const Limit& limit, const Command& command) {
   switch (limit.stage) {
     case Limit::Stage::source_disk:
-      return display.stdin_is_data ? "standard input" : "the source disk";
+      return command.from_stdin ? "standard input" : "the source disk";
     case Limit::Stage::destination_disk:
-      return display.stdout_is_data ? "standard output" : "the destination disk";
+      return command.to_stdout ? "standard output" : "the destination disk";
     case Limit::Stage::metadata:
       return limit.at_source ? "metadata at the source" : "metadata at the destination";
     case Limit::Stage::seal:
@@ -95,10 +95,10 @@ std::string limit_text(const Limit& limit, const Display& display) {
 
 }  // namespace
 
-std::string limit_line(const State& state, const Display& display) {
+std::string limit_line(const State& state, const Command& command) {
   const std::optional<Limit> limit = find_limit(state);
   if (!limit) return "Limited by: unknown, as the other end's release does not say";
-  return fmt::format("Limited by: {} ({:.0f}% of the time)", limit_text(*limit, display),
+  return fmt::format("Limited by: {} ({:.0f}% of the time)", limit_text(*limit, command),
                      100 * limit->share);
 }
 
@@ -191,21 +191,21 @@ std::vector<std::string> node_progress_lines(const State& state, std::size_t wid
   return lines;
 }
 
-std::string node_line(const NodeState& node, const Display& display) {
+std::string node_line(const NodeState& node, const Command& command) {
   const wire::FileTally& files = node.files;
   return fmt::format("{}: {} after {:.1f} s; {} {}, {}; {} skipped", printable(node.host),
                      node.stage == NodeState::Stage::done ? "done" : "FAILED", node.seconds,
-                     display.dry_run ? "would copy" : "copied", counted(files.copied, "file"),
-                     format_bytes(display.dry_run ? files.bytes_needed : node.bytes_received),
+                     command.copy.dry_run ? "would copy" : "copied", counted(files.copied, "file"),
+                     format_bytes(command.copy.dry_run ? files.bytes_needed : node.bytes_received),
                      files.skipped);
 }
 
-std::string closing_line(const State& state, const Display& display, Status status,
+std::string closing_line(const State& state, const Command& command, Status status,
                          std::size_t width) {
   const wire::FileTally& files = state.receiver.files;
   const std::uint64_t bytes = State::bytes_of(state.nodes.empty() ? state.sender : state.receiver);
-  std::vector<std::string> parts{display.dry_run ? "Would copy no files" : "Copied no files"};
-  if (files.copied > 0 && display.dry_run) {
+  std::vector<std::string> parts{command.copy.dry_run ? "Would copy no files" : "Copied no files"};
+  if (files.copied > 0 && command.copy.dry_run) {
     parts = {fmt::format("Would copy {}, {}", counted(files.copied, "file"),
                          format_bytes(files.bytes_needed))};
   } else if (files.copied > 0) {
@@ -231,7 +231,7 @@ std::string closing_line(const State& state, const Display& display, Status stat
   add(files.linked > 0, fmt::format("{} linked", files.linked));
   add(files.skipped > 0, fmt::format("{} skipped", files.skipped));
   add(files.deleted.total() > 0,
-      fmt::format("{} {}", files.deleted.total(), display.dry_run ? "to delete" : "deleted"));
+      fmt::format("{} {}", files.deleted.total(), command.copy.dry_run ? "to delete" : "deleted"));
   add(files.verified > 0, fmt::format("{} verified", files.verified));
   add(files.failed > 0, fmt::format("{} failed", files.failed));
   add(files.failed == 0 && status != Status::ok, "with errors");

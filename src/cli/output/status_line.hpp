@@ -10,16 +10,16 @@ namespace rdcp::cli {
 std::string progress_line(const State& state, double bytes_per_second, std::size_t width);
 
 // The line wraps between its parts where it would pass `width`, unless that is 0.
-std::string closing_line(const State& state, const Display& display, Status status,
+std::string closing_line(const State& state, const Command& command, Status status,
                          std::size_t width);
 
 // Returns the "Limited by" line of --stats and --speed-test.
-std::string limit_line(const State& state, const Display& display);
+std::string limit_line(const State& state, const Command& command);
 // Returns the result of --speed-test, as lines that each end in a newline.
 std::string speed_report(const State& state);
 // Shows the nodes that are furthest behind, then counts by state. Empty without a list of hosts.
 std::vector<std::string> node_progress_lines(const State& state, std::size_t width);
 // Returns the line for a node that has finished or failed.
-std::string node_line(const NodeState& node, const Display& display);
+std::string node_line(const NodeState& node, const Command& command);
 
 }  // namespace rdcp::cli

@@ -27,13 +27,12 @@ bool is_capable_terminal(int fd) {
 
 class TextView final : public View {
  public:
-  TextView(Display display, Printer& printer)
-      : View(printer),
-        display_(display),
-        out_(display.stdout_is_data ? STDERR_FILENO : STDOUT_FILENO),
+  TextView(const Command& command, Printer& printer)
+      : View(command, printer),
+        out_(command.to_stdout ? STDERR_FILENO : STDOUT_FILENO),
         // Data on the same terminal would be mixed up with the progress line.
-        terminal_(!display.json && !display.listing && ::isatty(out_) != 0 &&
-                  !(display.stdout_is_data && ::isatty(STDOUT_FILENO) != 0)),
+        terminal_(!display_.json && !display_.listing && ::isatty(out_) != 0 &&
+                  !(command.to_stdout && ::isatty(STDOUT_FILENO) != 0)),
         live_(terminal_ && is_capable_terminal(out_)),
         colour_(is_capable_terminal(STDERR_FILENO) && !is_set("NO_COLOR")) {}
 
@@ -41,9 +40,9 @@ class TextView final : public View {
     if (display_.listing) {
       listing_.emplace(listing_key(change), listing_line(change, display_));
       if (listing_.size() == kMostHeldLines) print_listing();
-    } else if (const std::string line = change_line(change, display_); !line.empty()) {
+    } else if (const std::string line = change_line(change, command_); !line.empty()) {
       // The paths of a gather start with the host already.
-      print(out_, (display_.broadcasts ? printable(node) + ": " : "") + line + '\n');
+      print(out_, (command_.broadcasts() ? printable(node) + ": " : "") + line + '\n');
     }
   }
 
@@ -71,11 +70,11 @@ class TextView final : public View {
 
   void node_over(const NodeState& node) override {
     if (display_.quiet || !(display_.verbose || display_.progress.value_or(false))) return;
-    print(out_, node_line(node, display_) + '\n');
+    print(out_, node_line(node, command_) + '\n');
   }
 
   void progress(const State& state) override {
-    if (display_.quiet || display_.listing || display_.speed_test || display_.doctor ||
+    if (display_.quiet || display_.listing || command_.speed_test || command_.doctor ||
         !display_.progress.value_or(live_))
       return;
     // A log gets a line each second at first, and ever fewer as a long copy goes on.
@@ -101,16 +100,16 @@ class TextView final : public View {
   void summary(const State& state, Status status) override {
     print_listing();
     std::string text;
-    if (ran_to_the_end(status) && display_.speed_test) {
-      text = speed_report(state) + limit_line(state, display_) + '\n';
+    if (ran_to_the_end(status) && command_.speed_test) {
+      text = speed_report(state) + limit_line(state, command_) + '\n';
     } else if (ran_to_the_end(status) && !display_.quiet) {
       if (display_.stats) {
-        for (const std::string& line : statistics(state, display_)) text += '\n' + line;
-        text += state.nodes.empty() ? '\n' + limit_line(state, display_) + "\n\n" : "\n\n";
+        for (const std::string& line : statistics(state, command_)) text += '\n' + line;
+        text += state.nodes.empty() ? '\n' + limit_line(state, command_) + "\n\n" : "\n\n";
       }
       if (!display_.listing &&
           (terminal_ || display_.verbose || display_.stats || display_.progress.value_or(false))) {
-        text += closing_line(state, display_, status, terminal_ ? columns() - 1 : 0) + '\n';
+        text += closing_line(state, command_, status, terminal_ ? columns() - 1 : 0) + '\n';
       }
     }
     print(out_, text);
@@ -137,7 +136,6 @@ class TextView final : public View {
     if (!text.empty()) printer_.print(fd, std::move(text));
   }
 
-  Display display_;
   int out_;
   bool terminal_;
   bool live_;
@@ -151,8 +149,8 @@ class TextView final : public View {
 
 }  // namespace
 
-std::unique_ptr<View> make_text_view(Display display, Printer& printer) {
-  return std::make_unique<TextView>(display, printer);
+std::unique_ptr<View> make_text_view(const Command& command, Printer& printer) {
+  return std::make_unique<TextView>(command, printer);
 }
 
 }  // namespace rdcp::cli

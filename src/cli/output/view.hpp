@@ -10,20 +10,22 @@ namespace rdcp::cli {
 using session::NodeState;
 using session::State;
 
-// Shows a job to a person or to a script.
+// Shows a job to a person or to a script. The Command and the Printer must outlive the View.
 class View : public session::Observer {
  public:
-  explicit View(Printer& printer) : printer_(printer) {}
+  View(const Command& command, Printer& printer) : command_(command), printer_(printer) {}
 
   bool behind() override { return printer_.behind(); }
   virtual void offer(const wire::Exports::Export& offered) = 0;
   virtual void summary(const State& state, Status status) = 0;
 
  protected:
+  const Command& command_;
+  const Display& display_ = command_.display;
   Printer& printer_;
 };
 
-std::unique_ptr<View> make_text_view(Display display, Printer& printer);
-std::unique_ptr<View> make_json_view(Display display, Printer& printer);
+std::unique_ptr<View> make_text_view(const Command& command, Printer& printer);
+std::unique_ptr<View> make_json_view(const Command& command, Printer& printer);
 
 }  // namespace rdcp::cli
