@@ -6,9 +6,11 @@
 #include <csignal>
 #include <filesystem>
 
-#include "doctor/doctor.hpp"
+#include "doctor/report.hpp"
+#include "output/view.hpp"
 #include "rdcp/base/host.hpp"
 #include "rdcp/crypto/seal.hpp"
+#include "rdcp/engine/doctor.hpp"
 #include "rdcp/engine/end.hpp"
 #include "rdcp/session/launcher.hpp"
 
@@ -69,6 +71,23 @@ Status serve_as_task(int signal_fd) {
 
 std::unique_ptr<View> make_view(const Command& command, Printer& printer) {
   return command.display.json ? make_json_view(command, printer) : make_text_view(command, printer);
+}
+
+// Examines this host, and the command's source host if it has one, and prints the report.
+session::Result run_doctor(const Command& command, View& view, Printer& printer, int signal_fd) {
+  session::Result result = command.local() ? session::Result{.state = {.local = true}}
+                                           : session::run(command, view, signal_fd);
+  if (result.status() != Status::interrupted) {
+    State::Checkup& here = result.state.checkups.back();
+    if (!here.inventory) here = {RDCP_VERSION, engine::examine_host()};
+    const Report report = make_report(result.state, command);
+    printer.print(STDOUT_FILENO, (command.display.json ? report_as_json : report_as_text)(report));
+    if (!report.usable) result.of_files = Status::network;
+  }
+  if (result.failure && result.failure->error.remedy.ends_with(kRunAgain)) {
+    result.failure->error.remedy.clear();  // --doctor has no copy to resume
+  }
+  return result;
 }
 
 Status run(const Command& command, Printer& printer, int signal_fd) {
