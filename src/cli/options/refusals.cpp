@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <fstream>
-#include <map>
 #include <numeric>
 
 #include "table.hpp"
@@ -11,85 +10,47 @@
 namespace rdcp::cli {
 namespace {
 
-// Maps each rsync option that rdcp lacks to a hint about what to use instead, if anything.
-const std::map<std::string_view, std::string_view>& unsupported() {
-  static const std::map<std::string_view, std::string_view> options = [] {
-    std::map<std::string_view, std::string_view> table;
-    const auto add = [&](std::initializer_list<std::string_view> names, std::string_view way) {
-      for (const std::string_view name : names) table[name] = way;
-    };
-    add({"--rsync-path"}, "use --rdcp-path");
-    add({"--filter", "-f", "-F", "--cvs-exclude", "-C"},
-        "use --include, --exclude or --exclude-from");
-    add({"--append", "--append-verify"}, "an interrupted file is resumed without it");
-    add({"--out-format", "--log-format", "--log-file", "--log-file-format"}, "use -i or --json");
-    add({"--backup", "-b", "--backup-dir", "--suffix", "--copy-dest", "--compare-dest"},
-        "--link-dest keeps old versions as snapshots");
-    add({"--usermap", "--groupmap"}, "use --chown");
-    add({"--executability", "-E"}, "use -p, or --chmod");
-    add({"--copy-dirlinks", "-k", "--copy-unsafe-links"}, "-L follows all links");
-    add({"--force"}, "--delete lets a file replace a directory");
-    add({"--contimeout"}, "use --timeout");
-    add({"--port"}, "use rdcp://host:PORT/, or for ssh -e 'ssh -p PORT'");
-    add({"--password-file"}, "use --key-file");
-    add({"--daemon"}, "run rdcpd");
-    add({"--preallocate"}, "large files are preallocated without it");
-    add({"--no-whole-file", "--no-W", "--block-size", "-B", "--fuzzy", "-y"},
-        "changed files are always sent whole");
-    add({"--checksum-choice", "--cc", "--checksum-seed"}, "-c always uses SHA-256");
-    add({"--temp-dir", "-T"}, "files are written under hidden names beside their own");
-    add({"--atimes",
-         "-U",
-         "--crtimes",
-         "-N",
-         "--open-noatime",
-         "--omit-link-times",
-         "-J",
-         "--safe-links",
-         "--munge-links",
-         "--super",
-         "--fake-super",
-         "--copy-devices",
-         "--write-devices",
-         "--no-implied-dirs",
-         "--delete-missing-args",
-         "--ignore-errors",
-         "--compress-level",
-         "--zl",
-         "--compress-choice",
-         "--zc",
-         "--skip-compress",
-         "--iconv",
-         "--8-bit-output",
-         "-8",
-         "--remote-option",
-         "-M",
-         "--old-args",
-         "--trust-sender",
-         "--copy-as",
-         "--address",
-         "--sockopts",
-         "--blocking-io",
-         "--outbuf",
-         "--stop-after",
-         "--time-limit",
-         "--stop-at",
-         "--write-batch",
-         "--only-write-batch",
-         "--read-batch",
-         "--protocol",
-         "--early-input",
-         "--no-motd",
-         "--debug",
-         "--stderr",
-         "--msgs2stderr",
-         "--max-alloc",
-         "--inc-recursive",
-         "--old-dirs"},
-        "");
-    return table;
-  }();
-  return options;
+// The options of rsync that rdcp lacks.
+struct Unsupported {
+  std::vector<std::string_view> spellings;
+  const char* hint = "";  // what to use instead, if anything
+};
+
+std::vector<Unsupported> unsupported_options() {
+  return {
+      {{"--rsync-path"}, "use --rdcp-path"},
+      {{"--filter", "-f", "-F", "--cvs-exclude", "-C"},
+       "use --include, --exclude or --exclude-from"},
+      {{"--append", "--append-verify"}, "an interrupted file is resumed without it"},
+      {{"--out-format", "--log-format", "--log-file", "--log-file-format"}, "use -i or --json"},
+      {{"--backup", "-b", "--backup-dir", "--suffix", "--copy-dest", "--compare-dest"},
+       "--link-dest keeps old versions as snapshots"},
+      {{"--usermap", "--groupmap"}, "use --chown"},
+      {{"--executability", "-E"}, "use -p, or --chmod"},
+      {{"--copy-dirlinks", "-k", "--copy-unsafe-links"}, "-L follows all links"},
+      {{"--force"}, "--delete lets a file replace a directory"},
+      {{"--contimeout"}, "use --timeout"},
+      {{"--port"}, "use rdcp://host:PORT/, or for ssh -e 'ssh -p PORT'"},
+      {{"--password-file"}, "use --key-file"},
+      {{"--daemon"}, "run rdcpd"},
+      {{"--preallocate"}, "large files are preallocated without it"},
+      {{"--no-whole-file", "--no-W", "--block-size", "-B", "--fuzzy", "-y"},
+       "changed files are always sent whole"},
+      {{"--checksum-choice", "--cc", "--checksum-seed"}, "-c always uses SHA-256"},
+      {{"--temp-dir", "-T"}, "files are written under hidden names beside their own"},
+      // The rest have no substitute. Each row holds the options on one subject.
+      {{"--atimes", "-U", "--crtimes", "-N", "--open-noatime", "--omit-link-times", "-J"}},
+      {{"--safe-links", "--munge-links"}},
+      {{"--super", "--fake-super", "--copy-as", "--copy-devices", "--write-devices"}},
+      {{"--no-implied-dirs", "--inc-recursive", "--old-dirs"}},
+      {{"--delete-missing-args", "--ignore-errors"}},
+      {{"--compress-level", "--zl", "--compress-choice", "--zc", "--skip-compress"}},
+      {{"--iconv", "--8-bit-output", "-8"}},
+      {{"--remote-option", "-M", "--old-args", "--trust-sender", "--protocol", "--early-input"}},
+      {{"--address", "--sockopts", "--blocking-io"}},
+      {{"--stop-after", "--time-limit", "--stop-at", "--max-alloc"}},
+      {{"--write-batch", "--only-write-batch", "--read-batch"}},
+      {{"--outbuf", "--no-motd", "--debug", "--stderr", "--msgs2stderr"}}};
 }
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
@@ -134,9 +95,10 @@ bool is_private_key(const std::string& path) {
 
 Error refusal_of(const std::string& spelling) {
   constexpr std::size_t kLongestWorthMatching = 64;
-  if (const auto found = unsupported().find(spelling); found != unsupported().end()) {
+  for (const Unsupported& options : unsupported_options()) {
+    if (std::ranges::count(options.spellings, spelling) == 0) continue;
     return Error(Status::usage, fmt::format("rsync's option {} is not supported", spelling))
-        .hint(std::string(found->second));
+        .hint(options.hint);
   }
   const std::string nearest =
       spelling.starts_with("--") ? nearest_option(spelling.substr(2, kLongestWorthMatching)) : "";
