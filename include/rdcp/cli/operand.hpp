@@ -6,6 +6,8 @@ namespace rdcp::cli {
 
 using session::Location;
 
+Error bad_operand(const std::string& operand, const std::string& cause);
+
 // Reads `path`, `[user@]host:path`, `[user@][address]:path` or `rdcp://host[:port]/export/path`.
 // The host of the second form may be a list. Throws a usage error.
 Location parse_location(const std::string& operand);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "../output/status_line.hpp"
 #include "rdcp/base/host.hpp"
 #include "rdcp/base/text.hpp"
 #include "rdcp/net/partition.hpp"
@@ -12,10 +13,6 @@ using Words = std::vector<std::string>;
 
 std::string listed(const Words& words) {
   return words.empty() ? "none" : fmt::format("{}", fmt::join(words, ", "));
-}
-
-std::string times(std::size_t count, const char* noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string membership_text(std::uint16_t pkey) {
@@ -37,7 +34,7 @@ class Page {
   void host(const Report::Host& host) {
     const wire::Inventory& has = host.inventory;
     line(fmt::format("{}: rdcp {}, Linux {}, {}", host.name.empty() ? "This host" : host.name,
-                     host.release, has.kernel, times(has.cores, "core")));
+                     host.release, has.kernel, counted(has.cores, "core")));
     row(1, "Locked memory",
         format_bytes(has.lockable_bytes) +
             (has.lockable_bytes >= kPlentyLockable ? " or more" : ""));
@@ -51,7 +48,7 @@ class Page {
     if (path.plan.transport == wire::Transport::tunnel) return;
     const bool rdma = path.plan.transport == wire::Transport::rdma;
     line(fmt::format("Path {}: {}, {}, {}", number, rdma ? "RDMA" : "TCP",
-                     times(path.lanes, "lane"),
+                     counted(path.lanes, "lane"),
                      path.plan.seal == wire::Seal::aes_gcm ? "encrypted" : "not encrypted"));
     row(1, "This host", end_text(path.here));
     row(1, peer, end_text(path.there));
@@ -153,7 +150,7 @@ std::string verdict_of(const Report& report) {
   }
   if (report.usable) {
     return fmt::format("RDMA to {} is usable, on {}.", report.peer,
-                       times(report.paths.size(), "rail"));
+                       counted(report.paths.size(), "rail"));
   }
   if (report.paths.empty()) return fmt::format("RDMA to {} could not be tried.", report.peer);
   const bool tcp = report.paths.front().plan.transport == wire::Transport::tcp;

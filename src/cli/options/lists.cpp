@@ -1,6 +1,6 @@
 // Reads files of patterns and of paths, allowing for the ways in which editors save them.
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "rdcp/base/fd.hpp"
@@ -91,14 +91,13 @@ std::string confined(std::string_view path) {
     while (!parts.empty() && parts.back() == ".") parts.pop_back();
     if (!parts.empty()) parts.pop_back();
   }
-  std::string joined;
-  for (const std::string_view part : parts) (joined += joined.empty() ? "" : "/") += part;
-  return joined.empty() ? "." : slash ? joined + '/' : joined;
+  return parts.empty() ? "." : fmt::format("{}{}", fmt::join(parts, "/"), slash ? "/" : "");
 }
 
+bool has_sign(std::string_view line) { return line.starts_with("+ ") || line.starts_with("- "); }
+
 void point_out_blanks(const std::string& line, Draft& draft) {
-  const bool has_sign = line.starts_with("+ ") || line.starts_with("- ");
-  const std::string_view pattern = std::string_view(line).substr(has_sign ? 2 : 0);
+  const std::string_view pattern = std::string_view(line).substr(has_sign(line) ? 2 : 0);
   const auto point_out = [&](const char* which) {
     draft.notices.push_back(
         Error(Status::ok, fmt::format("the {} counts in the pattern", which)).on(line));
@@ -130,8 +129,7 @@ void read_patterns(Draft& draft) {
       if (line == "!") {
         rules.clear();
       } else if (!line.empty()) {
-        const bool signed_already = line.starts_with("+ ") || line.starts_with("- ");
-        rules.push_back(signed_already ? line : given.sign + (' ' + line));
+        rules.push_back(has_sign(line) ? line : given.sign + (' ' + line));
       }
     };
     given.file ? read_lines(given.text, draft.from0, Status::storage, take) : take(given.text);

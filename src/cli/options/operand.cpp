@@ -13,17 +13,13 @@ namespace {
 constexpr auto kNone = std::string::npos;
 constexpr std::string_view kScheme = "rdcp://";
 
-Error refusal(const std::string& operand, const std::string& cause) {
-  return Error(Status::usage, "cannot use the operand").on(operand).because(cause);
-}
-
 void check_names(const std::string& operand, const Location& location) {
   if (location.host.empty()) {
-    throw refusal(operand, "its host is empty")
+    throw bad_operand(operand, "its host is empty")
         .hint("is a shell variable unset? For a local name with a colon, put ./ in front");
   }
   if (location.host.starts_with('-') || location.user.starts_with('-')) {
-    throw refusal(operand, "a host or user may not start with a dash");
+    throw bad_operand(operand, "a host or user may not start with a dash");
   }
 }
 
@@ -36,24 +32,24 @@ Location parse_daemon_location(const std::string& operand, std::string_view rest
   };
   const std::string authority = take_part();
   if (authority.find('@') != kNone) {
-    throw refusal(operand, "rdcpd takes no user name").hint("the key decides who you are");
+    throw bad_operand(operand, "rdcpd takes no user name").hint("the key decides who you are");
   }
   net::Endpoint daemon;
   try {
     daemon = net::Endpoint::parse(authority, wire::kDaemonPort);
   } catch (const Error& error) {
-    throw refusal(operand, error.cause);
+    throw bad_operand(operand, error.cause);
   }
-  if (daemon.port == 0) throw refusal(operand, "its port is 0");
+  if (daemon.port == 0) throw bad_operand(operand, "its port is 0");
   // If an unset variable left the export empty, the first directory would be taken for the export.
   if (operand.find(authority + "//") == kScheme.size()) {
-    throw refusal(operand, "its export is empty").hint("is a shell variable unset?");
+    throw bad_operand(operand, "its export is empty").hint("is a shell variable unset?");
   }
   Location location{.host = daemon.host, .port = daemon.port, .export_name = take_part()};
   location.path = rest.empty() ? "." : rest;
   check_names(operand, location);
   if (location.host.find_first_of("[],") != kNone) {
-    throw refusal(operand, "rdcpd takes no list of hosts")
+    throw bad_operand(operand, "rdcpd takes no list of hosts")
         .hint("use node[1-4]:path, by ssh or srun");
   }
   return location;
@@ -89,11 +85,15 @@ void read_hosts(Location& location) {
 }
 
 Error no_rsync_daemon(const std::string& operand) {
-  return refusal(operand, "rsync's daemon is not supported")
+  return bad_operand(operand, "rsync's daemon is not supported")
       .hint("use rdcp://host/export/path for rdcpd, or host:path for ssh");
 }
 
 }  // namespace
+
+Error bad_operand(const std::string& operand, const std::string& cause) {
+  return Error(Status::usage, "cannot use the operand").on(operand).because(cause);
+}
 
 Location parse_location(const std::string& operand) {
   if (operand.empty())

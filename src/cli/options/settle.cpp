@@ -10,10 +10,6 @@ namespace {
 
 using Names = std::initializer_list<std::string_view>;
 
-Error bad_operand(const std::string& operand, const std::string& cause) {
-  return Error(Status::usage, "cannot use the operand").on(operand).because(cause);
-}
-
 void take_sources(Draft& draft, std::span<const std::string> sources) {
   draft.from_stdin = sources.front() == "-" || sources.front() == "/dev/stdin";
   draft.source = parse_location(sources.front());
@@ -125,15 +121,9 @@ void settle_daemons(Draft& draft) {
     }
     draft.task = Command::Task::list_exports;
   }
-  if (const std::string option = draft.those_given({"rsh", "rdcp-path"});
-      used && !logs_in && !option.empty()) {
-    draft.notices.push_back(
-        Error(Status::ok, "ignoring " + option).because("rdcpd needs no login"));
-  }
-  if (!used && draft.has("key-file")) {
-    draft.notices.push_back(
-        Error(Status::ok, "ignoring --key-file").because("no operand starts with rdcp://"));
-  }
+  if (used && !logs_in)
+    draft.ignore(draft.those_given({"rsh", "rdcp-path"}), "rdcpd needs no login");
+  if (!used) draft.ignore(draft.those_given({"key-file"}), "no operand starts with rdcp://");
 }
 
 void check_copy(const Draft& draft) {
@@ -224,15 +214,6 @@ void note_unused_options(Draft& draft) {
     draft.ignore("--no-fsync", "a source is removed only once its copy is durable");
   }
   if (draft.doctor) return;
-  const wire::Transport transport = draft.lanes.transport;
-  if (!draft.local() &&
-      (transport == wire::Transport::tcp || transport == wire::Transport::tunnel)) {
-    draft.ignore(draft.those_given({"rdma-device", "pkey"}), "the transport is not RDMA");
-  }
-  if (!draft.local() && transport == wire::Transport::tunnel) {
-    draft.ignore(draft.those_given({"lane-address", "port-range", "tos"}),
-                 "the tunnel makes no connection of its own");
-  }
   if (draft.local()) {
     draft.lanes.fabric = {};
     draft.ignore(
@@ -242,6 +223,14 @@ void note_unused_options(Draft& draft) {
     draft.lanes.transport = wire::Transport::automatic;
     draft.lanes.buffers = wire::Buffers::automatic;
     draft.lanes.compress = false;  // silently, as -az is a habit and rsync says nothing
+  }
+  const wire::Transport transport = draft.lanes.transport;
+  if (transport == wire::Transport::tcp || transport == wire::Transport::tunnel) {
+    draft.ignore(draft.those_given({"rdma-device", "pkey"}), "the transport is not RDMA");
+  }
+  if (transport == wire::Transport::tunnel) {
+    draft.ignore(draft.those_given({"lane-address", "port-range", "tos"}),
+                 "the tunnel makes no connection of its own");
   }
 }
 

@@ -23,10 +23,6 @@ std::size_t count_of(const State& state, NodeState::Stage stage) {
   return static_cast<std::size_t>(std::ranges::count_if(state.nodes, is_at));
 }
 
-std::string counted(std::uint64_t count, const char* noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string rate_text(double bytes_per_second) {
   return format_bytes(static_cast<std::uint64_t>(bytes_per_second)) + "/s";
 }
@@ -94,6 +90,10 @@ std::string limit_text(const Limit& limit, const Command& command) {
 }
 
 }  // namespace
+
+std::string counted(std::uint64_t count, const char* noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
 
 std::string limit_line(const State& state, const Command& command) {
   const std::optional<Limit> limit = find_limit(state);

@@ -5,6 +5,9 @@
 
 namespace rdcp::cli {
 
+// Returns "1 lane" or "2 lanes".
+std::string counted(std::uint64_t count, const char* noun);
+
 // The line is no longer than `width`: a narrow terminal loses the least useful parts, and a wide
 // one gets a bar. A width of 0, for a log, means no limit.
 std::string progress_line(const State& state, double bytes_per_second, std::size_t width);
