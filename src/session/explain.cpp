@@ -26,7 +26,7 @@ Status failure_status(Status claimed) {
   return Status::protocol;
 }
 
-// Empty if both ends may map.
+// Returns an empty string if both ends may map their files.
 std::string why_not_mapped(const wire::LanePlan& plan) {
   if (plan.transport != Transport::rdma) return "they need RDMA";
   if (plan.seal == wire::Seal::aes_gcm) return "the data is encrypted";

@@ -4,7 +4,7 @@
 
 namespace rdcp::session {
 
-// With a list of hosts, the cause would name each of them in turn.
+// With a list of hosts the cause differs for each host, so it is left out of the comparison.
 void LaneBook::tell_once(const Error& notice) {
   const std::string key = state_.nodes.empty() ? notice.message() : notice.operation;
   if (!spec_.doctor && told_.insert(key).second) observer_.problem("", notice);
@@ -54,7 +54,7 @@ std::uint64_t LaneBook::count(Entry& edge, const std::vector<std::uint64_t>& lan
   return more;
 }
 
-// It is shown as a lane in the tunnel, which takes the same way.
+// Such data is shown as a tunnel lane, because the tunnel also runs through the control channels.
 void LaneBook::count_fetched(std::uint64_t bytes) {
   if (bytes == 0) return;
   const std::size_t lane = fetch_lane_.value_or(state_.all_lanes.size());

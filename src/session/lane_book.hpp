@@ -7,7 +7,7 @@
 
 namespace rdcp::session {
 
-// Enters the lanes of all edges in the State, and tells the user once of each fallback.
+// Records the lanes of all edges in the State, and reports each fallback to the user once.
 class LaneBook {
  public:
   // What the book keeps for one edge.
@@ -20,7 +20,7 @@ class LaneBook {
   LaneBook(const JobSpec& spec, State& state, Observer& observer)
       : spec_(spec), state_(state), observer_(observer) {}
 
-  // `node` is the one whose copy the lanes carry, or null.
+  // Records the lanes that one end reports. `node` is the node whose copy they carry, or null.
   void hear(Entry& edge, const Route& route, bool from_sender, const wire::LanesUp& lanes,
             NodeState* node);
   // Takes the totals of the edge's sender, and returns by how many bytes they have risen.

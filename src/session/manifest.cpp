@@ -16,7 +16,7 @@
 namespace rdcp::session {
 namespace {
 
-// sha256sum skips such a comment.
+// This line ends the manifest of an unfinished move. sha256sum skips it as a comment.
 constexpr std::string_view kUnfinished = "# This move is unfinished.\n";
 
 std::string name_in(const std::string& line) { return line.substr(line.find("  ") + 1); }
@@ -34,7 +34,7 @@ std::string line_for(const wire::FileSum& file) {
   return fmt::format("{}{:02x}  {}\n", escaped ? "\\" : "", fmt::join(file.sum, ""), name);
 }
 
-// The descriptor of this process that a path such as /dev/fd/3 stands for.
+// Returns the descriptor of this process that a path such as /dev/fd/3 stands for.
 std::optional<int> descriptor_named(const std::filesystem::path& path) {
   if (path == "/dev/stdin") return STDIN_FILENO;
   if (path == "/dev/stdout") return STDOUT_FILENO;
@@ -51,7 +51,7 @@ bool lies_in(const std::string& file, const Location& where, const std::string& 
   using std::filesystem::absolute;
   using std::filesystem::weakly_canonical;
   if (where.by_daemon() || (!where.remote() && path.empty())) return false;
-  std::error_code unreachable;  // the copy reports that
+  std::error_code unreachable;  // the copy itself reports a path that cannot be reached
   const std::filesystem::path top =
       where.remote() ? (std::filesystem::path(fs::home_directory("")) / path).lexically_normal()
                      : weakly_canonical(absolute(path), unreachable);
@@ -63,8 +63,8 @@ bool lies_in(const std::string& file, const Location& where, const std::string& 
 
 Manifest::Manifest(const JobSpec& spec, std::function<void(Error)> notify)
     : path_(spec.manifest),
-      of_a_move_(spec.copy.removes_sources()),
-      holds_(!of_a_move_ && (spec.gather || spec.broadcasts())),
+      is_move_(spec.copy.removes_sources()),
+      holds_sums_(!is_move_ && (spec.gather || spec.broadcasts())),
       spill_(FileList::kBytesBeforeSpilling, -1, std::move(notify)) {
   if (!descriptor_named(path_)) {
     in_destination_ = lies_in(path_, spec.destination, spec.destination.path);
@@ -73,13 +73,14 @@ Manifest::Manifest(const JobSpec& spec, std::function<void(Error)> notify)
       in_source_ = in_source_ || lies_in(path_, spec.source, source);
     }
   }
-  // Its directory may be one that the copy has yet to make.
+  // A manifest inside a local destination is opened later, as the copy may have to make its
+  // directory.
   if (!in_destination_ || in_source_ || spec.destination.remote()) open();
 }
 
 void Manifest::open() {
   if (stream_ || file_) return;
-  on_file([&] {
+  with_error_context([&] {
     // Opened again by name, a redirected stream would be written over from its start.
     if (const std::optional<int> fd = descriptor_named(path_)) {
       stream_ = Fd(::fcntl(*fd, F_DUPFD_CLOEXEC, 0));
@@ -92,8 +93,8 @@ void Manifest::open() {
     const bool exists = found.has_value();
     const fs::Stat old = found.value_or(fs::Stat{});
     if (operand.names.empty() || (exists && S_ISDIR(old.st_mode))) throw Error().because(EISDIR);
-    if (in_source_ && exists && S_ISREG(old.st_mode)) spare_source_of_that_name(path);
-    if (of_a_move_ && exists && S_ISREG(old.st_mode)) carry_over(path);
+    if (in_source_ && exists && S_ISREG(old.st_mode)) refuse_to_replace_source(path);
+    if (is_move_ && exists && S_ISREG(old.st_mode)) carry_over(path);
     transfer::Incoming file{
         1, 0, transfer::make_place(nullptr, operand.directory), {operand.names.front()}};
     file.entry.attributes.mode = DEFFILEMODE;
@@ -103,14 +104,14 @@ void Manifest::open() {
                   .keeps_owner = true};
     if (exists) file.prior.mode = old.st_mode & ALLPERMS;
     file_.emplace(directories_.open(file.directory), file, metadata_, hidden_);
-    if (!of_a_move_) return;
+    if (!is_move_) return;
     for (const fs::HiddenNames::Leftover& leftover : file_->leftovers()) {
       carry_over(full_path(*file.directory, leftover.name));
     }
   });
 }
 
-// It takes the lines of the manifest at `path`, if that is marked as unfinished.
+// Keeps the lines of the manifest at `path`, if that manifest is marked as unfinished.
 void Manifest::carry_over(const std::string& path) {
   std::ifstream old(path, std::ios::ate);
   std::string line(kUnfinished.size(), '\0');
@@ -123,7 +124,7 @@ void Manifest::carry_over(const std::string& path) {
   if (!old.eof() || old.bad()) throw Error().because(errno);
 }
 
-void Manifest::on_file(const std::function<void()>& step) const {
+void Manifest::with_error_context(const std::function<void()>& step) const {
   try {
     step();
   } catch (const Error& error) {
@@ -133,8 +134,8 @@ void Manifest::on_file(const std::function<void()>& step) const {
 
 void Manifest::add(GroupId group, const std::vector<wire::FileSum>& sums) {
   constexpr std::size_t kBatchesPerTrim = 64;
-  if (!holds_) waiting_.insert(waiting_.end(), sums.begin(), sums.end());
-  if (!holds_ || sums.empty()) return;
+  if (!holds_sums_) waiting_.insert(waiting_.end(), sums.begin(), sums.end());
+  if (!holds_sums_ || sums.empty()) return;
   Strings& batches = held_[group];
   batches.emplace_back(as_text(wire::to_bytes(sums)));
   if (batches.size() % kBatchesPerTrim == 0) spill_.trim();
@@ -170,13 +171,13 @@ void Manifest::write(const std::vector<wire::FileSum>& sums) {
   for (const wire::FileSum& sum : sums) {
     const std::string line = line_for(sum);
     carried_.erase(name_in(line));
-    if (std::filesystem::path(sum.path).filename() == name) namesakes_.insert(sum.sum);
+    if (std::filesystem::path(sum.path).filename() == name) same_name_sums_.insert(sum.sum);
     text += line;
   }
   has_sums_ = true;
-  const bool marked = of_a_move_ && file_ && file_->is_hidden();
+  const bool marked = is_move_ && file_ && file_->is_hidden();
   if (marked) text += kUnfinished;
-  on_file([&] {
+  with_error_context([&] {
     file_ ? file_->append(as_bytes(text)) : fs::write_in_order(stream_.get(), as_bytes(text));
   });
   if (marked) file_->retract(kUnfinished.size());
@@ -192,8 +193,9 @@ void Manifest::commit_unfinished() {
   if (has_sums_) conclude(kUnfinished);
 }
 
-// Whether or not the file is copied, only an earlier manifest may be replaced there.
-void Manifest::spare_source_of_that_name(const std::string& path) const {
+// Inside a source, the manifest may replace only an earlier manifest, even if that file is not
+// copied.
+void Manifest::refuse_to_replace_source(const std::string& path) const {
   std::ifstream old(path);
   std::array<char, 2 * sizeof(wire::Sha256) + 2> start{};
   old.read(start.data(), start.size());
@@ -204,15 +206,16 @@ void Manifest::spare_source_of_that_name(const std::string& path) const {
   throw Error().because("it would replace a source of the copy, which is no manifest");
 }
 
-// It is known by its content, as the destination may be another host's view of this file system.
-void Manifest::spare_copy_of_that_name() const {
-  if (namesakes_.empty() || (!of_a_move_ && !in_destination_)) return;
+// A copied file is recognised by its content, because the destination may be another host's view of
+// this file system.
+void Manifest::refuse_to_replace_copy() const {
+  if (same_name_sums_.empty() || (!is_move_ && !in_destination_)) return;
   const std::optional<fs::Stat> found = fs::look_up_path(path_);
   if (!found || !S_ISREG(found->st_mode)) return;
   const Fd there = fs::open_path(path_, O_RDONLY);
   if (!there) throw Error().because(errno);
   const Range whole{0, static_cast<std::uint64_t>(found->st_size)};
-  if (namesakes_.contains(fs::digest_of(there.get(), whole, [] {}))) {
+  if (same_name_sums_.contains(fs::digest_of(there.get(), whole, [] {}))) {
     throw Error().because("it would replace a file of the copy");
   }
 }
@@ -220,8 +223,8 @@ void Manifest::spare_copy_of_that_name() const {
 void Manifest::conclude(std::string_view last_line) {
   open();
   if (!file_) return;
-  on_file([&] {
-    spare_copy_of_that_name();
+  with_error_context([&] {
+    refuse_to_replace_copy();
     std::string text;
     for (const auto& [name, line] : carried_) text += line;
     text += last_line;

@@ -30,7 +30,7 @@ void Retries::see(const wire::Begin& begin) {
     if (latest_.sources.size() < wire::kMaxListItems) latest_.sources.emplace(now.name, now);
     const auto found = earlier_.sources.find(now.name);
     if (found == earlier_.sources.end()) continue;
-    // A directory that is made anew often gets the number of the one that was removed.
+    // The birth time is compared too, as a new directory often reuses a removed one's inode.
     if (found->second.inode != now.inode || found->second.birth != now.birth) {
       throw replaced("a source");
     }

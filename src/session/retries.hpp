@@ -9,7 +9,7 @@ namespace rdcp::session {
 // Decides whether a group that has failed is started again. It makes no system call.
 class Retries {
  public:
-  // Why the same command would now do something else than the user asked for.
+  // A reason why running the same command again would not do what the user asked for.
   struct Hazard {
     const char* cause;
     const char* advice;  // what to do instead
@@ -18,14 +18,14 @@ class Retries {
   explicit Retries(const JobSpec& spec) : spec_(spec) {}
 
   // A host that has restarted may have a bare mount point in the place of a directory. A retry
-  // would then mirror an empty source, or move files on to the wrong disk. So these two throw if an
-  // earlier try found other directories than the message names.
+  // would then mirror an empty source, or move files on to the wrong disk. So these two throw if
+  // the message names other directories than an earlier try found.
   void see(const wire::Begin& begin);
   void see(const wire::Ready& ready);
 
-  // Returns the pause before the next try, and tells the user of that. If there is to be none, it
-  // makes `failure` what the user should be shown. `began` says that all ends had answered, and
-  // `files` and `bytes_done` how far the try came.
+  // Returns the pause before the next try, and tells the user about it. If there will be no retry,
+  // it rewrites `failure` as the user should see it. `began` is true if all ends had answered.
+  // `files` and `bytes_done` say how far the failed try came.
   std::optional<Duration> judge(Failure& failure, bool began, const wire::FileTally& files,
                                 std::uint64_t bytes_done, Observer& observer);
 
@@ -46,7 +46,8 @@ class Retries {
   std::uint64_t most_files_ = 0;
   std::uint64_t most_bytes_ = 0;
   std::optional<Status> status_of_loss_;
-  bool one_empty_directory_ = false;  // was all the source, and may have become the destination
+  // The source was just one empty directory, which the first try may have made as the destination.
+  bool one_empty_directory_ = false;
   Landmarks earlier_;
   Landmarks latest_;
 };
