@@ -26,10 +26,6 @@ struct CreditMessage {
   void fields(auto& io) { io(slots, pool, answer); }
 };
 
-std::uint64_t address_of(ByteView memory) {
-  return reinterpret_cast<std::uintptr_t>(memory.data());
-}
-
 class RegisteredWindow final : public Window {
  public:
   RegisteredWindow(MemoryRegion region, std::uint32_t key)
@@ -89,15 +85,14 @@ class RdmaSendLink final : public RdmaLink<SendLink> {
         chunk.slot,
         {slot, static_cast<std::uint32_t>(chunk.header_bytes), chunk.target ? 0 : payload_bytes});
 
-    ibv_sge frame_element{address_of(frame), static_cast<std::uint32_t>(frame.size()),
-                          region().lkey};
+    ibv_sge frame_element = element_of(frame, region().lkey);
     ibv_send_wr signal = write_of(frame_element, in_remote_pool(pool().frame_offset(slot)));
     signal.opcode = iwarp() ? IBV_WR_SEND : IBV_WR_RDMA_WRITE_WITH_IMM;
     signal.imm_data = htobe32(slot);
     if (payload_bytes == 0) return queue_pair().send_chunk(signal, chunk.slot);
 
-    ibv_sge payload_element{address_of(chunk.payload), payload_bytes,
-                            chunk.source != nullptr ? chunk.source->key() : region().lkey};
+    ibv_sge payload_element =
+        element_of(chunk.payload, chunk.source != nullptr ? chunk.source->key() : region().lkey);
     ibv_send_wr payload = write_of(
         payload_element, chunk.target.value_or(in_remote_pool(pool().payload_offset(slot))));
     payload.next = &signal;
@@ -124,10 +119,7 @@ class RdmaSendLink final : public RdmaLink<SendLink> {
   }
 
   static ibv_send_wr write_of(ibv_sge& element, RemoteWindow to) {
-    ibv_send_wr request{};
-    request.sg_list = &element;
-    request.num_sge = 1;
-    request.opcode = IBV_WR_RDMA_WRITE;
+    ibv_send_wr request = request_for(element, IBV_WR_RDMA_WRITE);
     request.wr.rdma.remote_addr = to.address;
     request.wr.rdma.rkey = to.key;
     return request;

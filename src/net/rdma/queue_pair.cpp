@@ -64,8 +64,7 @@ ByteSpan QueuePair::buffer(std::uint32_t index) const {
 }
 
 void QueuePair::post_receive(std::uint32_t index) {
-  ibv_sge element{reinterpret_cast<std::uintptr_t>(buffer(index).data()), kMessageBytes,
-                  buffer_region_->lkey};
+  ibv_sge element = element_of(buffer(index), buffer_region_->lkey);
   ibv_recv_wr request{work_id(Work::receive, index, 0), nullptr, &element, 1};
   ibv_recv_wr* refused = nullptr;
   if (const int error = ibv_post_recv(id_->qp, &request, &refused); error != 0) {
@@ -90,13 +89,9 @@ void QueuePair::send_message(ByteView message, std::size_t size) {
   const ByteSpan out = buffer(index).first(size);
   std::fill(std::copy(message.begin(), message.end(), out.begin()), out.end(), 0);
 
-  ibv_sge element{reinterpret_cast<std::uintptr_t>(out.data()), static_cast<std::uint32_t>(size),
-                  buffer_region_->lkey};
-  ibv_send_wr request{};
+  ibv_sge element = element_of(out, buffer_region_->lkey);
+  ibv_send_wr request = request_for(element, IBV_WR_SEND);
   request.wr_id = work_id(Work::message, index, 1);
-  request.sg_list = &element;
-  request.num_sge = 1;
-  request.opcode = IBV_WR_SEND;
   request.send_flags = IBV_SEND_SIGNALED;
   post_send(request, 1);
 }
@@ -112,12 +107,9 @@ void QueuePair::send_chunk(ibv_send_wr& first, std::uint32_t token) {
 
 void QueuePair::send_empty_write() {
   if (send_room_ < kSends) return;
-  ibv_sge nothing{reinterpret_cast<std::uintptr_t>(buffer(0).data()), 0, buffer_region_->lkey};
-  ibv_send_wr request{};
+  ibv_sge nothing = element_of(buffer(0).first(0), buffer_region_->lkey);
+  ibv_send_wr request = request_for(nothing, IBV_WR_RDMA_WRITE);
   request.wr_id = work_id(Work::payload, 0, 1);
-  request.sg_list = &nothing;
-  request.num_sge = 1;
-  request.opcode = IBV_WR_RDMA_WRITE;
   request.send_flags = IBV_SEND_SIGNALED;
   request.wr.rdma.rkey = 1;  // it is not checked, but 0 has a meaning of its own on some cards
   post_send(request, 1);

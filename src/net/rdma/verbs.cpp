@@ -7,7 +7,7 @@
 namespace rdcp::net::rdma {
 
 MemoryRegion register_memory(ibv_pd* domain, ByteSpan memory, unsigned access) {
-  const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
+  const std::uint64_t address = address_of(memory);
   return own<MemoryRegion>(ibv_reg_mr_iova2(domain, memory.data(), memory.size(), address, access),
                            "cannot register memory");
 }

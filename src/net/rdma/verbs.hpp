@@ -36,6 +36,22 @@ constexpr unsigned kNicReads = 0;
 
 MemoryRegion register_memory(ibv_pd* domain, ByteSpan memory, unsigned access);
 
+inline std::uint64_t address_of(ByteView memory) {
+  return reinterpret_cast<std::uintptr_t>(memory.data());
+}
+// The scatter/gather element for `memory`, which lies in the region that has this local key.
+inline ibv_sge element_of(ByteView memory, std::uint32_t key) {
+  return {address_of(memory), static_cast<std::uint32_t>(memory.size()), key};
+}
+// The work request points to `element`, which must live until the request is posted.
+inline ibv_send_wr request_for(ibv_sge& element, ibv_wr_opcode opcode) {
+  ibv_send_wr request{};
+  request.sg_list = &element;
+  request.num_sge = 1;
+  request.opcode = opcode;
+  return request;
+}
+
 // From the code that verbs has for it.
 constexpr std::uint32_t mtu_bytes(unsigned code) { return 128U << code; }
 wire::PathRecord describe(const ibv_sa_path_rec& path);
