@@ -15,6 +15,15 @@ constexpr std::uint32_t kMessageSends = 4;
 constexpr std::uint32_t kEmptyWrites = 1;
 constexpr std::uint32_t kSends = 2 * wire::kMaxSlots + kMessageSends + kEmptyWrites;
 
+Error lane_failure(auto cause) {
+  return Error(Status::network, "an RDMA lane failed").because(cause);
+}
+
+// For a verbs call that returns an errno, which siw negates.
+void check(int result) {
+  if (result != 0) throw lane_failure(std::abs(result));
+}
+
 }  // namespace
 
 QueuePair::QueuePair(EventChannel channel, CmId id)
@@ -67,18 +76,14 @@ void QueuePair::post_receive(std::uint32_t index) {
   ibv_sge element = element_of(buffer(index), buffer_region_->lkey);
   ibv_recv_wr request{work_id(Work::receive, index, 0), nullptr, &element, 1};
   ibv_recv_wr* refused = nullptr;
-  if (const int error = ibv_post_recv(id_->qp, &request, &refused); error != 0) {
-    throw Error(Status::network, "an RDMA lane failed").because(std::abs(error));
-  }
+  check(ibv_post_recv(id_->qp, &request, &refused));
 }
 
 void QueuePair::post_send(ibv_send_wr& first, std::uint32_t requests) {
   RDCP_ASSERT(send_room_ >= requests);
   send_room_ -= requests;
   ibv_send_wr* refused = nullptr;
-  if (const int error = ibv_post_send(id_->qp, &first, &refused); error != 0) {
-    throw Error(Status::network, "an RDMA lane failed").because(std::abs(error));  // siw negates
-  }
+  check(ibv_post_send(id_->qp, &first, &refused));
 }
 
 void QueuePair::send_message(ByteView message, std::size_t size) {
@@ -119,7 +124,7 @@ bool QueuePair::fetch() {
   if (fetched_) return true;
   ibv_wc completion{};
   const int count = ibv_poll_cq(completions_.get(), 1, &completion);
-  if (count < 0) throw Error(Status::network, "an RDMA lane failed").because("polling failed");
+  if (count < 0) throw lane_failure("polling failed");
   if (count > 0) fetched_ = completion;
   return count > 0;
 }
@@ -156,16 +161,15 @@ void QueuePair::fail(ibv_wc_status status) {
     if (next != IBV_WC_SUCCESS) status = next;
   }
   if (status == IBV_WC_WR_FLUSH_ERR) check_connected();
-  throw Error(Status::network, "an RDMA lane failed")
-      .because(status == IBV_WC_WR_FLUSH_ERR ? "the connection was lost"
-                                             : ibv_wc_status_str(status));
+  throw lane_failure(status == IBV_WC_WR_FLUSH_ERR ? "the connection was lost"
+                                                   : ibv_wc_status_str(status));
 }
 
 void QueuePair::check_connected() {
   while (const std::optional<CmEvent> event = next_event(channel_.get())) {
     if (event->type == RDMA_CM_EVENT_ESTABLISHED || event->type == RDMA_CM_EVENT_ADDR_CHANGE)
       continue;
-    throw Error(Status::network, "an RDMA lane failed").because(describe(*event));
+    throw lane_failure(describe(*event));
   }
 }
 
@@ -177,11 +181,7 @@ void QueuePair::watch(PollSet& set) {
     ibv_ack_cq_events(queue, 1);
     armed_ = false;
   }
-  if (!std::exchange(armed_, true)) {
-    if (const int error = ibv_req_notify_cq(completions_.get(), 0); error != 0) {
-      throw Error(Status::network, "an RDMA lane failed").because(std::abs(error));
-    }
-  }
+  if (!std::exchange(armed_, true)) check(ibv_req_notify_cq(completions_.get(), 0));
   if (fetch()) set.stay_awake();
   set.add(completion_channel_->fd);
   set.add(channel_->fd);
