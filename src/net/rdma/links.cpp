@@ -26,10 +26,13 @@ struct CreditMessage {
   void fields(auto& io) { io(slots, pool, answer); }
 };
 
+// A sender's work requests name a window by its local key, and the peer's name a receiver's window
+// by its remote key.
 class RegisteredWindow final : public Window {
  public:
-  RegisteredWindow(MemoryRegion region, std::uint32_t key)
-      : region_(std::move(region)), key_(key) {}
+  RegisteredWindow(QueuePair& queue_pair, ByteSpan memory, unsigned access)
+      : region_(queue_pair.register_memory(memory, access)),
+        key_(access == kPeerWrites ? region_->rkey : region_->lkey) {}
   std::uint32_t key() const override { return key_; }
 
  private:
@@ -71,9 +74,7 @@ class RdmaSendLink final : public RdmaLink<SendLink> {
       : RdmaLink(std::move(queue_pair), shape, IBV_ACCESS_LOCAL_WRITE), credits_(shape.slots) {}
 
   std::unique_ptr<Window> expose(ByteSpan memory) override {
-    MemoryRegion region = queue_pair().register_memory(memory, kNicReads);
-    const std::uint32_t key = region->lkey;
-    return std::make_unique<RegisteredWindow>(std::move(region), key);
+    return std::make_unique<RegisteredWindow>(queue_pair(), memory, kNicReads);
   }
 
   bool has_credit() const override { return credits_.any(); }
@@ -137,9 +138,7 @@ class RdmaReceiveLink final : public RdmaLink<ReceiveLink> {
   }
 
   std::unique_ptr<Window> expose(ByteSpan memory) override {
-    MemoryRegion region = queue_pair().register_memory(memory, kPeerWrites);
-    const std::uint32_t key = region->rkey;
-    return std::make_unique<RegisteredWindow>(std::move(region), key);
+    return std::make_unique<RegisteredWindow>(queue_pair(), memory, kPeerWrites);
   }
 
   bool remotely_writable() const override { return true; }
