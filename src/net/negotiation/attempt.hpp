@@ -24,8 +24,6 @@ class Attempt : Pinned {
   const Path& rail() const { return rail_; }
   Connection& connection() const { return *connection_; }
   const wire::Obstacle& failure() const { return failure_; }
-  // Once it is connected.
-  Duration round_trip() const { return connection_->handshake().round_trip(); }
 
  private:
   void fail(const Error& error);

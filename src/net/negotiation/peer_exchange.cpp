@@ -16,6 +16,7 @@ PeerExchange::PeerExchange(const Negotiation& given)
       peer_(exchange_surveys()),
       ends_(given.rendezvous.listens ? peer_ : own_.survey,
             given.rendezvous.listens ? own_.survey : peer_, given.options.fabric.addresses) {
+  for (wire::Obstacle& port : own_.left_out) port.side = own_side();
   for (const Transport transport : {Transport::rdma, Transport::tcp}) {
     if (!allows(transport)) continue;
     const std::vector<Path> found = find_paths(transport, ends_, given.rendezvous);
@@ -39,12 +40,6 @@ wire::Survey PeerExchange::exchange_surveys() {
   return peer;
 }
 
-std::vector<wire::Obstacle> PeerExchange::left_out() const {
-  std::vector<wire::Obstacle> ports = own_.left_out;
-  for (wire::Obstacle& port : ports) port.side = own_side();
-  return ports;
-}
-
 bool PeerExchange::trusts(const std::string& address, const std::string& peer_address) const {
   return net::trusts(own_.survey, address, peer_address) &&
          net::trusts(peer_, address, peer_address);
@@ -62,9 +57,9 @@ std::optional<wire::Frame> PeerExchange::heard() {
   return std::move(*posted);
 }
 
-void PeerExchange::sleep(PollSet& set, std::optional<Duration> at_most) const {
+void PeerExchange::sleep(PollSet& set) const {
   given_.inbox.watch(set);
-  set.wait(at_most);
+  set.wait();
 }
 
 OpenLink PeerExchange::open(Connection& connection, const wire::LanePlan& plan) const {
@@ -99,7 +94,7 @@ Negotiated negotiate(const Negotiation& negotiation) {
   Negotiated lanes =
       negotiation.rendezvous.listens ? accept_lanes(exchange) : connect_lanes(exchange);
   if (lanes.plan.transport == Transport::rdma) {
-    const std::vector<wire::Obstacle> own = exchange.left_out();
+    const std::vector<wire::Obstacle>& own = exchange.left_out();
     lanes.left_out.insert(lanes.left_out.begin(), own.begin(), own.end());
   }
   return lanes;

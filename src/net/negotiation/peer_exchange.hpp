@@ -16,10 +16,9 @@ class PeerExchange : Pinned {
   const Negotiation& given() const { return given_; }
   const wire::Survey& sender() const { return given_.sends ? own_.survey : peer_; }
   const wire::Survey& receiver() const { return given_.sends ? peer_ : own_.survey; }
-  const wire::Survey& peer() const { return peer_; }
   const Ends& ends() const { return ends_; }
   // This host's RDMA ports that cannot be used, while others can.
-  std::vector<wire::Obstacle> left_out() const;
+  const std::vector<wire::Obstacle>& left_out() const { return own_.left_out; }
   Service service() const {
     return {given_.options.fabric.tos, given_.options.fabric.pkey, given_.options.compress};
   }
@@ -40,7 +39,7 @@ class PeerExchange : Pinned {
     }
   }
   // Also wakes for a message.
-  void sleep(PollSet& set, std::optional<Duration> at_most = std::nullopt) const;
+  void sleep(PollSet& set) const;
 
   OpenLink open(Connection& connection, const wire::LanePlan& plan) const;
   wire::Obstacle own_obstacle(wire::Transport transport, const Error& error) const;
