@@ -94,9 +94,9 @@ void RailProber::advance() {
 void RailProber::try_the_others() {
   const Rails answered = rails_where(&Attempt::answered);
   Rails others = all_of(candidates_);
-  std::erase_if(others, [&](const Path* rail) {
-    return has_tried(*rail) || !would_gain(answered, *rail, gateways_join_);
-  });
+  for (const Attempt& attempt : attempts_) std::erase(others, &attempt.rail());
+  std::erase_if(others,
+                [&](const Path* rail) { return !would_gain(answered, *rail, gateways_join_); });
   while (!others.empty()) {
     for (const Path* rail : cover(others, gateways_join_)) {
       if (attempts_.size() - rails_where(&Attempt::failed).size() >= most_attempts_) return;
@@ -131,11 +131,6 @@ Rails RailProber::rails_where(bool (Attempt::*test)() const) const {
   return rails;
 }
 
-bool RailProber::has_tried(const Path& rail) const {
-  return std::ranges::any_of(attempts_,
-                             [&](const Attempt& attempt) { return &attempt.rail() == &rail; });
-}
-
 Rails RailProber::rails() const { return cover(rails_where(&Attempt::connected), gateways_join_); }
 
 Rails RailProber::candidates() const { return cover(all_of(candidates_), gateways_join_); }
@@ -149,14 +144,12 @@ void RailProber::keep_only(const Rails& rails) {
       [&](const Attempt& attempt) { return attempt.failed() || !has(rails, attempt.rail()); });
 }
 
-Obstacle RailProber::why_none() const {
-  return failures_.empty() ? why_no_way() : failures_.front().second;
+Obstacle RailProber::between(std::string cause, std::string remedy, const char* code) const {
+  return {transport_, Side::between, std::move(cause), std::move(remedy), code};
 }
 
-Obstacle RailProber::why_no_way() const {
-  const auto between = [&](std::string cause, std::string remedy, const char* code) {
-    return Obstacle{transport_, Side::between, std::move(cause), std::move(remedy), code};
-  };
+Obstacle RailProber::why_none() const {
+  if (!failures_.empty()) return failures_.front().second;
   const bool chosen = !exchange_.given().options.fabric.addresses.empty();
   if (transport_ == Transport::tcp) {
     return between(chosen ? "--lane-address leaves no way between the two hosts"
@@ -197,35 +190,28 @@ std::vector<Obstacle> RailProber::why_not_more(Rails used) const {
     reasons.push_back(reason);
   };
   for (const std::string& subnet : exchange_.ends().unmatched) {
-    reasons.push_back({transport_, Side::between, "neither host has an address in " + subnet,
-                       "check --lane-address", "no_route"});
+    reasons.push_back(
+        between("neither host has an address in " + subnet, "check --lane-address", "no_route"));
   }
   const std::size_t count = used.size();
   for (const auto& [rail, failure] : failures_) explain(*rail, gateways_join_, failure);
   // With --lanes the user has asked for so few.
   if (exchange_.given().options.lanes == count) return reasons;
-  const auto failed = [&](const Path& rail) {
-    return std::ranges::any_of(failures_,
-                               [&](const auto& failure) { return failure.first == &rail; });
-  };
   for (const Path& rail : candidates_) {
-    if (failed(rail)) continue;
+    if (std::ranges::count(failures_, &rail, &Failure::first) > 0) continue;
     const std::string way =
         fmt::format("the way from {} to {}", rail.near.address, rail.dial.text());
-    explain(
-        rail, gateways_join_,
-        has(working_, rail)
-            ? Obstacle{transport_, Side::between,
-                       "there is no lane to spare for " + rail.dial.text(),
-                       "raise memlock in /etc/security/limits.conf, or the site's max_lanes",
-                       "few_lanes"}
-            : Obstacle{transport_, Side::between, way + " was not tried, as there were too many",
-                       "give each rail a subnet of its own, or raise memlock", "few_lanes"});
+    explain(rail, gateways_join_,
+            has(working_, rail)
+                ? between("there is no lane to spare for " + rail.dial.text(),
+                          "raise memlock in /etc/security/limits.conf, or the site's max_lanes",
+                          "few_lanes")
+                : between(way + " was not tried, as there were too many",
+                          "give each rail a subnet of its own, or raise memlock", "few_lanes"));
     if (2 * std::uint64_t{rail.megabits()} < megabits_of(used)) continue;  // it will not be missed
     explain(rail, true,
-            {transport_, Side::between,
-             way + " leaves the trusted subnets, so every lane would encrypt",
-             "with --encrypt=always or never it is used too", "gateway"});
+            between(way + " leaves the trusted subnets, so every lane would encrypt",
+                    "with --encrypt=always or never it is used too", "gateway"));
   }
   return reasons;
 }

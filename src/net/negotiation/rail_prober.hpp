@@ -35,10 +35,11 @@ class RailProber : Pinned {
   const std::list<Attempt>& attempts() const { return attempts_; }
 
  private:
+  using Failure = std::pair<const Path*, wire::Obstacle>;
+
   Rails rails_where(bool (Attempt::*test)() const) const;
-  bool has_tried(const Path& rail) const;
   void try_the_others();
-  wire::Obstacle why_no_way() const;
+  wire::Obstacle between(std::string cause, std::string remedy, const char* code) const;
 
   const PeerExchange& exchange_;
   const wire::Offer& offer_;
@@ -50,7 +51,7 @@ class RailProber : Pinned {
   std::uint32_t next_number_;
   const Time started_ = Clock::now();
   std::list<Attempt> attempts_;
-  std::vector<std::pair<const Path*, wire::Obstacle>> failures_;  // of those no longer listed
+  std::vector<Failure> failures_;  // of those no longer listed
   bool searching_ = true;
   Rails working_;                                   // as the search ended
   std::optional<std::size_t> failed_before_round_;  // the latest of trying the others
