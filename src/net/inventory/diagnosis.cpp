@@ -27,6 +27,12 @@ Obstacle finding(const char* code, std::string cause, std::string remedy) {
   return {wire::Transport::rdma, {}, std::move(cause), std::move(remedy), code};
 }
 
+// `fault` continues the sentence, as in "but its port is down".
+Obstacle device_finding(const char* code, const std::string& name, const std::string& fault,
+                        std::string remedy) {
+  return finding(code, fmt::format("has the RDMA device {}, {}", name, fault), std::move(remedy));
+}
+
 // From the fault that leaves least to mend.
 std::size_t distance_from_working(const Obstacle& problem) {
   constexpr std::array<std::string_view, 11> kOrder{
@@ -56,19 +62,16 @@ std::uint16_t membership(const DevicePort& port, std::uint16_t pkey) {
 
 Obstacle why_down(const std::string& name, const DevicePort& port) {
   if (port.infiniband() && port.physical_state == "LinkUp") {
-    return finding("no_subnet_manager",
-                   fmt::format("has the RDMA device {}, but no subnet manager has brought its port "
-                               "up; its state is {}",
-                               name, port.state),
-                   "start opensm on one host of the fabric, or the manager in a switch");
+    return device_finding(
+        "no_subnet_manager", name,
+        "but no subnet manager has brought its port up; its state is " + port.state,
+        "start opensm on one host of the fabric, or the manager in a switch");
   }
-  const std::string cause = fmt::format("has the RDMA device {}, but its port is down", name);
-  if (port.infiniband() || port.interfaces.empty()) {
-    return finding("port_down", cause, "check the cable, and the switch's port");
-  }
-  return finding(
-      "port_down", cause,
-      fmt::format("check the cable, and run \"ip link set {} up\"", port.interfaces.front().name));
+  return device_finding("port_down", name, "but its port is down",
+                        port.infiniband() || port.interfaces.empty()
+                            ? "check the cable, and the switch's port"
+                            : fmt::format("check the cable, and run \"ip link set {} up\"",
+                                          port.interfaces.front().name));
 }
 
 class Examination {
@@ -91,9 +94,7 @@ class Examination {
                        "in a container, use the host's network"));
     }
     check_locked_memory();
-    std::ranges::stable_sort(result_.problems, [](const Obstacle& a, const Obstacle& b) {
-      return distance_from_working(a) < distance_from_working(b);
-    });
+    std::ranges::stable_sort(result_.problems, {}, distance_from_working);
     return result_;
   }
 
@@ -101,12 +102,6 @@ class Examination {
   void fail_all(Obstacle problem) {
     result_.usable.clear();
     result_.problems.push_back(std::move(problem));
-  }
-
-  bool any_port(const auto& test) const {
-    return std::ranges::any_of(inventory_.devices, [&](const Device& d) {
-      return std::ranges::any_of(d.ports, [&](const DevicePort& port) { return test(d, port); });
-    });
   }
 
   bool selected(const Device& device, const DevicePort& port) const {
@@ -126,20 +121,22 @@ class Examination {
                       any.empty() ? "INTERFACE" : any)));
     }
     std::vector<std::string> present;
+    std::vector<wire::DeviceName> missing = selection_.devices;
+    bool any_infiniband = false;
     for (const Device& device : inventory_.devices) {
-      for (const DevicePort& port : device.ports) present.push_back(name_of(device, port));
+      for (const DevicePort& port : device.ports) {
+        present.push_back(name_of(device, port));
+        std::erase_if(missing, [&](const auto& name) { return names(name, device, port); });
+        any_infiniband |= port.infiniband() && selected(device, port);
+      }
     }
-    for (const wire::DeviceName& name : selection_.devices) {
-      if (any_port([&](const Device& d, const DevicePort& p) { return names(name, d, p); }))
-        continue;
+    for (const wire::DeviceName& name : missing) {
       const std::string port = name.port == 0 ? "" : fmt::format(" with a port {}", name.port);
       result_.problems.push_back(
           finding("no_such_device", fmt::format("has no RDMA device {}{}", name.device, port),
                   fmt::format("--rdma-device may name {}", fmt::join(present, ", "))));
     }
-    if (selection_.pkey != 0 && !any_port([&](const Device& device, const DevicePort& port) {
-          return port.infiniband() && selected(device, port);
-        })) {
+    if (selection_.pkey != 0 && !any_infiniband) {
       result_.problems.push_back(
           finding("no_infiniband", "has no InfiniBand port, and only those have partitions",
                   "leave out --pkey; on Ethernet, --lane-address chooses a VLAN by its address"));
@@ -171,8 +168,8 @@ class Examination {
   static std::optional<Obstacle> why_closed(const Device& device, const DevicePort& port) {
     const std::string name = name_of(device, port);
     if (!device.has_provider) {
-      return finding(
-          "no_provider", fmt::format("has the RDMA device {}, but libibverbs cannot use it", name),
+      return device_finding(
+          "no_provider", name, "but libibverbs cannot use it",
           "install its provider (ibverbs-providers), and check that /dev/infiniband is there");
     }
     if (!device.open_failure.empty()) {
@@ -181,10 +178,8 @@ class Examination {
                      "check the permissions in /dev/infiniband");
     }
     if (!port.infiniband() && port.link_layer != "Ethernet") {
-      return finding(
-          "unsupported",
-          fmt::format("has the RDMA device {}, which is not InfiniBand, RoCE or iWARP", name),
-          "use TCP: a device such as EFA has no reliable connections");
+      return device_finding("unsupported", name, "which is not InfiniBand, RoCE or iWARP",
+                            "use TCP: a device such as EFA has no reliable connections");
     }
     return port.active() ? std::nullopt : std::optional(why_down(name, port));
   }
@@ -241,29 +236,26 @@ class Examination {
     }
     if (!has_address(interface)) {
       const std::string version = ip_version_ == 0 ? "" : fmt::format("v{}", ip_version_);
-      return finding(
-          "no_address",
-          fmt::format("has the RDMA device {}, but no IP{} address on it", name, version),
+      return device_finding(
+          "no_address", name, fmt::format("but no IP{} address on it", version),
           fmt::format("give {0} one, as with \"ip address add ADDRESS/BITS dev {0}\"",
                       interface.name));
     }
     if (interface.up) return std::nullopt;
-    return finding(
-        "interface_down",
-        fmt::format("has the RDMA device {}, but its interface {} is down", name, interface.name),
-        fmt::format("run \"ip link set {} up\"", interface.name));
+    return device_finding("interface_down", name,
+                          fmt::format("but its interface {} is down", interface.name),
+                          fmt::format("run \"ip link set {} up\"", interface.name));
   }
 
   Obstacle lacks_interface(const std::string& name, const DevicePort& port) const {
     if (!port.infiniband()) {
-      return finding("no_address",
-                     fmt::format("has the RDMA device {}, but no network interface on it", name),
-                     "in a container, use the host's network, or move the interface into it");
+      return device_finding(
+          "no_address", name, "but no network interface on it",
+          "in a container, use the host's network, or move the interface into it");
     }
     if (port.interfaces.empty()) {
-      return finding("no_ipoib",
-                     fmt::format("has the RDMA device {}, but no IPoIB interface on it", name),
-                     "run \"modprobe ib_ipoib\", and give the interface an address");
+      return device_finding("no_ipoib", name, "but no IPoIB interface on it",
+                            "run \"modprobe ib_ipoib\", and give the interface an address");
     }
     return finding(
         "no_ipoib",
