@@ -65,9 +65,7 @@ bool should_work_and_does_not(const wire::Device& device,
     for (const wire::Interface& interface : port.interfaces)
       addressed |= !interface.addresses.empty();
   }
-  return addressed && std::ranges::none_of(addresses, [&](const wire::Port& port) {
-           return port.rdma_device == device.name;
-         });
+  return addressed && std::ranges::count(addresses, device.name, &wire::Port::rdma_device) == 0;
 }
 
 wire::Inventory inventory_of_host(Depth depth) {

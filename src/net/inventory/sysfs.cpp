@@ -110,8 +110,8 @@ wire::Interface read_interface(const path& root, const std::string& name,
 
 // On Ethernet the GIDs name them. An IPoIB interface has its port's GUID in its hardware address.
 std::vector<std::string> interfaces_of(const path& root, const path& folder,
-                                       const wire::DevicePort& port,
-                                       const std::vector<wire::Port>& bound) {
+                                       const std::string& device, const wire::DevicePort& port,
+                                       const std::vector<wire::Port>& addresses) {
   std::vector<std::string> names;
   const auto add = [&](const std::string& name) {
     if (!name.empty() && std::ranges::count(names, name) == 0) names.push_back(name);
@@ -123,7 +123,9 @@ std::vector<std::string> interfaces_of(const path& root, const path& folder,
       if (guid_in(root / "sys/class/net" / name / "address") == guid) add(name);
     }
   }
-  for (const wire::Port& address : bound) add(address.interface);
+  for (const wire::Port& address : addresses) {
+    if (address.rdma_device == device && address.rdma_port == port.number) add(address.interface);
+  }
   return names;
 }
 
@@ -165,11 +167,7 @@ std::vector<wire::Device> read_devices(const path& root, const std::vector<wire:
     for (const std::string& number : names_in(top / "ports")) {
       const path folder = top / "ports" / number;
       wire::DevicePort& port = device.ports.emplace_back(read_port(folder, depth));
-      std::vector<wire::Port> bound = addresses;
-      std::erase_if(bound, [&](const wire::Port& address) {
-        return address.rdma_device != name || address.rdma_port != port.number;
-      });
-      for (const std::string& interface : interfaces_of(root, folder, port, bound)) {
+      for (const std::string& interface : interfaces_of(root, folder, name, port, addresses)) {
         port.interfaces.push_back(read_interface(root, interface, addresses));
         // A software device is where its network card is.
         if (!device.numa_node) device.numa_node = numa_node_of(root / "sys/class/net" / interface);
