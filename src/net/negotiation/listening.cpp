@@ -38,16 +38,12 @@ class Acceptor {
 
  private:
   struct OpenPort {
-    Transport transport;
-    Address address;
-    bool takes_tcp_port = false;
+    const Path& path;  // the first that leads to it
     std::unique_ptr<Listener> listener;
   };
   struct Accepted {
     Transport transport;
     std::unique_ptr<Connection> connection;
-
-    bool proven() const { return connection->handshake().done(); }
   };
 
   void open_ports() {
@@ -65,11 +61,11 @@ class Acceptor {
   // Several addresses outside NAT may lead to one.
   const OpenPort& port_for(const Path& path) {
     for (const OpenPort& open_port : open_ports_) {
-      if (open_port.transport == path.transport && open_port.address == path.listen)
+      if (open_port.path.transport == path.transport && open_port.path.listen == path.listen) {
         return open_port;
+      }
     }
-    return open_ports_.emplace_back(
-        OpenPort{path.transport, path.listen, path.far.iwarp, listen(path)});
+    return open_ports_.emplace_back(OpenPort{path, listen(path)});
   }
 
   // Transfers start at different places in the range. Each holds its port only until its lanes are
@@ -80,9 +76,10 @@ class Acceptor {
     const wire::PortRange range = allowed_ports();
     const unsigned count = range.high - range.low + 1U;
     const auto first = static_cast<unsigned>(::getpid());
+    // An iWARP listener takes the TCP port too, and waiting for our own listener is futile.
     const bool held_here =
         count == 1 && std::ranges::any_of(open_ports_, [&](const OpenPort& open_port) {
-          return open_port.takes_tcp_port && open_port.address == path.listen;
+          return open_port.path.far.iwarp && open_port.path.listen == path.listen;
         });
     const Time deadline = started_ + (range.low == 0 || held_here ? 0s : 3s);
     for (unsigned tried = 0;;) {
@@ -119,11 +116,11 @@ class Acceptor {
     for (const OpenPort& open_port : open_ports_) {
       try {
         if (auto connection = open_port.listener->accept()) {
-          accepted_.push_back({open_port.transport, std::move(connection)});
+          accepted_.push_back({open_port.path.transport, std::move(connection)});
         }
       } catch (const Error& error) {
         // All that the other end sees of this is a refusal.
-        own_trouble_ = exchange_.own_obstacle(open_port.transport, error);
+        own_trouble_ = exchange_.own_obstacle(open_port.path.transport, error);
       }
     }
     std::erase_if(accepted_, [](const Accepted& accepted) {
@@ -152,7 +149,8 @@ class Acceptor {
     if (choice.plan.lanes == 0) return lanes;
     if (exchange_.given().scope.probe) throw protocol_error("it proposes lanes in a probe");
     check_plan(choice.plan, exchange_.given().options);
-    const bool tunnel = choice.plan.transport == Transport::tunnel;
+    const Transport transport = choice.plan.transport;
+    const bool tunnel = transport == Transport::tunnel;
     if (choice.connections.size() != (tunnel ? 0 : choice.plan.lanes) ||
         (tunnel && choice.plan.lanes != 1)) {
       throw protocol_error("its choice of connections does not match its plan");
@@ -161,17 +159,17 @@ class Acceptor {
     wire::Verdict verdict;
     try {
       std::vector<Accepted> chosen;
-      for (const std::uint32_t number : choice.connections) chosen.push_back(take(number, choice));
+      for (const std::uint32_t number : choice.connections)
+        chosen.push_back(take(number, transport));
       check_site_allows(choice.plan, chosen);
       // The others of this kind hold locked memory that the chosen need.
-      std::erase_if(accepted_, [&](const Accepted& accepted) {
-        return accepted.transport == choice.plan.transport;
-      });
+      std::erase_if(accepted_,
+                    [&](const Accepted& accepted) { return accepted.transport == transport; });
       for (const Accepted& accepted : chosen) {
         lanes.links.push_back(exchange_.open(*accepted.connection, choice.plan));
       }
     } catch (const Error& error) {
-      verdict.refusal = exchange_.own_obstacle(choice.plan.transport, error);
+      verdict.refusal = exchange_.own_obstacle(transport, error);
     }
     exchange_.say(verdict);
     if (verdict.refusal) return std::nullopt;
@@ -194,10 +192,10 @@ class Acceptor {
     }
   }
 
-  Accepted take(std::uint32_t number, const wire::Choice& choice) {
+  Accepted take(std::uint32_t number, Transport transport) {
     const auto found = std::ranges::find_if(accepted_, [&](const Accepted& accepted) {
-      return accepted.proven() && accepted.transport == choice.plan.transport &&
-             accepted.connection->handshake().number() == number;
+      const Handshake& handshake = accepted.connection->handshake();
+      return handshake.done() && accepted.transport == transport && handshake.number() == number;
     });
     if (found == accepted_.end())
       throw Error(Status::network, "lost a lane as soon as it was made");
