@@ -24,14 +24,14 @@ class StreamLink : public Base {
  protected:
   int socket() const { return socket_.get(); }
 
-  void aim(ByteView first, ByteView second) {
+  void set_buffers(ByteView first, ByteView second) {
     parts_ = {iovec{const_cast<std::uint8_t*>(first.data()), first.size()},
               iovec{const_cast<std::uint8_t*>(second.data()), second.size()}};
   }
   bool unfinished() const { return parts_[0].iov_len + parts_[1].iov_len > 0; }
 
   // Moves what it can with sendmsg or recvmsg. True when both parts are across.
-  bool move(auto call) {
+  bool transfer(auto call) {
     while (unfinished()) {
       msghdr message{};
       message.msg_iov = parts_.data();
@@ -65,13 +65,13 @@ class StreamSendLink final : public StreamLink<SendLink> {
   void send(const Chunk& chunk) override {
     RDCP_ASSERT(has_credit() && !chunk.target);
     sending_ = chunk.slot;
-    aim(pool().write_prefix(chunk.slot, {0, static_cast<std::uint32_t>(chunk.header_bytes),
-                                         static_cast<std::uint32_t>(chunk.payload.size())}),
-        chunk.payload);
+    set_buffers(pool().write_prefix(chunk.slot, {0, static_cast<std::uint32_t>(chunk.header_bytes),
+                                                 static_cast<std::uint32_t>(chunk.payload.size())}),
+                chunk.payload);
   }
 
   std::optional<Event> collect() override {
-    if (!sending_ || !move(::sendmsg)) return std::nullopt;
+    if (!sending_ || !transfer(::sendmsg)) return std::nullopt;
     return Event{std::exchange(sending_, std::nullopt), {}};
   }
 
@@ -97,17 +97,17 @@ class StreamReceiveLink final : public StreamLink<ReceiveLink> {
       if (free_.empty()) return std::nullopt;
       slot_ = free_.back();
       free_.pop_back();
-      aim(pool().frame(*slot_).first(SlotPool::kPrefixBytes), {});
+      set_buffers(pool().frame(*slot_).first(SlotPool::kPrefixBytes), {});
     }
     const std::uint32_t slot = *slot_;
     if (!chunk_) {
-      if (!move(::recvmsg)) return std::nullopt;
+      if (!transfer(::recvmsg)) return std::nullopt;
       const SlotPool::Prefix prefix = pool().read_prefix(pool().frame(slot));
       chunk_ = Chunk{slot, pool().header(slot).first(prefix.header_bytes),
                      pool().payload(slot).first(prefix.payload_bytes)};
-      aim(chunk_->header, chunk_->payload);
+      set_buffers(chunk_->header, chunk_->payload);
     }
-    if (!move(::recvmsg)) return std::nullopt;
+    if (!transfer(::recvmsg)) return std::nullopt;
     slot_.reset();
     return std::exchange(chunk_, std::nullopt);
   }

@@ -9,7 +9,7 @@ namespace rdcp::net {
 
 constexpr std::size_t kMaxRails = 16;
 // Of one transport. A port may have an address of each version.
-constexpr std::size_t kMaxDoors = 2 * kMaxRails;
+constexpr std::size_t kMaxListeners = 2 * kMaxRails;
 
 struct Path {
   wire::Transport transport{};

@@ -74,9 +74,9 @@ Obstacle why_down(const std::string& name, const DevicePort& port) {
                                           port.interfaces.front().name));
 }
 
-class Examination {
+class Diagnoser {
  public:
-  Examination(const wire::Inventory& inventory, const wire::LaneOptions& options)
+  Diagnoser(const wire::Inventory& inventory, const wire::LaneOptions& options)
       : inventory_(inventory), selection_(options.fabric), ip_version_(options.ip_version) {}
 
   Diagnosis run() {
@@ -87,7 +87,7 @@ class Examination {
     check_arp();
     check_host();
     auto& unset = result_.usable.empty() ? result_.problems : result_.notes;
-    unset.insert(unset.end(), not_missed_.begin(), not_missed_.end());
+    unset.insert(unset.end(), unconfigured_.begin(), unconfigured_.end());
     if (!inventory_.cm_failure.empty() && !result_.usable.empty()) {
       fail_all(finding("no_rdma_cm", inventory_.cm_failure,
                        "load the rdma_ucm module, and check the permissions in /dev/infiniband; "
@@ -162,7 +162,7 @@ class Examination {
         (selection_.addresses.empty()
              ? addressed || (!closed && bare)
              : any_interface([&](const Interface& one) { return is_chosen(one); }));
-    (expected ? result_.problems : not_missed_).push_back(*fault);
+    (expected ? result_.problems : unconfigured_).push_back(*fault);
   }
 
   static std::optional<Obstacle> why_closed(const Device& device, const DevicePort& port) {
@@ -204,7 +204,7 @@ class Examination {
   std::optional<Obstacle> use_interfaces(const Device& device, const DevicePort& port) {
     const std::string name = name_of(device, port);
     const std::uint16_t pkey = selection_.pkey;
-    if (pkey != 0 && membership(port, pkey) == 0) return outside(name, pkey);
+    if (pkey != 0 && membership(port, pkey) == 0) return not_in_partition(name, pkey);
     std::optional<Obstacle> problem;
     const std::size_t before = result_.usable.size();
     for (const Interface& interface : port.interfaces) {
@@ -223,7 +223,7 @@ class Examination {
     return problem ? problem : lacks_interface(name, port);
   }
 
-  static Obstacle outside(const std::string& name, std::uint16_t pkey) {
+  static Obstacle not_in_partition(const std::string& name, std::uint16_t pkey) {
     return finding("no_partition",
                    fmt::format("is not in partition {} on {}", pkey_text(pkey), name),
                    how_to_join(pkey));
@@ -232,7 +232,7 @@ class Examination {
   std::optional<Obstacle> fault_of(const std::string& name, const DevicePort& port,
                                    const Interface& interface) const {
     if (port.infiniband() && interface.pkey != 0 && membership(port, interface.pkey) == 0) {
-      return outside(name, interface.pkey);
+      return not_in_partition(name, interface.pkey);
     }
     if (!has_address(interface)) {
       const std::string version = ip_version_ == 0 ? "" : fmt::format("v{}", ip_version_);
@@ -355,14 +355,14 @@ class Examination {
   const wire::FabricOptions& selection_;
   const std::uint32_t ip_version_;
   Diagnosis result_;
-  std::vector<Obstacle> not_missed_;  // as long as another port works
+  std::vector<Obstacle> unconfigured_;  // as long as another port works
   std::vector<const Interface*> in_use_;
 };
 
 }  // namespace
 
 Diagnosis diagnose(const wire::Inventory& inventory, const wire::LaneOptions& options) {
-  return Examination(inventory, options).run();
+  return Diagnoser(inventory, options).run();
 }
 
 }  // namespace rdcp::net

@@ -8,8 +8,8 @@ using wire::Obstacle;
 using wire::Transport;
 
 Attempt::Attempt(const PeerExchange& exchange, const Path& rail,
-                 const wire::Offer::Listener& listener, std::uint32_t number, Duration silence)
-    : exchange_(exchange), rail_(rail), port_(listener.port), silent_until_(started_ + silence) {
+                 const wire::Offer::Listener& listener, std::uint32_t number, Duration timeout)
+    : exchange_(exchange), rail_(rail), port_(listener.port), answer_deadline_(started_ + timeout) {
   if (listener.port == 0) {
     const auto side = exchange.given().sends ? Obstacle::Side::receiver : Obstacle::Side::sender;
     failure_ = {rail.transport, side, listener.problem,
@@ -31,7 +31,7 @@ void Attempt::advance() {
   if (!pending()) return;
   try {
     connection_->advance();
-    if (pending() && Clock::now() > (answered() ? started_ + kPatience : silent_until_)) {
+    if (pending() && Clock::now() > (answered() ? started_ + kLongTimeout : answer_deadline_)) {
       throw Error(Status::network, "cannot connect").because("no answer");
     }
   } catch (const Error& error) {
@@ -46,11 +46,11 @@ void Attempt::watch(PollSet& set) const {
 void Attempt::fail(const Error& error) {
   failure_ = error.number == ENOMEM || error.number == EMFILE
                  ? exchange_.own_obstacle(rail_.transport, error)
-                 : blame_the_network(error);
+                 : network_obstacle(error);
   connection_.reset();
 }
 
-Obstacle Attempt::blame_the_network(const Error& error) const {
+Obstacle Attempt::network_obstacle(const Error& error) const {
   const bool rdma = rail_.transport == Transport::rdma;
   const std::string to = rail_.dial.text();
   if (rdma && answered()) {

@@ -9,12 +9,12 @@ class Attempt : Pinned {
  public:
   // It fails if the other end says nothing for `silence`.
   Attempt(const PeerExchange& exchange, const Path& rail, const wire::Offer::Listener& listener,
-          std::uint32_t number, Duration silence);
+          std::uint32_t number, Duration timeout);
 
   void advance();
   void watch(PollSet& set) const;
   // From now on it is given that long for a first word, whatever it had.
-  void allow(Duration silence) { silent_until_ = Clock::now() + silence; }
+  void restart_timeout(Duration timeout) { answer_deadline_ = Clock::now() + timeout; }
 
   bool connected() const { return connection_ && connection_->handshake().done(); }
   bool pending() const { return connection_ && !connected(); }
@@ -27,20 +27,20 @@ class Attempt : Pinned {
 
  private:
   void fail(const Error& error);
-  wire::Obstacle blame_the_network(const Error& error) const;
+  wire::Obstacle network_obstacle(const Error& error) const;
 
   const PeerExchange& exchange_;
   const Path& rail_;
   std::uint16_t port_;
   Time started_ = Clock::now();
-  Time silent_until_;
+  Time answer_deadline_;
   std::unique_ptr<Connection> connection_;
   wire::Obstacle failure_;
 };
 
 // How long a path may stay silent. That is the cost of a firewall, and allows one lost SYN.
-constexpr Duration kSilence = std::chrono::seconds(2);
+constexpr Duration kShortTimeout = std::chrono::seconds(2);
 // With nothing to fall back on, or once the peer has answered, it pays to wait longer.
-constexpr Duration kPatience = std::chrono::seconds(8);
+constexpr Duration kLongTimeout = std::chrono::seconds(8);
 
 }  // namespace rdcp::net

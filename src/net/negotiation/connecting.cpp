@@ -23,7 +23,7 @@ Duration round_trip(const RailProber& prober, const Path* rail = nullptr) {
 }
 
 // Unlike a missing device or a limit, these can pass while a copy runs.
-bool may_pass(const Obstacle& obstacle) {
+bool is_transient(const Obstacle& obstacle) {
   constexpr std::array kCodes{"unreachable", "no_route",       "mtu_mismatch",     "cannot_listen",
                               "port_down",   "interface_down", "no_subnet_manager"};
   return std::ranges::count(kCodes, obstacle.code) > 0;
@@ -46,11 +46,12 @@ class Dialler {
     }
     if (exchange_.given().scope.probe) return probe();
     for (; !probers_.empty(); probers_.pop_front()) {
-      if (std::optional<Negotiated> lanes = use(probers_.front())) return std::move(*lanes);
+      if (std::optional<Negotiated> lanes = try_transport(probers_.front()))
+        return std::move(*lanes);
     }
     const bool insisted = exchange_.given().options.transport != Transport::automatic;
     const wire::LanePlan plan = insisted ? wire::LanePlan{} : plan_for(Transport::tunnel, false);
-    exchange_.say(wire::Choice{plan, {}, obstacles_, hope_});
+    exchange_.send(wire::Choice{plan, {}, obstacles_, hope_});
     if (!insisted && exchange_.await<wire::Verdict>().refusal) {
       throw protocol_error("it refused the tunnel");
     }
@@ -72,12 +73,12 @@ class Dialler {
       found.rails = std::min(plan.lanes, static_cast<std::uint32_t>(rails.size()));
     }
     probers_.clear();
-    exchange_.say(found);
+    exchange_.send(found);
     return {.plan = found.plan, .rails = found.rails};
   }
 
   void note_hope(const Obstacle& obstacle) {
-    if (!hope_ && may_pass(obstacle)) hope_ = obstacle.transport;
+    if (!hope_ && is_transient(obstacle)) hope_ = obstacle.transport;
   }
 
   wire::LanePlan plan_for(Transport transport, bool trusted, Capacity capacity = {}) const {
@@ -105,21 +106,21 @@ class Dialler {
   // Advances every attempt until `prober` passes the test.
   void wait_until(const RailProber& prober, bool (RailProber::*test)() const) {
     for (PollSet set;; exchange_.sleep(set)) {
-      if (const auto frame = exchange_.heard()) throw wire::unexpected(*frame);
+      if (const auto frame = exchange_.try_receive()) throw wire::unexpected(*frame);
       for (RailProber& each : probers_) each.advance();
       if ((prober.*test)()) return;
       for (const RailProber& each : probers_) each.watch(set);
     }
   }
 
-  std::optional<Negotiated> use(RailProber& prober) {
+  std::optional<Negotiated> try_transport(RailProber& prober) {
     wait_until(prober, &RailProber::settled);
     Rails rails = prober.rails();
     prober.keep_only(rails);
     Negotiated lanes{.obstacles = obstacles_};
     if (!rails.empty()) {
       lanes.plan = plan_for(rails, is_trusted(prober), round_trip(prober));
-      rails = fill(prober, rails, lanes.plan.lanes);
+      rails = dial_lanes(prober, rails, lanes.plan.lanes);
     }
     std::optional<Obstacle> obstacle;
     if (rails.empty()) {
@@ -147,13 +148,13 @@ class Dialler {
   }
 
   // Leaves the prober with a connection for each lane, and returns the rails that took all theirs.
-  Rails fill(RailProber& prober, Rails rails, std::uint32_t lanes) {
+  Rails dial_lanes(RailProber& prober, Rails rails, std::uint32_t lanes) {
     const Rails shares = share_out(rails, lanes);
     rails.resize(std::min(rails.size(), shares.size()));
     const bool one_by_one = exchange_.given().thorough;
     prober.keep_only(one_by_one ? Rails() : rails);
     for (const Path* rail : std::span(shares).subspan(one_by_one ? 0 : rails.size())) {
-      prober.dial(*rail, kPatience);
+      prober.dial(*rail, kLongTimeout);
       if (one_by_one) wait_until(prober, &RailProber::idle);
     }
     wait_until(prober, &RailProber::idle);
@@ -177,7 +178,7 @@ class Dialler {
       lanes.links.back().info.round_trip_microseconds =
           wire::microseconds_in(round_trip(prober, &attempt.rail()));
     }
-    exchange_.say(choice);
+    exchange_.send(choice);
     return exchange_.await<wire::Verdict>().refusal;
   }
 

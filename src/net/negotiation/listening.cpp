@@ -26,10 +26,11 @@ class Acceptor {
     open_ports();
     for (PollSet set;; exchange_.sleep(set)) {
       // A Choice is read first: every connection that it names has then got through already.
-      const std::optional<wire::Frame> frame = exchange_.heard();
-      admit();
+      const std::optional<wire::Frame> frame = exchange_.try_receive();
+      accept_connections();
       if (frame) {
-        if (auto lanes = judge(wire::decode<wire::Choice>(*frame))) return std::move(*lanes);
+        if (auto lanes = answer_choice(wire::decode<wire::Choice>(*frame)))
+          return std::move(*lanes);
       }
       for (const OpenPort& open_port : open_ports_) open_port.listener->watch(set);
       for (const Accepted& accepted : accepted_) accepted.connection->watch(set);
@@ -55,7 +56,7 @@ class Acceptor {
         offer.listeners.push_back({0, error.message()});
       }
     }
-    exchange_.say(offer);
+    exchange_.send(offer);
   }
 
   // Several addresses outside NAT may lead to one.
@@ -112,7 +113,7 @@ class Acceptor {
                             site.low, site.high));
   }
 
-  void admit() {
+  void accept_connections() {
     for (const OpenPort& open_port : open_ports_) {
       try {
         if (auto connection = open_port.listener->accept()) {
@@ -120,7 +121,7 @@ class Acceptor {
         }
       } catch (const Error& error) {
         // All that the other end sees of this is a refusal.
-        own_trouble_ = exchange_.own_obstacle(open_port.path.transport, error);
+        accept_failure_ = exchange_.own_obstacle(open_port.path.transport, error);
       }
     }
     std::erase_if(accepted_, [](const Accepted& accepted) {
@@ -141,10 +142,11 @@ class Acceptor {
     }
   }
 
-  std::optional<Negotiated> judge(wire::Choice choice) {
+  std::optional<Negotiated> answer_choice(wire::Choice choice) {
     Negotiated lanes{choice.plan, {}, std::move(choice.obstacles), {}, choice.hope, choice.rails};
     for (wire::Obstacle& obstacle : lanes.obstacles) {
-      if (own_trouble_ && own_trouble_->transport == obstacle.transport) obstacle = *own_trouble_;
+      if (accept_failure_ && accept_failure_->transport == obstacle.transport)
+        obstacle = *accept_failure_;
     }
     if (choice.plan.lanes == 0) return lanes;
     if (exchange_.given().scope.probe) throw protocol_error("it proposes lanes in a probe");
@@ -171,7 +173,7 @@ class Acceptor {
     } catch (const Error& error) {
       verdict.refusal = exchange_.own_obstacle(transport, error);
     }
-    exchange_.say(verdict);
+    exchange_.send(verdict);
     if (verdict.refusal) return std::nullopt;
     return lanes;
   }
@@ -208,7 +210,7 @@ class Acceptor {
   const Time started_ = Clock::now();
   std::vector<OpenPort> open_ports_;
   std::vector<Accepted> accepted_;
-  std::optional<wire::Obstacle> own_trouble_;
+  std::optional<wire::Obstacle> accept_failure_;
 };
 
 }  // namespace

@@ -34,7 +34,7 @@ wire::Survey PeerExchange::exchange_surveys() {
   own.max_lanes = given_.site.max_lanes;
   own.lockable_bytes /= given_.shares;
   own.cores = std::max(own.cores / given_.shares, 1U);
-  say(own);
+  send(own);
   auto peer = await<wire::Survey>();
   if (peer.ports.size() > wire::kMaxPorts) throw protocol_error("it has over 256 addresses");
   return peer;
@@ -50,7 +50,7 @@ bool PeerExchange::allows(Transport transport) const {
   return given_.options.transport == Transport::automatic || given_.options.transport == transport;
 }
 
-std::optional<wire::Frame> PeerExchange::heard() {
+std::optional<wire::Frame> PeerExchange::try_receive() {
   std::optional<std::optional<wire::Frame>> posted = given_.inbox.take();
   if (!posted) return std::nullopt;
   if (!*posted) throw Error(Status::interrupted, "the lanes are no longer needed");

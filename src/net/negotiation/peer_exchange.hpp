@@ -29,13 +29,14 @@ class PeerExchange : Pinned {
   // The sites of both ends trust a path between these.
   bool trusts(const std::string& address, const std::string& peer_address) const;
 
-  void say(const auto& message) const { given_.send(wire::encode(message)); }
-  std::optional<wire::Frame> heard();
+  void send(const auto& message) const { given_.send(wire::encode(message)); }
+  std::optional<wire::Frame> try_receive();
   // The control channel's heartbeats bound the wait.
   template <class Message>
   Message await() {
     for (PollSet set;; sleep(set)) {
-      if (const std::optional<wire::Frame> frame = heard()) return wire::decode<Message>(*frame);
+      if (const std::optional<wire::Frame> frame = try_receive())
+        return wire::decode<Message>(*frame);
     }
   }
   // Also wakes for a message.

@@ -18,13 +18,13 @@ constexpr Duration kHeadStart = std::chrono::milliseconds(300);
 
 // Each RDMA attempt holds locked memory at both ends, until it fails.
 std::size_t most_attempts(const PeerExchange& exchange, Transport transport) {
-  if (transport == Transport::tcp) return kMaxDoors;
+  if (transport == Transport::tcp) return kMaxListeners;
   const std::uint64_t lockable =
       std::min(exchange.sender().lockable_bytes, exchange.receiver().lockable_bytes);
   return std::clamp<std::size_t>(lockable / (256 * kKiB), 4, 24);
 }
 
-Rails all_of(const std::vector<Path>& paths) {
+Rails as_rails(const std::vector<Path>& paths) {
   Rails rails;
   for (const Path& path : paths) rails.push_back(&path);
   return rails;
@@ -53,22 +53,22 @@ RailProber::RailProber(const PeerExchange& exchange, const wire::Offer& offer, T
       offer_(offer),
       transport_(transport),
       candidates_(find_rails(transport, exchange.ends(), exchange.paths())),
-      gateways_join_(gateways_join(exchange, all_of(candidates_))),
-      silence_(exchange.given().options.transport == transport || exchange.given().scope.patient
-                   ? kPatience
-                   : kSilence),
+      gateways_join_(gateways_join(exchange, as_rails(candidates_))),
+      timeout_(exchange.given().options.transport == transport || exchange.given().scope.patient
+                   ? kLongTimeout
+                   : kShortTimeout),
       most_attempts_(most_attempts(exchange, transport)),
       next_number_(first_number) {
-  const Rails all = all_of(candidates_);
+  const Rails all = as_rails(candidates_);
   // A TCP connection costs next to nothing.
   for (const Path* rail : transport == Transport::tcp ? all : cover(all, gateways_join_)) {
-    if (attempts_.size() < most_attempts_) dial(*rail, silence_);
+    if (attempts_.size() < most_attempts_) dial(*rail, timeout_);
   }
 }
 
-void RailProber::dial(const Path& rail, Duration silence) {
+void RailProber::dial(const Path& rail, Duration timeout) {
   attempts_.emplace_back(exchange_, rail, offer_.listeners.at(rail.listener), next_number_++,
-                         silence);
+                         timeout);
 }
 
 void RailProber::advance() {
@@ -78,7 +78,7 @@ void RailProber::advance() {
   const std::size_t failed = rails_where(&Attempt::failed).size();
   // Behind a firewall every round would cost its silence, so only a live fabric gets a third.
   const bool due = failed_before_round_ ? any_answered_ && failed > *failed_before_round_ &&
-                                              Clock::now() < started_ + kPatience
+                                              Clock::now() < started_ + kLongTimeout
                                         : idle() || Clock::now() > started_ + kHeadStart;
   if (due) {
     failed_before_round_ = failed;
@@ -87,20 +87,20 @@ void RailProber::advance() {
   if (any_connected_ || rails_where(&Attempt::connected).empty()) return;
   // The peer is awake, and there is a rail to go on with.
   any_connected_ = true;
-  for (Attempt& attempt : attempts_) attempt.allow(kSilence);
+  for (Attempt& attempt : attempts_) attempt.restart_timeout(kShortTimeout);
 }
 
 // Cover by cover, so that every port has its turn.
 void RailProber::try_the_others() {
   const Rails answered = rails_where(&Attempt::answered);
-  Rails others = all_of(candidates_);
+  Rails others = as_rails(candidates_);
   for (const Attempt& attempt : attempts_) std::erase(others, &attempt.rail());
   std::erase_if(others,
                 [&](const Path* rail) { return !would_gain(answered, *rail, gateways_join_); });
   while (!others.empty()) {
     for (const Path* rail : cover(others, gateways_join_)) {
       if (attempts_.size() - rails_where(&Attempt::failed).size() >= most_attempts_) return;
-      dial(*rail, any_connected_ ? kSilence : silence_);
+      dial(*rail, any_connected_ ? kShortTimeout : timeout_);
       std::erase(others, rail);
     }
   }
@@ -133,7 +133,7 @@ Rails RailProber::rails_where(bool (Attempt::*test)() const) const {
 
 Rails RailProber::rails() const { return cover(rails_where(&Attempt::connected), gateways_join_); }
 
-Rails RailProber::candidates() const { return cover(all_of(candidates_), gateways_join_); }
+Rails RailProber::candidates() const { return cover(as_rails(candidates_), gateways_join_); }
 
 void RailProber::keep_only(const Rails& rails) {
   if (std::exchange(searching_, false)) working_ = rails_where(&Attempt::connected);

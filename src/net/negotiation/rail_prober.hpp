@@ -31,7 +31,7 @@ class RailProber : Pinned {
 
   // Ends the search, and closes the connections of other rails than these.
   void keep_only(const Rails& rails);
-  void dial(const Path& rail, Duration silence);
+  void dial(const Path& rail, Duration timeout);
   const std::list<Attempt>& attempts() const { return attempts_; }
 
  private:
@@ -46,7 +46,7 @@ class RailProber : Pinned {
   const wire::Transport transport_;
   const std::vector<Path> candidates_;
   const bool gateways_join_;
-  const Duration silence_;
+  const Duration timeout_;
   const std::size_t most_attempts_;
   std::uint32_t next_number_;
   const Time started_ = Clock::now();

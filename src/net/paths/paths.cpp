@@ -89,7 +89,7 @@ std::vector<Path> pair_ports(Transport transport, const Ends& ends, std::size_t 
 }
 
 std::vector<Path> chosen_tcp_paths(const Ends& ends) {
-  std::vector<Path> paths = pair_ports(Transport::tcp, ends, kMaxDoors);
+  std::vector<Path> paths = pair_ports(Transport::tcp, ends, kMaxListeners);
   const std::optional<Address> reached = Address::parse(ends.listener.reached_at);
   for (const Address& address : ends.foreign) {
     const Address any = Address::parse(address.family() == AF_INET ? "0.0.0.0" : "::").value();
@@ -99,7 +99,7 @@ std::vector<Path> chosen_tcp_paths(const Ends& ends) {
     paths.push_back(
         {.transport = Transport::tcp, .listen = listen, .dial = address, .chosen = true});
   }
-  if (paths.size() > kMaxDoors) paths.resize(kMaxDoors);
+  if (paths.size() > kMaxListeners) paths.resize(kMaxListeners);
   return paths;
 }
 
@@ -167,7 +167,7 @@ std::vector<Path> find_paths(Transport transport, const Ends& ends,
     return ends.listener_chosen ? chosen_tcp_paths(ends) : found_tcp_paths(ends, rendezvous);
   }
   if (ends.connector.no_rdma || ends.listener.no_rdma) return {};
-  return pair_ports(Transport::rdma, ends, kMaxDoors);
+  return pair_ports(Transport::rdma, ends, kMaxListeners);
 }
 
 std::vector<Path> find_rails(Transport transport, const Ends& ends,

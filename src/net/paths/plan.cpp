@@ -32,20 +32,20 @@ Seal choose_seal(Transport transport, bool trusted, const wire::LaneOptions& opt
 
 // The locked memory that a plan may take. Each region loses up to a page, which the overheads above
 // allow for only if that is 4 KiB.
-struct Allowance {
+struct LockBudget {
   std::uint64_t bytes = 0;
   std::uint64_t page_bytes = 0;
 };
 
-std::uint64_t locked_by(const LanePlan& plan, Allowance allowance) {
+std::uint64_t locked_by(const LanePlan& plan, LockBudget budget) {
   const std::uint64_t lost =
-      kRegionsPerLane * (std::max(allowance.page_bytes, kBlockBytes) - kBlockBytes);
+      kRegionsPerLane * (std::max(budget.page_bytes, kBlockBytes) - kBlockBytes);
   return kProcessOverheadBytes + plan.lanes * (kLaneOverheadBytes + lost +
                                                SlotPool::size_of({plan.slots, plan.chunk_bytes}));
 }
 
 // Gives up depth first, then the size of a chunk, then lanes. What the user set goes last of all.
-void shrink_to_fit(LanePlan& plan, const wire::LaneOptions& options, Allowance budget) {
+void shrink_to_fit(LanePlan& plan, const wire::LaneOptions& options, LockBudget budget) {
   while (locked_by(plan, budget) > budget.bytes) {
     plan.cramped = true;
     const bool keep_chunk = options.chunk_bytes != 0 && options.lanes == 0 && plan.lanes > 1;
@@ -66,7 +66,7 @@ void shrink_to_fit(LanePlan& plan, const wire::LaneOptions& options, Allowance b
 
 // A slot is away for a round trip, and then for as long as it takes to check, store and fill again.
 // So half as much again as the path holds is wanted. Depth is cheaper than lanes, and goes first.
-void grow_to_fill(LanePlan& plan, Capacity capacity, std::uint32_t most_lanes, Allowance budget) {
+void grow_to_fill(LanePlan& plan, Capacity capacity, std::uint32_t most_lanes, LockBudget budget) {
   const std::uint64_t wanted = plan.round_trip_microseconds * capacity.megabits / 8 * 3 / 2;
   while (!plan.cramped && plan.bytes_in_flight() < wanted) {
     LanePlan larger = plan;
@@ -143,8 +143,8 @@ LanePlan plan_lanes(Transport transport, bool trusted, const wire::LaneOptions& 
   const bool may_map = options.buffers != wire::Buffers::pool && plan.seal != Seal::aes_gcm;
   const bool forced = may_map && options.buffers == wire::Buffers::mapped;
   const std::uint64_t lockable = std::min(sender.lockable_bytes, receiver.lockable_bytes);
-  const Allowance budget{forced ? lockable / 2 : lockable,
-                         std::max(sender.page_bytes, receiver.page_bytes)};
+  const LockBudget budget{forced ? lockable / 2 : lockable,
+                          std::max(sender.page_bytes, receiver.page_bytes)};
   plan.round_trip_microseconds = wire::microseconds_in(capacity.round_trip);
   shrink_to_fit(plan, options, budget);
   if (options.bytes_per_second != 0) {

@@ -138,7 +138,7 @@ class RdmaConnection final : public Connection {
   }
 
  private:
-  struct Call {
+  struct ConnectCall {
     Doorbell bell;
     int error = 0;
     std::atomic<bool> returned = false;
@@ -187,7 +187,7 @@ class RdmaConnection final : public Connection {
   // On siw this call waits for a TCP connection, for minutes if a firewall drops it. So it has a
   // thread of its own, which keeps the queue pair alive if the attempt is abandoned.
   void connect() {
-    connecting_ = std::make_shared<Call>();
+    connecting_ = std::make_shared<ConnectCall>();
     std::thread([call = connecting_, pair = queue_pair_, knock = knock_]() mutable {
       rdma_conn_param parameters = parameters_with(knock);
       call->error = rdma_connect(pair->id(), &parameters) == 0 ? 0 : errno;
@@ -200,7 +200,7 @@ class RdmaConnection final : public Connection {
   EventChannel channel_;  // these two pass to the queue pair, once there is a device to make it on
   CmId id_;
   std::shared_ptr<QueuePair> queue_pair_;
-  std::shared_ptr<Call> connecting_;
+  std::shared_ptr<ConnectCall> connecting_;
   std::optional<Time> remind_at_;
   // These are for the end that dials.
   Address from_;

@@ -15,7 +15,7 @@ constexpr std::uint32_t kMessageSends = 4;
 constexpr std::uint32_t kEmptyWrites = 1;
 constexpr std::uint32_t kSends = 2 * wire::kMaxSlots + kMessageSends + kEmptyWrites;
 
-Error lane_failure(auto cause) {
+Error lane_failure(const auto& cause) {
   return Error(Status::network, "an RDMA lane failed").because(cause);
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 // The kernel would take megabytes that it cannot send yet, and a lane that never waits does not
 // compress. An accepted socket inherits this.
-Fd shallow_if(bool wanted, Fd socket) {
+Fd limit_unsent_if(bool wanted, Fd socket) {
   constexpr int kMostUnsentBytes = 512 * kKiB;
   if (wanted) {
     (void)::setsockopt(socket.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kMostUnsentBytes,
@@ -70,7 +70,7 @@ class TcpConnection final : public Connection {
 class TcpListener final : public Listener {
  public:
   TcpListener(const Address& address, const crypto::Key& secret, Service service)
-      : socket_(shallow_if(service.shallow, listening_socket(address, service.tos))),
+      : socket_(limit_unsent_if(service.shallow, listening_socket(address, service.tos))),
         secret_(secret) {}
 
   std::uint16_t port() const override { return local_address(socket_.get()).port(); }
@@ -98,7 +98,7 @@ std::unique_ptr<Listener> listen_tcp(const Address& address, const crypto::Key& 
 std::unique_ptr<Connection> connect_tcp(const std::optional<Address>& from, const Address& to,
                                         const Handshake& handshake, Service service) {
   return std::make_unique<TcpConnection>(
-      shallow_if(service.shallow, connecting_socket(to, from, service.tos)), handshake);
+      limit_unsent_if(service.shallow, connecting_socket(to, from, service.tos)), handshake);
 }
 
 }  // namespace rdcp::net
