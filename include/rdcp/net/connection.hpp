@@ -37,7 +37,7 @@ class Listener : Pinned {
   virtual ~Listener() = default;
 
   virtual std::uint16_t port() const = 0;
-  // Null if nobody is waiting.
+  // Returns null if no connection is waiting.
   virtual std::unique_ptr<Connection> accept() = 0;
   virtual void watch(PollSet& set) const = 0;
 };
@@ -46,12 +46,12 @@ class Listener : Pinned {
 struct Service {
   std::optional<std::uint8_t> tos;
   std::uint16_t pkey = 0;  // the partition that an RDMA path must lie in; 0 for any
-  bool shallow = false;    // a sender should feel at once that the link is slow
+  bool shallow = false;    // buffer little, so that a sender notices a slow link at once
 };
 
 std::unique_ptr<Listener> listen_tcp(const Address& address, const crypto::Key& secret,
                                      Service service);
-// Without `from`, the kernel's routes choose.
+// Without `from`, the kernel's routes choose the source address.
 std::unique_ptr<Connection> connect_tcp(const std::optional<Address>& from, const Address& to,
                                         const Handshake& handshake, Service service);
 

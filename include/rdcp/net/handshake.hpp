@@ -31,11 +31,11 @@ class Handshake {
   // Ignores padding. Throws if the proof is wrong.
   void hear(ByteView message);
 
-  // From this end's last word to the reply. Once it is done, that is the connector's round trip,
-  // with no connection to be made.
+  // The time from this end's last message to the reply. At the connector, once the handshake is
+  // done, it is a round trip that does not include setting up the connection.
   Duration round_trip() const { return round_trip_; }
   std::uint32_t number() const;
-  // For chunks, which go one way only.
+  // The key that seals chunks. One key is enough, as chunks go one way only.
   crypto::Key lane_key() const;
 
  private:

@@ -19,18 +19,18 @@ struct Surveyed {
   std::vector<wire::Obstacle> left_out;  // RDMA ports that the user would expect in it
 };
 
-// For the other end, as far as the options allow. It leaves RDMA devices untouched unless
-// `with_rdma`.
+// Lists the addresses and limits that the other end needs to know, as far as the options allow.
+// RDMA devices are left untouched unless `with_rdma` is set.
 Surveyed survey(bool with_rdma, const wire::LaneOptions& options, Depth depth);
 
-// For the doctor. It knows nothing of io_uring.
+// Takes the inventory for --doctor. The caller fills in `uring_failure`.
 wire::Inventory take_inventory();
 
 // The rest are pure functions of the files beneath `root`, or of an inventory.
 
 std::vector<wire::Device> read_devices(const std::filesystem::path& root,
                                        const std::vector<wire::Port>& addresses, Depth depth);
-// Of an IPoIB interface, or a bond of them; otherwise 0.
+// Returns the P_Key of an IPoIB interface or a bond of them, and 0 for any other interface.
 std::uint16_t read_pkey(const std::filesystem::path& root, const std::string& interface);
 
 struct Diagnosis {
@@ -42,9 +42,9 @@ struct Diagnosis {
   };
 
   std::vector<Usable> usable;
-  // Each costs a port, or all of them. The port that comes nearest to working is first.
+  // Each problem makes one port or all ports unusable. The easiest to mend comes first.
   std::vector<wire::Obstacle> problems;
-  // What costs only speed, or nothing: a port that was never set up, while another works.
+  // Notes cost only speed, or nothing, as when a port was never set up and another works.
   std::vector<wire::Obstacle> notes;
 };
 

@@ -14,8 +14,8 @@ namespace rdcp::net {
 // Room for a sealed header that has the most extents.
 constexpr std::size_t kMaxHeaderBytes = 4000;
 
-// For a chunk of which not even the header can be trusted. Its number is EBADMSG, and the link is
-// of no more use.
+// The error for a chunk whose header cannot be trusted. Its errno is EBADMSG, and the link cannot
+// be used again.
 Error corrupted_chunk(std::string cause);
 
 struct LinkShape {
@@ -43,7 +43,7 @@ class SlotPool {
   LinkShape shape() const { return shape_; }
   ByteSpan memory() const { return memory_.bytes(); }
 
-  // The same at both ends, so a sender can work out where a slot lies in the receiver's pool.
+  // Offsets are the same at both ends, so a sender can find a slot in the receiver's pool.
   std::size_t payload_offset(std::uint32_t slot) const {
     return std::size_t{slot} * shape_.chunk_bytes;
   }
@@ -69,8 +69,8 @@ class SlotPool {
   Mapping memory_;
 };
 
-// Memory outside the pool that the NIC may use for as long as this lives. It must go before the
-// memory does, and before its link.
+// Memory outside the pool that the NIC may use for as long as this lives. It must be destroyed
+// before the memory and before its link.
 class Window : Pinned {
  public:
   virtual ~Window() = default;
@@ -123,7 +123,7 @@ class SendLink : public Link {
 
   virtual bool has_credit() const = 0;
   virtual void send(const Chunk& chunk) = 0;
-  // Also takes in credits, which are no event.
+  // It also takes in credits, but returns no event for them.
   virtual std::optional<Event> collect() = 0;
 };
 

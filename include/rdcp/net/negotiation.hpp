@@ -22,7 +22,7 @@ struct Negotiated {
   std::vector<OpenLink> links;  // none for the tunnel
   std::vector<wire::Obstacle> obstacles;
   std::vector<wire::Obstacle> left_out;
-  std::optional<wire::Transport> hope;  // these two are as wire::Choice has them
+  std::optional<wire::Transport> hope;  // see wire::Choice for `hope` and `rails`
   std::uint32_t rails = 0;
 };
 

@@ -8,7 +8,7 @@
 namespace rdcp::net {
 
 constexpr std::size_t kMaxRails = 16;
-// Of one transport. A port may have an address of each version.
+// The limit is for each transport. A port may have both an IPv4 and an IPv6 address.
 constexpr std::size_t kMaxListeners = 2 * kMaxRails;
 
 struct Path {
@@ -17,12 +17,12 @@ struct Path {
   Address listen;               // differs from `dial` behind NAT
   Address dial;
   bool gateway = false;
-  wire::Port near;  // these two are empty where the surveys do not have the address
+  wire::Port near;  // `near` and `far` are empty if the surveys lack the address
   wire::Port far;
   bool chosen = false;       // by --lane-address, which spreads TCP's lanes too
   std::size_t listener = 0;  // its place in the Offer
 
-  // Of the slower port; 0 if unknown.
+  // The speed of the slower port, or 0 if it is unknown.
   std::uint32_t megabits() const { return std::min(near.megabits, far.megabits); }
 };
 
@@ -34,38 +34,38 @@ struct Ends {
   wire::Survey listener;
   bool connector_chosen = false;
   bool listener_chosen = false;
-  std::vector<Address> foreign;  // that neither host has, and so the listener's, from outside NAT
+  std::vector<Address> foreign;        // chosen, but on neither host: the listener's, outside NAT
   std::vector<std::string> unmatched;  // chosen subnets that neither host is on
 };
 
-// One for each address to listen on, best first. Both ends get the same answer, and no other
-// address is ever dialled.
+// Returns one path for each address to listen on, best first. Both ends get the same answer, and no
+// other address is ever dialled.
 std::vector<Path> find_paths(wire::Transport transport, const Ends& ends,
                              const wire::Rendezvous& rendezvous);
-// For the connector alone: each way from a port of its own to one of those listeners, best first.
+// Returns every path from a port of the connector to one of `listeners`, best first.
 std::vector<Path> find_rails(wire::Transport transport, const Ends& ends,
                              const std::vector<Path>& listeners);
 
 // These point into one result of find_rails().
 using Rails = std::vector<const Path*>;
 
-// Enough to use every port that they reach, and to load those evenly. Beside direct ones, one
-// through a gateway is taken only if `gateways_join`.
+// Picks enough rails to use every port that `rails` reach, and to load the ports evenly. If there
+// are direct rails, a rail through a gateway is picked only if `gateways_join` is set.
 Rails cover(Rails rails, bool gateways_join);
-// With `more`, the cover would use another port, or do without a gateway.
+// True if, with `more`, the cover would use another port, or do without a gateway.
 bool would_gain(const Rails& rails, const Path& more, bool gateways_join);
 std::uint64_t megabits_of(const Rails& rails);
-// The rail of each lane: one each as far as they go, and the rest by speed.
+// Returns the rail of each lane. Every rail gets one lane, and the rest are shared out by speed.
 Rails share_out(const Rails& rails, std::uint32_t lanes);
 
-// What the rails hold at their full rate.
+// The round trip and total rate of the rails, which give the bytes in flight.
 struct Capacity {
   Duration round_trip{};
   std::uint32_t megabits = 0;
   std::uint32_t rails = 1;
 };
 
-// Both addresses are in subnets that this end's site trusts.
+// True if both addresses are in subnets that this end's site trusts.
 bool trusts(const wire::Survey& end, const std::string& address, const std::string& peer_address);
 
 // Unless the user says otherwise, the data is encrypted on a path that is not `trusted`.

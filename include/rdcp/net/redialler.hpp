@@ -16,7 +16,7 @@ class Redialler {
     std::uint32_t rails = 0;
   };
 
-  // `hope` is as wire::Choice has it.
+  // See wire::Choice for `hope`.
   void lanes_started(Lanes lanes, std::optional<wire::Transport> hope, Time now);
   void lane_lost(Time now);
 
@@ -30,7 +30,7 @@ class Redialler {
   static constexpr Duration kLongestPause = std::chrono::seconds(64);
 
   wire::Transport transport_{};
-  wire::Transport best_ = wire::Transport::tunnel;  // that has worked, or may come to
+  wire::Transport best_ = wire::Transport::tunnel;  // the best that has worked, or may yet work
   std::array<std::uint32_t, 5> most_rails_{};       // by transport
   bool lacks_rails_ = false;
   bool lacks_lanes_ = false;

@@ -7,9 +7,9 @@
 namespace rdcp::net {
 
 Fd listening_socket(const Address& address, std::optional<std::uint8_t> tos = {});
-// Empty, with errno set, if nobody is waiting.
+// Returns an empty Fd, with errno set, if no connection is waiting.
 Fd accept_socket(int listening);
-// It becomes writable once the attempt is over, for better or worse.
+// The socket becomes writable once the attempt has succeeded or failed.
 Fd connecting_socket(const Address& to, const std::optional<Address>& from = {},
                      std::optional<std::uint8_t> tos = {});
 

@@ -28,7 +28,7 @@ class Tunnel : Pinned {
   Fd lane_socket_;
   std::size_t unacknowledged_ = 0;
   std::deque<Bytes> arrived_;
-  std::size_t delivered_ = 0;  // of the first of those
+  std::size_t delivered_ = 0;  // bytes of the first frame in `arrived_`
 };
 
 }  // namespace rdcp::net

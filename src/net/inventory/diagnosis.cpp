@@ -1,4 +1,4 @@
-// Every cause here reads on from the name of its host.
+// Each cause here is printed after its host's name, and so starts with a verb.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -18,7 +18,7 @@ using wire::DevicePort;
 using wire::Interface;
 using wire::Obstacle;
 
-// For each rail: four lanes with their windows onto files.
+// This is enough for one rail: four lanes with their windows onto files.
 constexpr std::uint64_t kAmpleLockableBytes = 256 * kMiB;
 constexpr const char* kRaiseMemlock =
     "raise memlock in /etc/security/limits.conf, or LimitMEMLOCK for the service that starts rdcp";
@@ -33,7 +33,7 @@ Obstacle device_finding(const char* code, const std::string& name, const std::st
   return finding(code, fmt::format("has the RDMA device {}, {}", name, fault), std::move(remedy));
 }
 
-// From the fault that leaves least to mend.
+// Ranks a problem. The less there is to mend, the lower the rank.
 std::size_t distance_from_working(const Obstacle& problem) {
   constexpr std::array<std::string_view, 11> kOrder{
       "locked_memory", "no_rdma_cm",   "no_address",        "interface_down",
@@ -200,7 +200,7 @@ class Diagnoser {
     });
   }
 
-  // Returns why none of them is usable.
+  // Records the port's usable interfaces. If there is none, returns the reason.
   std::optional<Obstacle> use_interfaces(const Device& device, const DevicePort& port) {
     const std::string name = name_of(device, port);
     const std::uint16_t pkey = selection_.pkey;
@@ -355,7 +355,7 @@ class Diagnoser {
   const wire::FabricOptions& selection_;
   const std::uint32_t ip_version_;
   Diagnosis result_;
-  std::vector<Obstacle> unconfigured_;  // as long as another port works
+  std::vector<Obstacle> unconfigured_;  // these are only notes, as long as another port works
   std::vector<const Interface*> in_use_;
 };
 

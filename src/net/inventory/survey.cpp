@@ -24,7 +24,7 @@ std::uint32_t megabits_of(const std::string& interface) {
   return static_cast<std::uint32_t>(std::max(megabits, 0));
 }
 
-// Of the interfaces that have all those flags.
+// Lists the addresses of the interfaces that have all of `flags`.
 std::vector<wire::Port> list_addresses(unsigned flags) {
   ifaddrs* first = nullptr;
   if (::getifaddrs(&first) != 0) return {};

@@ -71,7 +71,7 @@ std::vector<wire::Gid> read_gids(const path& port, bool infiniband, Depth depth)
   return gids;
 }
 
-// Each driver has names of its own.
+// Each driver names its counters differently, so error counters are found by keywords.
 std::vector<wire::Counter> read_errors(const path& port) {
   constexpr std::array kSigns{"err",  "discard", "drop",    "down",     "out_of",
                               "_nak", "retrans", "timeout", "duplicate"};
@@ -108,7 +108,8 @@ wire::Interface read_interface(const path& root, const std::string& name,
   return interface;
 }
 
-// On Ethernet the GIDs name them. An IPoIB interface has its port's GUID in its hardware address.
+// On Ethernet the GIDs name a port's interfaces. An IPoIB interface has its port's GUID in its
+// hardware address.
 std::vector<std::string> interfaces_of(const path& root, const path& folder,
                                        const std::string& device, const wire::DevicePort& port,
                                        const std::vector<wire::Port>& addresses) {
@@ -149,7 +150,7 @@ wire::DevicePort read_port(const path& folder, Depth depth) {
 
 }  // namespace
 
-// As rdma_cm does: from bytes 8 and 9 of the 20 of its broadcast address.
+// Like rdma_cm, this takes the P_Key from bytes 8 and 9 of the 20-byte broadcast address.
 std::uint16_t read_pkey(const path& root, const std::string& interface) {
   std::string digits = line_in(root / "sys/class/net" / interface / "broadcast");
   std::erase(digits, ':');

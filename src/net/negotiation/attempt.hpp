@@ -7,13 +7,13 @@ namespace rdcp::net {
 // One connection of the connecting end, from its dialling until it is a lane's or has failed.
 class Attempt : Pinned {
  public:
-  // It fails if the other end says nothing for `silence`.
+  // The attempt fails if the other end sends nothing for `timeout`.
   Attempt(const PeerExchange& exchange, const Path& rail, const wire::Offer::Listener& listener,
           std::uint32_t number, Duration timeout);
 
   void advance();
   void watch(PollSet& set) const;
-  // From now on it is given that long for a first word, whatever it had.
+  // Replaces the deadline for the peer's first message.
   void restart_timeout(Duration timeout) { answer_deadline_ = Clock::now() + timeout; }
 
   bool connected() const { return connection_ && connection_->handshake().done(); }

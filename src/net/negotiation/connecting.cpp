@@ -11,7 +11,8 @@ namespace {
 using wire::Obstacle;
 using wire::Transport;
 
-// Of all connections on that rail, or on any. Work on other connections can only add to it.
+// Returns the shortest round trip on `rail`, or on any rail. The shortest is the truest, as work on
+// other connections can only add to a measurement.
 Duration round_trip(const RailProber& prober, const Path* rail = nullptr) {
   Duration least = Duration::max();
   for (const Attempt& attempt : prober.attempts()) {
@@ -59,7 +60,7 @@ class Dialler {
   }
 
  private:
-  // It makes no lanes, and so locks next to no memory beside those that are at work.
+  // A probe makes no lanes, so it locks almost no memory beside the running lanes.
   Negotiated probe() {
     wire::Choice found;
     for (; !probers_.empty() && found.rails == 0; probers_.pop_front()) {
@@ -86,7 +87,7 @@ class Dialler {
                       capacity);
   }
 
-  // By the addresses that the connections really have, as the kernel's routes choose TCP's source.
+  // This checks the connections' real addresses, as the kernel's routes choose TCP's source.
   bool is_trusted(const RailProber& prober) const {
     return std::ranges::all_of(prober.attempts(), [&](const Attempt& attempt) {
       if (!attempt.connected()) return true;

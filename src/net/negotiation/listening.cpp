@@ -13,7 +13,7 @@ namespace {
 
 using wire::Transport;
 
-// Past this the oldest silent connection makes way, so strangers cannot keep a lane out.
+// Past this limit the oldest silent connection is closed, so strangers cannot keep a lane out.
 constexpr std::size_t kMaxUnproven = std::size_t{2} * wire::kMaxLanes;
 // This leaves room for the other end's lanes, and for the connections with which it probed.
 constexpr std::size_t kMaxAccepted = 2 * kMaxUnproven;
@@ -59,7 +59,7 @@ class Acceptor {
     exchange_.send(offer);
   }
 
-  // Several addresses outside NAT may lead to one.
+  // Paths can share a port, as several addresses outside NAT may lead to one inside.
   const OpenPort& port_for(const Path& path) {
     for (const OpenPort& open_port : open_ports_) {
       if (open_port.path.transport == path.transport && open_port.path.listen == path.listen) {
@@ -164,7 +164,7 @@ class Acceptor {
       for (const std::uint32_t number : choice.connections)
         chosen.push_back(take(number, transport));
       check_site_allows(choice.plan, chosen);
-      // The others of this kind hold locked memory that the chosen need.
+      // This transport's other connections hold locked memory that the chosen ones need.
       std::erase_if(accepted_,
                     [&](const Accepted& accepted) { return accepted.transport == transport; });
       for (const Accepted& accepted : chosen) {

@@ -23,10 +23,10 @@ class PeerExchange : Pinned {
     return {given_.options.fabric.tos, given_.options.fabric.pkey, given_.options.compress};
   }
   Side own_side() const { return given_.sends ? Side::sender : Side::receiver; }
-  // RDMA's, then TCP's, as far as the user allows them.
+  // RDMA's paths, then TCP's, as far as the user allows them.
   const std::vector<Path>& paths() const { return paths_; }
   bool allows(wire::Transport transport) const;
-  // The sites of both ends trust a path between these.
+  // True if the sites of both ends trust a path between these addresses.
   bool trusts(const std::string& address, const std::string& peer_address) const;
 
   void send(const auto& message) const { given_.send(wire::encode(message)); }
@@ -39,7 +39,7 @@ class PeerExchange : Pinned {
         return wire::decode<Message>(*frame);
     }
   }
-  // Also wakes for a message.
+  // Sleeps on `set`, and also wakes for a message from the peer.
   void sleep(PollSet& set) const;
 
   OpenLink open(Connection& connection, const wire::LanePlan& plan) const;

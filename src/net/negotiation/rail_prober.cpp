@@ -13,7 +13,7 @@ using wire::Obstacle;
 using wire::Transport;
 using Side = Obstacle::Side;
 
-// A slower way that works is not taken while a better one is this young.
+// For this long, a slower rail that works is not taken while a better one is still being tried.
 constexpr Duration kHeadStart = std::chrono::milliseconds(300);
 
 // Each RDMA attempt holds locked memory at both ends, until it fails.
@@ -30,7 +30,8 @@ Rails as_rails(const std::vector<Path>& paths) {
   return rails;
 }
 
-// They do, unless they would end the clear data of trusted direct rails for little gain.
+// Rails through a gateway are used beside direct ones, unless they would force trusted direct rails
+// to encrypt, for little gain.
 bool gateways_join(const PeerExchange& exchange, const Rails& all) {
   const auto is_trusted = [&](const Rails& rails) {
     return std::ranges::all_of(rails, [&](const Path* rail) {
@@ -76,7 +77,7 @@ void RailProber::advance() {
   if (!searching_) return;
   any_answered_ = any_answered_ || !rails_where(&Attempt::answered).empty();
   const std::size_t failed = rails_where(&Attempt::failed).size();
-  // Behind a firewall every round would cost its silence, so only a live fabric gets a third.
+  // Behind a firewall every round would cost a timeout, so a third round needs an answer first.
   const bool due = failed_before_round_ ? any_answered_ && failed > *failed_before_round_ &&
                                               Clock::now() < started_ + kLongTimeout
                                         : idle() || Clock::now() > started_ + kHeadStart;
@@ -90,7 +91,7 @@ void RailProber::advance() {
   for (Attempt& attempt : attempts_) attempt.restart_timeout(kShortTimeout);
 }
 
-// Cover by cover, so that every port has its turn.
+// The rails are dialled one cover at a time, so that every port has its turn.
 void RailProber::try_the_others() {
   const Rails answered = rails_where(&Attempt::answered);
   Rails others = as_rails(candidates_);

@@ -16,17 +16,17 @@ class RailProber : Pinned {
 
   void advance();
   void watch(PollSet& set) const;
-  // No attempt that is still to be made, or under way, could better the result.
+  // True if no attempt that is under way, or still to be made, could improve the result.
   bool settled() const;
   bool idle() const;  // no attempt is under way
 
-  // The cover of those that work.
+  // The cover (see paths.hpp) of the rails that work.
   Rails rails() const;
-  // The cover of all that might.
+  // The cover of all the rails that might work.
   Rails candidates() const;
-  // Why none works.
+  // Explains why no rail works.
   wire::Obstacle why_none() const;
-  // Why the ports that `used` leaves idle are so, once for each.
+  // Gives one reason for each port that `used` leaves idle.
   std::vector<wire::Obstacle> why_not_more(Rails used) const;
 
   // Ends the search, and closes the connections of other rails than these.
@@ -51,10 +51,10 @@ class RailProber : Pinned {
   std::uint32_t next_number_;
   const Time started_ = Clock::now();
   std::list<Attempt> attempts_;
-  std::vector<Failure> failures_;  // of those no longer listed
+  std::vector<Failure> failures_;  // of the attempts that keep_only() has removed
   bool searching_ = true;
-  Rails working_;                                   // as the search ended
-  std::optional<std::size_t> failed_before_round_;  // the latest of trying the others
+  Rails working_;                                   // the rails that worked when the search ended
+  std::optional<std::size_t> failed_before_round_;  // as of the last try_the_others()
   bool any_answered_ = false;
   bool any_connected_ = false;
 };

@@ -31,7 +31,7 @@ bool has_any_of(const Survey& survey, const Subnet& subnet) {
                              [&](const std::string& address) { return holds(subnet, address); });
 }
 
-// False, and nothing is taken away, if none of them is this host's.
+// Keeps only the ports in `subnets`. If the host is on none of them, keeps all and returns false.
 bool narrow(Survey& survey, const std::vector<Subnet>& subnets) {
   const auto is_here = [&](const Subnet& subnet) { return has_any_of(survey, subnet); };
   if (std::ranges::none_of(subnets, is_here)) return false;
@@ -46,7 +46,7 @@ bool better(const Path& a, const Path& b) {
   return std::pair(!a.gateway, a.megabits()) > std::pair(!b.gateway, b.megabits());
 }
 
-// From each of the connector's ports that could reach `far`.
+// Returns a path from each of the connector's ports that could reach `far`.
 std::vector<Path> ways_to(Transport transport, const Ends& ends, const Port& far) {
   const std::optional<Address> to = Address::parse(far.address);
   std::vector<Path> ways;
@@ -64,7 +64,7 @@ std::vector<Path> ways_to(Transport transport, const Ends& ends, const Port& far
   return ways;
 }
 
-// Or one port's many addresses could crowd out another port.
+// Without this, the many addresses of one port could crowd another port out of the list.
 void put_second_addresses_last(std::vector<Path>& paths) {
   std::set<std::pair<std::string, std::uint32_t>> seen;
   std::vector<Path> later;
@@ -137,7 +137,7 @@ std::optional<Path> tcp_rail(const Ends& ends, Path target) {
   return std::nullopt;
 }
 
-// RoCE has no P_Key here, so this keeps it from InfiniBand too.
+// A RoCE port's P_Key is 0 here, so this also keeps RoCE from being paired with InfiniBand.
 bool in_one_partition(const Path& way) {
   return (way.near.pkey == 0 && way.far.pkey == 0) || can_talk(way.near.pkey, way.far.pkey);
 }

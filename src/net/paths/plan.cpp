@@ -20,7 +20,8 @@ constexpr std::uint64_t kLaneOverheadBytes = 192 * kKiB;
 // The device's own pages.
 constexpr std::uint64_t kProcessOverheadBytes = 128 * kKiB;
 
-// Each is locked apart: the pool, the message buffers, the queues and their doorbells.
+// These regions are locked separately: the pool, the message buffers, the queues and their
+// doorbells.
 constexpr std::uint64_t kRegionsPerLane = 8;
 
 Seal choose_seal(Transport transport, bool trusted, const wire::LaneOptions& options) {
@@ -44,7 +45,7 @@ std::uint64_t locked_by(const LanePlan& plan, LockBudget budget) {
                                                SlotPool::size_of({plan.slots, plan.chunk_bytes}));
 }
 
-// Gives up depth first, then the size of a chunk, then lanes. What the user set goes last of all.
+// Gives up slots first, then the size of a chunk, then lanes. What the user set goes last of all.
 void shrink_to_fit(LanePlan& plan, const wire::LaneOptions& options, LockBudget budget) {
   while (locked_by(plan, budget) > budget.bytes) {
     plan.cramped = true;
@@ -65,7 +66,7 @@ void shrink_to_fit(LanePlan& plan, const wire::LaneOptions& options, LockBudget 
 }
 
 // A slot is away for a round trip, and then for as long as it takes to check, store and fill again.
-// So half as much again as the path holds is wanted. Depth is cheaper than lanes, and goes first.
+// So the plan aims at 1.5 times the bandwidth-delay product, and adds slots before dearer lanes.
 void grow_to_fill(LanePlan& plan, Capacity capacity, std::uint32_t most_lanes, LockBudget budget) {
   const std::uint64_t wanted = plan.round_trip_microseconds * capacity.megabits / 8 * 3 / 2;
   while (!plan.cramped && plan.bytes_in_flight() < wanted) {

@@ -20,7 +20,7 @@ bool same_end(const Path& a, const Path& b) {
                                               : !a.chosen || a.dial == b.dial;
 }
 
-// How many of `rails` have each of the two ports of another.
+// Counts the `rails` that start at the same port as `other`, and those that end at the same port.
 struct Load {
   Load(const Rails& rails, const Path& other) {
     for (const Path* rail : rails) {
@@ -40,8 +40,8 @@ bool is_direct(const Path* rail) {
 
 }  // namespace
 
-// Two idle ports are paired first. One that is left over then shares the least loaded that it
-// reaches.
+// Idle ports are paired with each other first. A port that is left over is then paired with the
+// least loaded port that it reaches.
 Rails cover(Rails rails, bool gateways_join) {
   std::ranges::sort(rails, std::less());
   const bool any_direct = std::ranges::any_of(rails, is_direct);

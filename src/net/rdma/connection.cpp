@@ -32,15 +32,16 @@ rdma_conn_param parameters_with(const Handshake::Message& message) {
   return parameters;
 }
 
-// On InfiniBand it is a hint, from which the subnet manager picks the service level. It must be set
-// before the route is resolved, and a listener's passes to the connections that it accepts.
+// On InfiniBand the type of service is a hint, from which the subnet manager picks the service
+// level. It must be set before the route is resolved, and a listener's passes to the connections
+// that it accepts.
 void set_type_of_service(rdma_cm_id* id, std::optional<std::uint8_t> tos) {
   if (tos && rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &*tos, sizeof *tos) != 0) {
     throw system_error(Status::network, "cannot set the type of service");
   }
 }
 
-// iWARP has none.
+// iWARP has no path record.
 std::optional<wire::PathRecord> path_of(const rdma_cm_id* id) {
   if (is_iwarp(id) || id->route.num_paths == 0) return std::nullopt;
   wire::PathRecord path = describe(*id->route.path_rec);
@@ -53,7 +54,7 @@ std::optional<wire::PathRecord> path_of(const rdma_cm_id* id) {
   return path;
 }
 
-// It accepts a type of service, and marks no packet with it.
+// Soft-iWARP (siw) accepts a type of service, but marks no packet with it.
 bool is_soft_iwarp(const rdma_cm_id* id) {
   constexpr std::uint32_t kSoftIwarpVendor = 0x626d74;
   ibv_device_attr device{};
@@ -197,7 +198,7 @@ class RdmaConnection final : public Connection {
     }).detach();
   }
 
-  EventChannel channel_;  // these two pass to the queue pair, once there is a device to make it on
+  EventChannel channel_;  // this and `id_` pass to the queue pair, once the device is known
   CmId id_;
   std::shared_ptr<QueuePair> queue_pair_;
   std::shared_ptr<ConnectCall> connecting_;

@@ -33,8 +33,8 @@ bool identify(rdma_event_channel* channel, wire::Port& port) {
   return true;
 }
 
-// With the mappings and the access that a link uses. A disk file is never tried for writing: where
-// the kernel allows that, the NIC's writes escape dirty tracking.
+// Tries to register file pages with the mappings and access flags that a link uses. A disk file is
+// never tried for writing: where the kernel allows that, the NIC's writes escape dirty tracking.
 std::vector<wire::Registration> try_file_pages(ibv_context* context) {
   const ProtectionDomain domain(ibv_alloc_pd(context));
   const Fd program(::open("/proc/self/exe", O_RDONLY | O_CLOEXEC));

@@ -52,7 +52,7 @@ inline ibv_send_wr request_for(ibv_sge& element, ibv_wr_opcode opcode) {
   return request;
 }
 
-// From the code that verbs has for it.
+// Converts an ibv_mtu code to bytes.
 constexpr std::uint32_t mtu_bytes(unsigned code) { return 128U << code; }
 wire::PathRecord describe(const ibv_sa_path_rec& path);
 
@@ -68,7 +68,7 @@ struct CmEvent {
 };
 
 std::optional<CmEvent> next_event(rdma_event_channel* channel);
-// Why an event that was not hoped for came.
+// Describes an unexpected event, as the cause of an Error.
 std::string describe(const CmEvent& event);
 
 inline bool is_iwarp(const rdma_cm_id* id) {

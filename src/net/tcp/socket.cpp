@@ -17,7 +17,7 @@ void turn_on(const Fd& socket, int level, int option) {
 Fd open_socket(const Address& address, std::optional<std::uint8_t> tos) {
   Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!socket) throw system_error(Status::network, "cannot create a socket");
-  // Chunks and messages are written whole, so a tail has nothing to wait for.
+  // Chunks and messages are written whole, so Nagle's algorithm would only delay them.
   turn_on(socket, IPPROTO_TCP, TCP_NODELAY);
   turn_on(socket, SOL_SOCKET, SO_KEEPALIVE);
   const int value = tos.value_or(0);
