@@ -31,7 +31,7 @@ class StreamLink : public Base {
   bool unfinished() const { return parts_[0].iov_len + parts_[1].iov_len > 0; }
 
   // Moves what it can with sendmsg or recvmsg. True when both parts are across.
-  bool transfer(auto call) {
+  bool move_bytes(auto call) {
     while (unfinished()) {
       msghdr message{};
       message.msg_iov = parts_.data();
@@ -71,7 +71,7 @@ class StreamSendLink final : public StreamLink<SendLink> {
   }
 
   std::optional<Event> collect() override {
-    if (!sending_ || !transfer(::sendmsg)) return std::nullopt;
+    if (!sending_ || !move_bytes(::sendmsg)) return std::nullopt;
     return Event{std::exchange(sending_, std::nullopt), {}};
   }
 
@@ -101,13 +101,13 @@ class StreamReceiveLink final : public StreamLink<ReceiveLink> {
     }
     const std::uint32_t slot = *slot_;
     if (!chunk_) {
-      if (!transfer(::recvmsg)) return std::nullopt;
+      if (!move_bytes(::recvmsg)) return std::nullopt;
       const SlotPool::Prefix prefix = pool().read_prefix(pool().frame(slot));
       chunk_ = Chunk{slot, pool().header(slot).first(prefix.header_bytes),
                      pool().payload(slot).first(prefix.payload_bytes)};
       set_buffers(chunk_->header, chunk_->payload);
     }
-    if (!transfer(::recvmsg)) return std::nullopt;
+    if (!move_bytes(::recvmsg)) return std::nullopt;
     slot_.reset();
     return std::exchange(chunk_, std::nullopt);
   }

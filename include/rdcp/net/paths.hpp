@@ -55,7 +55,7 @@ Rails cover(Rails rails, bool gateways_join);
 // True if, with `more`, the cover would use another port, or do without a gateway.
 bool would_gain(const Rails& rails, const Path& more, bool gateways_join);
 std::uint64_t megabits_of(const Rails& rails);
-// Returns the rail of each lane. Every rail gets one lane, and the rest are shared out by speed.
+// Returns the rail of each lane. Rails get one each while lanes last, and the rest go by speed.
 Rails share_out(const Rails& rails, std::uint32_t lanes);
 
 // The round trip and total rate of the rails, which give the bytes in flight.

@@ -47,8 +47,7 @@ class Dialler {
     }
     if (exchange_.given().scope.probe) return probe();
     for (; !probers_.empty(); probers_.pop_front()) {
-      if (std::optional<Negotiated> lanes = try_transport(probers_.front()))
-        return std::move(*lanes);
+      if (auto lanes = try_transport(probers_.front())) return std::move(*lanes);
     }
     const bool insisted = exchange_.given().options.transport != Transport::automatic;
     const wire::LanePlan plan = insisted ? wire::LanePlan{} : plan_for(Transport::tunnel, false);

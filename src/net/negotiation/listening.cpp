@@ -29,8 +29,7 @@ class Acceptor {
       const std::optional<wire::Frame> frame = exchange_.try_receive();
       accept_connections();
       if (frame) {
-        if (auto lanes = answer_choice(wire::decode<wire::Choice>(*frame)))
-          return std::move(*lanes);
+        if (auto lanes = answer(wire::decode<wire::Choice>(*frame))) return std::move(*lanes);
       }
       for (const OpenPort& open_port : open_ports_) open_port.listener->watch(set);
       for (const Accepted& accepted : accepted_) accepted.connection->watch(set);
@@ -142,11 +141,12 @@ class Acceptor {
     }
   }
 
-  std::optional<Negotiated> answer_choice(wire::Choice choice) {
+  std::optional<Negotiated> answer(wire::Choice choice) {
     Negotiated lanes{choice.plan, {}, std::move(choice.obstacles), {}, choice.hope, choice.rails};
     for (wire::Obstacle& obstacle : lanes.obstacles) {
-      if (accept_failure_ && accept_failure_->transport == obstacle.transport)
+      if (accept_failure_ && accept_failure_->transport == obstacle.transport) {
         obstacle = *accept_failure_;
+      }
     }
     if (choice.plan.lanes == 0) return lanes;
     if (exchange_.given().scope.probe) throw protocol_error("it proposes lanes in a probe");

@@ -35,8 +35,7 @@ class PeerExchange : Pinned {
   template <class Message>
   Message await() {
     for (PollSet set;; sleep(set)) {
-      if (const std::optional<wire::Frame> frame = try_receive())
-        return wire::decode<Message>(*frame);
+      if (const auto frame = try_receive()) return wire::decode<Message>(*frame);
     }
   }
   // Sleeps on `set`, and also wakes for a message from the peer.
