@@ -3,6 +3,7 @@
 #include "rdcp/fs/durability.hpp"
 #include "rdcp/fs/remover.hpp"
 #include "rdcp/transfer/plan.hpp"
+#include "rdcp/transfer/request.hpp"
 
 namespace rdcp::fs {
 
@@ -66,7 +67,7 @@ class Examiner : Pinned {
                       transfer::Finding& finding);
 
   // top.cpp
-  transfer::Finding make_top(const std::string& path, const wire::Begin& begin);
+  transfer::Finding make_top(const transfer::Operand& operand, const wire::Begin& begin);
   void make_path(const std::string& path);
   void find_bases(transfer::Prepared& prepared) const;
 

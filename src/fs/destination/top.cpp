@@ -40,6 +40,16 @@ std::string without_trailing_slashes(std::string path) {
   return path;
 }
 
+// Returns what a real run would find, or throws what it would throw.
+transfer::Finding pretend_to_make(const std::string& parent, bool makes_parent, bool makes_top) {
+  const bool parent_is_new = makes_parent && !leads_to_directory(parent);
+  if (!makes_top) return {parent_is_new ? Outcome::created : Outcome::unchanged};
+  if (!parent_is_new && !leads_to_directory(parent)) {
+    throw Error(Status::storage, "cannot create directory").because(ENOENT);
+  }
+  return {.outcome = Outcome::created, .differences = wire::differs::kAbsent};
+}
+
 }  // namespace
 
 std::string Examiner::gathered_path(const std::string& destination) const {
@@ -87,12 +97,6 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
   }
 
   try {
-    const std::string bare = without_trailing_slashes(path);
-    const std::string parent = transfer::Operand(bare).directory;
-    const bool makes_parent = !exists && (options_.mkpath || options_.gathered());
-    const bool parent_is_pretended =
-        makes_parent && options_.dry_run && !leads_to_directory(parent);
-    if (makes_parent && !options_.dry_run) make_path(parent);
     if (exists && S_ISDIR(status.st_mode)) {
       prepared.finding =
           compare_and_enter({directories_.open(prepared.top)->get(), "."}, status, begin.top);
@@ -100,15 +104,20 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
                (begin.shape == Shape::many || begin.shape == Shape::one_empty_directory)) {
       throw Error(Status::selection, "cannot copy a directory, or several files, onto")
           .because("it is not a directory");
-    } else if (begin.shape == Shape::many || operand.names.empty()) {
-      if (options_.dry_run && !parent_is_pretended && !leads_to_directory(parent)) {
-        throw Error(Status::storage, "cannot create directory").because(ENOENT);
-      }
-      prepared.finding = make_top(bare, begin);
     } else {
-      prepared.top = transfer::make_place(nullptr, operand.directory);
-      prepared.rename = operand.names.front();
-      if (parent_is_pretended) prepared.finding.outcome = Outcome::created;
+      const transfer::Operand bare(without_trailing_slashes(path));
+      const bool makes_parent = !exists && (options_.mkpath || options_.gathered());
+      const bool makes_top = begin.shape == Shape::many || operand.names.empty();
+      if (options_.dry_run) {
+        prepared.finding = pretend_to_make(bare.directory, makes_parent, makes_top);
+      } else {
+        if (makes_parent) make_path(bare.directory);
+        if (makes_top) prepared.finding = make_top(bare, begin);
+      }
+      if (!makes_top) {
+        prepared.top = transfer::make_place(nullptr, operand.directory);
+        prepared.rename = operand.names.front();
+      }
     }
     if (!options_.dry_run || prepared.finding.outcome != Outcome::created) {
       const DirectoryFd top = directories_.open(prepared.top);
@@ -129,10 +138,8 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
   return prepared;
 }
 
-transfer::Finding Examiner::make_top(const std::string& path, const wire::Begin& begin) {
+transfer::Finding Examiner::make_top(const transfer::Operand& operand, const wire::Begin& begin) {
   transfer::Finding finding{.outcome = Outcome::created, .differences = wire::differs::kAbsent};
-  if (options_.dry_run) return finding;
-  const transfer::Operand operand(path);
   const std::string name = operand.names.empty() ? "." : operand.names.front();
   const Fd parent = open_directory(operand.directory, "cannot create directory");
   const FileRef ref{parent.get(), name.c_str()};
