@@ -86,21 +86,18 @@ void Remover::remove_directory(const Location& directory) {
   const DirectoryFd parent = directories_.open(directory.directory);
   guard_.protect_directory(place, "not replacing");
   // As in rsync, only an empty directory is replaced, unless --delete is given.
-  bool clear = false;
-  if (options_.deletion != wire::Deletion::none) {
-    clear = look_up(parent->get(), directory.name.c_str()) && empty(place);
-  } else {
-    clear = !options_.dry_run || NameStream(directories_.open(place)->get()).next() == nullptr;
+  const bool deletes = options_.deletion != wire::Deletion::none;
+  int refusal = 0;
+  if (deletes && !(look_up(parent->get(), directory.name.c_str()) && empty(place))) {
+    refusal = ENOTEMPTY;
+  } else if (options_.dry_run) {
+    if (!deletes && NameStream(directories_.open(place)->get()).next()) refusal = ENOTEMPTY;
+  } else if (::unlinkat(parent->get(), directory.name.c_str(), AT_REMOVEDIR) != 0) {
+    refusal = errno;
   }
-  if (clear &&
-      (options_.dry_run || ::unlinkat(parent->get(), directory.name.c_str(), AT_REMOVEDIR) == 0)) {
-    return;
-  }
-  Error error =
-      Error(Status::partial, "cannot replace directory").because(clear ? errno : ENOTEMPTY);
-  if (error.number == ENOTEMPTY && options_.deletion == wire::Deletion::none) {
-    error.remedy = "--delete would remove it";
-  }
+  if (refusal == 0) return;
+  Error error = Error(Status::partial, "cannot replace directory").because(refusal);
+  if (refusal == ENOTEMPTY && !deletes) error.remedy = "--delete would remove it";
   throw std::move(error);
 }
 
