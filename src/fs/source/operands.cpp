@@ -30,11 +30,11 @@ std::string Walker::under_base(const std::string& path) const {
 
 Walker::Source Walker::look_for(std::string path) {
   const std::string full = under_base(path);
+  const transfer::Operand operand(path, options_.relative);
   Source source{std::move(path)};
   progress_(transfer::make_place(nullptr, full), {});
   // The command line refuses ".." with -R, but a wildcard may match it, and a peer may not check.
-  if (const auto names = transfer::Operand(source.path, options_.relative).names;
-      std::ranges::count(names, "..") > 0) {
+  if (std::ranges::count(operand.names, "..") > 0) {
     source.problem = Error(Status::partial, "cannot copy")
                          .on(full)
                          .because("with -R its \"..\" would lead out of the destination");
@@ -46,9 +46,8 @@ Walker::Source Walker::look_for(std::string path) {
   if (!stat_path(probe, status, options_.copy_links)) {
     const Error error = path_error(Status::partial, "cannot find source").on(full);
     // As in rsync, --ignore-missing-args applies only if the source's directory exists.
-    const std::string holder = transfer::Operand(source.path, options_.relative).directory;
     if (error.number != ENOENT || !options_.ignore_missing_args ||
-        !stat_path(under_base(holder), status)) {
+        !stat_path(under_base(operand.directory), status)) {
       source.problem = error;
     }
     return source;
