@@ -17,8 +17,7 @@ void make_out_of_date(int directory, const std::string& name);
 // kept. One thread uses it at a time. Its errors have no path.
 class PartialFile : Pinned {
  public:
-  PartialFile(DirectoryFd directory, transfer::Incoming file, Metadata& metadata,
-              HiddenNames& hidden);
+  PartialFile(DirectoryFd parent, transfer::Incoming file, Metadata& metadata, HiddenNames& hidden);
   ~PartialFile();
 
   // Writes the next bytes of a small file or a pipe.
@@ -48,9 +47,7 @@ class PartialFile : Pinned {
 
   int fd() const { return fd_.get(); }
   int directory() const { return directory_->get(); }
-  const std::string& current_name() const {
-    return hidden_name_.empty() ? file_.entry.name : hidden_name_;
-  }
+  const std::string& current_name() const { return is_hidden() ? hidden_name_ : file_.entry.name; }
   // The partial files that earlier runs have left for this file. finish() removes them.
   const std::vector<HiddenNames::Leftover>& leftovers() const { return leftovers_; }
   const transfer::Incoming& file() const { return file_; }

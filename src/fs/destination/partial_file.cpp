@@ -50,36 +50,33 @@ void make_out_of_date(int directory, const std::string& name) {
   (void)::utimensat(directory, name.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
 }
 
-PartialFile::PartialFile(DirectoryFd directory, transfer::Incoming file, Metadata& metadata,
+PartialFile::PartialFile(DirectoryFd parent, transfer::Incoming file, Metadata& metadata,
                          HiddenNames& hidden)
-    : directory_(std::move(directory)),
-      file_(std::move(file)),
-      metadata_(metadata),
-      hidden_(hidden) {
+    : directory_(std::move(parent)), file_(std::move(file)), metadata_(metadata), hidden_(hidden) {
   const std::string& name = file_.entry.name;
   if (file_.prior.device) {
-    fd_ = Fd(::openat(directory_->get(), name.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC));
+    fd_ = Fd(::openat(directory(), name.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC));
     if (!fd_) throw system_error(Status::partial, "cannot open");
     return;
   }
   settings_ = metadata.settings_for(file_.entry.attributes, wire::Kind::file);
   if (!settings_.mode && file_.prior.mode) {
     settings_.mode = allowed_mode(*file_.prior.mode, wire::Kind::file);
-    metadata.inherit(settings_, {directory_->get(), name.c_str()}, file_.prior.keeps_owner);
+    metadata.inherit(settings_, {directory(), name.c_str()}, file_.prior.keeps_owner);
   }
   if (!settings_.mode && settings_.gid) {
-    settings_.mode = file_.entry.attributes.mode &
-                     hidden.inherited_permissions(directory_->get(), *file_.directory);
+    settings_.mode =
+        file_.entry.attributes.mode & hidden.inherited_permissions(directory(), *file_.directory);
   }
   // If no mode will be set later, the umask or a default ACL must apply now. Otherwise the file
   // stays private until it has its owner.
   const mode_t mode =
       settings_.mode ? S_IRUSR | S_IWUSR : file_.entry.attributes.mode & ACCESSPERMS;
   if (file_.prior.old_directory) {
-    leftovers_ = hidden.leftovers_of(directory_->get(), {file_.directory, name});
+    leftovers_ = hidden.leftovers_of(directory(), {file_.directory, name});
   }
   if (metadata.options().inplace && !file_.prior.shared) {
-    claim_ = hidden.claim(directory_->get(), {file_.directory, name});
+    claim_ = hidden.claim(directory(), {file_.directory, name});
     try {
       if (open_in_place(mode)) return;
     } catch (const Error&) {
@@ -90,13 +87,12 @@ PartialFile::PartialFile(DirectoryFd directory, transfer::Incoming file, Metadat
   }
   std::string hidden_name = hidden.of(name);
   const auto create = [&] {
-    fd_ = Fd(::openat(directory_->get(), hidden_name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
-                      mode));
+    fd_ =
+        Fd(::openat(directory(), hidden_name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   };
   create();
   // An existing file of this name can only be from a dead process that had the same run number.
-  if (!fd_ && errno == EEXIST && ::unlinkat(directory_->get(), hidden_name.c_str(), 0) == 0)
-    create();
+  if (!fd_ && errno == EEXIST && ::unlinkat(directory(), hidden_name.c_str(), 0) == 0) create();
   if (!fd_) throw system_error(Status::partial, "cannot create");
   hidden_name_ = std::move(hidden_name);
 }
@@ -112,7 +108,7 @@ PartialFile::~PartialFile() {
   } catch (const Error&) {
     fd_ = Fd();
   }
-  if (hidden_name_.empty()) return;
+  if (!is_hidden()) return;
   stays ? hidden_.give_up(directory(), file_.entry.name)
         : void(::unlinkat(directory(), hidden_name_.c_str(), 0));
 }
@@ -188,7 +184,7 @@ void PartialFile::start_sync() {
 }
 
 std::vector<Range> PartialFile::adopt(const Progress& progress) {
-  if (hidden_name_.empty()) return {};
+  if (!is_hidden()) return {};
   std::optional<std::vector<Range>> kept;
   for (const HiddenNames::Leftover& leftover : leftovers_) {
     if (!kept) kept = take_over(leftover, progress);
@@ -200,7 +196,7 @@ std::vector<Range> PartialFile::adopt(const Progress& progress) {
 }
 
 void PartialFile::take_lease() {
-  if (hidden_name_.empty()) return;
+  if (!is_hidden()) return;
   (void)::flock(fd(), LOCK_EX | LOCK_NB);  // the lease serves where there are no locks
   lease_ = hidden_.lease(file_.directory, hidden_name_);
 }
@@ -333,7 +329,7 @@ void PartialFile::hand_over() {
 }
 
 void PartialFile::remove() {
-  if (!hidden_name_.empty()) remove_hidden(directory(), std::exchange(hidden_name_, {}).c_str());
+  if (is_hidden()) remove_hidden(directory(), std::exchange(hidden_name_, {}).c_str());
 }
 
 }  // namespace rdcp::fs
