@@ -32,15 +32,6 @@ class ThreadQueue final : public DiskQueue {
  public:
   explicit ThreadQueue(std::uint32_t depth) : depth_(depth) {}
 
-  ~ThreadQueue() override {
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-    }
-    changed_.notify_all();
-    for (std::thread& worker : workers_) worker.join();
-  }
-
   void pin(ByteSpan /*memory*/) override {}  // pread and pwrite cannot use registered buffers
 
   void submit(const Request& request) override {
@@ -51,7 +42,7 @@ class ThreadQueue final : public DiskQueue {
     }
     changed_.notify_one();
     if (++in_flight_ > workers_.size() && workers_.size() < kMaxWorkers) {
-      workers_.emplace_back([this] { work(); });
+      workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
     }
   }
 
@@ -64,11 +55,10 @@ class ThreadQueue final : public DiskQueue {
   void watch(PollSet& set) override { completions_.watch(set); }
 
  private:
-  void work() {
+  // A worker that is told to stop first performs the requests that are left.
+  void work(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    for (;;) {
-      changed_.wait(lock, [&] { return stopping_ || !requests_.empty(); });
-      if (requests_.empty()) return;
+    while (changed_.wait(lock, stop, [&] { return !requests_.empty(); })) {
       const Request request = requests_.front();
       requests_.pop_front();
       lock.unlock();
@@ -79,13 +69,12 @@ class ThreadQueue final : public DiskQueue {
 
   std::uint32_t depth_;
   std::size_t in_flight_ = 0;
-  std::vector<std::thread> workers_;
   Mailbox<Completion> completions_;
 
   std::mutex mutex_;
-  std::condition_variable changed_;
+  std::condition_variable_any changed_;
   std::deque<Request> requests_;
-  bool stopping_ = false;
+  std::vector<std::jthread> workers_;  // last, so that they are joined before the rest is destroyed
 };
 
 }  // namespace
