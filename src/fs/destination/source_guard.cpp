@@ -92,14 +92,13 @@ SourceGuard::Overlap SourceGuard::prove_by_marker(int directory, const wire::Ide
   if (!create_marker(directory, marker)) {
     return ask(Subject::directory_assumed, identity);
   }
-  const wire::SourceAnswer::Relation overlap = [&] {
-    try {
-      return ask(Subject::directory, identity, marker);
-    } catch (...) {
-      remove_hidden(directory, marker.c_str());
-      throw;
-    }
-  }();
+  Overlap overlap{};
+  try {
+    overlap = ask(Subject::directory, identity, marker);
+  } catch (...) {
+    remove_hidden(directory, marker.c_str());
+    throw;
+  }
   remove_hidden(directory, marker.c_str());
   // The marker changed the directory's mtime. The directory may be a source, so the mtime is
   // restored, which only its owner can do.
