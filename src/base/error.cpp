@@ -8,11 +8,6 @@
 #include "rdcp/base/basics.hpp"
 
 namespace rdcp {
-namespace {
-
-constexpr const char* kMoreMemory = "raise the limits on memory, ulimit -v and ulimit -l";
-
-}  // namespace
 
 Error Error::on(std::string name) && {
   path = std::move(name);

@@ -11,9 +11,11 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdio>
 #include <filesystem>
 #include <fstream>
 
+#include "rdcp/base/error.hpp"
 #include "rdcp/base/mapping.hpp"
 
 namespace rdcp {

@@ -64,6 +64,7 @@ struct Error : std::exception {
 // The end of every remedy that counts on resuming. The client replaces it where to run the
 // command again would do harm.
 inline constexpr const char* kRunAgain = "the same command will finish the job";
+inline constexpr const char* kMoreMemory = "raise the limits on memory, ulimit -v and ulimit -l";
 
 // The failure of the system call that has just returned. The operation is a literal, so that no
 // allocation can overwrite errno first.
