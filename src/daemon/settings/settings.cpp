@@ -4,16 +4,27 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
+#include <functional>
 
+#include "../privileges.hpp"
 #include "rdcp/base/values.hpp"
 #include "rdcp/config/key_file.hpp"
 #include "rdcp/config/table.hpp"
+#include "rdcp/fs/expand.hpp"
 #include "rdcp/launch/tls.hpp"
 #include "rdcp/net/endpoint.hpp"
 #include "rdcp/wire/daemon.hpp"
-#include "sources.hpp"
 
 namespace rdcp::daemon {
+namespace {
+
+using config::Table;
+
+// With these the list of exports fits one message.
+constexpr std::size_t kMaxNameBytes = 64;
+constexpr std::size_t kMaxCommentBytes = 256;
+
 void check_name(const std::string& name) {
   const auto plain = [](unsigned char letter) {
     return std::isalnum(letter) != 0 || letter == '.' || letter == '_' || letter == '-';
@@ -44,6 +55,148 @@ void add_addresses(const std::string& text, std::vector<Address>& addresses) {
   }
 }
 
+std::string read_user(const Table& table, CheckLevel level) {
+  std::string user = table.text("user").value_or("");
+  if (!table.has("user")) return user;
+  if (user.empty()) throw table.mistake("user", "it is empty");
+  if (level != CheckLevel::text) table.blame("user", [&] { find_account(user); });
+  return user;
+}
+
+// All of it, or as far as the directory that holds the users' own, which may come later.
+std::string fixed_part_of(const std::string& path) {
+  std::string one = expand_user(path, "a");
+  const std::string another = expand_user(path, "b");
+  if (one == another) return one;
+  const std::string common(one.begin(),
+                           std::mismatch(one.begin(), one.end(), another.begin()).first);
+  return common.substr(0, common.rfind('/') + 1);
+}
+
+std::string read_absolute_path(const Table& table, Table::Name name) {
+  const std::optional<std::string> path = table.text(name);
+  if (!path) throw table.mistake(name, "it is missing");
+  if (!path->starts_with('/')) throw table.mistake(name, "it must be an absolute path");
+  return *path;
+}
+
+void read_key(const std::string& name, const Table& table, CheckLevel level, Settings& settings) {
+  table.allow_only({"file", "user", "max_connections"});
+  const std::string file = read_absolute_path(table, "file");
+  std::unique_ptr<Key> key;
+  table.blame("file", [&] { key = std::make_unique<Key>(name, file); });
+  if (const Key* twin = settings.find_key(key->identity)) {
+    throw table.mistake("file", "it holds the same key as that of " + twin->name);
+  }
+  key->user = read_user(table, level);
+  key->max_connections =
+      table.count("max_connections", 1, kMostConnections).value_or(kMostConnections);
+  settings.keys[key->identity] = std::move(key);
+}
+
+Export read_export(const Table& table, CheckLevel level, const Settings& settings,
+                   const std::map<std::string, const Key*>& keys) {
+  table.allow_only({"path", "user", "comment", "read", "write"});
+  Export served{read_absolute_path(table, "path"), read_user(table, level),
+                table.text("comment").value_or("")};
+  if (served.comment.size() > kMaxCommentBytes) {
+    throw table.mistake("comment", "it is longer than 256 bytes");
+  }
+  std::string directory;
+  table.blame("path", [&] {
+    directory = fixed_part_of(served.path);
+    if (level != CheckLevel::text) check_export_directory(directory);
+  });
+  const auto allow = [&](const std::string& name) {
+    if (!keys.contains(name)) throw bad_value(fmt::format("there is no [keys.{}]", name));
+    const std::string& user = settings.user_for(served, *keys.at(name));
+    if (user.empty() && running_as_root()) {
+      throw bad_value(fmt::format("neither this export nor the key {} names a user", name))
+          .hint("rdcpd never serves as root");
+    }
+    if (level == CheckLevel::as_each_user && !can_enter(find_account(user), directory)) {
+      throw bad_value(fmt::format("the key {}'s user {} may not enter {}", name, user, directory));
+    }
+    served.readers.insert(name);
+  };
+  table.each_text("read", allow);
+  table.each_text("write", [&](const std::string& name) {
+    allow(name);
+    served.writers.insert(name);
+  });
+  return served;
+}
+
+void read_file(const std::string& path, CheckLevel level, Settings& settings) {
+  const Table top = Table::read(path);
+  std::vector<Table::Name> names = config::site_setting_names();
+  names.insert(names.end(), {"listen", "user", "max_connections", "max_rate", "keys", "exports"});
+  top.allow_only(names);
+  config::read_site_settings(top, settings.site);
+  top.each_text("listen", [&](const std::string& text) { add_addresses(text, settings.listen); });
+  if (top.has("listen") && settings.listen.empty()) throw top.mistake("listen", "it is empty");
+  settings.user = read_user(top, level);
+  settings.max_connections =
+      top.count("max_connections", 1, kMostConnections).value_or(settings.max_connections);
+  if (const std::optional<std::string> rate = top.text_or_number("max_rate")) {
+    top.blame("max_rate", [&] { settings.max_rate = parse_rate(*rate); });
+  }
+
+  for (const auto& named : top.tables("keys")) {
+    named.second.blame("", [&] { check_name(named.first); });
+    read_key(named.first, named.second, level, settings);
+  }
+  std::map<std::string, const Key*> keys;
+  for (const auto& [identity, key] : settings.keys) keys[key->name] = key.get();
+  for (const auto& named : top.tables("exports")) {
+    named.second.blame("", [&] { check_name(named.first); });
+    if (settings.exports.size() == wire::kMaxListItems) {
+      throw named.second.mistake("", "there may be only 4096 exports");
+    }
+    settings.exports[named.first] = read_export(named.second, level, settings, keys);
+  }
+}
+
+void blame_option(const std::string& option, const std::function<void()>& step) {
+  try {
+    step();
+  } catch (const Error& error) {
+    throw Error(Status::usage, "cannot use " + option).because(error.cause).hint(error.remedy);
+  }
+}
+
+Export export_of(const std::string& path, bool writable, const Key& key) {
+  Export served{.readers = {key.name}};
+  for (const char letter : path) served.path.append(letter == '%' ? 2 : 1, letter);
+  if (writable) served.writers = served.readers;
+  return served;
+}
+
+void read_command_line(const Options& options, CheckLevel level, Settings& settings) {
+  if (options.user.empty() && running_as_root()) {
+    throw Error(Status::usage, "will not serve as root").hint("name the user with --user");
+  }
+  std::optional<Account> account;
+  if (level != CheckLevel::text) {
+    blame_option("--user=" + options.user, [&] { account = find_account(options.user); });
+  }
+  settings.user = options.user;
+  const std::filesystem::path file = fs::expand_home(options.key_file);
+  auto key = std::make_unique<Key>(file.filename(), file);
+  for (const Options::Export& given : options.exports) {
+    blame_option(given.option(), [&] {
+      check_name(given.name);
+      if (settings.exports.contains(given.name)) throw bad_value("the name is given twice");
+      if (settings.exports.size() == wire::kMaxListItems) throw bad_value("4096 are the most");
+      if (account && !can_enter(*account, given.path)) throw bad_value("its user may not enter it");
+      settings.exports[given.name] = export_of(given.path, options.writable, *key);
+    });
+  }
+  settings.keys[key->identity] = std::move(key);
+}
+
+}  // namespace
+
 Key::Key(std::string key_name, std::string key_file)
     : name(std::move(key_name)),
       file(std::move(key_file)),
@@ -65,8 +218,23 @@ Settings load_settings(const Options& options, CheckLevel level) {
   Settings settings{.site = config::read_site_file()};
   options.exports.empty() ? read_file(options.config, level, settings)
                           : read_command_line(options, level, settings);
-  read_listen_options(options, settings);
+  if (!options.listen.empty()) settings.listen.clear();
+  for (const std::string& text : options.listen) {
+    blame_option("--listen=" + text, [&] { add_addresses(text, settings.listen); });
+  }
   return settings;
+}
+
+void resolve_exports(Options& options) {
+  for (Options::Export& given : options.exports) {
+    blame_option(given.option(), [&] {
+      // A shell leaves the ~ in NAME=~/data.
+      std::error_code failure;
+      given.path = std::filesystem::canonical(fs::expand_home(given.path), failure);
+      if (failure) throw bad_value("").because(failure.value());
+      check_export_directory(given.path);
+    });
+  }
 }
 
 bool is_still_meant(const Key& key, const Options& options) {
@@ -77,7 +245,7 @@ bool is_still_meant(const Key& key, const Options& options) {
   }
   try {
     if (!options.exports.empty()) return true;
-    const auto named = config::Table::read(options.config).tables("keys");
+    const auto named = Table::read(options.config).tables("keys");
     return std::ranges::any_of(named, [&](const auto& each) { return each.first == key.name; });
   } catch (const Error&) {
     return true;  // there is no telling
