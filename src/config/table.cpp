@@ -20,10 +20,6 @@ Error on_line(const std::string& path, const toml::source_region& where, std::st
       .because(std::move(cause));
 }
 
-std::string cause_of(const Error& error) {
-  return error.operation.empty() ? error.cause : error.message();
-}
-
 }  // namespace
 
 struct Table::Parsed {
@@ -103,7 +99,7 @@ void Table::each_text(Name name, const std::function<void(const std::string&)>& 
     try {
       take(value);
     } catch (const Error& error) {
-      throw node_->mistake(item, name, cause_of(error)).hint(error.remedy);
+      throw node_->mistake(item, name, error.as_cause()).hint(error.remedy);
     }
   };
   if (const toml::array* list = node_->table[name].as_array()) {
@@ -133,14 +129,6 @@ bool Table::has(Name name) const { return node_->table.contains(name); }
 Error Table::mistake(Name name, const std::string& cause) const {
   const toml::node* value = node_->table.get(name);
   return node_->mistake(value != nullptr ? *value : node_->table, name, cause);
-}
-
-void Table::blame(Name name, const std::function<void()>& step) const {
-  try {
-    step();
-  } catch (const Error& error) {
-    throw mistake(name, cause_of(error)).hint(error.remedy);
-  }
 }
 
 }  // namespace rdcp::config

@@ -88,7 +88,7 @@ void run_session(Session session, engine::Schedule& shared_rate) {
   } catch (const Error& error) {
     const Error refusal = Error(Status::start, "cannot open the export")
                               .on(session.grant.export_name)
-                              .because(error.operation.empty() ? error.cause : error.message())
+                              .because(error.as_cause())
                               .hint(error.remedy);
     // Where an export lies is for the administrator to know, and not the client.
     const std::string path = expand_user(session.grant.path, session.grant.user);

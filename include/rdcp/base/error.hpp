@@ -50,6 +50,8 @@ struct Error : std::exception {
 
   // `cannot open "a/b": Permission denied`, without the remedy.
   std::string message() const;
+  // The text to give as the cause of another error that wraps this one.
+  std::string as_cause() const { return operation.empty() ? cause : message(); }
   const char* what() const noexcept override { return operation.c_str(); }
   void fields(auto& io) { io(status, operation, path, cause, remedy); }
 

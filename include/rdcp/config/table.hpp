@@ -33,8 +33,14 @@ class Table {
   bool has(Name name) const;
   // On the setting's line, or on the table's first if the setting is absent or has no name.
   Error mistake(Name name, const std::string& cause) const;
-  // Makes such a mistake of any Error from `step`.
-  void blame(Name name, const std::function<void()>& step) const;
+  // Returns the result of `step`. An Error from it is thrown as a mistake() in the setting.
+  auto blame(Name name, const auto& step) const {
+    try {
+      return step();
+    } catch (const Error& error) {
+      throw mistake(name, error.as_cause()).hint(error.remedy);
+    }
+  }
 
  private:
   struct Parsed;

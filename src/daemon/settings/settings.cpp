@@ -83,8 +83,7 @@ std::string read_absolute_path(const Table& table, Table::Name name) {
 void read_key(const std::string& name, const Table& table, CheckLevel level, Settings& settings) {
   table.allow_only({"file", "user", "max_connections"});
   const std::string file = read_absolute_path(table, "file");
-  std::unique_ptr<Key> key;
-  table.blame("file", [&] { key = std::make_unique<Key>(name, file); });
+  auto key = table.blame("file", [&] { return std::make_unique<Key>(name, file); });
   if (const Key* twin = settings.find_key(key->identity)) {
     throw table.mistake("file", "it holds the same key as that of " + twin->name);
   }
@@ -102,11 +101,8 @@ Export read_export(const Table& table, CheckLevel level, const Settings& setting
   if (served.comment.size() > kMaxCommentBytes) {
     throw table.mistake("comment", "it is longer than 256 bytes");
   }
-  std::string directory;
-  table.blame("path", [&] {
-    directory = fixed_part_of(served.path);
-    if (level != CheckLevel::text) check_export_directory(directory);
-  });
+  const std::string directory = table.blame("path", [&] { return fixed_part_of(served.path); });
+  if (level != CheckLevel::text) table.blame("path", [&] { check_export_directory(directory); });
   const auto allow = [&](const std::string& name) {
     if (!keys.contains(name)) throw bad_value(fmt::format("there is no [keys.{}]", name));
     const std::string& user = settings.user_for(served, *keys.at(name));
