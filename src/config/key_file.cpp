@@ -9,8 +9,8 @@
 
 #include <filesystem>
 
-#include "rdcp/base/error.hpp"
 #include "rdcp/base/fd.hpp"
+#include "rdcp/base/values.hpp"
 #include "small_file.hpp"
 
 namespace rdcp::config {
@@ -26,13 +26,10 @@ crypto::Key decode_key(SmallFile file) {
   const bool decoded = OPENSSL_hexstr2buf_ex(key.data(), key.size(), &length, text.c_str(), 0) == 1;
   OPENSSL_cleanse(text.data(), text.capacity());
   if (!decoded || length != key.size()) {
-    throw Error(Status::start, "")
-        .because("it does not hold 64 hexadecimal digits")
-        .hint("rdcpd --new-key makes one");
+    throw bad_value("it does not hold 64 hexadecimal digits").hint("rdcpd --new-key makes one");
   }
   if ((file.mode & (S_IRWXG | S_IRWXO)) != 0) {
-    throw Error(Status::start, "")
-        .because(fmt::format("others have access to it, by its mode {:04o}", file.mode))
+    throw bad_value(fmt::format("others have access to it, by its mode {:04o}", file.mode))
         .hint("chmod 600; if they may have read it, make a new key");
   }
   return key;

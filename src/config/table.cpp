@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "rdcp/base/basics.hpp"
+#include "rdcp/base/values.hpp"
 #include "small_file.hpp"
 
 namespace rdcp::config {
@@ -45,9 +46,7 @@ struct Table::Parsed {
 Table Table::read(const std::string& path) {
   try {
     const SmallFile file = read_small_file(path, kMaxFileBytes);
-    if ((file.mode & S_IWOTH) != 0) {
-      throw Error(Status::usage, "").because("anyone may write to it").hint("chmod o-w");
-    }
+    if ((file.mode & S_IWOTH) != 0) throw bad_value("anyone may write to it").hint("chmod o-w");
     const auto document = std::make_shared<const toml::table>(toml::parse(file.text));
     return Table(std::make_shared<const Parsed>(Parsed{document, *document, path, ""}));
   } catch (const toml::parse_error& error) {
