@@ -16,9 +16,6 @@ class Connected final : public Launched {
       : socket_(stream->socket()), channel_(std::move(stream)), explain_(explain) {}
 
   wire::Channel& channel() override { return channel_; }
-  void watch(PollSet& set) override { channel_.watch(set); }
-  std::vector<std::string> take_messages() override { return {}; }
-  bool prompting() const override { return false; }
   Error explain_no_start() override { return explain_(channel_); }
   void hang_up() override { (void)::shutdown(socket_, SHUT_WR); }
 

@@ -30,9 +30,6 @@ class Here final : public Launched {
   }
 
   wire::Channel& channel() override { return *channel_; }
-  void watch(PollSet& set) override { channel_->watch(set); }
-  std::vector<std::string> take_messages() override { return {}; }
-  bool prompting() const override { return false; }
   Error explain_no_start() override { return {Status::start, "cannot start the local end"}; }
   void hang_up() override { channel_.reset(); }
   bool await_exit(Time deadline) override {

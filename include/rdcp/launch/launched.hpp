@@ -14,11 +14,11 @@ class Launched : Pinned {
   virtual ~Launched() = default;
 
   virtual wire::Channel& channel() = 0;
-  virtual void watch(PollSet& set) = 0;
+  virtual void watch(PollSet& set) { channel().watch(set); }
   // Whole lines from the remote shell's standard error, raw. Call it often, so that it never fills.
-  virtual std::vector<std::string> take_messages() = 0;
+  virtual std::vector<std::string> take_messages() { return {}; }
   // The login is waiting for the user, as at a password prompt.
-  virtual bool prompting() const = 0;
+  virtual bool prompting() const { return false; }
   // Why the channel has ended, or has stayed silent, before a Hello.
   virtual Error explain_no_start() = 0;
 
