@@ -1,7 +1,6 @@
 #include <pthread.h>
 
 #include <future>
-#include <thread>
 
 #include "rdcp/engine/end.hpp"
 #include "rdcp/launch/launched.hpp"
@@ -14,19 +13,13 @@ class Here final : public Launched {
   explicit Here(engine::Environment environment) {
     std::pair<Fd, Fd> sockets = socket_pair();
     channel_.emplace(std::move(sockets.first));
-    std::packaged_task<void()> serve(
-        [socket = std::move(sockets.second), environment = std::move(environment)]() mutable {
-          ::pthread_setname_np(::pthread_self(), "rdcp-end");
-          wire::StreamChannel channel(std::move(socket));
-          engine::serve(channel, environment);
-        });
-    exited_ = serve.get_future();
-    thread_ = std::thread(std::move(serve));
-  }
-
-  ~Here() override {
-    channel_.reset();
-    thread_.join();
+    auto serve = [socket = std::move(sockets.second),
+                  environment = std::move(environment)]() mutable {
+      ::pthread_setname_np(::pthread_self(), "rdcp-end");
+      wire::StreamChannel channel(std::move(socket));
+      engine::serve(channel, environment);
+    };
+    exited_ = std::async(std::launch::async, std::move(serve));
   }
 
   wire::Channel& channel() override { return *channel_; }
@@ -38,9 +31,8 @@ class Here final : public Launched {
   bool kill() override { return false; }
 
  private:
-  std::optional<wire::StreamChannel> channel_;
-  std::future<void> exited_;
-  std::thread thread_;
+  std::future<void> exited_;                    // its destructor joins the thread
+  std::optional<wire::StreamChannel> channel_;  // destroyed first, which tells the end to exit
 };
 
 }  // namespace
