@@ -80,32 +80,25 @@ struct TlsStream::Callbacks {
   }
 };
 
-TlsStream::TlsStream(Fd socket, FindKey find_key, std::string identity, bool server)
-    : socket_(std::move(socket)),
-      find_key_(std::move(find_key)),
-      identity_(std::move(identity)),
-      ssl_(new_ssl(), SSL_free) {
-  SSL* ssl = ssl_.get();
-  require(ssl != nullptr && SSL_set_fd(ssl, socket_.get()) == 1 &&
-          SSL_set_app_data(ssl, this) == 1);
-  if (server) {
-    SSL_set_psk_find_session_callback(ssl, Callbacks::find);
-    SSL_set_accept_state(ssl);
-  } else {
-    SSL_set_psk_use_session_callback(ssl, Callbacks::offer);
-    // Nothing is trusted, so a server that shows a certificate in place of the key fails.
-    SSL_set_verify(ssl, SSL_VERIFY_PEER, nullptr);
-    SSL_set_connect_state(ssl);
-  }
+TlsStream::TlsStream(Fd socket) : socket_(std::move(socket)), ssl_(new_ssl(), SSL_free) {
+  require(ssl_ && SSL_set_fd(ssl_.get(), socket_.get()) == 1 &&
+          SSL_set_app_data(ssl_.get(), this) == 1);
 }
 
-TlsStream::TlsStream(Fd socket, const crypto::Key& key)
-    : TlsStream(
-          std::move(socket), [key](const std::string&) { return &key; }, key_identity(key), false) {
+TlsStream::TlsStream(Fd socket, const crypto::Key& key) : TlsStream(std::move(socket)) {
+  find_key_ = [key](const std::string&) { return &key; };
+  identity_ = key_identity(key);
+  SSL_set_psk_use_session_callback(ssl_.get(), Callbacks::offer);
+  // Nothing is trusted, so a server that shows a certificate in place of the key fails.
+  SSL_set_verify(ssl_.get(), SSL_VERIFY_PEER, nullptr);
+  SSL_set_connect_state(ssl_.get());
 }
 
-TlsStream::TlsStream(Fd socket, FindKey find_key)
-    : TlsStream(std::move(socket), std::move(find_key), "", true) {}
+TlsStream::TlsStream(Fd socket, FindKey find_key) : TlsStream(std::move(socket)) {
+  find_key_ = std::move(find_key);
+  SSL_set_psk_find_session_callback(ssl_.get(), Callbacks::find);
+  SSL_set_accept_state(ssl_.get());
+}
 
 bool TlsStream::may_retry(int result) {
   const int need = SSL_get_error(ssl_.get(), result);

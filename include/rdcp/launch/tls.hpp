@@ -41,7 +41,7 @@ class TlsStream final : public wire::Stream {
  private:
   struct Callbacks;
 
-  TlsStream(Fd socket, FindKey find_key, std::string identity, bool server);
+  explicit TlsStream(Fd socket);
   // After a call that did not succeed: whether it may be made again.
   bool may_retry(int result);
 
