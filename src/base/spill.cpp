@@ -23,7 +23,7 @@ Fd open_spill_file() {
   return file;
 }
 
-void* Spill::Blocks::do_allocate(std::size_t bytes, std::size_t alignment) {
+void* Spill::do_allocate(std::size_t bytes, std::size_t alignment) {
   const std::lock_guard lock(mutex_);
   if (heap_bytes_ + bytes > budget_bytes_ && bytes >= kMappingUnit && !given_up_) {
     if (void* block = map(round_up(bytes, kMappingUnit))) return block;
@@ -37,7 +37,7 @@ void* Spill::Blocks::do_allocate(std::size_t bytes, std::size_t alignment) {
 }
 
 // The room is reserved first, as to touch a page that a full disk cannot hold is a SIGBUS.
-void* Spill::Blocks::map(std::size_t bytes) {
+void* Spill::map(std::size_t bytes) {
   if (file_ < 0) {
     own_file_ = open_spill_file();
     file_ = own_file_.get();
@@ -54,7 +54,7 @@ void* Spill::Blocks::map(std::size_t bytes) {
   return block;
 }
 
-void Spill::Blocks::do_deallocate(void* block, std::size_t bytes, std::size_t alignment) {
+void Spill::do_deallocate(void* block, std::size_t bytes, std::size_t alignment) {
   const std::lock_guard lock(mutex_);
   const auto mapped = mapped_.extract(block);
   if (!mapped) {
@@ -67,7 +67,7 @@ void Spill::Blocks::do_deallocate(void* block, std::size_t bytes, std::size_t al
                     static_cast<off_t>(range.offset), static_cast<off_t>(range.length));
 }
 
-void Spill::Blocks::trim() {
+void Spill::trim() {
   const std::lock_guard lock(mutex_);
   for (const auto& [block, range] : mapped_) (void)::madvise(block, range.length, MADV_DONTNEED);
 }
