@@ -37,9 +37,9 @@ std::int64_t parse_number(const std::string& text, std::int64_t least, std::int6
 }
 
 std::uint64_t parse_size(const std::string& text) {
-  const int nudge = text.ends_with("+1") ? 1 : text.ends_with("-1") ? -1 : 0;
-  if (const auto quantity =
-          split_quantity(std::string_view(text).substr(0, text.size() - (nudge != 0 ? 2 : 0)))) {
+  const int adjustment = text.ends_with("+1") ? 1 : text.ends_with("-1") ? -1 : 0;
+  if (const auto quantity = split_quantity(
+          std::string_view(text).substr(0, text.size() - (adjustment != 0 ? 2 : 0)))) {
     const std::string& unit = quantity->second;
     const std::size_t power = unit.empty() ? 0 : std::string_view("bkmgtp").find(unit.front());
     const std::string rest = unit.empty() ? "" : unit.substr(1);
@@ -47,8 +47,8 @@ std::uint64_t parse_size(const std::string& text) {
                        (rest.empty() || (power > 0 && (rest == "b" || rest == "ib")));
     const double bytes =
         quantity->first * std::pow(rest == "b" ? 1000.0 : 1024.0, static_cast<double>(power));
-    if (known && bytes + nudge >= 0 && bytes < 0x1p63) {
-      return static_cast<std::uint64_t>(static_cast<std::int64_t>(bytes) + nudge);
+    if (known && bytes + adjustment >= 0 && bytes < 0x1p63) {
+      return static_cast<std::uint64_t>(static_cast<std::int64_t>(bytes) + adjustment);
     }
   }
   throw bad_value("it must be a size, such as 512K or 1.5M");

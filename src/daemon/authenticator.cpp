@@ -13,8 +13,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kMostVisitors = 512;
-constexpr Duration kStay = 20s;
+constexpr std::size_t kMostPendingClients = 512;
+constexpr Duration kPendingTimeout = 20s;
 // Few, so that a flood cannot push a client out before its first bytes have been looked at.
 constexpr int kAcceptsPerTurn = 8;
 // Strangers must not be able to fill the log.
@@ -25,7 +25,7 @@ constexpr Duration kLogPeriod = 10s;
 
 Authenticator::Authenticator(launch::TlsStream::FindKey find_key)
     : find_key_(std::move(find_key)),
-      capacity_(std::clamp<std::size_t>(unused_descriptors() / 2, 1, kMostVisitors)) {}
+      capacity_(std::clamp<std::size_t>(unused_descriptors() / 2, 1, kMostPendingClients)) {}
 
 void Authenticator::listen_on(const std::vector<Address>& addresses) {
   const std::vector<Address> everywhere{
@@ -70,7 +70,7 @@ std::vector<Client> Authenticator::advance(const PollSet& set) {
   std::vector<Client> clients;
   pending_.remove_if([&](PendingClient& pending) {
     const bool heard = pending.progress() > 0;
-    if (set.was_ready(pending.client.socket) && !attend(pending, clients)) return true;
+    if (set.was_ready(pending.client.socket) && !advance_client(pending, clients)) return true;
     if (now < pending.deadline) return false;
     if (heard && !pending.dismissed) log_stranger(pending.client.peer, "it fell silent");
     return true;
@@ -105,7 +105,7 @@ void Authenticator::watch(PollSet& set) const {
 void Authenticator::dismiss(Client client, wire::Frame answer) {
   client.channel->send(std::move(answer));
   make_room();
-  pending_.push_back({std::move(client), nullptr, Clock::now() + kStay, true});
+  pending_.push_back({std::move(client), nullptr, Clock::now() + kPendingTimeout, true});
 }
 
 void Authenticator::accept(const ListeningSocket& listening) {
@@ -119,7 +119,8 @@ void Authenticator::accept(const ListeningSocket& listening) {
     const std::optional<Address> peer = net::peer_address(socket.get());
     if (!peer) continue;
     make_room();
-    PendingClient pending{{.socket = socket.get(), .peer = *peer}, nullptr, Clock::now() + kStay};
+    PendingClient pending{
+        {.socket = socket.get(), .peer = *peer}, nullptr, Clock::now() + kPendingTimeout};
     pending.tls = std::make_unique<launch::TlsStream>(std::move(socket), find_key_);
     pending_.push_back(std::move(pending));
   }
@@ -129,23 +130,23 @@ void Authenticator::accept(const ListeningSocket& listening) {
 // least far. So a flood from elsewhere never displaces a client, however slow that is.
 void Authenticator::make_room() {
   if (pending_.size() < capacity_) return;
-  std::map<std::string, int> crowds;
-  std::vector<const int*> crowd_of;
+  std::map<std::string, int> per_address;
+  std::vector<const int*> counts;
   for (const PendingClient& pending : pending_) {
-    crowd_of.push_back(&++crowds[pending.client.peer.text()]);
+    counts.push_back(&++per_address[pending.client.peer.text()]);
   }
-  auto weakest = pending_.begin();
+  auto victim = pending_.begin();
   std::pair<int, int> lowest{0, 0};
-  auto crowd = crowd_of.begin();
-  for (auto pending = pending_.begin(); pending != pending_.end(); ++pending, ++crowd) {
+  auto count = counts.begin();
+  for (auto pending = pending_.begin(); pending != pending_.end(); ++pending, ++count) {
     // To send a byte costs a stranger nothing, so only a known key counts for more than youth.
-    const std::pair rank{-**crowd, std::max(pending->progress(), 1)};
-    if (rank < lowest) std::tie(lowest, weakest) = std::pair(rank, pending);
+    const std::pair rank{-**count, std::max(pending->progress(), 1)};
+    if (rank < lowest) std::tie(lowest, victim) = std::pair(rank, pending);
   }
-  pending_.erase(weakest);
+  pending_.erase(victim);
 }
 
-bool Authenticator::attend(PendingClient& pending, std::vector<Client>& clients) {
+bool Authenticator::advance_client(PendingClient& pending, std::vector<Client>& clients) {
   Client& client = pending.client;
   try {
     if (pending.tls) {

@@ -55,7 +55,7 @@ class Authenticator : Pinned {
   void accept(const ListeningSocket& listening);
   void make_room();
   // False once it has no more business here.
-  bool attend(PendingClient& pending, std::vector<Client>& clients);
+  bool advance_client(PendingClient& pending, std::vector<Client>& clients);
   void log_stranger(const Address& peer, const std::string& cause);
 
   launch::TlsStream::FindKey find_key_;

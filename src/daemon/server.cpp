@@ -69,7 +69,7 @@ void Server::reload() {
   } catch (const Error& error) {
     // Whoever removed a key, or its file, meant it to stop working, whatever else is wrong.
     std::erase_if(settings_.keys, [&](const auto& entry) {
-      if (is_still_meant(*entry.second, options_)) return false;
+      if (should_keep_key(*entry.second, options_)) return false;
       LogLine("revoked").add("key", entry.second->name).write();
       return true;
     });

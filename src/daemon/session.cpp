@@ -28,7 +28,7 @@ void enter_export(const Grant& grant, Fd& spill_file) {
   fs::confine_to(std::move(directory));
 }
 
-void send_last_words(wire::Channel& channel, const Error& error) {
+void send_refusal(wire::Channel& channel, const Error& error) {
   const Time deadline = Clock::now() + std::chrono::seconds(5);
   channel.send(wire::encode(wire::Failure{error, {}}));
   for (PollSet set; Clock::now() < deadline; set.wait(deadline - Clock::now())) {
@@ -93,7 +93,7 @@ void run_session(Session session, engine::Schedule& shared_rate) {
     // Where an export lies is for the administrator to know, and not the client.
     const std::string path = expand_user(session.grant.path, session.grant.user);
     log_outcome(session, started, {.error = Error(refusal).on(path)});
-    return send_last_words(channel, refusal);
+    return send_refusal(channel, refusal);
   }
   engine::serve(channel, environment);
 }

@@ -103,7 +103,7 @@ class Caller {
   Patience patience_;
 };
 
-Error silence_of(const wire::Channel& channel) {
+Error explain_silence(const wire::Channel& channel) {
   return channel.ended()
              ? Error(Status::start, "rdcpd hung up without an answer").hint("see its log")
              : Error(Status::timeout, "rdcpd did not answer before the timeout")
@@ -113,7 +113,7 @@ Error silence_of(const wire::Channel& channel) {
 }  // namespace
 
 std::unique_ptr<Launched> launch_by_daemon(const DaemonCall& call, const wire::Open& open) {
-  auto daemon = std::make_unique<Connected>(Caller(call).connect(), silence_of);
+  auto daemon = std::make_unique<Connected>(Caller(call).connect(), explain_silence);
   daemon->channel().send(wire::encode(open));
   daemon->channel()
       .flush();  // the other end's login may take longer than the daemon waits for this
@@ -132,7 +132,7 @@ wire::Exports list_exports(const DaemonCall& call) {
       refusal.status = Status::start;
       throw std::move(refusal);
     }
-    if (channel.ended()) throw silence_of(channel);
+    if (channel.ended()) throw explain_silence(channel);
     channel.watch(set);
   }
 }

@@ -14,7 +14,7 @@ Error misuse(std::string what) {
   return Error(Status::usage, std::move(what)).hint("rdcpd --help says more");
 }
 
-cxxopts::ParseResult cut(const std::vector<std::string>& arguments) {
+cxxopts::ParseResult split_arguments(const std::vector<std::string>& arguments) {
   cxxopts::Options parser("rdcpd");
   for (const char* name : {"config", "export", "key-file", "user", "listen", "new-key"}) {
     parser.add_options()(name, "", cxxopts::value<std::string>());
@@ -32,7 +32,7 @@ cxxopts::ParseResult cut(const std::vector<std::string>& arguments) {
   }
 }
 
-Options::Export cut_export(const std::string& value) {
+Options::Export parse_export(const std::string& value) {
   const std::size_t equals = value.find('=');
   if (equals == std::string::npos) {
     throw Error(Status::usage, "cannot use --export=" + value)
@@ -62,7 +62,7 @@ void check_combination(const cxxopts::ParseResult& given) {
 
 Options parse_options(const std::vector<std::string>& arguments) {
   using Task = Options::Task;
-  const cxxopts::ParseResult given = cut(arguments);
+  const cxxopts::ParseResult given = split_arguments(arguments);
   if (!given.unmatched().empty()) {
     const std::string& word = given.unmatched().front();
     throw misuse((word.starts_with('-') ? "unknown option " : "unexpected operand ") + word);
@@ -77,7 +77,7 @@ Options parse_options(const std::vector<std::string>& arguments) {
     const std::string& value = option.value();
     if (value.empty() || value.starts_with("--")) throw misuse("--" + name + " needs a value");
     if (name == "config") options.config = value;
-    if (name == "export") options.exports.push_back(cut_export(value));
+    if (name == "export") options.exports.push_back(parse_export(value));
     if (name == "key-file" || name == "new-key") options.key_file = value;
     if (name == "user") options.user = value;
     if (name == "listen") options.listen.push_back(value);

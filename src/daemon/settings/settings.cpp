@@ -233,7 +233,7 @@ void resolve_exports(Options& options) {
   }
 }
 
-bool is_still_meant(const Key& key, const Options& options) {
+bool should_keep_key(const Key& key, const Options& options) {
   try {
     if (Key(key.name, key.file).identity != key.identity) return false;
   } catch (const Error&) {

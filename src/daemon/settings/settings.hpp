@@ -61,7 +61,7 @@ Settings load_settings(const Options& options, CheckLevel level);
 void resolve_exports(Options& options);
 
 // After a load that has failed: false if the key was certainly meant to stop working.
-bool is_still_meant(const Key& key, const Options& options);
+bool should_keep_key(const Key& key, const Options& options);
 
 // Throws an Error with only a cause if the path has another % sequence.
 std::string expand_user(const std::string& path, const std::string& user);

@@ -13,23 +13,23 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::string_view kMark = "rdcp-task";
+constexpr std::string_view kReportMark = "rdcp-task";
 
 std::string own_path() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
 // What a task's shell says when it starts, and again when rdcp has ended.
-struct Word {
+struct TaskReport {
   std::string node;
   std::optional<int> status;
 };
 
 // It may come after a label, or after what a wrapper has printed.
-Word word_in(const std::string& line) {
-  std::istringstream words(line.substr(std::min(line.find(kMark), line.size())));
-  Word word;
-  words >> word.node >> word.node;
-  if (int status = 0; words >> status) word.status = status;
-  return word;
+TaskReport parse_report(const std::string& line) {
+  std::istringstream words(line.substr(std::min(line.find(kReportMark), line.size())));
+  TaskReport report;
+  words >> report.node >> report.node;
+  if (int status = 0; words >> status) report.status = status;
+  return report;
 }
 
 void take_key_from(const std::string& line, TaskListener& listener) {
@@ -43,7 +43,7 @@ std::vector<std::string> srun_command(const StepRequest& request,
                                       const std::vector<std::string>& nodes) {
   const std::string script =
       fmt::format("echo {0} $SLURMD_NODENAME; ({1} --call-back); echo {0} $SLURMD_NODENAME $?",
-                  kMark, request.program.empty() ? "\"$0\"" : request.program);
+                  kReportMark, request.program.empty() ? "\"$0\"" : request.program);
   // Many of these only undo what the job's options or the site's defaults might say.
   return {"srun",
           "--job-name=rdcp",
@@ -87,8 +87,8 @@ Step::~Step() {
 
 std::unique_ptr<TlsStream> Step::claim(const std::string& node) {
   const std::lock_guard lock(mutex_);
-  auto found = fates_.extract(node);
-  if (!found && fate_of_the_rest_) throw Error(*fate_of_the_rest_);
+  auto found = calls_.extract(node);
+  if (!found && final_error_) throw Error(*final_error_);
   if (!found) return nullptr;
   if (Error* error = std::get_if<Error>(&found.mapped())) throw std::move(*error);
   return std::move(std::get<0>(found.mapped()));
@@ -99,12 +99,12 @@ std::vector<std::string> Step::take_messages() {
   return std::exchange(messages_, {});
 }
 
-void Step::publish(Fates fates) {
+void Step::publish(TaskCalls calls) {
   const std::lock_guard lock(mutex_);
-  fates_.merge(fates);
+  calls_.merge(calls);
 }
 
-void Step::pass_on(std::vector<std::string> lines) {
+void Step::queue_messages(std::vector<std::string> lines) {
   constexpr std::size_t kMostHeld = 10'000;
   // Its answer to --cpu-bind=none where nothing would be bound anyway, which --quiet lets through.
   std::erase(lines, "srun: cluster configuration lacks support for cpu binding");
@@ -119,7 +119,7 @@ void Step::run() {
     if (reached && request_.nodes.size() > 1) {
       if (reached->empty()) reached = nodes_still_in_job();
       std::vector<std::string> alive;
-      Fates dead;
+      TaskCalls dead;
       for (const std::string& node : request_.nodes) {
         reached->contains(node) ? alive.push_back(node) : void(dead.emplace(node, never_started()));
       }
@@ -133,7 +133,7 @@ void Step::run() {
     failure.remedy = "--launcher=ssh logs in instead";
   }
   const std::lock_guard lock(mutex_);
-  fate_of_the_rest_ = std::move(failure);
+  final_error_ = std::move(failure);
 }
 
 std::optional<std::set<std::string>> Step::run_srun(const std::vector<std::string>& nodes) {
@@ -148,25 +148,25 @@ std::optional<std::set<std::string>> Step::run_srun(const std::vector<std::strin
 
   std::set<std::string> awaited(nodes.begin(), nodes.end());
   std::set<std::string> reached;
-  Fates held;
+  TaskCalls held;
   std::optional<Time> held_until;
   bool released = false;
   for (PollSet set; !closing_; set.wait(100ms)) {
     const bool exited = srun.wait_until(Clock::now()).has_value();
-    pass_on(errors.take(exited));
-    Fates news;
+    queue_messages(errors.take(exited));
+    TaskCalls arrived;
     const std::vector<std::string> lines = output.take(exited);
     if (listener) {
       for (const std::string& line : lines) take_key_from(line, *listener);
-      for (auto& [node, stream] : listener->take_calls()) news.emplace(node, std::move(stream));
+      for (auto& [node, stream] : listener->take_calls()) arrived.emplace(node, std::move(stream));
     }
     for (const std::string& line : lines) {
-      const Word word = word_in(line);
-      if (line.find(kMark) != std::string::npos) reached.insert(word.node);
-      if (word.status) news.emplace(word.node, explain_exit(*word.status));
+      const TaskReport report = parse_report(line);
+      if (line.find(kReportMark) != std::string::npos) reached.insert(report.node);
+      if (report.status) arrived.emplace(report.node, explain_exit(*report.status));
     }
-    std::erase_if(news, [&](const auto& fate) { return awaited.erase(fate.first) == 0; });
-    held.merge(news);
+    std::erase_if(arrived, [&](const auto& call) { return awaited.erase(call.first) == 0; });
+    held.merge(arrived);
     if (!held.empty() && !held_until) held_until = Clock::now() + 5s;
     released = released || awaited.empty() || reached.size() == nodes.size() ||
                (held_until && Clock::now() > *held_until);
@@ -183,7 +183,7 @@ std::optional<std::set<std::string>> Step::run_srun(const std::vector<std::strin
   listener.reset();
   {
     const std::lock_guard lock(mutex_);
-    fates_.clear();
+    calls_.clear();
   }
   srun.wait_until(Clock::now() + 2s);
   return std::nullopt;

@@ -27,7 +27,7 @@ class Step : Pinned {
 
  private:
   using TaskCall = std::variant<std::unique_ptr<TlsStream>, Error>;
-  using Fates = std::map<std::string, TaskCall>;
+  using TaskCalls = std::map<std::string, TaskCall>;
 
   void run();
   // Empty unless srun gave up before any call was given out. Then it is the nodes that it did
@@ -35,13 +35,13 @@ class Step : Pinned {
   std::optional<std::set<std::string>> run_srun(const std::vector<std::string>& nodes);
   Error explain_exit(int status) const;
   std::set<std::string> nodes_still_in_job();
-  void publish(Fates fates);
-  void pass_on(std::vector<std::string> lines);
+  void publish(TaskCalls calls);
+  void queue_messages(std::vector<std::string> lines);
 
   const StepRequest request_;
   std::mutex mutex_;
-  Fates fates_;
-  std::optional<Error> fate_of_the_rest_;
+  TaskCalls calls_;
+  std::optional<Error> final_error_;
   std::vector<std::string> messages_;
   std::atomic<bool> closing_ = false;
   Doorbell bell_;

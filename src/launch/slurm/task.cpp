@@ -6,7 +6,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Error silence_of_task(const wire::Channel& channel) {
+Error explain_silent_task(const wire::Channel& channel) {
   return channel.ended() ? Error(Status::start, "rdcp ended without an answer")
                          : Error(Status::timeout, "rdcp did not answer before the timeout");
 }
@@ -67,7 +67,7 @@ class Task final : public Launched, wire::Channel {
   std::unique_ptr<Launched> find_end() {
     try {
       std::unique_ptr<TlsStream> call = step_->claim(node_);
-      return call ? std::make_unique<Connected>(std::move(call), silence_of_task) : nullptr;
+      return call ? std::make_unique<Connected>(std::move(call), explain_silent_task) : nullptr;
     } catch (Error& error) {
       return fallback_(std::move(error));
     }

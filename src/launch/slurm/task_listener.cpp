@@ -36,40 +36,40 @@ TaskListener::TaskListener(const std::vector<std::string>& nodes, wire::PortRang
 void TaskListener::expect(const std::string& node, const std::string& public_key) {
   if (keyless_.erase(node) == 0) return;
   if (const std::optional<crypto::Key> key = key_of_task(node, own_, public_key)) {
-    lines_[key_identity(*key)] = {node, *key};
+    keys_[key_identity(*key)] = {node, *key};
   }
 }
 
 TaskListener::Calls TaskListener::take_calls() {
-  constexpr std::size_t kSpareLines = 64;
+  constexpr std::size_t kSpareConnections = 64;
   const auto find_key = [this](const std::string& identity) {
-    const auto line = lines_.find(identity);
-    return line != lines_.end() ? &line->second.key : nullptr;
+    const auto found = keys_.find(identity);
+    return found != keys_.end() ? &found->second.key : nullptr;
   };
   for (const Fd& listener : listeners_) {
     while (Fd socket = net::accept_socket(listener.get())) {
-      if (strangers_.size() >= lines_.size() + keyless_.size() + kSpareLines)
-        strangers_.pop_front();
-      strangers_.push_back(std::make_unique<TlsStream>(std::move(socket), find_key));
+      if (handshakes_.size() >= keys_.size() + keyless_.size() + kSpareConnections)
+        handshakes_.pop_front();
+      handshakes_.push_back(std::make_unique<TlsStream>(std::move(socket), find_key));
     }
   }
   Calls calls;
-  for (std::unique_ptr<TlsStream>& stranger : strangers_) {
+  for (std::unique_ptr<TlsStream>& stream : handshakes_) {
     try {
-      if (!stranger->shake_hands()) continue;
-      const std::string& node = lines_.at(stranger->identity()).node;
-      calls[node] = std::move(stranger);
+      if (!stream->shake_hands()) continue;
+      const std::string& node = keys_.at(stream->identity()).node;
+      calls[node] = std::move(stream);
     } catch (const Error&) {
-      stranger.reset();
+      stream.reset();
     }
   }
-  strangers_.remove(nullptr);
+  handshakes_.remove(nullptr);
   return calls;
 }
 
 void TaskListener::watch(PollSet& set) const {
   for (const Fd& listener : listeners_) set.add(listener.get());
-  for (const auto& stranger : strangers_) stranger->watch_handshake(set);
+  for (const auto& stream : handshakes_) stream->watch_handshake(set);
 }
 
 }  // namespace rdcp::launch

@@ -26,17 +26,17 @@ class TaskListener : Pinned {
   void watch(PollSet& set) const;
 
  private:
-  struct Line {
+  struct NodeKey {
     std::string node;
     crypto::Key key;
   };
 
   crypto::KeyPair own_;
   Invitation invitation_;
-  std::set<std::string> keyless_;      // the nodes that have yet to print a key
-  std::map<std::string, Line> lines_;  // by the key's identity
+  std::set<std::string> keyless_;        // the nodes that have yet to print a key
+  std::map<std::string, NodeKey> keys_;  // by the key's identity
   std::vector<Fd> listeners_;
-  std::list<std::unique_ptr<TlsStream>> strangers_;
+  std::list<std::unique_ptr<TlsStream>> handshakes_;
 };
 
 }  // namespace rdcp::launch
