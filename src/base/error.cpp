@@ -24,7 +24,7 @@ Error Error::because(int error_number) && {
   cause = std::generic_category().message(error_number);
   if (number == EMFILE) remedy = "raise the limit on open files, ulimit -n, or use fewer --lanes";
   if (number == ENOMEM) remedy = kMoreMemory;
-  // std::thread says the first, and io_uring the second when it cannot start a worker.
+  // When they cannot start a thread, std::thread gives EAGAIN and io_uring gives ECANCELED.
   if (number == EAGAIN || number == ECANCELED) {
     remedy = "if threads or memory are limited, raise ulimit -u or ulimit -v";
   }

@@ -50,8 +50,8 @@ void fit_address_space() {
   (void)::pthread_attr_destroy(&attributes);
 }
 
-// For memory that runs out where nothing can be thrown, as in a destructor. What is left behind is
-// what a kill leaves.
+// The terminate handler. It reports memory that runs out where nothing can be thrown, as in a
+// destructor. Nothing is cleaned up, just as if the process had been killed.
 [[noreturn]] void end_for_want_of_memory() {
   try {
     if (std::current_exception()) throw;
@@ -69,8 +69,8 @@ void fit_address_space() {
 }  // namespace
 
 void prepare_process() {
-  // With a standard stream closed, the first file opened would take its place. What stands in for
-  // it is open the wrong way, so that using it still fails.
+  // With a standard stream closed, the first file opened would take its place. /dev/null is opened
+  // there in the wrong direction, so that using the stream still fails.
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(fd, F_GETFD) < 0)
       (void)::open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
@@ -81,7 +81,7 @@ void prepare_process() {
   raise_limits();
   fit_address_space();
   std::set_terminate(end_for_want_of_memory);
-  // Or each pack's megabyte would go back to the kernel, and be faulted in again for the next.
+  // By default malloc would return each pack's megabyte to the kernel, and fault it in again.
   (void)::mallopt(M_MMAP_THRESHOLD, 2 * kMiB);
   (void)::mallopt(M_TRIM_THRESHOLD, 8 * kMiB);
 }
@@ -111,7 +111,7 @@ std::uint64_t lockable_bytes() {
   const std::uint64_t limit = soft_limit(RLIMIT_MEMLOCK);
   if (limit >= kPlentyLockable) return kPlentyLockable;
   // CAP_IPC_LOCK lifts the limit, but not from inside a user namespace. Locking untouched pages
-  // past the limit puts to the kernel the question that verbs will, and costs no memory.
+  // past the limit makes the same check as registering memory for RDMA, and costs no memory.
   const Mapping probe = Mapping::anonymous(limit + kMiB);
   return ::mlock2(probe.bytes().data(), probe.bytes().size(), MLOCK_ONFAULT) == 0 ? kPlentyLockable
                                                                                   : limit;

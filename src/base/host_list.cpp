@@ -19,7 +19,7 @@ constexpr std::size_t kMostDigits = 18;
 
 Error too_many(std::size_t most) { return bad_value(fmt::format("it has over {} hosts", most)); }
 
-// At the commas that are outside brackets.
+// Splits the list at the commas that are outside brackets.
 std::vector<std::string_view> items_of(std::string_view list) {
   std::vector<std::string_view> items;
   bool inside = false;
@@ -41,7 +41,7 @@ bool is_number(std::string_view text) {
          text.find_first_not_of(kDigits) == std::string_view::npos;
 }
 
-// What is between brackets. The first number of a range gives the width of all.
+// Expands the text between brackets. A range's first number sets the width of all its numbers.
 HostNames numbers_in(std::string_view ranges, std::size_t most) {
   HostNames numbers;
   for (const std::string_view range : items_of(ranges)) {
@@ -98,7 +98,7 @@ HostNames expand_item(std::string_view item, std::size_t most) {
   return names;
 }
 
-// Its number is empty if it ends in none.
+// Splits a name before its final digits. The number is empty if there are none.
 std::pair<std::string, std::string> stem_and_number(const std::string& host) {
   const std::size_t cut = host.find_last_not_of(kDigits) + 1;
   if (host.find(':') != std::string::npos) return {'[' + host + ']', ""};

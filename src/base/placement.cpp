@@ -14,7 +14,7 @@ namespace {
 
 using std::filesystem::path;
 
-constexpr std::uint32_t kMaxNodes = 1024;  // as the kernel has it
+constexpr std::uint32_t kMaxNodes = 1024;  // the kernel's limit
 
 // Version 2 of control groups has "QUOTA PERIOD" in one file, where the quota may be "max". Version
 // 1 has a file for each, and -1.
@@ -99,7 +99,7 @@ NodePreference::NodePreference(std::optional<std::uint32_t> node) {
   constexpr unsigned kWordBits = CHAR_BIT * sizeof(unsigned long);
   std::array<unsigned long, kMaxNodes / kWordBits> mask{};
   mask.at(*node / kWordBits) = 1UL << (*node % kWordBits);
-  // It fails for a node outside the job's set.
+  // The call fails for a node outside the job's cpuset.
   set_ = ::syscall(SYS_set_mempolicy, MPOL_PREFERRED, mask.data(), kMaxNodes + 1UL) == 0;
 }
 

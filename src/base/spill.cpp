@@ -36,7 +36,7 @@ void* Spill::do_allocate(std::size_t bytes, std::size_t alignment) {
   return block;
 }
 
-// The room is reserved first, as to touch a page that a full disk cannot hold is a SIGBUS.
+// The space is reserved first, because touching a page that a full disk cannot hold raises SIGBUS.
 void* Spill::map(std::size_t bytes) {
   if (file_ < 0) {
     own_file_ = open_spill_file();

@@ -11,7 +11,7 @@
 namespace rdcp {
 namespace {
 
-// A number that is not negative, and what follows it, in lower case.
+// Splits the text into a non-negative number and the unit that follows, in lower case.
 std::optional<std::pair<double, std::string>> split_quantity(std::string_view text) {
   double value = 0;
   const auto [end, error] =

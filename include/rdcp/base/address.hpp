@@ -12,7 +12,7 @@ class Address {
  public:
   Address() = default;
   explicit Address(const sockaddr* address);
-  // Numeric forms only: no name is ever looked up.
+  // Accepts only numeric addresses, and never looks up a name.
   static std::optional<Address> parse(const std::string& text);
 
   std::string text() const;  // without the port
@@ -44,7 +44,7 @@ class Address {
   } storage_{};
 };
 
-// For an address in its numeric form, under -4, -6 or with 0 neither.
+// Returns true if a numeric address is of that IP version: 4, 6, or 0 for either.
 inline bool has_ip_version(std::uint32_t ip_version, const std::string& address) {
   return ip_version == 0 || (address.find(':') != std::string::npos) == (ip_version == 6);
 }

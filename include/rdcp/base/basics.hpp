@@ -44,13 +44,13 @@ struct Range {
   std::uint64_t length = 0;
 
   std::uint64_t end() const { return offset + length; }
-  // Safe for any values, a peer's included.
+  // This cannot overflow, whatever values a peer has sent.
   bool fits_in(std::uint64_t size) const { return offset <= size && length <= size - offset; }
   bool operator==(const Range&) const = default;
   void fields(auto& io) { io(offset, length); }
 };
 
-// A base for objects that other objects point to.
+// A base class that forbids copying and moving, for objects that other objects point to.
 class Pinned {
  public:
   Pinned(const Pinned&) = delete;

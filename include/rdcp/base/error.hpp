@@ -25,7 +25,7 @@ enum class Status : std::uint8_t {
   timeout = 30,
 };
 
-// Every entry was dealt with, though perhaps not successfully.
+// Returns true if the job dealt with every entry, though perhaps not successfully.
 inline bool ran_to_the_end(Status status) {
   return status == Status::ok || status == Status::partial || status == Status::vanished ||
          status == Status::delete_limit;
@@ -48,7 +48,7 @@ struct Error : std::exception {
   Error because(int error_number) &&;
   Error hint(std::string advice) &&;
 
-  // `cannot open "a/b": Permission denied`, without the remedy.
+  // Returns text such as `cannot open "a/b": Permission denied`, without the remedy.
   std::string message() const;
   // The text to give as the cause of another error that wraps this one.
   std::string as_cause() const { return operation.empty() ? cause : message(); }
@@ -68,13 +68,13 @@ struct Error : std::exception {
 inline constexpr const char* kRunAgain = "the same command will finish the job";
 inline constexpr const char* kMoreMemory = "raise the limits on memory, ulimit -v and ulimit -l";
 
-// The failure of the system call that has just returned. The operation is a literal, so that no
+// Describes the system call that has just failed. The operation is a literal, so that no
 // allocation can overwrite errno first.
 Error system_error(Status status, const char* operation);
 
 Error protocol_error(std::string cause);
 
-// The exception in flight, as an Error. Call it inside a catch block.
+// Converts the current exception to an Error. Call it inside a catch block.
 Error current_error();
 
 }  // namespace rdcp

@@ -43,7 +43,7 @@ class Fd {
 
 void make_nonblocking(int fd);
 bool is_readable(int fd);
-// Two connected, non-blocking stream sockets.
+// Returns two connected, non-blocking stream sockets.
 std::pair<Fd, Fd> socket_pair();
 
 // Wakes a thread that sleeps in a PollSet. Any thread may signal.
@@ -58,7 +58,7 @@ class Doorbell {
   Fd fd_;
 };
 
-// What one thread is about to sleep on. It keeps its storage from one sleep to the next.
+// The descriptors and the timeout for one thread's next poll(). Its storage is reused.
 class PollSet {
  public:
   void add(int fd, short events = POLLIN) { fds_.push_back({fd, events, 0}); }
@@ -67,7 +67,7 @@ class PollSet {
   void wake_within(Duration time) { soonest_ = std::min(time, soonest_.value_or(time)); }
   // Sleeps until a descriptor is ready or the time is up, and empties the set.
   void wait(std::optional<Duration> at_most = std::nullopt);
-  // As the last wait() found it.
+  // Returns true if the last wait() found the descriptor ready.
   bool was_ready(int fd) const;
 
  private:

@@ -7,25 +7,25 @@
 
 namespace rdcp {
 
-// What a program does first. It makes up for closed standard streams and inherited signal settings,
+// Each program calls this first. It repairs closed standard streams and inherited signal settings,
 // raises the soft limits on descriptors and locked memory to the hard ones, and tunes malloc.
 void prepare_process();
 
 // Blocks the signals, and returns a descriptor that is readable while one is pending. Call it
 // before there are threads, which inherit the mask.
 Fd catch_signals(const std::vector<int>& signals);
-// The next from that descriptor, or 0.
+// Returns the next pending signal from that descriptor, or 0.
 int take_signal(int fd);
 
 std::uint64_t unused_descriptors();
-// It holds the most lanes, with their windows onto files.
+// This much locked memory is enough for the most lanes, with their windows onto files.
 constexpr std::uint64_t kPlentyLockable = 4096 * kMiB;
-// How much memory may be pinned, up to that.
+// Returns how much memory this process may lock, up to kPlentyLockable.
 std::uint64_t lockable_bytes();
 
-// Equal in two processes exactly when they run under one kernel. Empty if it is not known.
+// Two processes get the same text exactly when they run under one kernel. It is empty if unknown.
 std::string kernel_identity();
-// The same for a network namespace: such processes reach each other on loopback.
+// Likewise identifies the network namespace, whose processes reach each other on loopback.
 std::string network_identity();
 
 }  // namespace rdcp

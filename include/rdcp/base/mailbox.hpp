@@ -9,8 +9,8 @@
 
 namespace rdcp {
 
-// Carries items from any thread to the one that sleeps on it. What is posted is bounded by the
-// windows of the protocol, not here.
+// A queue from any thread to the one thread that polls it. It has no limit of its own, because the
+// protocol's windows bound what is posted.
 template <class T>
 class Mailbox {
  public:

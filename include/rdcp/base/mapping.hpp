@@ -21,9 +21,9 @@ class Mapping {
   }
   ~Mapping();
 
-  // Zeroed and page-aligned. A page costs nothing until it is touched.
+  // The memory is zeroed and page-aligned. A page costs nothing until it is touched.
   static Mapping anonymous(std::size_t size);
-  // The file's own pages.
+  // Makes a shared mapping, so that writes change the file.
   static Mapping of_file(int fd, Range range, Access access);
 
   ByteSpan bytes() const { return bytes_; }

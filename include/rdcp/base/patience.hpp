@@ -7,14 +7,14 @@
 namespace rdcp {
 
 // Measures how long something has been awaited. Time during which this process was itself stopped,
-// as by Ctrl-Z, is not held against the other party. A limit of zero never runs out.
+// as by Ctrl-Z, does not count. A limit of zero never runs out.
 class Patience {
  public:
   Patience(Duration limit, Time now) : limit_(limit), last_(now) {}
 
   void renew() { waited_ = {}; }
   Duration waited() const { return waited_; }
-  // Call it several times a second.
+  // Returns true once the limit has passed. Call it several times a second.
   bool run_out(Time now) {
     waited_ += std::min<Duration>(now - last_, std::chrono::seconds(1));
     last_ = now;

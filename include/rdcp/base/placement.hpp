@@ -9,16 +9,16 @@
 
 namespace rdcp {
 
-// Those of its CPU set, or fewer if its quota would not keep them busy.
+// Counts the cores in this process's CPU set, or fewer if its CPU quota is smaller.
 unsigned usable_cores();
-// The tightest quota of its control groups, rounded up. `root` holds proc and sys.
+// Returns the smallest CPU quota of the process's cgroups, rounded up. `root` holds proc and sys.
 std::optional<unsigned> quota_in_cores(const std::filesystem::path& root);
 
-// Of a device's directory in sysfs, or else of the nearest above it that states one.
+// Reads the node from a device's sysfs directory, or from the nearest parent that states one.
 std::optional<std::uint32_t> numa_node_of(const std::filesystem::path& device);
-// Those in the calling thread's CPU set.
+// Returns those of the node's cores that are in the calling thread's CPU set.
 std::vector<unsigned> cores_of_node(std::uint32_t node);
-// With no cores, the thread stays free.
+// Sets the calling thread's CPU affinity, unless `cores` is empty.
 void keep_thread_on(const std::vector<unsigned>& cores);
 
 // While it lives, the pages that its thread first touches come from that node if they can. It

@@ -15,7 +15,7 @@ namespace rdcp {
 // A list that may be long enough to spill.
 using Strings = std::pmr::deque<std::pmr::string>;
 
-// A file with no name, in $TMPDIR or /var/tmp. Empty, with errno set, if there can be none.
+// Creates an unlinked file in $TMPDIR or /var/tmp. On failure it sets errno and returns no file.
 Fd open_spill_file();
 
 // Memory for the tables that grow with a tree. Past a budget it is the mapped pages of a spill

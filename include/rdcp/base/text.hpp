@@ -7,7 +7,7 @@
 
 namespace rdcp {
 
-// "512 B", "64 KiB", "1.50 GiB".
+// Returns text such as "512 B", "64 KiB" or "1.50 GiB".
 std::string format_bytes(std::uint64_t bytes);
 
 // Makes text safe for a terminal or a log: each byte of a control character, and each that is not

@@ -1,5 +1,5 @@
-// Numbers, sizes and durations, as options and configuration files give them. What is wrong with
-// one is thrown as a bad_value().
+// Numbers, sizes and durations, as options and configuration files give them. The parsers throw a
+// bad_value() for invalid text.
 #pragma once
 
 #include <cstdint>
@@ -9,19 +9,20 @@
 
 namespace rdcp {
 
-// A usage error with only a cause. Whoever catches it says where the value was.
+// Makes a usage error with only a cause. The code that catches it adds where the value came from.
 Error bad_value(std::string cause);
 
 std::int64_t parse_number(const std::string& text, std::int64_t least, std::int64_t most);
 
-// A number with one of rsync's suffixes: K, M, G, T, P and KiB are powers of 1024; KB of 1000.
+// Parses a number with one of rsync's suffixes: K, M, G, T, P and KiB are powers of 1024; KB of
+// 1000.
 // "+1" or "-1" may follow.
 std::uint64_t parse_size(const std::string& text);
 
-// Bytes a second: a size, or a bare number of KiB. 0 stands for no limit.
+// Returns bytes a second, from a size or a bare number of KiB. 0 stands for no limit.
 std::uint64_t parse_rate(const std::string& text);
 
-// In seconds: "30", "30s", "5m", "2h", "1d" or "1w".
+// Returns seconds, from text such as "30", "30s", "5m", "2h", "1d" or "1w".
 std::uint64_t parse_duration(const std::string& text);
 
 }  // namespace rdcp
