@@ -67,7 +67,7 @@ class Gcm {
 };
 
 std::future<void> prepare_seals() {
-  require(OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr) == 1);  // nor is it unloaded
+  require(OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr) == 1);  // no cleanup at exit
   return std::async([] { Gcm({}, true).seal(0, Gcm::Part::header, {}, nullptr); });
 }
 

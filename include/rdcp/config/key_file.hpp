@@ -11,7 +11,7 @@ namespace rdcp::config {
 // Its errors have Status::start, and never show any of the file's content.
 crypto::Key read_key_file(const std::string& path);
 
-// Makes the directories above it too, and replaces nothing.
+// Creates the parent directories too, and fails if the file exists.
 void create_key_file(const std::string& path);
 
 }  // namespace rdcp::config

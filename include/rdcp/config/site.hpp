@@ -10,13 +10,13 @@ namespace rdcp::config {
 
 class Table;
 
-// Whatever the prefix of the installation, so that a user's own build heeds it too.
+// The path ignores the installation's prefix, so that a user's own build obeys the file too.
 inline constexpr const char* kSiteFile = "/etc/rdcp/rdcp.toml";
 
-// "LOW-HIGH", or one port. Throws a bad_value().
+// Parses "LOW-HIGH", or one port. Throws a bad_value().
 wire::PortRange parse_port_range(const std::string& text);
 
-// What an administrator asks of every end that runs on a host.
+// The limits that an administrator sets for every end that runs on a host.
 struct Site {
   wire::PortRange ports;
   std::uint32_t max_lanes = wire::kMaxLanes;
@@ -26,10 +26,10 @@ struct Site {
   std::vector<std::string> trusted_subnets;
 };
 
-// The defaults, if there is no such file.
+// Returns the defaults if the file does not exist.
 Site read_site_file();
 
-// For a file that has settings of its own beside these. What it leaves out stays as it is.
+// These let rdcpd.toml hold the site's settings too. A setting that it omits keeps its value.
 std::vector<std::string_view> site_setting_names();
 void read_site_settings(const Table& table, Site& site);
 

@@ -17,21 +17,21 @@ class Table {
 
   static Table read(const std::string& path);
 
-  // A misspelt setting must not pass for an absent one.
+  // Throws if the table has any other setting, so that a misspelt one is not ignored.
   void allow_only(const std::vector<Name>& names) const;
 
   std::optional<bool> flag(Name name) const;
   std::optional<std::uint32_t> count(Name name, std::uint32_t least, std::uint32_t most) const;
   std::optional<std::string> text(Name name) const;
-  // For a size or a range, which may be a bare number too.
+  // Reads a size or a range, which may be a string or a bare number.
   std::optional<std::string> text_or_number(Name name) const;
   // Takes a list of strings, or one alone. An Error from `take` becomes a mistake on its line.
   void each_text(Name name, const std::function<void(const std::string&)>& take) const;
-  // Those headed [name.X], with each X.
+  // Returns each table that is headed [name.X], together with its X.
   std::vector<std::pair<std::string, Table>> tables(Name name) const;
 
   bool has(Name name) const;
-  // On the setting's line, or on the table's first if the setting is absent or has no name.
+  // The error cites the setting's line, or the table's if the setting is absent or `name` is empty.
   Error mistake(Name name, const std::string& cause) const;
   // Returns the result of `step`. An Error from it is thrown as a mistake() in the setting.
   auto blame(Name name, const auto& step) const {

@@ -15,9 +15,9 @@ class KeyPair {
  public:
   KeyPair();
 
-  // In hexadecimal digits.
+  // Returns the public key in hexadecimal.
   std::string public_key() const;
-  // Empty if that is no public key.
+  // Returns the shared secret, or nothing if the argument is not a valid public key.
   std::optional<Key> agree(const std::string& other_public_key) const;
 
  private:

@@ -15,10 +15,10 @@ void fill_random(ByteSpan out);
 // HKDF with SHA-256. Each purpose gives an independent key.
 Key derive(const Key& secret, ByteView salt, std::string_view purpose);
 
-// Shows that its maker holds the secret, and gives nothing of it away.
+// Makes a tag that proves knowledge of the secret, and reveals nothing about it.
 Tag prove(const Key& secret, ByteView salt, std::string_view purpose);
 
-// In constant time.
+// Compares in constant time.
 bool equal(const Tag& a, const Tag& b);
 
 // XXH3-128: fast, and no defence against forgery.

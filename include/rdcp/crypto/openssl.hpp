@@ -6,7 +6,7 @@
 
 namespace rdcp::crypto {
 
-// For calls that fail only if OpenSSL itself is broken, or configured without the algorithm.
+// Checks a call that fails only if OpenSSL itself is broken, or configured without the algorithm.
 inline void require(bool succeeded) {
   if (succeeded) return;
   const char* reason = ERR_reason_error_string(ERR_get_error());

@@ -61,7 +61,7 @@ class Opener {
   Opener(const Key& lane_key, wire::Seal seal);
   ~Opener();
 
-  // Empty if the header is damaged, forged, replayed or out of order.
+  // Returns nothing if the header is damaged, forged, replayed or out of order.
   std::optional<Header> open_header(ByteView sealed);
   // With AES-GCM the plaintext goes to `plaintext`, which may be the payload itself.
   bool open_payload(const PayloadSeal& expected, ByteView payload, std::uint8_t* plaintext);
