@@ -111,7 +111,7 @@ std::vector<std::string> LineReader::take(bool last) {
   constexpr std::size_t kLongestLine = 4 * kKiB;
   std::vector<std::string> lines;
   if (!pipe_) return lines;
-  // All that a pipe holds, so that one call after the child's exit gets its last words.
+  // The buffer is as large as a pipe, so one call after the child's exit reads all that is left.
   std::array<char, 64 * kKiB> buffer;  // NOLINT: read fills what is used
   const ssize_t got = ::read(pipe_.get(), buffer.data(), buffer.size());
   const auto end_line = [&] {

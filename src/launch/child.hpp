@@ -19,16 +19,16 @@ class Child : Pinned {
     Fd errors;
   };
 
-  // In a process group of its own, it gets no signal from the terminal.
+  // With `own_group` the child has its own process group, and gets no signal from the terminal.
   explicit Child(const std::vector<std::string>& arguments, bool own_group = false);
   ~Child() { end(); }
 
   Pipes take_pipes() { return std::move(pipes_); }
-  // Its status as waitpid gives it, or nothing if it is still running at the deadline.
+  // Returns the status from waitpid, or nothing if the child is still running at the deadline.
   std::optional<int> wait_until(Time deadline);
-  // By SIGTERM, and soon after by SIGKILL.
+  // Sends SIGTERM, and soon after SIGKILL if the child is still running.
   void end();
-  // It, or a descendant, has /dev/tty open. That is how ssh asks for a password.
+  // Returns true if the child or a descendant has /dev/tty open, as ssh does to ask for a password.
   bool uses_terminal() const;
 
  private:
@@ -37,12 +37,12 @@ class Child : Pinned {
   Pipes pipes_;
 };
 
-// What a Child writes to one of its pipes, as lines.
+// Splits what a Child writes to one of its pipes into lines.
 class LineReader {
  public:
   explicit LineReader(Fd pipe) : pipe_(std::move(pipe)) { make_nonblocking(pipe_.get()); }
 
-  // Those that are there now. With `last`, one that has no end too.
+  // Returns the lines that have arrived. With `last`, it also returns an unfinished line.
   std::vector<std::string> take(bool last);
   void watch(PollSet& set) const {
     if (pipe_) set.add(pipe_.get());

@@ -19,7 +19,7 @@ class Connected final : public Launched {
   Error explain_no_start() override { return explain_(channel_); }
   void hang_up() override { (void)::shutdown(socket_, SHUT_WR); }
 
-  // It closes its side once it has cleaned up, and rdcpd then counts the connection no more.
+  // The end closes its side after cleaning up. rdcpd then no longer counts the connection.
   bool await_exit(Time deadline) override {
     std::array<char, 16 * kKiB> unwanted{};
     for (PollSet set;; set.wait(deadline - Clock::now())) {

@@ -115,8 +115,8 @@ Error explain_silence(const wire::Channel& channel) {
 std::unique_ptr<Launched> launch_by_daemon(const DaemonCall& call, const wire::Open& open) {
   auto daemon = std::make_unique<Connected>(Caller(call).connect(), explain_silence);
   daemon->channel().send(wire::encode(open));
-  daemon->channel()
-      .flush();  // the other end's login may take longer than the daemon waits for this
+  // The other end's login may take longer than the daemon waits for the Open, so it goes now.
+  daemon->channel().flush();
   return daemon;
 }
 

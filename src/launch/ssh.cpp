@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// As rsync forms it, so that the same wrappers serve as -e. No path is in it.
+// The command has rsync's form, so that the same wrappers work with -e. It names no file to copy.
 std::vector<std::string> command_for(const Login& login) {
   std::vector<std::string> command = login.shell;
   if (!login.user.empty()) command.insert(command.end(), {"-l", login.user});

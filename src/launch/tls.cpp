@@ -53,7 +53,7 @@ std::string key_identity(const crypto::Key& key) {
                      fmt::join(crypto::prove(key, as_bytes("rdcpd"), "rdcp 1 tls identity"), ""));
 }
 
-// No exception may pass through OpenSSL. A 0 from either fails the handshake.
+// No exception may pass through OpenSSL. A callback fails the handshake by returning 0.
 struct TlsStream::Callbacks {
   static int offer(SSL* ssl, const EVP_MD* /*digest*/, const unsigned char** identity,
                    std::size_t* length, SSL_SESSION** session) try {
@@ -66,7 +66,8 @@ struct TlsStream::Callbacks {
     return 0;
   }
 
-  // A client may offer several. OpenSSL asks about each until one is known, and checks that one.
+  // A client may offer several keys. OpenSSL asks about each until one is known, and checks that
+  // one.
   static int find(SSL* ssl, const unsigned char* identity, std::size_t length,
                   SSL_SESSION** session) try {
     auto& self = *static_cast<TlsStream*>(SSL_get_app_data(ssl));

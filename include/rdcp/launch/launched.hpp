@@ -15,23 +15,23 @@ class Launched : Pinned {
 
   virtual wire::Channel& channel() = 0;
   virtual void watch(PollSet& set) { channel().watch(set); }
-  // Whole lines from the remote shell's standard error, raw. Call it often, so that it never fills.
+  // Returns raw lines from the remote shell's stderr. Call it often, or the pipe will fill.
   virtual std::vector<std::string> take_messages() { return {}; }
-  // The login is waiting for the user, as at a password prompt.
+  // Returns true while the login is waiting for the user, as at a password prompt.
   virtual bool prompting() const { return false; }
-  // Why the channel has ended, or has stayed silent, before a Hello.
+  // Says why the channel has ended, or has stayed silent, before a Hello.
   virtual Error explain_no_start() = 0;
 
-  // Closes the channel, which tells the end to clean up and go.
+  // Closes the channel, which tells the end to clean up and exit.
   virtual void hang_up() = 0;
-  // Waits for that, and returns false if the end is still there at the deadline.
+  // Waits for the end to exit, and returns false if it is still running at the deadline.
   virtual bool await_exit(Time deadline) = 0;
-  // Ends by force one that has not gone. It returns false for a thread, which cannot be ended: the
-  // process must then exit without destroying this.
+  // Kills an end that has not exited. It returns false for a thread, which cannot be killed: the
+  // process must then exit without destroying this object.
   virtual bool kill() { return true; }
 };
 
-// On a thread of this process.
+// Starts an end on a thread of this process.
 std::unique_ptr<Launched> launch_here(engine::Environment environment);
 
 struct Login {
@@ -43,10 +43,10 @@ struct Login {
 
 std::unique_ptr<Launched> launch_by_ssh(const Login& login);
 
-// Empty unless a shell ends so because it could not run the program.
+// Returns an error if a shell's exit status means that it could not run the program.
 std::optional<Error> explain_shell_status(int status, const std::string& program);
 
-// At the far end of such a login: the address on which it came in. Empty if that is not known.
+// On the remote host, returns the local address that ssh connected to, or "" if it is unknown.
 std::string address_reached_by_ssh();
 
 }  // namespace rdcp::launch

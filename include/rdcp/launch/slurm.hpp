@@ -1,5 +1,5 @@
 // Starting the remote ends as the tasks of one step of a Slurm job. srun gives every task the same
-// standard input, so that carries only a secret and a port, and each task calls the client back.
+// standard input, so that carries only a public key and ports, and each task calls the client back.
 #pragma once
 
 #include <set>
@@ -8,30 +8,30 @@
 
 namespace rdcp::launch {
 
-// Of a list that Slurm has written. Empty if it is none.
+// Expands a node list that Slurm has written. A malformed list gives no nodes.
 std::set<std::string> nodes_in(std::string_view list);
-// The nodes of the job that this process is in. Empty outside one.
+// Returns the nodes of the job that this process is in, or none outside a job.
 std::set<std::string> nodes_of_job();
-// srun has started this process, which is then neither a batch script nor salloc's shell.
+// Returns true if srun started this process, and false in a batch script or salloc's shell.
 bool is_task_of_step();
 
 struct StepRequest {
   std::vector<std::string> nodes;
   std::string program;    // a shell command that starts rdcp there; empty for this very file
-  wire::PortRange ports;  // for the calls
+  wire::PortRange ports;  // where the client listens for the tasks
 };
 
 class Step;
-// It ends with its last holder, and the end of each of its tasks is one.
+// The step runs until its last owner is destroyed. Each result of launch_by_srun() is an owner.
 std::shared_ptr<Step> start_step(StepRequest request);
 
 // Gives another way to start an end whose task will never call, or throws.
 using Fallback = std::function<std::unique_ptr<Launched>(Error why)>;
-// Once for each node, from any thread.
+// Call this once for each node, from any thread.
 std::unique_ptr<Launched> launch_by_srun(std::shared_ptr<Step> step, const std::string& node,
                                          Fallback fallback);
 
-// In a task. It returns when the Coordinator has a use for it, however long that takes.
+// In a task, call_back() connects to the client, and waits without a deadline for its first bytes.
 struct CalledBack {
   std::unique_ptr<wire::Stream> stream;
   std::string own_address;

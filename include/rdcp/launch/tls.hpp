@@ -11,14 +11,14 @@ struct ssl_st;
 
 namespace rdcp::launch {
 
-// What a key is called in the handshake, in clear. It gives nothing of the key away.
+// Returns the name that the handshake sends in clear for a key. It reveals nothing of the key.
 std::string key_identity(const crypto::Key& key);
 
 // TLS 1.3 with a pre-shared key and an ephemeral key exchange. There are no certificates and no
 // resumption, so the key is the only way in, for both sides.
 class TlsStream final : public wire::Stream {
  public:
-  // Null if no key has that identity. It is called only from shake_hands().
+  // Returns null if no key has that identity. It is called only from shake_hands().
   using FindKey = std::function<const crypto::Key*(const std::string& identity)>;
 
   TlsStream(Fd socket, const crypto::Key& key);  // the client
@@ -28,9 +28,9 @@ class TlsStream final : public wire::Stream {
   // only a cause, and Status::start if the key was the trouble.
   bool shake_hands();
   void watch_handshake(PollSet& set) const { watch(set, !must_write_, false); }
-  // At the server: empty until a known key is named, and proven only when the handshake is done.
+  // At the server this is empty until a known key is named, and unproven until the handshake ends.
   const std::string& identity() const { return identity_; }
-  // The peer has sent something.
+  // Returns true once the peer has sent any bytes.
   bool heard() const;
   int socket() const { return socket_.get(); }
 
@@ -42,14 +42,14 @@ class TlsStream final : public wire::Stream {
   struct Callbacks;
 
   explicit TlsStream(Fd socket);
-  // After a call that did not succeed: whether it may be made again.
+  // Returns true if the OpenSSL call that gave `result` only has to wait for the socket.
   bool may_retry(int result);
 
   Fd socket_;
   FindKey find_key_;
   std::string identity_;
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> ssl_;
-  bool must_write_ = false;  // even to read
+  bool must_write_ = false;  // OpenSSL waits to write, which even a read can need
   std::uint64_t written_under_key_ = 0;
 };
 

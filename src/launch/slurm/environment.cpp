@@ -20,7 +20,7 @@ std::set<std::string> nodes_of_job() {
 }
 
 bool is_task_of_step() {
-  constexpr std::uint64_t kFirstSpecialStep = 0xfffffff0;  // slurm.h has the others from here
+  constexpr std::uint64_t kFirstSpecialStep = 0xfffffff0;  // slurm.h reserves these numbers
   const char* step = std::getenv("SLURM_STEP_ID");
   return step != nullptr && std::strtoull(step, nullptr, 10) < kFirstSpecialStep;
 }

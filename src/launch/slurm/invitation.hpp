@@ -16,7 +16,7 @@ struct Invitation {
   std::string line() const { return fmt::format("{} {} {}\n", public_key, ipv4_port, ipv6_port); }
 
   std::string public_key;
-  // 0 where the client has no such socket.
+  // A port is 0 if the client does not listen on that IP version.
   std::uint16_t ipv4_port = 0;
   std::uint16_t ipv6_port = 0;
 };

@@ -17,13 +17,13 @@ constexpr std::string_view kReportMark = "rdcp-task";
 
 std::string own_path() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
-// What a task's shell says when it starts, and again when rdcp has ended.
+// A task's shell prints its node when it starts, and again with the status when rdcp has exited.
 struct TaskReport {
   std::string node;
   std::optional<int> status;
 };
 
-// It may come after a label, or after what a wrapper has printed.
+// The report may come after a label, or after what a wrapper has printed.
 TaskReport parse_report(const std::string& line) {
   std::istringstream words(line.substr(std::min(line.find(kReportMark), line.size())));
   TaskReport report;
@@ -38,7 +38,7 @@ void take_key_from(const std::string& line, TaskListener& listener) {
   if (std::string key; words >> node >> node >> key) listener.expect(node, key);
 }
 
-// To srun every task succeeds.
+// The script ends with an echo, so srun sees every task succeed.
 std::vector<std::string> srun_command(const StepRequest& request,
                                       const std::vector<std::string>& nodes) {
   const std::string script =
@@ -106,7 +106,7 @@ void Step::publish(TaskCalls calls) {
 
 void Step::queue_messages(std::vector<std::string> lines) {
   constexpr std::size_t kMostHeld = 10'000;
-  // Its answer to --cpu-bind=none where nothing would be bound anyway, which --quiet lets through.
+  // srun prints this for --cpu-bind=none on a cluster without CPU binding, even with --quiet.
   std::erase(lines, "srun: cluster configuration lacks support for cpu binding");
   const std::lock_guard lock(mutex_);
   if (messages_.size() < kMostHeld) std::ranges::move(lines, back_inserter(messages_));
@@ -178,7 +178,7 @@ std::optional<std::set<std::string>> Step::run_srun(const std::vector<std::strin
     errors.watch(set);
     set.add(bell_.fd());
   }
-  // Tasks go when their connections close, and Slurm then counts the step as completed.
+  // Tasks exit when their connections close, and Slurm then counts the step as completed.
   held.clear();
   listener.reset();
   {

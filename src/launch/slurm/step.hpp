@@ -20,9 +20,9 @@ class Step : Pinned {
   explicit Step(StepRequest request);
   ~Step();
 
-  // Null while it may still call. Throws if it never will.
+  // Returns the node's connection, or null while its task may still call. Throws if it never will.
   std::unique_ptr<TlsStream> claim(const std::string& node);
-  // From srun and its tasks.
+  // Returns the lines that srun and its tasks have written to standard error.
   std::vector<std::string> take_messages();
 
  private:
@@ -30,8 +30,7 @@ class Step : Pinned {
   using TaskCalls = std::map<std::string, TaskCall>;
 
   void run();
-  // Empty unless srun gave up before any call was given out. Then it is the nodes that it did
-  // reach.
+  // If srun exits before any call is published, returns the nodes that it reached.
   std::optional<std::set<std::string>> run_srun(const std::vector<std::string>& nodes);
   Error explain_exit(int status) const;
   std::set<std::string> nodes_still_in_job();

@@ -5,7 +5,7 @@
 namespace rdcp::launch {
 namespace {
 
-// From the top of the range, as lanes may want the rest.
+// Tries the ports from the top of the range down, as lanes may want the lower ones.
 Fd listen_within(const char* everywhere, wire::PortRange ports) {
   const Address address = Address::parse(everywhere).value_or(Address());
   for (std::uint16_t port = ports.high;; --port) {

@@ -21,7 +21,7 @@ class TaskListener : Pinned {
   const Invitation& invitation() const { return invitation_; }
   // Lets a node call, with the public key that its task has printed. Only its first key counts.
   void expect(const std::string& node, const std::string& public_key);
-  // Those that have proved their node since last time.
+  // Returns the connections that have finished the handshake since the last call, by node.
   Calls take_calls();
   void watch(PollSet& set) const;
 
