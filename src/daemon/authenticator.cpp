@@ -15,9 +15,10 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kMostPendingClients = 512;
 constexpr Duration kPendingTimeout = 20s;
-// Few, so that a flood cannot push a client out before its first bytes have been looked at.
+// This is small, so that a flood cannot push a client out before its first bytes have been looked
+// at.
 constexpr int kAcceptsPerTurn = 8;
-// Strangers must not be able to fill the log.
+// Strangers, who have proved no key, must not be able to fill the log.
 constexpr std::uint64_t kStrangersLoggedPerPeriod = 20;
 constexpr Duration kLogPeriod = 10s;
 
@@ -126,8 +127,8 @@ void Authenticator::accept(const ListeningSocket& listening) {
   }
 }
 
-// The connection that is dropped comes from the address that has the most, and of those has come
-// least far. So a flood from elsewhere never displaces a client, however slow that is.
+// Drops the least advanced connection of the address that has the most connections. So a flood from
+// elsewhere never displaces a client, however slow that is.
 void Authenticator::make_room() {
   if (pending_.size() < capacity_) return;
   std::map<std::string, int> per_address;
@@ -139,7 +140,7 @@ void Authenticator::make_room() {
   std::pair<int, int> lowest{0, 0};
   auto count = counts.begin();
   for (auto pending = pending_.begin(); pending != pending_.end(); ++pending, ++count) {
-    // To send a byte costs a stranger nothing, so only a known key counts for more than youth.
+    // Anyone can send a byte, so only a known key raises the rank. In a tie the oldest is dropped.
     const std::pair rank{-**count, std::max(pending->progress(), 1)};
     if (rank < lowest) std::tie(lowest, victim) = std::pair(rank, pending);
   }
@@ -160,7 +161,7 @@ bool Authenticator::advance_client(PendingClient& pending, std::vector<Client>& 
     client.open = wire::decode<wire::Open>(*frame);
     clients.push_back(std::move(client));
   } catch (const Error& error) {
-    // One that connects and hangs up is only checking that the port is open.
+    // A peer that connects and hangs up is only checking that the port is open.
     if (pending.progress() > 0 && !pending.dismissed) log_stranger(client.peer, error.cause);
   }
   return false;

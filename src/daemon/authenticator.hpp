@@ -18,19 +18,19 @@ struct Client {
   wire::Open open;
 };
 
-// The listening sockets, and every connection that has no process. One costs a descriptor and a
-// handshake's memory, for a limited time. When there are too many, strangers make way.
+// The listening sockets, and every connection that has no process. Each costs a descriptor and a
+// handshake's memory, for a limited time. When there are too many, make_room() drops one.
 class Authenticator : Pinned {
  public:
   explicit Authenticator(launch::TlsStream::FindKey find_key);
 
-  // With no addresses, every address's default port. Sockets that are still wanted stay open. If it
-  // throws, nothing has changed.
+  // With no addresses, it listens on the default port of every address. Sockets that are still
+  // wanted stay open. If it throws, nothing has changed.
   void listen_on(const std::vector<Address>& addresses);
-  // Stops listening, and hangs up on all.
+  // Stops listening, and closes every pending connection.
   void close();
 
-  // `set` has just been waited on.
+  // Call this after waiting on `set`. It returns the clients that have sent their request.
   std::vector<Client> advance(const PollSet& set);
   void watch(PollSet& set) const;
   // Sends a last message, and keeps the connection until the caller has read it.
@@ -48,13 +48,13 @@ class Authenticator : Pinned {
     Time deadline;
     bool dismissed = false;
 
-    // 0 if it has been silent, and more the further it has come.
+    // Returns 0 if silent, 1 once it has sent bytes, 2 if it named a known key, 3 after TLS.
     int progress() const { return !tls ? 3 : !tls->identity().empty() ? 2 : tls->heard() ? 1 : 0; }
   };
 
   void accept(const ListeningSocket& listening);
   void make_room();
-  // False once it has no more business here.
+  // Returns false once the connection has failed, ended or been moved to `clients`.
   bool advance_client(PendingClient& pending, std::vector<Client>& clients);
   void log_stranger(const Address& peer, const std::string& cause);
 

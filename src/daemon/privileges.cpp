@@ -34,7 +34,7 @@ Fd open_name(const Fd& directory, const char* name, int flags) {
   return fd;
 }
 
-// The kernel is never left to follow a link, as one of root's may lead through another's.
+// The kernel is never left to follow a link, as root's link may lead through another user's.
 Fd walk(Fd directory, const std::filesystem::path& path, int& links_left) {
   for (const std::filesystem::path& name : path) {
     if (name.empty()) continue;
@@ -93,7 +93,7 @@ void become(const Account& account) {
 }
 
 Fd open_export_directory(const std::string& path) {
-  int links_left = 40;  // as the kernel has it
+  int links_left = 40;  // the kernel's limit
   return open_name(walk(Fd(), path, links_left), ".", O_DIRECTORY);
 }
 

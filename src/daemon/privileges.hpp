@@ -17,17 +17,17 @@ struct Account {
 
 bool running_as_root();
 
-// With no name, this process's own. Throws unless this process may serve as that user.
+// An empty name means this process's user. Throws unless this process may serve as that user.
 Account find_account(const std::string& user);
-// With the user's groups, and for good.
+// Switches this process to the user and the user's groups, irreversibly.
 void become(const Account& account);
 
-// Follows only root's links. Any other may lie in a writable export, where a client could replace
-// it.
+// Follows only symbolic links that root owns. Any other link may lie in a writable export, where a
+// client could replace it.
 Fd open_export_directory(const std::string& path);
-// The same, for the daemon itself, which may be refused what the export's user is not.
+// Checks that the directory opens. EACCES is no error for root, as the export's user may get in.
 void check_export_directory(const std::string& path);
-// Tries it as that user, in a process of its own.
+// Tries to open the directory as that user, in a child process.
 bool can_enter(const Account& account, const std::string& path);
 
 // A second fence, behind fs::confine_to(): the kernel refuses to open or change anything outside

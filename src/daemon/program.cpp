@@ -14,7 +14,7 @@
 namespace rdcp::daemon {
 namespace {
 
-// In memory that every connection's process shares, and that lasts as long as they do.
+// The schedule is in memory that every connection's process shares, and is never unmapped.
 engine::Schedule& make_shared_rate() {
   void* memory = ::mmap(nullptr, sizeof(engine::Schedule), PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);

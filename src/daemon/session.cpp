@@ -18,7 +18,7 @@ namespace {
 // its own, so one client must not be able to ask for any number.
 constexpr std::size_t kMostEdges = 8;
 
-// The directory is opened as the user, who may be allowed what root on NFS is not.
+// The directory is opened as the user, because NFS may refuse root what it allows the user.
 void enter_export(const Grant& grant, Fd& spill_file) {
   const Account account = find_account(grant.user);
   become(account);

@@ -10,8 +10,8 @@
 
 namespace rdcp::daemon {
 
-// Either ends a transfer. SIGTERM and SIGHUP do not, as they may have been sent to every process
-// called rdcpd.
+// Either signal ends a transfer. SIGTERM and SIGHUP do not, as they may have been sent to every
+// process called rdcpd.
 constexpr int kStopSignal = SIGINT;
 constexpr int kRevokeSignal = SIGUSR1;
 
@@ -21,10 +21,10 @@ struct Session {
   config::Site site;
 };
 
-// Writes exactly one line to the log.
+// Runs the transfer, and writes exactly one line to the log.
 void run_session(Session session, engine::Schedule& shared_rate);
 
-// The start of that line.
+// Returns the first fields of a transfer's log line.
 LogLine transfer_line(const Grant& grant, const Address& peer);
 
 }  // namespace rdcp::daemon

@@ -20,7 +20,7 @@ struct Options {
 
   std::string config = "/etc/rdcp/rdcpd.toml";  // not read if there are `exports`
   std::vector<Export> exports;
-  std::string key_file;  // to serve those with, or to create
+  std::string key_file;  // the key for `exports`, or the file that --new-key creates
   bool writable = false;
   std::string user;
   std::vector<std::string> listen;

@@ -21,7 +21,7 @@ namespace {
 
 using config::Table;
 
-// With these the list of exports fits one message.
+// With these limits the list of exports fits one message.
 constexpr std::size_t kMaxNameBytes = 64;
 constexpr std::size_t kMaxCommentBytes = 256;
 
@@ -63,7 +63,7 @@ std::string read_user(const Table& table, CheckLevel level) {
   return user;
 }
 
-// All of it, or as far as the directory that holds the users' own, which may come later.
+// Returns the path up to the first directory with a %u, as a user's directory may not exist yet.
 std::string fixed_part_of(const std::string& path) {
   std::string one = expand_user(path, "a");
   const std::string another = expand_user(path, "b");
@@ -244,7 +244,7 @@ bool should_keep_key(const Key& key, const Options& options) {
     const auto named = Table::read(options.config).tables("keys");
     return std::ranges::any_of(named, [&](const auto& each) { return each.first == key.name; });
   } catch (const Error&) {
-    return true;  // there is no telling
+    return true;  // an unreadable configuration revokes nothing
   }
 }
 

@@ -37,7 +37,7 @@ struct Export {
 
 struct Settings {
   std::vector<Address> listen;  // empty for the default port of every address
-  std::string user;             // for an export and a key that name none
+  std::string user;             // used if neither the export nor the key names a user
   std::uint32_t max_connections = 128;
   std::uint64_t max_rate = 0;
   config::Site site;
@@ -45,7 +45,7 @@ struct Settings {
   std::map<std::string, Export> exports;
 
   const Key* find_key(const std::string& identity) const;
-  // Empty for the daemon's own user.
+  // Returns the user to serve as, or "" for the daemon's own.
   const std::string& user_for(const Export& served, const Key& key) const;
 };
 
@@ -53,14 +53,14 @@ struct Settings {
 // export's file system, so a reload leaves those to each transfer's process.
 enum class CheckLevel : std::uint8_t { text, host, as_each_user };
 
-// Reads the keys too. Throws a usage error.
+// Reads the settings and their key files. Throws a usage error for any mistake.
 Settings load_settings(const Options& options, CheckLevel level);
 
 // Replaces the links in each --export's directory by what they lead to. It is done only once, as a
 // client may make one of them lead elsewhere.
 void resolve_exports(Options& options);
 
-// After a load that has failed: false if the key was certainly meant to stop working.
+// After a failed reload, returns false if the key's file or entry shows that it was revoked.
 bool should_keep_key(const Key& key, const Options& options);
 
 // Throws an Error with only a cause if the path has another % sequence.
