@@ -15,8 +15,7 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kMostPendingClients = 512;
 constexpr Duration kPendingTimeout = 20s;
-// This is small, so that a flood cannot push a client out before its first bytes have been looked
-// at.
+// This is small, so that a flood cannot push a client out before its first bytes are read.
 constexpr int kAcceptsPerTurn = 8;
 // Strangers, who have proved no key, must not be able to fill the log.
 constexpr std::uint64_t kStrangersLoggedPerPeriod = 20;

@@ -66,8 +66,7 @@ struct TlsStream::Callbacks {
     return 0;
   }
 
-  // A client may offer several keys. OpenSSL asks about each until one is known, and checks that
-  // one.
+  // A client may offer several keys. OpenSSL asks about each, and checks the first known one.
   static int find(SSL* ssl, const unsigned char* identity, std::size_t length,
                   SSL_SESSION** session) try {
     auto& self = *static_cast<TlsStream*>(SSL_get_app_data(ssl));

@@ -14,7 +14,7 @@ Error bad_value(std::string cause);
 
 std::int64_t parse_number(const std::string& text, std::int64_t least, std::int64_t most);
 
-// Parses a number with one of rsync's suffixes: K, M, G, T, P and KiB are powers of 1024; KB of
+// Accepts rsync's suffixes: K, M, G, T, P and KiB are powers of 1024; KB of
 // 1000.
 // "+1" or "-1" may follow.
 std::uint64_t parse_size(const std::string& text);
