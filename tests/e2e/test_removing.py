@@ -193,7 +193,8 @@ def test_two_sources_with_one_name_both_stay(rdcp, way):
 
 def test_two_directories_are_not_moved_into_one_through_links(rdcp):
     plant(".", {"s/a/f": "A", "s/b/f": "BB", "d/a": "-> ../x", "d/b": "-> ../x", "x/": ""})
-    rdcp("-aK", "--remove-source-files", "s/", "d/", status=23)
+    for dry in (["-n"], []):
+        rdcp("-aK", *dry, "--remove-source-files", "s/", "d/", status=23)
     assert {path.read_text() for path in [*Path().glob("s/*/f"), Path("x/f")]} == {"A", "BB"}
 
 

@@ -32,7 +32,6 @@ bool Examiner::carry_out(transfer::Plan& plan, const OpenEntry& open) {
       make_special(open);
       break;
     case Step::enter_directory:
-      enter_once(own.ref);
       enter(own.ref, own.status.value(), open.entry.attributes, open.was_opened_up, plan.finding);
       break;
     case Step::make_directory:
@@ -73,7 +72,7 @@ void Examiner::sync_if_recent(FileRef ref, const Stat& status) {
 // Through links, two directories of the source could be moved into one, where a file of the second
 // would replace one whose source has gone.
 void Examiner::enter_once(FileRef directory) {
-  if (!options_.keep_dirlinks || !options_.removes_sources()) return;
+  if (!options_.keep_dirlinks || !options_.remove_source_files) return;
   const Stat status = status_of(directory.fd, directory.name, directory.follow);
   if (const std::lock_guard lock(mutex_); entered_.emplace(status.st_dev, status.st_ino).second)
     return;

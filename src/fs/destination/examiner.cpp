@@ -69,6 +69,7 @@ Finding Examiner::examine(const transfer::Examination& page, const transfer::Inc
       if (plan.removes_directory && !open.facts.link_was_refused)
         remover_.remove_directory({page.directory, entry.name});
       if (plan.replaces) guard_.protect({page.directory, entry.name}, "not replacing");
+      if (plan.step == transfer::Plan::Step::enter_directory) enter_once(open.own.ref);
       if (options_.dry_run || carry_out(plan, open)) return std::move(plan.finding);
       open.facts.link_was_refused = true;
     }
