@@ -176,8 +176,9 @@ wire::Differences Settings::differences() const {
 // In an export a named file is opened before it is checked, as another file could take its name.
 void apply(const Settings& settings, FileRef ref) {
   if (!is_confined() || ref.name == nullptr || settings.empty()) return set_all(settings, ref);
-  const OwnedFileRef held(
-      Fd(::openat(ref.fd, ref.name, O_PATH | O_CLOEXEC | (ref.follow ? 0 : O_NOFOLLOW))));
+  Fd fd(::openat(ref.fd, ref.name, O_PATH | O_CLOEXEC | (ref.follow ? 0 : O_NOFOLLOW)));
+  if (!fd) throw system_error(Status::partial, "cannot set the attributes of");
+  const OwnedFileRef held(std::move(fd));
   const std::optional<Stat> status = look_up(held.ref().fd, held.ref().name, true);
   if (!status || !may_change_in_place(*status) ||
       (settings.mode && allowed_mode(*settings.mode, kind_of(*status)) != *settings.mode)) {

@@ -37,7 +37,11 @@ class Remover::Writable : Pinned {
 
  private:
   // The directory is not named as ".", as looking that up needs the permission that may be missing.
-  OwnedFileRef held() { return OwnedFileRef(Fd(::dup(directories_.open(place_)->get()))); }
+  OwnedFileRef held() {
+    Fd copy(::fcntl(directories_.open(place_)->get(), F_DUPFD_CLOEXEC, 0));
+    if (!copy) throw system_error(Status::partial, "cannot set the mode of");
+    return OwnedFileRef(std::move(copy));
+  }
 
   DirectoryCache& directories_;
   const WorkObserver& observer_;

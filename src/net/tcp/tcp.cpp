@@ -77,6 +77,9 @@ class TcpListener final : public Listener {
 
   std::unique_ptr<Connection> accept() override {
     Fd socket = accept_socket(socket_.get());
+    if (!socket && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
+      throw system_error(Status::network, "cannot accept a connection");
+    }
     if (!socket) return nullptr;
     return std::make_unique<TcpConnection>(std::move(socket), Handshake::listener(secret_));
   }
