@@ -97,7 +97,7 @@ std::string counted(std::uint64_t count, const char* noun) {
 
 std::string limit_line(const State& state, const Command& command) {
   const std::optional<Limit> limit = find_limit(state);
-  if (!limit) return "Limited by: unknown, as the other end's release does not say";
+  if (!limit) return "Limited by: unknown, as an end has reported no times";
   return fmt::format("Limited by: {} ({:.0f}% of the time)", limit_text(*limit, command),
                      100 * limit->share);
 }
