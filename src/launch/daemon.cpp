@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "connected.hpp"
+#include "pending.hpp"
 #include "rdcp/base/patience.hpp"
 #include "rdcp/launch/tls.hpp"
 #include "rdcp/net/socket.hpp"
@@ -15,6 +16,12 @@ namespace rdcp::launch {
 namespace {
 
 using namespace std::chrono_literals;
+
+Error no_answer_to(const DaemonCall& call) {
+  return Error(Status::timeout,
+               fmt::format("nothing answered on port {} before the timeout", call.daemon.port))
+      .hint("check that rdcpd is running there, and any firewall");
+}
 
 // The steps up to an authenticated stream, under one deadline.
 class Caller {
@@ -32,9 +39,7 @@ class Caller {
     set.wait(wire::kHeartbeatPeriod);
     if (set.was_ready(call_.stop_fd)) throw Error(Status::interrupted, "interrupted");
     if (!patience_.run_out(Clock::now())) return;
-    throw Error(Status::timeout,
-                fmt::format("nothing answered on port {} before the timeout", call_.daemon.port))
-        .hint("check that rdcpd is running there, and any firewall");
+    throw no_answer_to(call_);
   }
 
  private:
@@ -110,14 +115,43 @@ Error explain_silence(const wire::Channel& channel) {
                    .hint("the export's file system may be stuck");
 }
 
+// The end is pending while a thread of its own connects to the daemon.
+class DaemonEnd final : public Pending {
+ public:
+  DaemonEnd(DaemonCall call, wire::Open open) : call_(std::move(call)), open_(std::move(open)) {
+    call_.stop_fd = cancel_.fd();
+    connecting_ = std::async(std::launch::async, &DaemonEnd::connect, this);
+  }
+  ~DaemonEnd() override { cancel_.ring(); }
+
+ private:
+  std::unique_ptr<Launched> connect() {
+    const Handle<Doorbell, ring> announce(&over_);
+    auto daemon = std::make_unique<Connected>(Caller(call_).connect(), explain_silence);
+    daemon->channel().send(wire::encode(open_));
+    daemon->channel().flush();
+    return daemon;
+  }
+  static void ring(Doorbell* bell) { bell->ring(); }
+
+  std::unique_ptr<Launched> find_end() override {
+    return is_readable(over_.fd()) ? connecting_.get() : nullptr;
+  }
+  void watch_start(PollSet& set) override { set.add(over_.fd()); }
+  Error explain_timeout() const override { return no_answer_to(call_); }
+
+  DaemonCall call_;
+  wire::Open open_;
+  Doorbell cancel_;
+  Doorbell over_;  // rings when connect() returns or throws
+  std::future<std::unique_ptr<Launched>>
+      connecting_;  // it joins the thread, so it is destroyed first
+};
+
 }  // namespace
 
 std::unique_ptr<Launched> launch_by_daemon(const DaemonCall& call, const wire::Open& open) {
-  auto daemon = std::make_unique<Connected>(Caller(call).connect(), explain_silence);
-  daemon->channel().send(wire::encode(open));
-  // The other end's login may take longer than the daemon waits for the Open, so it goes now.
-  daemon->channel().flush();
-  return daemon;
+  return std::make_unique<DaemonEnd>(call, open);
 }
 
 wire::Exports list_exports(const DaemonCall& call) {

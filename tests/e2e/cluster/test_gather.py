@@ -115,6 +115,22 @@ def test_the_destination_may_be_a_daemon(rdcp, nodes, serve):
     assert [Path(f"data/results/127.0.0.{n}/rank").read_text() for n in (1, 2)] == ["1", "2"]
 
 
+def test_a_daemon_that_is_slow_to_take_one_host_does_not_stop_the_others(nodes, under_way, serve):
+    plant_outputs(hosts := nodes(9), 5 * MIB)
+    plant(hosts.home(1) / "out", {"data/1": MIB})
+    daemon = serve()
+    gather = ["-r", "--timeout=5", "--retries=0", "--bwlimit=4M", "--gather", f"{hosts.list}:out/"]
+    copy = under_way(*gather, daemon.url("data/results"))
+    while any(node["state"] == "waiting" for node in copy.wait_for_bytes()["nodes"][:8]):
+        pass
+    daemon.process.send_signal(signal.SIGSTOP)  # the sessions are processes of their own
+    try:
+        result = copy.result()
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    assert [node["exit_code"] for node in result.summary["nodes"]] == [0] * 8 + [30]
+
+
 def test_a_lost_host_is_tried_again(nodes, under_way):
     hosts = nodes(2)
     plant_outputs(hosts, 12 * MIB)
