@@ -52,7 +52,8 @@ class Coordinator final : Topology::Actions, Pinned {
     std::optional<Failure> failure;
     bool began = false;  // every end has answered
     bool stop_is_due = false;
-    bool may_prompt = false;  // time at a password prompt does not count against the timeout
+    bool turned_away = false;  // it goes back into the queue
+    bool may_prompt = false;   // time at a password prompt does not count against the timeout
   };
 
   // An edge between two groups.
@@ -82,6 +83,7 @@ class Coordinator final : Topology::Actions, Pinned {
   void brief(Group& group, PollSet& set);
   void guard(Endpoint& end, const std::function<void()>& step);
   void fail(EndId end, Failure failure);
+  bool defer(Group& group, const Failure& failure);
   void close_groups(PollSet& set);
   void hang_up(Group& group);
   bool await_exit(Group& group, Time until);
@@ -127,6 +129,8 @@ class Coordinator final : Topology::Actions, Pinned {
   Group* essential_ = nullptr;   // the group that the job depends on, if there is one
   std::deque<Group*> queue_;     // not started yet
   std::vector<Group*> running_;  // started, and not closed for good
+  std::optional<std::size_t> most_at_once_ = layout_.most_at_once;
+  std::optional<Failure> refusal_;  // why that was lowered, until the user is told
   std::map<wire::Edge, Edge> edges_;
   Time resume_at_;
   Time next_tick_;

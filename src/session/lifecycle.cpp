@@ -1,5 +1,6 @@
 // The part of the Coordinator that starts groups, closes them, and starts them again.
 #include <fcntl.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -48,7 +49,7 @@ void Coordinator::start_groups(Time now) {
   }
   if (queue_.empty() || now < resume_at_) return;
   auto logins = static_cast<std::size_t>(std::ranges::count_if(running_, logs_in));
-  while (!queue_.empty() && running_.size() < layout_.most_at_once.value_or(SIZE_MAX) &&
+  while (!queue_.empty() && running_.size() < most_at_once_.value_or(SIZE_MAX) &&
          logins < kMostLogins && !result_.failure) {
     if (!running_.empty() && running_.front() == essential_ && holds_the_terminal(*essential_))
       return;
@@ -67,7 +68,7 @@ void Coordinator::start(Group& group, Time now) {
   group.phase = Group::Phase::starting;
   group.failure.reset();
   group.lanes = {};
-  group.began = group.stop_is_due = false;
+  group.began = group.stop_is_due = group.turned_away = false;
   // A node that holds up all the others must be given up before the job is.
   group.progress.emplace(spec_, &group == essential_ && groups_.size() > 1 ? 3s : 0s);
 
@@ -133,6 +134,12 @@ void Coordinator::brief(Group& group, PollSet& set) {
     end.channel().flush();
   }
   if (spec_.listed) spec_.listed->spill.trim();
+  if (const std::optional<Failure> refusal = std::exchange(refusal_, std::nullopt)) {
+    observer_.problem(
+        refusal->host,
+        Error(Status::ok, fmt::format("copying from {} hosts at a time", most_at_once_.value_or(0)))
+            .because(refusal->error.message()));
+  }
   group.had_job = true;
   group.phase = Group::Phase::working;
   if (group.node != nullptr) group.node->stage = NodeState::Stage::copying;
@@ -152,11 +159,22 @@ void Coordinator::guard(Endpoint& end, const std::function<void()>& step) {
 void Coordinator::fail(EndId end, Failure failure) {
   Group& group = groups_[end.group];
   if (!group.open()) return;
+  group.turned_away = !end.sends && defer(group, failure);
   const bool ends_the_job = &group == essential_ || is_readable(cancel_fd_) ||
-                            topology_->ends_the_job(end, failure.error);
+                            (!group.turned_away && topology_->ends_the_job(end, failure.error));
   if (ends_the_job && !result_.failure) result_.failure = failure;
   if (failure.host.empty() && group.node != nullptr) failure.host = group.node->host;
   group.failure = std::move(failure);
+}
+
+// A host that takes many groups may limit its connections, as sshd and rdcpd do. So a group whose
+// receiver did not start waits for its turn, as long as others are still trying.
+bool Coordinator::defer(Group& group, const Failure& failure) {
+  const auto others = static_cast<std::size_t>(std::ranges::count_if(running_, &Group::open)) - 1;
+  if (!most_at_once_ || others == 0 || group.had_job || group.end(false).hello) return false;
+  most_at_once_ = std::min(*most_at_once_, others);
+  refusal_ = failure;
+  return true;
 }
 
 void Coordinator::complete(GroupId id, const std::optional<Error>& shortfall) {
@@ -216,6 +234,10 @@ bool Coordinator::await_exit(Group& group, Time until) {
 
 // A node that had all of its copy has lost nothing by failing afterwards.
 void Coordinator::settle(Group& group) {
+  if (group.turned_away) {
+    group.phase = Group::Phase::closed;
+    return queue_.push_front(&group);
+  }
   if (group.failure && group.node != nullptr && !group.node->over()) {
     NodeState& node = *group.node;
     Failure& failure = *group.failure;

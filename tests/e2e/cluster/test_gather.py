@@ -115,6 +115,15 @@ def test_the_destination_may_be_a_daemon(rdcp, nodes, serve):
     assert [Path(f"data/results/127.0.0.{n}/rank").read_text() for n in (1, 2)] == ["1", "2"]
 
 
+def test_fewer_hosts_copy_at_once_where_the_destination_limits_connections(rdcp, nodes, serve):
+    plant_outputs(hosts := nodes(8), 10)
+    for number in hosts.numbers:
+        hosts.before(number, "sleep 1")
+    url = serve(settings="max_connections = 3\n").url("data/results")
+    result = rdcp("-r", "--gather", f"{hosts.list}:out/", url)
+    assert result.err.count("hosts at a time") == 1 and len(names("data/results")) == 8 * 4
+
+
 def test_a_daemon_that_is_slow_to_take_one_host_does_not_stop_the_others(nodes, under_way, serve):
     plant_outputs(hosts := nodes(9), 5 * MIB)
     plant(hosts.home(1) / "out", {"data/1": MIB})
