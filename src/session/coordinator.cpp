@@ -68,7 +68,8 @@ Result Coordinator::run() {
     run_groups(*pause);
     add_up();
     if (!result_.failure) break;
-    result_.failure->lost = result_.failure->lost && !result_.stuck;
+    // Without an essential group, each group has had its own retries.
+    result_.failure->lost = result_.failure->lost && !result_.stuck && essential_ != nullptr;
     pause = whole.retries.judge(*result_.failure, whole.began || essential_ == nullptr,
                                 state_.receiver.files, state_.bytes_done, observer_);
   }

@@ -124,6 +124,13 @@ def test_fewer_hosts_copy_at_once_where_the_destination_limits_connections(rdcp,
     assert result.err.count("hosts at a time") == 1 and len(names("data/results")) == 8 * 4
 
 
+def test_a_destination_that_never_answers_is_not_tried_again(rdcp, nodes):
+    plant_outputs(hosts := nodes(3), 10)
+    hosts.before(3, "exec sleep 60")
+    gather = ["-a", "--timeout=3", "--gather", "127.0.0.[1-2]:out/", "127.0.0.3:results"]
+    assert "reconnecting" not in rdcp(*gather, status=30).err
+
+
 def test_a_daemon_that_is_slow_to_take_one_host_does_not_stop_the_others(nodes, under_way, serve):
     plant_outputs(hosts := nodes(9), 5 * MIB)
     plant(hosts.home(1) / "out", {"data/1": MIB})
