@@ -8,9 +8,9 @@ void Dispatcher::join(NodeId node) {
   stirred_ = true;
 }
 
-void Dispatcher::shun(NodeId node) {
-  if (!trees_.relays(node)) return;
-  trees_.shun(node);
+void Dispatcher::set_fit(NodeId node, bool fit) {
+  if (trees_.relays(node) == fit) return;
+  fit ? trees_.trust(node) : trees_.shun(node);
   stirred_ = true;
 }
 

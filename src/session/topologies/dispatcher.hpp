@@ -34,8 +34,8 @@ class Dispatcher : Pinned {
   void join(NodeId node);
   // It needs no new parent, and goes on relaying.
   void complete(NodeId node) { positions_.at(node).complete = true; }
-  // It is late or has stalled. It is still fed, but no other node waits for it.
-  void shun(NodeId node);
+  // A node that is late, stalled or slow is unfit. It is still fed, but no fit node waits for it.
+  void set_fit(NodeId node, bool fit);
   void remove(NodeId node);
   // False if the child is left with no way to the origin, and must be removed.
   bool broke(wire::Edge edge);

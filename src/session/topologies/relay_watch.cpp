@@ -34,13 +34,14 @@ void RelayWatch::tick(Time now, bool held_up) {
   for (NodeId number = 0; number < nodes_.size(); ++number) {
     Node& node = nodes_[number];
     if (!node.joined || held_up) node.steadiness.renew();
-    if (node.steadiness.run_out(now) || is_late(node, now)) dispatcher_.shun(number);
+    const bool unfit = node.steadiness.run_out(now) || is_late(node, now) || node.slow;
+    if (unfit || node.joined) dispatcher_.set_fit(number, !unfit);
     if (!node.joined || held_up) continue;
     // If only one parent has a backlog, it may be that parent which is slow.
     const bool strained = !node.waiting || (node.backlogged[0] && node.backlogged[1]);
     node.strain += kWeight * ((strained ? 1 : 0) - node.strain);
   }
-  shun_slow_parents();
+  find_slow_parents();
 }
 
 bool RelayWatch::is_late(const Node& node, Time now) const {
@@ -51,7 +52,7 @@ bool RelayWatch::is_late(const Node& node, Time now) const {
 // Rates cannot show which node is slow, as the trees soon hold every node to the slowest one's. But
 // that one is strained all the time, while a child that is four times as fast mostly waits. A
 // parent that is ahead of the child is not what the child waits for.
-void RelayWatch::shun_slow_parents() {
+void RelayWatch::find_slow_parents() {
   constexpr double kStrained = 0.9;
   constexpr double kAtEase = 0.25;
   const auto is_copying = [](const Node& node) { return node.joined && !node.complete; };
@@ -62,7 +63,7 @@ void RelayWatch::shun_slow_parents() {
       if (parent != Trees::kOrigin && is_copying(nodes_[parent]) &&
           nodes_[parent].strain > kStrained &&
           nodes_[parent].bytes_held <= nodes_[child].bytes_held)
-        dispatcher_.shun(parent);
+        nodes_[parent].slow = true;
     }
   }
 }

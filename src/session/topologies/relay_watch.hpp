@@ -7,7 +7,7 @@ namespace rdcp::session {
 
 // Finds the relays of a broadcast that hold other nodes up: those that are late to log in, that
 // have stalled, or whose link or disk is much slower than that of a child. It has the Dispatcher
-// make leaves of them.
+// make leaves of them. One that was late or stalled may relay again once it is working.
 class RelayWatch {
  public:
   RelayWatch(Dispatcher& dispatcher, std::size_t nodes) : dispatcher_(dispatcher), nodes_(nodes) {}
@@ -28,6 +28,7 @@ class RelayWatch {
     std::optional<Time> launched;
     bool joined = false;
     bool complete = false;
+    bool slow = false;  // this stays, as nothing shows whether a leaf would now keep up
     std::uint64_t activity = 0;
     std::uint64_t bytes_held = 0;  // of the copy, however they came there
     Patience steadiness{kPatience, {}};
@@ -38,7 +39,7 @@ class RelayWatch {
   };
 
   bool is_late(const Node& node, Time now) const;
-  void shun_slow_parents();
+  void find_slow_parents();
 
   Dispatcher& dispatcher_;
   std::vector<Node> nodes_;

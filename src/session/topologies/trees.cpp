@@ -1,6 +1,8 @@
 #include "trees.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <functional>
 #include <tuple>
 
 namespace rdcp::session {
@@ -42,7 +44,30 @@ void Trees::shun(NodeId node) {
     for (NodeId child = 0; child < positions_.size() && children(node) > 0; ++child) {
       if (parent(child, tree) == node) adopt(child, tree);
     }
+    relieve_origin(tree);
   }
+}
+
+void Trees::trust(NodeId node) {
+  positions_.at(node).relays = true;
+  for (std::uint32_t tree = 0; tree < wire::kTrees; ++tree) {
+    const NodeId above = parent(node, tree).value_or(kOrigin);
+    if (above != kOrigin && !relays(above)) adopt(node, tree);
+    relieve_origin(tree);
+  }
+}
+
+// When many nodes stall or fail at once, the origin is the only parent left. It must not end up
+// with them all, so those that do not relay are moved below the others.
+void Trees::relieve_origin(std::uint32_t tree) {
+  constexpr std::size_t kMostChildren = 2;
+  std::vector<NodeId> movable;
+  for (NodeId node = 0; node < positions_.size(); ++node) {
+    if (parent(node, tree) == kOrigin && !positions_[node].bypassed.at(tree))
+      movable.push_back(node);
+  }
+  std::ranges::stable_sort(movable, std::greater(), [this](NodeId node) { return relays(node); });
+  for (; movable.size() > kMostChildren; movable.pop_back()) adopt(movable.back(), tree, false);
 }
 
 void Trees::remove(NodeId node) {
@@ -52,29 +77,33 @@ void Trees::remove(NodeId node) {
 
 void Trees::readmit(NodeId node) {
   for (std::uint32_t tree = 0; tree < wire::kTrees; ++tree) adopt(node, tree);
+  trust(node);
 }
 
 bool Trees::bypass(NodeId node, std::uint32_t tree) {
   const NodeId above = parent(node, tree).value_or(kOrigin);
   if (above != kOrigin) set_parent(node, tree, parent(above, tree));
+  positions_.at(node).bypassed.at(tree) = true;
   return above != kOrigin;
 }
 
 // A node that has gone leaves room at both of its parents, so there is mostly a link to spare. That
 // matters more than depth, which only delays the start, until the tree is twice as deep as it was.
-void Trees::adopt(NodeId orphan, std::uint32_t tree) {
+void Trees::adopt(NodeId orphan, std::uint32_t tree, bool by_origin_too) {
   set_parent(orphan, tree, std::nullopt);
-  std::vector<std::pair<NodeId, std::size_t>> candidates{{kOrigin, 0}};
+  std::vector<std::pair<NodeId, std::size_t>> candidates;
+  if (by_origin_too) candidates.emplace_back(kOrigin, 0);
   std::size_t height = 0;
   for (NodeId node = 0; node < positions_.size(); ++node) {
     const auto [top, depth] = climb(node, tree);
     if (top == orphan) height = std::max(height, depth + 1);
-    if (top == kOrigin && relays(node)) candidates.emplace_back(node, depth);
+    if (top == kOrigin) candidates.emplace_back(node, depth);
   }
   const std::size_t deepest = 2 * std::size_t{std::bit_width(positions_.size())};
   const auto cost = [&](const std::pair<NodeId, std::size_t>& candidate) {
     const auto [node, depth] = candidate;
-    return std::tuple(depth + height > deepest, std::max<std::size_t>(children(node), 1),
+    return std::tuple(node != kOrigin && !relays(node), depth + height > deepest,
+                      std::max<std::size_t>(children(node), 1),
                       node == kOrigin && children(node) >= 2, depth);
   };
   const auto cheaper = [&](const auto& a, const auto& b) { return cost(a) < cost(b); };

@@ -29,10 +29,12 @@ class Trees {
     return node == kOrigin ? origins_children_ : positions_.at(node).children;
   }
 
-  // Finds other parents for its children, and gives it none again.
+  // Finds other parents for the node's children, and gives it new ones only as a last resort.
   void shun(NodeId node);
+  // Lets a node that was shunned relay again.
+  void trust(NodeId node);
   void remove(NodeId node);
-  // Gives a node that was removed new parents. It stays a leaf, as it has failed once.
+  // Gives a node that was removed new parents. It starts as a leaf.
   void readmit(NodeId node);
   // Gives it its parent's parent. False if there is none.
   bool bypass(NodeId node, std::uint32_t tree);
@@ -42,12 +44,14 @@ class Trees {
     std::array<std::optional<NodeId>, wire::kTrees> parents;
     std::size_t children = 0;
     bool relays = true;
+    std::array<bool, wire::kTrees> bypassed{};  // it may have no way to any parent but its own
   };
 
   // The top of a node's branch, which is the origin unless that is cut off, and how far up it is.
   std::pair<NodeId, std::size_t> climb(NodeId node, std::uint32_t tree) const;
   void set_parent(NodeId node, std::uint32_t tree, std::optional<NodeId> parent);
-  void adopt(NodeId orphan, std::uint32_t tree);
+  void adopt(NodeId orphan, std::uint32_t tree, bool by_origin_too = true);
+  void relieve_origin(std::uint32_t tree);
 
   std::vector<Position> positions_;
   std::size_t origins_children_ = 0;

@@ -70,6 +70,28 @@ def test_a_relay_that_is_lost_is_started_again_and_resumes(nodes, under_way):
     assert_copied(hosts)
 
 
+@pytest.mark.parametrize("trouble", ["killed", "stopped"])
+def test_the_trees_grow_back_after_all_nodes_were_out(nodes, under_way, serve, give_away, trouble):
+    hosts = nodes(7)
+    plant("data", {"image": 24 * MIB})
+    give_away("data")
+    copy = under_way("--bwlimit=6M", serve().url("data/image"), f"{hosts.list}:")
+    while any(node["state"] == "waiting" for node in copy.wait_for_bytes()["nodes"]):
+        pass
+    for number in hosts.numbers:
+        hosts.signal(number, signal.SIGKILL if trouble == "killed" else signal.SIGSTOP)
+    if trouble == "stopped":
+        since = copy.wait_for_bytes()["seconds"]
+        while copy.wait_for_bytes()["seconds"] < since + 7:
+            pass
+        for number in hosts.numbers:
+            hosts.signal(number, signal.SIGCONT)
+    result = copy.result()
+    assert result.status == 0 and result.summary["bytes_from_source"] < 3.2 * 24 * MIB, result.err
+    for number in hosts.numbers:
+        assert (hosts.home(number) / "image").read_bytes() == noise(24 * MIB, "image")
+
+
 def test_a_source_host_that_is_lost_is_started_again(nodes, under_way):
     hosts = nodes(4)
     plant(hosts.home(4), {"image": 24 * MIB})
