@@ -113,8 +113,24 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
             Load& load) override {
     transfer::Reading reading = reader_.read(file, offset, into);
     if (reading.result.state == State::unchanged) return true;
-    load.pack.left_out.push_back(std::move(reading));
+    load.pack.left_out.push_back(await_stillness(file, std::move(reading)));
     return false;
+  }
+
+  // Every read of a piece checks the file, so one overwrite would use up all the attempts within
+  // moments. This waits a little for the writer to finish, and returns the file's latest state.
+  transfer::Reading await_stillness(transfer::SourceFile file, transfer::Reading reading) {
+    constexpr int kMostPauses = 10;
+    for (int pauses = 0; reading.result.state == State::changed && pauses < kMostPauses; ++pauses) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+      context_.pool.working_on(file.directory, file.name);
+      file.stamp = reading.stamp;
+      file.size = reading.stamp.size;
+      transfer::Reading again = reader_.read(file, 0, {});
+      if (again.result.state == State::unchanged) break;
+      reading = std::move(again);
+    }
+    return reading;
   }
 
   void loaded(LaneSet* /*child*/, const Load& load) override {

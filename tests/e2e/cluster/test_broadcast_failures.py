@@ -168,6 +168,18 @@ def test_a_source_that_changes_is_sent_again(nodes, under_way, size):
     assert_copied(hosts)
 
 
+def test_a_source_that_is_overwritten_for_a_moment_is_sent_again(nodes, under_way):
+    hosts = nodes(3)
+    plant("source", {"changing": 16 * MIB})
+    copy = under_way("-a", "--bwlimit=8M", "source/", f"{hosts.list}:copy")
+    with open("source/changing", "r+b", buffering=0) as file:
+        for _ in range(100_000):
+            file.write(b"new")
+    result = copy.result()
+    assert result.status == 0, result.err
+    assert_copied(hosts)
+
+
 def test_a_source_that_keeps_changing_is_reported_once_and_given_to_no_node(rdcp, nodes):
     hosts = nodes(3)
     plant("source", {"changing": 4 * MIB, "steady": 2 * MIB})
