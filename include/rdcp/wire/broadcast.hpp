@@ -92,6 +92,8 @@ using OnEdge = Envelope<Type::on_edge>;
 // Holds Probes or Fetch, and on the way back Digests or Fetched. Its address is the node, which the
 // Coordinator fills in.
 using Query = Envelope<Type::query>;
+// An answer may be a megabyte, so the origin is given few at once, however many nodes ask.
+constexpr std::size_t kMostUnansweredQueries = 32;
 
 // The origin has had the Ready of every node that is worth waiting for.
 struct Walk {

@@ -157,6 +157,8 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   }
 
   void answer(wire::Query query) {
+    if (++unanswered_ > wire::kMostUnansweredQueries)
+      throw protocol_error("it ignores its windows");
     const std::uint32_t node = query.address;
     const wire::Frame frame = std::move(query).open();
     if (frame.type == wire::Type::source_query) {
@@ -168,6 +170,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   }
 
   void reply(std::uint32_t node, const auto& message) {
+    --unanswered_;
     context_.channel.send(wire::Query::around(node, wire::encode(message)));
   }
 
@@ -259,6 +262,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   transfer::Sender lister_;
   std::optional<wire::Ready> destination_;
   bool listed_more_ = false;
+  std::size_t unanswered_ = 0;
   std::pmr::map<Probed, std::optional<wire::Digest>> digests_;
   std::list<Question> questions_;
   std::deque<std::pair<std::uint32_t, wire::Fetched>> unsent_;

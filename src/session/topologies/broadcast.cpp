@@ -177,10 +177,8 @@ class Broadcast final : public Topology, Dispatcher::Actions {
     queries_.push_back(std::move(query));
   }
 
-  // An answer may be a megabyte, so few are awaited at once, however many nodes ask.
   void put_queries() {
-    constexpr std::size_t kMostUnanswered = 32;
-    for (; !queries_.empty() && unanswered_ < kMostUnanswered; queries_.pop_front()) {
+    for (; !queries_.empty() && unanswered_ < wire::kMostUnansweredQueries; queries_.pop_front()) {
       const wire::Query& query = queries_.front();
       const std::optional<GroupId> asker = asker_of(query);
       if (!asker) continue;
