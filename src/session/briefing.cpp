@@ -33,7 +33,8 @@ wire::Job job_for(const JobSpec& spec, const Route& route, bool sends) {
                 .to_stdout = spec.to_stdout,
                 .speed_test = spec.speed_test,
                 .doctor = spec.doctor,
-                .nodes = static_cast<std::uint32_t>(spec.destination.hosts.size())};
+                .nodes = static_cast<std::uint32_t>(spec.destination.hosts.size()),
+                .report_sums = spec.copy.manifest};
   if (spec.listed) job.base = spec.source.path;
   // --rdma-device is for this host's end. If it has none, or in a broadcast, it is for all ends.
   const bool remote = sends ? job.remote_source : job.remote_destination;

@@ -224,9 +224,27 @@ void Coordinator::open_manifest() {
   manifest_ = std::make_unique<Manifest>(spec_, notify);
 }
 
+// A node keeps the version of a file that it was done with, so a source that changes during a
+// broadcast can leave the nodes with different copies, each of which has passed --verify.
+void Coordinator::compare_manifests() {
+  std::vector<std::string> others;
+  for (const Group& group : groups_) {
+    if (group.node == nullptr || group.lists_sums) continue;
+    if (group.counts.fingerprint() != groups_.front().counts.fingerprint())
+      others.push_back(group.node->host);
+  }
+  if (others.empty()) return;
+  result_.of_files = Status::partial;
+  observer_.problem("", Error(Status::partial, "a source changed during the broadcast")
+                            .because(fmt::format("the copies on {} differ from that on {}",
+                                                 fold_hosts(others), state_.nodes.front().host))
+                            .hint(kRunAgain));
+}
+
 // A manifest that lacked the files which failed would later pass for proof that all is well.
 void Coordinator::conclude_manifest() try {
   if (!manifest_) return;
+  if (!result_.failure && result_.of_files != Status::partial) compare_manifests();
   if (!result_.failure && result_.of_files != Status::partial) return manifest_->commit();
   if (spec_.copy.removes_sources()) return manifest_->commit_unfinished();
   if (result_.failure) return;

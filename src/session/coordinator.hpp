@@ -73,6 +73,7 @@ class Coordinator final : Topology::Actions, Pinned {
   void conclude(Group& group, Status status);
   void conclude_nodes();
   void open_manifest();
+  void compare_manifests();
   void conclude_manifest();
 
   // lifecycle.cpp starts groups, and closes them.

@@ -11,6 +11,7 @@ class GroupCounts {
   // Keeps what the try that has ended did, which the ends of the next will know nothing of.
   void carry_over(const wire::CopyOptions& options);
 
+  std::uint64_t fingerprint() const { return receiver_.fingerprint; }
   void show_in(NodeState& node) const;
   // The bytes on the lanes are left to the LaneBook.
   void add_to(State& state) const;

@@ -122,7 +122,7 @@ void Coordinator::brief(Group& group, PollSet& set) {
     wire::Job job = job_for(spec_, route_of(group.id), end.id.sends);
     job.secret = secret;
     topology_->adapt_job(end.id, job);
-    if (!end.id.sends) group.lists_sums = job.copy.manifest;
+    if (!end.id.sends) group.lists_sums = job.report_sums;
     if (!end.id.sends && group.had_job && job.copy.deletion != wire::Deletion::none &&
         job.copy.max_delete > 0U && !job.copy.gathered()) {
       job.copy.max_delete = 0;

@@ -69,12 +69,13 @@ struct Job {
   bool to_stdout = false;
   bool speed_test = false;
   bool doctor = false;
-  std::uint32_t nodes = 0;  // of a broadcast, whose origin is the end that sends
+  std::uint32_t nodes = 0;   // of a broadcast, whose origin is the end that sends
+  bool report_sums = false;  // otherwise an end gives only the fingerprint of its manifest
 
   void fields(auto& io) {
     io(sends, remote_source, remote_destination, destination, copy, lanes, disk, rendezvous, secret,
        report_changes, report_unchanged, timeout_seconds, base, from_stdin, to_stdout, speed_test,
-       doctor, nodes);
+       doctor, nodes, report_sums);
   }
   // Longer where one Coordinator hears many ends.
   Duration heartbeat_period() const { return kHeartbeatPeriod * (nodes > 64 ? 5 : 1); }
@@ -146,10 +147,11 @@ struct Heartbeat {
   std::uint64_t bytes_fetched = 0;  // that the origin has sent through the control channels
   bool waiting = false;             // the node waits for a parent or the origin, not for its disk
   bool complete = false;            // the node has stored or reported every entry
+  std::uint64_t fingerprint = 0;    // of the manifest's lines, in any order
 
   void fields(auto& io) {
     io(activity, lane_bytes, bytes_mapped, files, busy_with, bytes_in_holes, bytes_saved, timing,
-       measurement, edges, bytes_fetched, waiting, complete);
+       measurement, edges, bytes_fetched, waiting, complete, fingerprint);
   }
   // The node has nothing to do but to relay, until more data comes.
   bool idle() const { return (waiting || complete) && busy_with.empty(); }

@@ -6,6 +6,7 @@
 #include "rdcp/fs/digest.hpp"
 #include "rdcp/fs/expand.hpp"
 #include "rdcp/transfer/receiver.hpp"
+#include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::engine {
 namespace {
@@ -78,6 +79,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
   bool finished() const override { return receiver_->finished(); }
   void add_counts(wire::Heartbeat& heartbeat) override {
     if (!surveying_) heartbeat.files = receiver_->tally();
+    heartbeat.fingerprint = fingerprint_;
     heartbeat.files.deleted = destination_.remover().deleted();
   }
   std::string path_of(wire::Number file) override { return targets_.path_of(file); }
@@ -124,7 +126,10 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
   void send(wire::Frame frame) override { send_(std::move(frame)); }
   void report(Error problem) override { context_.reporter.add(std::move(problem)); }
   void report_change(wire::Change change) override { context_.reporter.add(std::move(change)); }
-  void report_sum(wire::FileSum sum) override { context_.reporter.add(std::move(sum)); }
+  void report_sum(wire::FileSum sum) override {
+    fingerprint_ += transfer::hash_of_name(as_text(wire::to_bytes(sum)));
+    if (job_.report_sums) context_.reporter.add(std::move(sum));
+  }
   void need_lanes(bool small) override {
     if (proxy_ == nullptr) edges_.need_lanes(small);
   }
@@ -347,6 +352,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
   Targets targets_;  // they refer to destination_, so they are destroyed first
   bool surveying_;   // in the first walk of --delete-before
   wire::LanePlan plan_;
+  std::uint64_t fingerprint_ = 0;
   std::vector<transfer::Secured> secured_;
   std::optional<transfer::Receiver> receiver_;
 };

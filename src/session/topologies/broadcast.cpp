@@ -32,9 +32,9 @@ class Broadcast final : public Topology, Dispatcher::Actions {
     return layout;
   }
 
-  // Every node verifies its copy against the source, so the first node's sums stand for all.
+  // The manifest lists the first node's sums. The Coordinator checks that the others' are the same.
   void adapt_job(EndId end, wire::Job& job) const override {
-    job.copy.manifest = job.copy.manifest && end.group == 0;
+    job.report_sums = job.report_sums && end.group == 0;
   }
 
   bool under_way() const override { return walking_; }

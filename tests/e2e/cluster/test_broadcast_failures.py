@@ -180,6 +180,20 @@ def test_a_source_that_is_overwritten_for_a_moment_is_sent_again(nodes, under_wa
     assert_copied(hosts)
 
 
+def test_no_manifest_is_written_if_a_change_has_left_the_nodes_different(nodes, under_way):
+    hosts = nodes(3)
+    for tree in ("source", hosts.home(1) / "copy"):
+        plant(tree, {"file": 16 * MIB})
+    plant(".", {"new": MIB})
+    copy = under_way("-a", "--bwlimit=2M", "--manifest=sums", "source/", f"{hosts.list}:copy")
+    while copy.wait_for_bytes()["nodes"][0]["state"] != "done":
+        pass
+    os.replace("new", "source/file")
+    result = copy.result()
+    assert result.status == 23 and "on 127.0.0.[2-3] differ from that on 127.0.0.1" in result.err
+    assert not Path("sums").exists()
+
+
 def test_a_source_that_keeps_changing_is_reported_once_and_given_to_no_node(rdcp, nodes):
     hosts = nodes(3)
     plant("source", {"changing": 4 * MIB, "steady": 2 * MIB})
