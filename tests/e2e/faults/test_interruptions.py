@@ -265,7 +265,7 @@ def test_a_file_that_was_nearly_there_costs_only_the_rest(rdcp, under_way, far, 
     assert Path("data/copy").read_bytes() == Path("data/source/large").read_bytes()
 
 
-LOST_PEER = "connection closed|Connection reset|Broken pipe|did not start|lane"
+LOST_PEER = "connection closed|Connection reset|Broken pipe|did not start|hung up|lane"
 
 
 def test_200_kills_at_random_moments_tear_no_file(rdcp, start_rdcp, far, give_away, share):
