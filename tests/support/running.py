@@ -62,15 +62,22 @@ class Copy:
         self.out = self.errors = ""
         self.bytes_done = self.files_done = 0  # as they were last reported
 
-    def wait_for_bytes(self, least: int = 1, files: int = 0) -> None:
+    def next_event(self) -> Event:
         assert self.process.stdout
+        line = self.process.stdout.readline().decode()
+        self.out += line
+        event: Event = json.loads(line)
+        assert event["event"] != "summary" and event.get("seconds", 0) < 120, self.out
+        self.bytes_done = event.get("bytes_done", self.bytes_done)
+        self.files_done = event.get("files_done", self.files_done)
+        return event
+
+    def next_progress(self) -> Event:
+        return next(event for event in iter(self.next_event, None) if event["event"] == "progress")
+
+    def wait_for_bytes(self, least: int = 1, files: int = 0) -> None:
         while self.bytes_done < least or self.files_done < files:
-            line = self.process.stdout.readline().decode()
-            self.out += line
-            event = json.loads(line)
-            assert event["event"] != "summary" and event.get("seconds", 0) < 120, self.out
-            self.bytes_done = event.get("bytes_done", self.bytes_done)
-            self.files_done = event.get("files_done", self.files_done)
+            self.next_event()
 
     def wait_for_notice(self, text: str) -> None:
         assert self.process.stderr

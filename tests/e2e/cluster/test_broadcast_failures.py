@@ -76,13 +76,13 @@ def test_the_trees_grow_back_after_all_nodes_were_out(nodes, under_way, serve, g
     plant("data", {"image": 24 * MIB})
     give_away("data")
     copy = under_way("--bwlimit=6M", serve().url("data/image"), f"{hosts.list}:")
-    while any(node["state"] == "waiting" for node in copy.wait_for_bytes()["nodes"]):
+    while any(node["state"] == "waiting" for node in copy.next_progress()["nodes"]):
         pass
     for number in hosts.numbers:
         hosts.signal(number, signal.SIGKILL if trouble == "killed" else signal.SIGSTOP)
     if trouble == "stopped":
-        since = copy.wait_for_bytes()["seconds"]
-        while copy.wait_for_bytes()["seconds"] < since + 7:
+        since = copy.next_progress()["seconds"]
+        while copy.next_progress()["seconds"] < since + 7:
             pass
         for number in hosts.numbers:
             hosts.signal(number, signal.SIGCONT)
@@ -186,7 +186,7 @@ def test_no_manifest_is_written_if_a_change_has_left_the_nodes_different(nodes, 
         plant(tree, {"file": 16 * MIB})
     plant(".", {"new": MIB})
     copy = under_way("-a", "--bwlimit=2M", "--manifest=sums", "source/", f"{hosts.list}:copy")
-    while copy.wait_for_bytes()["nodes"][0]["state"] != "done":
+    while copy.next_progress()["nodes"][0]["state"] != "done":
         pass
     os.replace("new", "source/file")
     result = copy.result()

@@ -137,7 +137,7 @@ def test_a_daemon_that_is_slow_to_take_one_host_does_not_stop_the_others(nodes, 
     daemon = serve()
     gather = ["-r", "--timeout=5", "--retries=0", "--bwlimit=4M", "--gather", f"{hosts.list}:out/"]
     copy = under_way(*gather, daemon.url("data/results"))
-    while any(node["state"] == "waiting" for node in copy.wait_for_bytes()["nodes"][:8]):
+    while any(node["state"] == "waiting" for node in copy.next_progress()["nodes"][:8]):
         pass
     daemon.process.send_signal(signal.SIGSTOP)  # the sessions are processes of their own
     try:
