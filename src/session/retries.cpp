@@ -67,7 +67,9 @@ std::optional<Duration> Retries::judge(Failure& failure, bool began, const wire:
   const bool due =
       (still_lost || (failure.lost && began && !interrupted)) && fruitless_tries_ <= spec_.retries;
 
-  if (const std::optional<Hazard> found = hazard()) {
+  // A broadcast's origin keeps the stream, so a node can have it again while the command runs.
+  const bool is_spooled = spec_.from_stdin && spec_.broadcasts();
+  if (const std::optional<Hazard> found = hazard(); found && !(due && is_spooled)) {
     if (due) observer.problem("", Error(Status::ok, "not reconnecting").because(found->cause));
     const std::string_view usual = kRunAgain;
     if (began && error.remedy.ends_with(usual)) {

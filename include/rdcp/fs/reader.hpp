@@ -30,6 +30,9 @@ class Reader : Pinned {
   Reader(DirectoryCache& directories, Metadata& metadata, DirectPolicy& direct)
       : directories_(directories), metadata_(metadata), direct_(direct) {}
 
+  // Makes every source read as this file, which the caller keeps open. Call it before any read.
+  void substitute(int file) { substitute_ = file; }
+
   void add_to_pack(const transfer::SourceFile& file, Pack& pack);
   // The lanes may start if the result is that the file is unchanged.
   transfer::Reading open(const transfer::SourceFile& file, Opened& opened);
@@ -57,6 +60,7 @@ class Reader : Pinned {
   DirectoryCache& directories_;
   Metadata& metadata_;
   DirectPolicy& direct_;
+  int substitute_ = -1;
 };
 
 }  // namespace rdcp::fs

@@ -60,13 +60,11 @@ void check_shard(const Draft& draft) {
   refuse_if(draft.from_stdin || draft.to_stdout, "a pipe", "--shard", "a pipe carries one file");
 }
 
-void check_many_hosts(const Draft& draft, const char* task) {
-  refuse_if(draft.from_stdin || draft.to_stdout, "a pipe", task,
-            "a stream has one reader and one writer");
-}
-
 void settle_broadcast(Draft& draft) {
-  check_many_hosts(draft, "a list of hosts");
+  if (draft.from_stdin) {
+    draft.operands.paths = {"/dev/stdin"};  // the origin lists it by this name
+    draft.copy.ignore_times = true;
+  }
   refuse_if(draft.copy.remove_source_files, "--remove-source-files", "a list of hosts",
             "a node that fails needs the source again");
   draft.ignore(draft.those_given({"buffers"}),
@@ -82,7 +80,7 @@ void settle_gather(Draft& draft) {
     throw Error(Status::usage, "--gather copies from hosts to one directory")
         .hint("as in rdcp -a --gather 'node[01-64]':/local/out/ results/");
   }
-  check_many_hosts(draft, "--gather");
+  refuse_if(draft.to_stdout, "a pipe", "--gather", "a stream has one reader and one writer");
   refuse_if(draft.copy.remove_source_files && draft.copy.deletion != wire::Deletion::none,
             "both --delete and --remove-source-files", "--gather",
             "running it again for a host that failed would delete what the others have moved");

@@ -207,7 +207,7 @@ void note_unused_options(Draft& draft) {
     draft.ignore("the file of --manifest", "a dry run verifies, and writes nothing");
   }
   if (!draft.local() && draft.retries > 0 &&
-      (draft.from_stdin || draft.to_stdout || draft.copy.dry_run)) {
+      ((draft.from_stdin && !draft.broadcasts()) || draft.to_stdout || draft.copy.dry_run)) {
     draft.ignore(draft.those_given({"retries"}), "neither a stream nor a dry run is resumed");
   }
   if (draft.copy.removes_sources() && !draft.copy.fsync) {

@@ -4,6 +4,7 @@
 #include "rdcp/base/host.hpp"
 #include "rdcp/transfer/rules.hpp"
 #include "relaying_role.hpp"
+#include "spool.hpp"
 
 namespace rdcp::engine {
 namespace {
@@ -17,7 +18,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
         walk_(context, [this](Error problem) { report(std::move(problem)); }),
         lister_(*this, {.listings = context.budget.threads}, context.job.copy),
         digests_(context.tables.memory()) {
-    walk_.start(lister_);
+    context.job.from_stdin ? spool_input() : walk_.start(lister_);
   }
 
   void receive(const wire::Frame& frame) override {
@@ -67,6 +68,15 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
     std::vector<Probed> ranges;
   };
 
+  void spool_input() {
+    context_.in_pool([this] { return std::make_shared<Spool>(context_); },
+                     [this](std::shared_ptr<Spool> spool) {
+                       spool_ = std::move(spool);
+                       reader_.substitute(spool_->file.get());
+                       lister_.start({wire::Begin::Shape::one_file}, nullptr);
+                     });
+  }
+
   // The walk can leave out one directory, and only this host's is sure to be in the source.
   void note_destination(const wire::Ready& ready) {
     if (!destination_ || ready.destination.kernel == kernel_) destination_ = ready;
@@ -90,7 +100,8 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
   }
   void report(Error problem) override { context_.reporter.add(std::move(problem)); }
   void list(wire::Number directory, transfer::CursorPtr cursor) override {
-    walk_.list(lister_, directory, std::move(cursor));
+    if (!spool_) return walk_.list(lister_, directory, std::move(cursor));
+    context_.post([this, directory] { lister_.listed(directory, {{spool_->listing}}); });
   }
   // The lister hears no wants, probes or releases.
   void pack(std::vector<transfer::SourceFile> /*files*/) override {}
@@ -259,6 +270,7 @@ class OriginRole final : public RelayingRole, transfer::Sender::Actions {
 
   const std::string kernel_ = kernel_identity();
   SourceWalk walk_;
+  std::shared_ptr<Spool> spool_;  // in place of the walk, if the source is standard input
   transfer::Sender lister_;
   std::optional<wire::Ready> destination_;
   bool listed_more_ = false;

@@ -18,6 +18,26 @@ constexpr std::uint64_t kMostDirtyBytes = 64 * kMiB;
 
 }  // namespace
 
+std::string file_for_stream(const std::string& path, const std::optional<fs::Stat>& old) {
+  if (transfer::Operand(path).names.empty() || (old && S_ISDIR(old->st_mode))) {
+    throw Error(Status::selection, "cannot write standard input to")
+        .on(path)
+        .because(EISDIR)
+        .hint("name the file");
+  }
+  if (old && !S_ISREG(old->st_mode) && fs::is_confined()) {
+    throw Error(Status::selection, "cannot write standard input to")
+        .on(path)
+        .because("rdcpd writes only to regular files");
+  }
+  return fs::file_behind(path, old);
+}
+
+void adapt_to_stream(transfer::Prior& prior, const wire::CopyOptions& options) {
+  prior.keeps_owner = true;
+  if (prior.mode) prior.mode = transfer::edit_mode(*prior.mode, false, options.chmod);
+}
+
 PipeSink::PipeSink(Context& context)
     : context_(context),
       destination_(context.directories, context.metadata, context.filter, {context.progress()},
@@ -52,36 +72,18 @@ void PipeSink::open() {
   });
 }
 
-// A stream has no attributes, so the file gets those that a shell's > would give it.
 void PipeSink::describe(const std::string& path) {
   context_.pool.working_on(transfer::make_place(nullptr, path), {});
-  const std::optional<fs::Stat> found = fs::look_up_path(path);
-  const bool exists = found.has_value();
-  const fs::Stat old = found.value_or(fs::Stat{});
-  const transfer::Operand operand(path);
-  if (operand.names.empty() || (exists && S_ISDIR(old.st_mode))) {
-    throw Error(Status::selection, "cannot write standard input to")
-        .on(path)
-        .because(EISDIR)
-        .hint("name the file");
-  }
-  if (exists && !S_ISREG(old.st_mode) && fs::is_confined()) {
-    throw Error(Status::selection, "cannot write standard input to")
-        .on(path)
-        .because("rdcpd writes only to regular files");
-  }
+  const std::optional<fs::Stat> old = fs::look_up_path(path);
   const transfer::Prepared prepared =
-      destination_.examiner().prepare(fs::file_behind(path, found), {wire::Begin::Shape::one_file});
+      destination_.examiner().prepare(file_for_stream(path, old), {wire::Begin::Shape::one_file});
   for (const Error& notice : prepared.notices) context_.report_from_pool(notice);
   file_ = {1, 0, prepared.top, {prepared.rename}};
-  file_.prior = {.exists = exists,
-                 .device = exists && !S_ISREG(old.st_mode),
-                 .old_directory = true,
-                 .keeps_owner = true};
-  const auto& edits = context_.job.copy.chmod;
-  file_.entry.attributes.mode = transfer::edit_mode(DEFFILEMODE, false, edits);
-  if (exists && S_ISREG(old.st_mode))
-    file_.prior.mode = transfer::edit_mode(old.st_mode, false, edits);
+  file_.entry.attributes.mode = transfer::edit_mode(DEFFILEMODE, false, context_.job.copy.chmod);
+  file_.prior = {
+      .exists = old.has_value(), .device = old && !S_ISREG(old->st_mode), .old_directory = true};
+  if (old && S_ISREG(old->st_mode)) file_.prior.mode = old->st_mode;
+  adapt_to_stream(file_.prior, context_.job.copy);
 }
 
 void PipeSink::write(ByteView data) {

@@ -1,10 +1,12 @@
 #include "receiving_role.hpp"
 
 #include "../edges/edges.hpp"
+#include "pipe_sink.hpp"
 #include "questions.hpp"
 #include "rdcp/fs/destination.hpp"
 #include "rdcp/fs/digest.hpp"
 #include "rdcp/fs/expand.hpp"
+#include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/receiver.hpp"
 #include "rdcp/transfer/rules.hpp"
 
@@ -144,6 +146,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
             return transfer::Prepared{transfer::make_place(nullptr, path)};
           }
           if (job_.remote_destination) path = fs::expand_home(path);
+          if (job_.from_stdin) path = file_for_stream(path, fs::look_up_path(path));
           fs::Examiner& examiner = destination_.examiner();
           try {
             if (job_.copy.gathered()) path = examiner.gathered_path(path);
@@ -165,6 +168,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
             context_.pool.working_on(page->directory, item.entry.name);
             findings.push_back(surveying ? examiner.survey(*page, item)
                                          : examiner.examine(*page, item));
+            if (job_.from_stdin) adapt_to_stream(findings.back().prior, job_.copy);
           }
           return findings;
         },

@@ -66,6 +66,7 @@ void await_next_tick(const wire::Timestamp& changed) {
 Fd Reader::open_file(const SourceFile& file, int directory) {
   await_next_tick(file.stamp.ctime);
   const auto open = [&](int flags) {
+    if (substitute_ >= 0) return Fd(::fcntl(substitute_, F_DUPFD_CLOEXEC, 0));
     flags |= O_RDONLY | O_NOCTTY | O_CLOEXEC;
     return metadata_.options().copy_links
                ? open_following(directory, *file.directory, file.name, flags)

@@ -99,6 +99,30 @@ def test_the_source_may_be_a_daemon_whose_limit_on_the_rate_holds(rdcp, nodes, s
     assert 6 * MIB < summary["bytes_from_source"] < 7 * MIB and summary["seconds"] > 1.5
 
 
+@pytest.mark.parametrize("size", [0, 100, 9 * MIB + 1])
+def test_the_source_may_be_a_pipe(rdcp, nodes, size):
+    hosts = nodes(4)
+    plant(hosts.home(2), {"image": size})
+    (hosts.home(2) / "image").chmod(0o600)
+    plant(hosts.home(3), {"image": "-> behind", "behind": 5})
+    data = noise(size, "stream")
+    result = rdcp("-a", "--json", "--manifest=sums", "-", "127.0.0.[1-2,4]:image", input=data)
+    assert size <= result.summary["bytes_from_source"] <= size * 1.01
+    assert [(hosts.home(number) / "image").read_bytes() for number in (1, 2, 4)] == [data] * 3
+    assert (hosts.home(2) / "image").stat().st_mode & 0o777 == 0o600
+    run(["sha256sum", "-c", Path("sums").resolve()], cwd=hosts.home(4))
+    rdcp("-", "127.0.0.[3-4]:image", input=b"new")
+    assert (hosts.home(3) / "behind").read_text() == "new"
+
+
+def test_a_pipe_needs_a_file_to_go_into_and_room_at_the_source(rdcp, nodes, monkeypatch):
+    hosts = nodes(2)
+    assert "name the file" in rdcp("-", f"{hosts.list}:.", input=b"data", status=23).err
+    monkeypatch.setenv("TMPDIR", "missing")
+    assert "set TMPDIR" in rdcp("-", f"{hosts.list}:file", input=b"data", status=11).err
+    assert names(hosts.home(1)) == []
+
+
 def test_one_manifest_holds_for_every_node_and_none_is_written_if_one_fails(rdcp, nodes):
     hosts = nodes(3)
     plant("source", {"large": 3 * MIB, "in/small": 100})
@@ -145,7 +169,7 @@ def test_logins_are_bounded(rdcp, nodes):
         ("a 127.0.0.1,:b", "one of its hosts is empty"),
         ("a 127.[0-255].[0-255].[0-255]:b", "over 8192 hosts"),
         ("127.0.0.[1-2]:a b", "--gather copies from each"),
-        ("- 127.0.0.[1-2]:b", "cannot use a pipe with a list of hosts"),
+        ("--gather 127.0.0.[1-2]:a -", "cannot use a pipe with --gather"),
         ("--remove-source-files a 127.0.0.[1-2]:b", "needs the source again"),
         ("--files-from=127.0.0.[1-2]:list a b", "from one host"),
         ("--speed-test 127.0.0.[1-2]", "takes one host"),

@@ -2,10 +2,12 @@ import os
 import re
 import shlex
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 from support.intercept import intercepting
+from support.running import Copy
 from support.trees import MIB, names, noise, plant, sample
 
 from .checks import assert_copied, column, size_of
@@ -90,6 +92,19 @@ def test_the_trees_grow_back_after_all_nodes_were_out(nodes, under_way, serve, g
     assert result.status == 0 and result.summary["bytes_from_source"] < 3.2 * 24 * MIB, result.err
     for number in hosts.numbers:
         assert (hosts.home(number) / "image").read_bytes() == noise(24 * MIB, "image")
+
+
+def test_a_node_that_is_lost_gets_a_pipe_again(nodes, start_rdcp):
+    hosts = nodes(3)
+    plant(".", {"image": 16 * MIB})
+    with subprocess.Popen(["cat", "image"], stdout=subprocess.PIPE) as cat:
+        arguments = ["--json", "--bwlimit=6M", "-", f"{hosts.list}:image"]
+        copy = Copy(start_rdcp(*arguments, stdin=cat.stdout, stdout=subprocess.PIPE))
+        copy.wait_for_bytes(3 * 4 * MIB)
+        hosts.signal(1)
+        result = copy.result()
+    assert result.status == 0 and "reconnecting" in result.err
+    assert (hosts.home(1) / "image").read_bytes() == noise(16 * MIB, "image")
 
 
 def test_a_source_host_that_is_lost_is_started_again(nodes, under_way):
