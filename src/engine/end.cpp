@@ -9,7 +9,7 @@
 #include <fmt/core.h>
 
 #include "edges/edges.hpp"
-#include "rdcp/base/patience.hpp"
+#include "rdcp/base/watchdog.hpp"
 
 namespace rdcp::engine {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 using wire::Type;
 
 // Until the Job says otherwise.
-constexpr auto kDefaultPatience = std::chrono::seconds(120);
+constexpr auto kDefaultTimeout = std::chrono::seconds(120);
 // A busy stream of frames must not keep the loop from its other duties.
 constexpr int kFramesPerTurn = 256;
 
@@ -123,7 +123,7 @@ class End : Pinned {
 
   void run() {
     PollSet set;
-    for (Time now = Clock::now(); !channel_.ended() && !coordinator_.run_out(now);
+    for (Time now = Clock::now(); !channel_.ended() && !coordinator_.expired(now);
          now = Clock::now()) {
       const Duration rest = turn(now, set);
       channel_.flush();
@@ -174,7 +174,7 @@ class End : Pinned {
     for (int taken = 0; taken < kFramesPerTurn; ++taken) {
       std::optional<wire::Frame> frame = channel_.receive();
       if (!frame) return;
-      coordinator_.renew();
+      coordinator_.restart();
       if (!over_ && frame->type != Type::heartbeat) {
         parts_ ? take(std::move(*frame)) : take_before_job(*frame);
       }
@@ -199,7 +199,7 @@ class End : Pinned {
     check_no_nul(assigned, tables_.sources);
     if (environment_.check_job) environment_.check_job(assigned);
     const std::vector<Error> notices = hold_against_site(assigned, environment_);
-    coordinator_ = Patience(std::chrono::seconds(assigned.timeout_seconds), Clock::now());
+    coordinator_ = Watchdog(std::chrono::seconds(assigned.timeout_seconds), Clock::now());
     auto parts = std::make_unique<Parts>(channel_, std::move(assigned), tables_, environment_);
     Context& context = parts->context;
     for (const Error& notice : notices) context.reporter.add(notice);
@@ -278,7 +278,7 @@ class End : Pinned {
 
   wire::Channel& channel_;
   const Environment& environment_;
-  Patience coordinator_{kDefaultPatience, Clock::now()};
+  Watchdog coordinator_{kDefaultTimeout, Clock::now()};
   bool greeted_ = false;
   bool over_ = false;
   bool broken_ = false;

@@ -8,7 +8,7 @@
 
 #include "connected.hpp"
 #include "pending.hpp"
-#include "rdcp/base/patience.hpp"
+#include "rdcp/base/watchdog.hpp"
 #include "rdcp/launch/tls.hpp"
 #include "rdcp/net/socket.hpp"
 
@@ -26,7 +26,7 @@ Error no_answer_to(const DaemonCall& call) {
 // The steps up to an authenticated stream, under one deadline.
 class Caller {
  public:
-  explicit Caller(const DaemonCall& call) : call_(call), patience_(call.patience, Clock::now()) {}
+  explicit Caller(const DaemonCall& call) : call_(call), watchdog_(call.timeout, Clock::now()) {}
 
   std::unique_ptr<TlsStream> connect() {
     auto stream = std::make_unique<TlsStream>(dial(resolve()), call_.key);
@@ -38,7 +38,7 @@ class Caller {
     set.add(call_.stop_fd);
     set.wait(wire::kHeartbeatPeriod);
     if (set.was_ready(call_.stop_fd)) throw Error(Status::interrupted, "interrupted");
-    if (!patience_.run_out(Clock::now())) return;
+    if (!watchdog_.expired(Clock::now())) return;
     throw no_answer_to(call_);
   }
 
@@ -105,7 +105,7 @@ class Caller {
   }
 
   const DaemonCall& call_;
-  Patience patience_;
+  Watchdog watchdog_;
 };
 
 Error explain_silence(const wire::Channel& channel) {

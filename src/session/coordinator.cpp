@@ -135,7 +135,7 @@ void Coordinator::tick(Time now) {
   next_tick_ = now + wire::kHeartbeatPeriod;
   bool working = false;
   for (Group* group : running_) {
-    if (group->open()) check_patience(*group, now);
+    if (group->open()) check_timeouts(*group, now);
     working = working || group->phase == Group::Phase::working;
   }
   topology_->tick(now, observer_.behind());
@@ -144,14 +144,14 @@ void Coordinator::tick(Time now) {
   observer_.progress(state_);
 }
 
-void Coordinator::check_patience(Group& group, Time now) {
+void Coordinator::check_timeouts(Group& group, Time now) {
   for (Endpoint& end : group.ends) {
     if (!end.process) continue;
     if (end.hello) end.send(wire::Heartbeat{});
     if (end.hello ? !group.greeted() || end.done : group.may_prompt && end.process->prompting()) {
-      end.silence.renew();
+      end.silence.restart();
     }
-    if (!end.silence.run_out(now)) continue;
+    if (!end.silence.expired(now)) continue;
     return fail(end.id, {end.location.host, end.explain_silence(spec_), end.location.remote()});
   }
 
@@ -161,7 +161,7 @@ void Coordinator::check_patience(Group& group, Time now) {
   const bool awaits_login =
       &group == essential_ ? !std::ranges::all_of(running_, is_working) : !is_working(&group);
   if (awaits_login || receiver.idle() || receiver.complete || group.done() || observer_.behind()) {
-    group.progress->renew();
+    group.progress->restart();
   }
   const Endpoint& blamed = group.end(receiver.busy_with.empty());
   const bool of_manifest = manifest_is_behind();

@@ -68,7 +68,7 @@ class Coordinator final : Topology::Actions, Pinned {
   void run_groups(Duration pause);
   void turn(PollSet& set);
   void tick(Time now);
-  void check_patience(Group& group, Time now);
+  void check_timeouts(Group& group, Time now);
   void add_up();
   void conclude(Group& group, Status status);
   void conclude_nodes();

@@ -27,7 +27,7 @@ bool feed_list(const auto& list, std::size_t& next, std::vector<std::string> wir
 
 std::optional<wire::Frame> Endpoint::receive() {
   while (std::optional<wire::Frame> frame = channel().receive()) {
-    silence.renew();
+    silence.restart();
     if (hello || frame->type == wire::Type::failure) return frame;
     const auto first = wire::decode<wire::Hello>(*frame);
     wire::check_compatible(first);
@@ -48,7 +48,7 @@ bool Endpoint::feed(const JobSpec& spec) {
       (!spec.listed || feed_list(spec.listed->paths, fed[1], &wire::Operands::paths, channel())) &&
       feed_list(spec.operands.rules, fed[2], &wire::Operands::rules, channel());
   // An end says nothing before it has its job, and has only to keep reading.
-  if (has_all || fed != before) silence.renew();
+  if (has_all || fed != before) silence.restart();
   return has_all;
 }
 

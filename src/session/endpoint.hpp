@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rdcp/base/patience.hpp"
+#include "rdcp/base/watchdog.hpp"
 #include "rdcp/launch/launched.hpp"
 #include "rdcp/session/topology.hpp"
 
@@ -21,7 +21,7 @@ struct Endpoint {
 
   EndId id;
   Location location;
-  Patience silence;
+  Watchdog silence;
   std::unique_ptr<launch::Launched> process;  // null until the end is launched
   std::optional<wire::Hello> hello;
   std::array<std::size_t, 3> fed{};  // how many paths, listed paths and rules it has been sent

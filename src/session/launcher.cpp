@@ -14,7 +14,7 @@ launch::DaemonCall call_for(const Location& daemon, const JobSpec& spec, int can
             .ip_version = spec.lanes.ip_version,
             .key = config::read_key_file(path),
             .key_file = path,
-            .patience = std::chrono::seconds(spec.timeout_seconds),
+            .timeout = std::chrono::seconds(spec.timeout_seconds),
             .stop_fd = cancel_fd};
   } catch (Error& error) {
     if (error.number == ENOENT) {

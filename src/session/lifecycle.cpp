@@ -194,7 +194,7 @@ void Coordinator::close_groups(PollSet& set) {
     if (!group->failure && !group->stop_is_due) continue;
     hang_up(*group);
     topology_->left(group->id);
-    if (essential_ != nullptr) essential_->progress->renew();
+    if (essential_ != nullptr) essential_->progress->restart();
   }
   // While other groups run, the loop must not block.
   const auto is_closing = [](const Group* group) { return group->phase == Group::Phase::closing; };

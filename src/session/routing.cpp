@@ -85,8 +85,8 @@ void Coordinator::take_failure(EndId end, wire::Failure failure, const Route& ro
 void Coordinator::take_heartbeat(Endpoint& end, wire::Heartbeat heartbeat) {
   Group& group = groups_[end.id.group];
   if (heartbeat.activity != end.heartbeat.activity) {
-    group.progress->renew();
-    if (essential_ != nullptr) essential_->progress->renew();
+    group.progress->restart();
+    if (essential_ != nullptr) essential_->progress->restart();
   }
   if (end.id.sends) lane_book_.count(group.lanes, heartbeat.lane_bytes, heartbeat.bytes_saved);
 

@@ -19,19 +19,19 @@ StallWatch::StallWatch(const JobSpec& spec, Duration grace)
       notice_after_(limit_.count() == 0
                         ? kLatestNotice
                         : std::min(kLatestNotice, (limit_ + std::chrono::seconds(1)) / 2)),
-      patience_(limit_.count() == 0 ? Duration::zero() : limit_ + grace, Clock::now()) {}
+      watchdog_(limit_.count() == 0 ? Duration::zero() : limit_ + grace, Clock::now()) {}
 
-void StallWatch::renew() {
-  patience_.renew();
+void StallWatch::restart() {
+  watchdog_.restart();
   noticed_ = false;
 }
 
 std::optional<Error> StallWatch::check(Time now, const std::string& path) {
-  if (patience_.run_out(now)) {
+  if (watchdog_.expired(now)) {
     return no_progress(Status::timeout, limit_, path)
         .hint("--timeout sets the limit; " + std::string(kRunAgain));
   }
-  if (path.empty() || patience_.waited() < notice_after_ || std::exchange(noticed_, true))
+  if (path.empty() || watchdog_.waited() < notice_after_ || std::exchange(noticed_, true))
     return {};
   return no_progress(Status::ok, notice_after_, path)
       .hint(limit_.count() == 0 ? "still waiting"

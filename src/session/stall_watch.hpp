@@ -1,7 +1,7 @@
 #pragma once
 
 #include "rdcp/base/error.hpp"
-#include "rdcp/base/patience.hpp"
+#include "rdcp/base/watchdog.hpp"
 #include "rdcp/session/job_spec.hpp"
 
 namespace rdcp::session {
@@ -13,7 +13,7 @@ class StallWatch {
   // With `grace`, this watch outlasts another of the same command by that much.
   explicit StallWatch(const JobSpec& spec, Duration grace = {});
 
-  void renew();
+  void restart();
   // Call it several times a second, with the path that the end is busy with, if any. It returns a
   // notice, whose status is ok, and later the failure.
   std::optional<Error> check(Time now, const std::string& path);
@@ -21,7 +21,7 @@ class StallWatch {
  private:
   std::chrono::seconds limit_;
   std::chrono::seconds notice_after_;
-  Patience patience_;
+  Watchdog watchdog_;
   bool noticed_ = false;
 };
 

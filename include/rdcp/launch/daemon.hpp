@@ -13,7 +13,7 @@ struct DaemonCall {
   std::uint32_t ip_version = 0;
   crypto::Key key{};
   std::string key_file;  // for messages
-  Duration patience{};   // the timeout, or zero for none
+  Duration timeout{};    // zero for none
   int stop_fd = -1;      // becomes readable when the user interrupts
 };
 

@@ -77,8 +77,8 @@ void LaneSet::hear_counts(const wire::LaneCounts& counts) {
     if (tunnel_) continue;  // the tunnel is alive as long as these counts arrive
     const std::uint64_t nap = lane.counters->starving_nap;
     const bool still_starving = std::exchange(lane.nap, nap) == nap && nap != 0;
-    if (!still_starving || counts.chunks[index] <= lane.counters->received) lane.starving.renew();
-    if (lane.starving.run_out(now)) retire(index, "a lane failed: its data stopped arriving");
+    if (!still_starving || counts.chunks[index] <= lane.counters->received) lane.starving.restart();
+    if (lane.starving.expired(now)) retire(index, "a lane failed: its data stopped arriving");
   }
 }
 

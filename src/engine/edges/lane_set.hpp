@@ -4,7 +4,7 @@
 #include "../lanes/lane.hpp"
 #include "../roles/role.hpp"
 #include "edge_channel.hpp"
-#include "rdcp/base/patience.hpp"
+#include "rdcp/base/watchdog.hpp"
 #include "rdcp/net/redialler.hpp"
 #include "rdcp/net/tunnel.hpp"
 
@@ -61,7 +61,7 @@ class LaneSet : Pinned {
     wire::LinkInfo link;
     bool retiring = false;
     std::string cause;
-    Patience starving;
+    Watchdog starving;
     std::uint64_t nap = 0;
   };
 

@@ -14,7 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // A node that has been told to finish has only its last counts to give.
-constexpr auto kFinishingPatience = 2s;
+constexpr auto kFinishingWait = 2s;
 
 class Broadcast final : public Topology, Dispatcher::Actions {
  public:
@@ -130,8 +130,7 @@ class Broadcast final : public Topology, Dispatcher::Actions {
   // All stop together, as an end that saw another's lanes close would report that as a fault.
   void stop_when_finished(Duration waited) {
     const auto is_awaited = [](const Node& node) { return node.address && !node.finished; };
-    if (!origin_finished_ ||
-        (waited < kFinishingPatience && std::ranges::any_of(nodes_, is_awaited))) {
+    if (!origin_finished_ || (waited < kFinishingWait && std::ranges::any_of(nodes_, is_awaited))) {
       return;
     }
     for (GroupId group = 0; group <= origin_.group; ++group) actions_.stop(group);

@@ -25,7 +25,7 @@ void RelayWatch::hear(NodeId from, const wire::Heartbeat& heartbeat) {
                     heartbeat.bytes_in_holes + State::bytes_of(heartbeat);
   // A node that waits for its parents is not at fault, however slow they are.
   if (std::exchange(node.activity, heartbeat.activity) != heartbeat.activity || heartbeat.idle())
-    node.steadiness.renew();
+    node.steadiness.restart();
 }
 
 void RelayWatch::tick(Time now, bool held_up) {
@@ -33,8 +33,8 @@ void RelayWatch::tick(Time now, bool held_up) {
   constexpr double kWeight = 0.08;
   for (NodeId number = 0; number < nodes_.size(); ++number) {
     Node& node = nodes_[number];
-    if (!node.joined || held_up) node.steadiness.renew();
-    const bool unfit = node.steadiness.run_out(now) || is_late(node, now) || node.slow;
+    if (!node.joined || held_up) node.steadiness.restart();
+    const bool unfit = node.steadiness.expired(now) || is_late(node, now) || node.slow;
     if (unfit || node.joined) dispatcher_.set_fit(number, !unfit);
     if (!node.joined || held_up) continue;
     // If only one parent has a backlog, it may be that parent which is slow.
@@ -46,7 +46,7 @@ void RelayWatch::tick(Time now, bool held_up) {
 
 bool RelayWatch::is_late(const Node& node, Time now) const {
   return node.launched && !node.joined && logins_ > 0 &&
-         now - *node.launched > kPatience + 2 * login_time_ / logins_;
+         now - *node.launched > kStallLimit + 2 * login_time_ / logins_;
 }
 
 // Rates cannot show which node is slow, as the trees soon hold every node to the slowest one's. But

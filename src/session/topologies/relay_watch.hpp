@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dispatcher.hpp"
-#include "rdcp/base/patience.hpp"
+#include "rdcp/base/watchdog.hpp"
 
 namespace rdcp::session {
 
@@ -22,7 +22,7 @@ class RelayWatch {
 
  private:
   // Other nodes wait this long for a relay that has not logged in yet, or that does nothing.
-  static constexpr std::chrono::seconds kPatience{5};
+  static constexpr std::chrono::seconds kStallLimit{5};
 
   struct Node {
     std::optional<Time> launched;
@@ -31,7 +31,7 @@ class RelayWatch {
     bool slow = false;  // this stays, as nothing shows whether a leaf would now keep up
     std::uint64_t activity = 0;
     std::uint64_t bytes_held = 0;  // of the copy, however they came there
-    Patience steadiness{kPatience, {}};
+    Watchdog steadiness{kStallLimit, {}};
     bool waiting = true;
     std::array<bool, wire::kTrees> backlogged{};  // as its parent in each tree says
     // The recent share of the time in which its own disk or link was what limited it.

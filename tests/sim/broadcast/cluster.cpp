@@ -86,7 +86,7 @@ void Cluster::run() {
   }
 }
 
-// The beats go on until nothing else has been due for longer than any patience of the Topology's.
+// The beats go on until nothing else has been due for longer than any timeout of the Topology's.
 void Cluster::beat() {
   constexpr int kMostIdleBeats = 60;
   std::map<HostNumber, std::vector<wire::EdgeCounts>> counts;

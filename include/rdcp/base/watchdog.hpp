@@ -8,14 +8,14 @@ namespace rdcp {
 
 // Measures how long something has been awaited. Time during which this process was itself stopped,
 // as by Ctrl-Z, does not count. A limit of zero never runs out.
-class Patience {
+class Watchdog {
  public:
-  Patience(Duration limit, Time now) : limit_(limit), last_(now) {}
+  Watchdog(Duration limit, Time now) : limit_(limit), last_(now) {}
 
-  void renew() { waited_ = {}; }
+  void restart() { waited_ = {}; }
   Duration waited() const { return waited_; }
   // Returns true once the limit has passed. Call it several times a second.
-  bool run_out(Time now) {
+  bool expired(Time now) {
     waited_ += std::min<Duration>(now - last_, std::chrono::seconds(1));
     last_ = now;
     return limit_ != Duration::zero() && waited_ > limit_;
