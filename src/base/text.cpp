@@ -13,7 +13,7 @@ namespace rdcp {
 namespace {
 
 // Has the C library read UTF-8 on this thread, whatever the user's locale is.
-class Utf8Reader : Pinned {
+class Utf8Reader : NonCopyable {
  public:
   struct Character {
     std::size_t bytes;

@@ -20,7 +20,7 @@ struct Client {
 
 // The listening sockets, and every connection that has no process. Each costs a descriptor and a
 // handshake's memory, for a limited time. When there are too many, make_room() drops one.
-class Authenticator : Pinned {
+class Authenticator : NonCopyable {
  public:
   explicit Authenticator(launch::TlsStream::FindKey find_key);
 

@@ -6,7 +6,7 @@ namespace rdcp::daemon {
 
 // The daemon's first process. It authenticates, decides what a key may do, and starts a process for
 // each transfer. It has one thread, and opens no file of an export and no RDMA device.
-class Server : Pinned {
+class Server : NonCopyable {
  public:
   Server(Options options, Settings settings, engine::Schedule& shared_rate);
 

@@ -28,7 +28,7 @@ constexpr std::uint64_t kSmallFileBytes = 32 * kMiB;
 
 // Holds the sources and filter rules, which arrive before the Job, and the memory for all tables
 // that grow with the tree.
-struct Tables : Pinned {
+struct Tables : NonCopyable {
   static constexpr std::size_t kBytesBeforeSpilling = 16 * kMiB;
 
   explicit Tables(int spill_file)
@@ -43,7 +43,7 @@ struct Tables : Pinned {
 
 // What the parts of one end share. `channel`, `reporter` and `counts_are_due` belong to the control
 // thread; the rest may be used from any.
-struct Context : Pinned {
+struct Context : NonCopyable {
   Context(wire::Channel& control, wire::Job assigned, Tables& given,
           const Environment& own_environment);
 

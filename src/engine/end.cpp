@@ -90,7 +90,7 @@ auto role_maker(const wire::Job& job) -> decltype(&make_sending_role) {
 }
 
 // The parts of an end that exist once it has a job.
-struct Parts : Pinned {
+struct Parts : NonCopyable {
   Parts(wire::Channel& channel, wire::Job job, Tables& tables, const Environment& environment)
       : context(channel, std::move(job), tables, environment) {}
   ~Parts() {
@@ -114,7 +114,7 @@ struct Parts : Pinned {
   std::unique_ptr<Role> role;
 };
 
-class End : Pinned {
+class End : NonCopyable {
  public:
   End(wire::Channel& channel, const Environment& environment)
       : channel_(channel), environment_(environment) {

@@ -8,7 +8,7 @@
 namespace rdcp::engine {
 
 // Sends reports to the Coordinator in batches, no faster than it prints them.
-class Reporter : Pinned {
+class Reporter : NonCopyable {
  public:
   explicit Reporter(wire::Channel& channel) : channel_(channel) {}
 

@@ -11,7 +11,7 @@
 namespace rdcp::launch {
 
 // A program that this process has started, with a pipe on each of its standard streams.
-class Child : Pinned {
+class Child : NonCopyable {
  public:
   struct Pipes {
     Fd input;

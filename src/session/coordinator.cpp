@@ -200,7 +200,7 @@ void Coordinator::conclude_nodes() {
   for (NodeState& node : state_.nodes) {
     const bool has_failed = node.stage == NodeState::Stage::failed;
     if (has_failed) failed.push_back(node.host);
-    result_.of_files = graver(result_.of_files, has_failed ? Status::partial : node.status);
+    result_.of_files = worse_status(result_.of_files, has_failed ? Status::partial : node.status);
     if (node.over() || !result_.failure) continue;
     node.stage = NodeState::Stage::failed;
     node.status = result_.status();

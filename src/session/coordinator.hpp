@@ -4,7 +4,7 @@
 
 #include "endpoint.hpp"
 #include "group_counts.hpp"
-#include "lane_book.hpp"
+#include "lane_statistics.hpp"
 #include "manifest.hpp"
 #include "rdcp/session/launcher.hpp"
 #include "rdcp/wire/broadcast.hpp"
@@ -16,7 +16,7 @@ namespace rdcp::session {
 // Launches the ends that a Topology asks for, passes on their messages, retries those that are
 // lost, and adds up one result. It has one thread, and no file data passes through it, except in a
 // tunnel.
-class Coordinator final : Topology::Actions, Pinned {
+class Coordinator final : Topology::Actions, NonCopyable {
  public:
   Coordinator(const JobSpec& spec, Observer& observer, int cancel_fd);
   Result run();
@@ -45,9 +45,9 @@ class Coordinator final : Topology::Actions, Pinned {
 
     // The rest belongs to the present try.
     Phase phase = Phase::waiting;
-    Time due;                    // when it is started, or when its ends must have exited
-    std::vector<Endpoint> ends;  // the sender comes first
-    LaneBook::Entry lanes;       // between the two ends
+    Time due;                     // when it is started, or when its ends must have exited
+    std::vector<Endpoint> ends;   // the sender comes first
+    LaneStatistics::Entry lanes;  // between the two ends
     std::optional<StallWatch> progress;
     std::optional<Failure> failure;
     bool began = false;  // every end has answered
@@ -60,7 +60,7 @@ class Coordinator final : Topology::Actions, Pinned {
   struct Edge {
     EndId from;
     EndId to;
-    LaneBook::Entry lanes;
+    LaneStatistics::Entry lanes;
   };
 
   // coordinator.cpp has the loop, and the result.
@@ -123,7 +123,7 @@ class Coordinator final : Topology::Actions, Pinned {
   Launcher launcher_;
   Result result_;
   State& state_ = result_.state;
-  LaneBook lane_book_{spec_, state_, observer_};
+  LaneStatistics lane_statistics_{spec_, state_, observer_};
   std::unique_ptr<Manifest> manifest_;
 
   std::deque<Group> groups_;

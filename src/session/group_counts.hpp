@@ -13,7 +13,7 @@ class GroupCounts {
 
   std::uint64_t fingerprint() const { return receiver_.fingerprint; }
   void show_in(NodeState& node) const;
-  // The bytes on the lanes are left to the LaneBook.
+  // The bytes on the lanes are left to the LaneStatistics.
   void add_to(State& state) const;
 
  private:

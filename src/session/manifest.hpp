@@ -15,7 +15,7 @@ namespace rdcp::session {
 // A move is the exception, because it cannot list again the files that it has moved. A move that
 // fails publishes its sums, marked as unfinished, and the next move carries them over. The partial
 // file of a move always ends with that mark too, in case the process is killed.
-class Manifest : Pinned {
+class Manifest : NonCopyable {
  public:
   // The constructor and the methods throw an Error with the manifest's path.
   Manifest(const JobSpec& spec, std::function<void(Error)> notify);

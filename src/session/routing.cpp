@@ -51,8 +51,8 @@ void Coordinator::take(Endpoint& end, wire::Frame frame) {
       return take_inventory(end, frame);
     case Type::lanes_up:
       state_.by_srun = launcher_.used_only_srun();
-      return lane_book_.hear(group.lanes, route_of(group.id), end.id.sends,
-                             wire::decode<wire::LanesUp>(frame), group.node);
+      return lane_statistics_.hear(group.lanes, route_of(group.id), end.id.sends,
+                                   wire::decode<wire::LanesUp>(frame), group.node);
     case Type::on_edge:
       return pass_along_edge(end, std::move(frame));
     case Type::detach:
@@ -88,14 +88,15 @@ void Coordinator::take_heartbeat(Endpoint& end, wire::Heartbeat heartbeat) {
     group.progress->restart();
     if (essential_ != nullptr) essential_->progress->restart();
   }
-  if (end.id.sends) lane_book_.count(group.lanes, heartbeat.lane_bytes, heartbeat.bytes_saved);
+  if (end.id.sends)
+    lane_statistics_.count(group.lanes, heartbeat.lane_bytes, heartbeat.bytes_saved);
 
   std::uint64_t to_others = heartbeat.bytes_fetched - end.heartbeat.bytes_fetched;
-  lane_book_.count_fetched(to_others);
+  lane_statistics_.count_fetched(to_others);
   for (const wire::EdgeCounts& counts : heartbeat.edges) {
     Edge* edge = find_edge(counts.edge, end);
     if (edge == nullptr || edge->from != end.id) continue;
-    to_others += lane_book_.count(edge->lanes, counts.lane_bytes, counts.bytes_saved);
+    to_others += lane_statistics_.count(edge->lanes, counts.lane_bytes, counts.bytes_saved);
   }
   group.counts.hear(end.id.sends, heartbeat);
   if (group.node != nullptr) {
@@ -117,7 +118,7 @@ void Coordinator::take_reports(Endpoint& end, wire::Reports reports) {
   }
   for (Error& problem : reports.problems) {
     if (!ran_to_the_end(problem.status)) problem.status = Status::partial;
-    group.of_files = graver(group.of_files, problem.status);
+    group.of_files = worse_status(group.of_files, problem.status);
     if (group.node != nullptr && problem.status != Status::ok) {
       group.node->error = problem.message();
     } else if (group.node != nullptr && problem.path.empty()) {
@@ -152,9 +153,9 @@ void Coordinator::pass_along_edge(const Endpoint& end, wire::Frame frame) {
   if (message.type != Type::lanes_up)
     return send(from_sender ? edge->to : edge->from, std::move(frame));
   state_.by_srun = launcher_.used_only_srun();
-  lane_book_.hear(edge->lanes, route_of(*edge), from_sender,
-                  wire::decode<wire::LanesUp>(std::move(message).open()),
-                  groups_[edge->to.group].node);
+  lane_statistics_.hear(edge->lanes, route_of(*edge), from_sender,
+                        wire::decode<wire::LanesUp>(std::move(message).open()),
+                        groups_[edge->to.group].node);
 }
 
 void Coordinator::take_detach(const Endpoint& end, wire::Detach detach) {

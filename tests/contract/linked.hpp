@@ -20,7 +20,7 @@ struct Connected {
 // Advances everyone who knocks, until `near` and its other end have finished their handshake.
 Connected shake_hands(net::Listener& listener, std::unique_ptr<net::Connection> near);
 
-class Linked : Pinned {
+class Linked : NonCopyable {
   // Both control channels of a tunnel.
   struct Carrier {
     Carrier(Fd socket, bool sends) : channel(std::move(socket)), tunnel(channel, sends) {}

@@ -7,7 +7,7 @@ namespace rdcp::sim {
 
 // The links between the ends. Each keeps its order, and may die with chunks on it, to be retired as
 // the engine does it. When all are gone there are new ones.
-class World::Lanes : Pinned {
+class World::Lanes : NonCopyable {
  public:
   explicit Lanes(World& world) : world_(world) {}
 

@@ -52,7 +52,7 @@ struct Violation : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
-class World : Pinned {
+class World : NonCopyable {
  public:
   // Faults that no real part has, to show that the checks notice them.
   enum class Bug {

@@ -49,7 +49,7 @@ void run_until(const auto& step, const auto& watch) {
   }
 }
 
-class ScratchDirectory : Pinned {
+class ScratchDirectory : NonCopyable {
  public:
   explicit ScratchDirectory(
       const std::filesystem::path& parent = std::filesystem::temp_directory_path())

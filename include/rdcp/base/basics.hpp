@@ -51,14 +51,14 @@ struct Range {
 };
 
 // A base class that forbids copying and moving, for objects that other objects point to.
-class Pinned {
+class NonCopyable {
  public:
-  Pinned(const Pinned&) = delete;
-  Pinned& operator=(const Pinned&) = delete;
+  NonCopyable(const NonCopyable&) = delete;
+  NonCopyable& operator=(const NonCopyable&) = delete;
 
  protected:
-  Pinned() = default;
-  ~Pinned() = default;
+  NonCopyable() = default;
+  ~NonCopyable() = default;
 };
 
 [[noreturn]] void assertion_failed(const char* condition, const char* file, int line);

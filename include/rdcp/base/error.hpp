@@ -32,7 +32,7 @@ inline bool ran_to_the_end(Status status) {
 }
 
 // As in rsync, a failure outranks a file that vanished, and that outranks --max-delete.
-inline Status graver(Status a, Status b) {
+inline Status worse_status(Status a, Status b) {
   return a == Status::ok || (b != Status::ok && b < a) ? b : a;
 }
 

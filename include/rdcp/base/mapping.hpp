@@ -37,7 +37,7 @@ class Mapping {
 
 // Touching a mapped file past its end raises SIGBUS. While a guard lives, its thread reads zeros
 // from the mapping instead, and the guard notes that the file was cut short.
-class TruncationGuard : Pinned {
+class TruncationGuard : NonCopyable {
  public:
   explicit TruncationGuard(const Mapping& mapping);
   ~TruncationGuard();

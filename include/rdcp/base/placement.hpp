@@ -23,7 +23,7 @@ void keep_thread_on(const std::vector<unsigned>& cores);
 
 // While it lives, the pages that its thread first touches come from that node if they can. It
 // yields to a policy that the user has set, as with numactl.
-class NodePreference : Pinned {
+class NodePreference : NonCopyable {
  public:
   explicit NodePreference(std::optional<std::uint32_t> node);
   ~NodePreference();

@@ -20,7 +20,7 @@ Fd open_spill_file();
 
 // Memory for the tables that grow with a tree. Past a budget it is the mapped pages of a spill
 // file, which the kernel writes out and takes back as it needs to. Any thread may use it.
-class Spill final : Pinned, std::pmr::memory_resource {
+class Spill final : NonCopyable, std::pmr::memory_resource {
  public:
   // `file` is borrowed; with -1, one is opened when it is needed. If no file can take more,
   // `notify` is told once, and ordinary memory is used.

@@ -45,7 +45,7 @@ class Width {
 };
 
 // Runs many blocking file operations at once. Any thread may submit; only the owner controls it.
-class FilePool : Pinned {
+class FilePool : NonCopyable {
  public:
   using Task = std::function<void()>;
 

@@ -8,7 +8,7 @@ namespace rdcp::engine {
 
 // Paces everyone who shares a rate limit. Bytes are booked before they are sent, so the total never
 // exceeds the limit. A Schedule has no lock and no pointer, so processes may share one in memory.
-class Schedule : Pinned {
+class Schedule : NonCopyable {
  public:
   explicit Schedule(std::uint64_t bytes_per_second = 0) : rate_(bytes_per_second) {}
 
@@ -28,7 +28,7 @@ class Schedule : Pinned {
 };
 
 // Limits the lanes of one end by both --bwlimit and rdcpd's limit on all its transfers.
-class Throttle : Pinned {
+class Throttle : NonCopyable {
  public:
   Throttle(std::uint64_t bytes_per_second, Schedule* shared)
       : own_(bytes_per_second), shared_(shared) {}

@@ -11,7 +11,7 @@
 namespace rdcp::fs {
 
 // Decides for each file system whether O_DIRECT is used. Any thread may call it.
-class DirectPolicy : Pinned {
+class DirectPolicy : NonCopyable {
  public:
   using Notify = std::function<void(Error notice)>;
 
@@ -30,7 +30,7 @@ class DirectPolicy : Pinned {
 };
 
 // A large file, open for the lanes, which may all use it at once. The caller keeps `fd` open.
-class DataFile : Pinned {
+class DataFile : NonCopyable {
  public:
   // If the policy chooses O_DIRECT, this opens `name` in `directory` a second time, with `access`.
   DataFile(int fd, std::uint64_t size, int directory, const char* name, int access,

@@ -8,7 +8,7 @@ namespace rdcp::fs {
 
 // While a DataTime exists, its thread's time counts as spent on file data rather than on metadata.
 // DataTimes must not be nested.
-class DataTime : Pinned {
+class DataTime : NonCopyable {
  public:
   DataTime() = default;
   ~DataTime() { spent += Clock::now() - since_; }

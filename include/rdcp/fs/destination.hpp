@@ -8,7 +8,7 @@ namespace rdcp::fs {
 
 // Carries out the Receiver's requests at the destination. Any thread may call it. An error that
 // affects only one entry is returned; an error that should stop the transfer is thrown.
-class Destination : Pinned {
+class Destination : NonCopyable {
  public:
   // `sync_batch` is how many files may be held open, to be synced together.
   Destination(DirectoryCache& directories, Metadata& metadata, const transfer::Filter& filter,

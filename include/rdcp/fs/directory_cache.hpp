@@ -34,7 +34,7 @@ class NameStream {
 // Opens a Place one component at a time, following a link only where the Place allows it, and
 // caches the most recently used descriptors. Any thread may call it. The descriptors are O_PATH, so
 // they serve only the *at() calls.
-class DirectoryCache : Pinned {
+class DirectoryCache : NonCopyable {
  public:
   explicit DirectoryCache(std::size_t capacity) : capacity_(capacity) {}
 

@@ -9,7 +9,7 @@ namespace rdcp::fs {
 
 // Keeps several reads and writes in flight for one lane. Only that lane's thread may use it. The
 // destructor waits for the requests, so the queue must be destroyed before their buffers.
-class DiskQueue : Pinned {
+class DiskQueue : NonCopyable {
  public:
   struct Request {
     bool write = false;

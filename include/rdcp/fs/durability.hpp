@@ -16,7 +16,7 @@ void sync_directory(int directory);
 // Decides how each change at the destination is made durable. The first few are synced one by one.
 // The rest join a group, which one syncfs covers, if the file system allows that and it proves
 // quicker. It may not, as syncfs also waits for other programs' writes. Any thread may call it.
-class Durability : Pinned {
+class Durability : NonCopyable {
  public:
   // Call it before changing something in `directory`. If it returns true, the next sync_group()
   // will cover the change. Otherwise the caller must sync it.

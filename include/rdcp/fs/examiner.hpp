@@ -10,7 +10,7 @@ namespace rdcp::fs {
 // Finds out what the destination has, gets a plan for each entry, and does at once whatever needs
 // no data: directories, links, devices and attributes. Any thread may call it. An error that costs
 // one entry is returned; one that should stop the transfer is thrown.
-class Examiner : Pinned {
+class Examiner : NonCopyable {
  public:
   Examiner(DirectoryCache& directories, Metadata& metadata, HiddenNames& hidden, SourceGuard& guard,
            Remover& remover, Durability& durability)

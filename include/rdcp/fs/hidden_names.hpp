@@ -25,7 +25,7 @@ struct Lease {
 
 // Manages the hidden (temporary) names at the destination: those of this run, until they are
 // renamed, and those that other runs have left. Any thread may call it.
-class HiddenNames : Pinned {
+class HiddenNames : NonCopyable {
  public:
   // A second writer in the process passes a `prefix`, so that its names differ from the copy's.
   HiddenNames(DirectoryCache& directories, const wire::CopyOptions& options,

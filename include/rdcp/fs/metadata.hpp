@@ -49,7 +49,7 @@ bool grant_owner_access(FileRef directory, const Stat& status);
 
 // Translates attributes under the user's options. Owners go by name, as in rsync, since two hosts
 // may number them differently. Any thread may call it.
-class Metadata : Pinned {
+class Metadata : NonCopyable {
  public:
   explicit Metadata(wire::CopyOptions options);
 

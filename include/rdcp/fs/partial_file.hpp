@@ -15,7 +15,7 @@ void make_out_of_date(int directory, const std::string& name);
 // A file that is being written: under a hidden name, or under its final name with --inplace or if
 // it is a device. The destructor removes a hidden file unless it was published, handed over or
 // kept. One thread uses it at a time. Its errors have no path.
-class PartialFile : Pinned {
+class PartialFile : NonCopyable {
  public:
   PartialFile(DirectoryFd parent, transfer::Incoming file, Metadata& metadata, HiddenNames& hidden);
   ~PartialFile();

@@ -12,7 +12,7 @@ namespace rdcp::fs {
 //
 // Each of two such moves checks its copy after it has removed its source, so at least one of them
 // sees the loss. That needs no lock, and no fresh attributes. Any thread may call it.
-class Pins : Pinned {
+class Pins : NonCopyable {
  public:
   using Report = std::function<void(Error)>;
 

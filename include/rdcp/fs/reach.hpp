@@ -36,7 +36,7 @@ Fd open_following(int directory, const transfer::Place& place, const std::string
 Error path_error(Status status, const char* operation);
 
 // A FileRef that stays on the same file, whatever happens to its name. `fd` may be O_PATH.
-class OwnedFileRef : Pinned {
+class OwnedFileRef : NonCopyable {
  public:
   explicit OwnedFileRef(Fd fd);
 
@@ -48,7 +48,7 @@ class OwnedFileRef : Pinned {
 };
 
 // A FileRef for a name, which is followed if it is a link. Throws if the link leaves the export.
-class Followed : Pinned {
+class Followed : NonCopyable {
  public:
   Followed(int directory, const transfer::Place& place, const std::string& name);
 

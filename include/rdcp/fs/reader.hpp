@@ -12,7 +12,7 @@ void await_next_tick(const wire::Timestamp& changed);
 
 // Reads source files, and says whether each is still the version that was listed. Any thread may
 // call it. An error that concerns one file is returned in the Reading, not thrown.
-class Reader : Pinned {
+class Reader : NonCopyable {
  public:
   struct Pack {
     std::vector<wire::Extent> extents;

@@ -19,7 +19,7 @@ struct WorkObserver {
 
 // Deletes at the destination, for --delete. It spares what is excluded, partial files in use, the
 // sources themselves and, with -x, other file systems. Any thread may call it.
-class Remover : Pinned {
+class Remover : NonCopyable {
  public:
   struct Purged {
     bool touched = false;

@@ -13,7 +13,7 @@ namespace rdcp::fs {
 // source's inode number, the guard creates a marker in it for the sending end to look for.
 //
 // Any thread may call it. It throws an Error without a path.
-class SourceGuard : Pinned {
+class SourceGuard : NonCopyable {
  public:
   // Waits for the sending end's answer.
   using Ask = std::function<wire::SourceAnswer(wire::SourceQuery)>;

@@ -11,7 +11,7 @@ namespace rdcp::fs {
 
 // The sending end's record of where its sources are, from which it answers the other end's
 // SourceGuard. Any thread may call it. The Errors that it throws may lack a path.
-class SourceIndex : Pinned {
+class SourceIndex : NonCopyable {
  public:
   SourceIndex(DirectoryCache& directories, std::pmr::memory_resource* tables)
       : directories_(directories), by_inode_(tables), names_(tables), linked_files_(tables) {}

@@ -18,7 +18,7 @@ struct Contents;
 //
 // Where several sources have a directory of the same name, it is listed once, as their union. As in
 // rsync, a directory takes precedence over any other kind, and otherwise the first source does.
-class Walker : Pinned {
+class Walker : NonCopyable {
  public:
   // The result of looking for one source.
   struct Source {
@@ -37,7 +37,7 @@ class Walker : Pinned {
 
   // Makes the top directory of the transfer from the sources, taken in their order. One thread at
   // a time may use it.
-  class Top : Pinned {
+  class Top : NonCopyable {
    public:
     explicit Top(Walker& walker);
 

@@ -9,7 +9,7 @@
 namespace rdcp::launch {
 
 // An end that the Coordinator has started, and the channel to it.
-class Launched : Pinned {
+class Launched : NonCopyable {
  public:
   virtual ~Launched() = default;
 

@@ -11,7 +11,7 @@
 
 namespace rdcp::net {
 
-class Connection : Pinned {
+class Connection : NonCopyable {
  public:
   virtual ~Connection() = default;
 
@@ -32,7 +32,7 @@ class Connection : Pinned {
   Handshake handshake_;  // NOLINT(misc-non-private-member-variables-in-classes)
 };
 
-class Listener : Pinned {
+class Listener : NonCopyable {
  public:
   virtual ~Listener() = default;
 

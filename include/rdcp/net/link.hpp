@@ -71,7 +71,7 @@ class SlotPool {
 
 // Memory outside the pool that the NIC may use for as long as this lives. It must be destroyed
 // before the memory and before its link.
-class Window : Pinned {
+class Window : NonCopyable {
  public:
   virtual ~Window() = default;
   virtual std::uint32_t key() const = 0;
@@ -93,7 +93,7 @@ struct WindowAnswer {
   void fields(auto& io) { io(window, granted); }
 };
 
-class Link : Pinned {
+class Link : NonCopyable {
  public:
   virtual ~Link() = default;
 

@@ -9,7 +9,7 @@ namespace rdcp::net {
 // Carries a byte stream through the control channel, within a window, so that both ends can always
 // drain the channel. A lane has one end of a socket pair, and uses it as it would TCP; the control
 // thread pumps the other.
-class Tunnel : Pinned {
+class Tunnel : NonCopyable {
  public:
   Tunnel(wire::Channel& channel, bool sends);
 

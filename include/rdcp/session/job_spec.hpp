@@ -24,7 +24,7 @@ struct Location {
 };
 
 // The sources that --files-from names.
-struct FileList : Pinned {
+struct FileList : NonCopyable {
   static constexpr std::size_t kBytesBeforeSpilling = 4 * kMiB;
 
   std::vector<Error> notices;

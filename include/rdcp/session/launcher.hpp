@@ -9,7 +9,7 @@ namespace rdcp::session {
 
 // Starts the ends of one job, each in the way that suits it: on a thread, at rdcpd, by srun or by
 // ssh.
-class Launcher : Pinned {
+class Launcher : NonCopyable {
  public:
   Launcher(const JobSpec& spec, const Layout& layout, Observer& observer, int cancel_fd);
 

@@ -7,7 +7,7 @@ namespace rdcp::session {
 
 // Hears what happens during a job, on the thread that runs it. Text from a peer, and file names,
 // come to it raw.
-class Observer : Pinned {
+class Observer : NonCopyable {
  public:
   virtual ~Observer() = default;
 

@@ -32,7 +32,7 @@ struct Layout {
 // Decides which ends a job has, which edges join them, and what changes when one of them fails. The
 // Coordinator does all that is the same for every job. A Topology makes no system call and reads no
 // clock. The defaults are those of groups that have nothing to do with each other.
-class Topology : Pinned {
+class Topology : NonCopyable {
  public:
   // No action calls the Topology before it returns.
   class Actions {

@@ -10,7 +10,7 @@ namespace rdcp::transfer {
 
 // The part of the Receiver that compares stored content with the source's, by SHA-256. Both ends
 // hash at once: a large file in pieces, on many threads, and small files in batches.
-class Comparer : Pinned {
+class Comparer : NonCopyable {
  public:
   struct Answer {
     bool same = true;

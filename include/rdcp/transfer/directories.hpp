@@ -12,7 +12,7 @@ namespace rdcp::transfer {
 //   announced ─examined─► open ─listed─► purged ─all beneath it is over─► given its mode and times
 //
 // Entries wait here until their directory can take them.
-class Directories : Pinned {
+class Directories : NonCopyable {
  public:
   struct Ready {
     Examination page;

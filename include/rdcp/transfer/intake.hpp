@@ -17,7 +17,7 @@ namespace rdcp::transfer {
 // What an earlier run left of a large file is compared while the rest is being sent.
 // If the Sender says that the file changed, its partial file is discarded, and then it is
 // queued again as a new attempt.
-class Intake : Pinned {
+class Intake : NonCopyable {
  public:
   struct Limits {
     std::size_t open_files = 1;

@@ -13,7 +13,7 @@ namespace rdcp::transfer {
 //
 // Where updates are delayed a page is settled at once, to keep the window moving, and its sources
 // are released at the end.
-class Ledger : Pinned {
+class Ledger : NonCopyable {
  public:
   Ledger(DestinationActions& actions, Directories& directories, bool releases_late)
       : actions_(actions), directories_(directories), releases_late_(releases_late) {}

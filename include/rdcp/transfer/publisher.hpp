@@ -12,7 +12,7 @@ namespace rdcp::transfer {
 //
 //   complete ─► (synced with its group) ─► (verified) ─► published
 //                                              └─it differs─► removed, and sent again
-class Publisher : Pinned {
+class Publisher : NonCopyable {
  public:
   struct Events {
     std::function<void(const Incoming& file, bool published)> over;

@@ -19,7 +19,7 @@ namespace rdcp::transfer {
 //   an entry:  listed ─► examined ─► (stored by the Intake, and published) ─► over
 //                          ▲  └─► compared, or given its leader ─┐
 //                          └─────────────────────────────────────┘
-class Receiver : Pinned {
+class Receiver : NonCopyable {
  public:
   struct Settings {
     wire::CopyOptions options;

@@ -22,7 +22,7 @@ struct Operand {
 };
 
 // The Receiver's own account of what a Sender may list, and of where deletion is allowed.
-class Request : Pinned {
+class Request : NonCopyable {
   struct Branch;
 
  public:

@@ -12,7 +12,7 @@ namespace rdcp::transfer {
 // and advance() turns them into Actions. It belongs to one thread.
 //
 //   start ─Begin─► waiting ─Ready─► walking and serving wants ─Finished─► finished
-class Sender : Pinned {
+class Sender : NonCopyable {
  public:
   // No action may call back into the Sender before it returns.
   class Actions {

@@ -25,7 +25,7 @@ struct Stamp {
 };
 
 // A position in a directory's listing. The Sender only holds it and hands it back.
-class Cursor : Pinned {
+class Cursor : NonCopyable {
  public:
   virtual ~Cursor() = default;
 };

@@ -12,7 +12,7 @@ namespace rdcp::wire {
 
 // The control channel: reliable, authenticated and private. It never blocks, and belongs to one
 // thread. Frames keep their order, except that tunnel data yields to everything else.
-class Channel : Pinned {
+class Channel : NonCopyable {
  public:
   virtual ~Channel() = default;
 

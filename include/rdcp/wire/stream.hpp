@@ -7,7 +7,7 @@
 namespace rdcp::wire {
 
 // A two-way byte stream, used by one thread. It never blocks.
-class Stream : Pinned {
+class Stream : NonCopyable {
  public:
   virtual ~Stream() = default;
 

@@ -12,7 +12,7 @@ namespace rdcp::cli {
 
 // Writes to standard output and standard error on a thread of its own, in order, so that a slow
 // reader never holds up the Coordinator's routing and heartbeats.
-class Printer : Pinned {
+class Printer : NonCopyable {
  public:
   Printer();
   // Waits until all the text is written.

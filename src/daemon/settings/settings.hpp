@@ -15,7 +15,7 @@ namespace rdcp::daemon {
 constexpr std::uint32_t kMostConnections = 4096;
 
 // It wipes its secret, as a connection's process starts with a copy of the daemon's memory.
-struct Key : Pinned {
+struct Key : NonCopyable {
   Key(std::string key_name, std::string key_file);
   ~Key();
 

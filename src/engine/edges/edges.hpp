@@ -8,7 +8,7 @@ namespace rdcp::engine {
 //
 // An end with one peer has only its *sole* edge, and fails if that does. In a broadcast the
 // Coordinator attaches and detaches edges, and is told of one that fails while the end goes on.
-class Edges : Pinned {
+class Edges : NonCopyable {
  public:
   explicit Edges(Context& context) : context_(context) {}
 

@@ -23,7 +23,7 @@ struct NoLanes : std::exception {
 // none is left, both ends set up lanes on the next transport. Meanwhile the receiving end probes
 // the lost paths. When one answers, that end retires its lanes, whose locked memory the new ones
 // need, and both ends set up lanes afresh. lane_recovery.cpp has that part.
-class LaneSet : Pinned {
+class LaneSet : NonCopyable {
  public:
   // Runs an event on the control thread. An event that throws fails this edge.
   using Post = std::function<void(std::function<void()>)>;

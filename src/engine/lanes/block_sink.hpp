@@ -6,7 +6,7 @@ namespace rdcp::engine {
 
 // Where the receiving lanes put what they have checked, whether it belongs to files, a stream or a
 // broadcast. The lanes call it on their own threads. This base class expects no data.
-class BlockSink : Pinned {
+class BlockSink : NonCopyable {
  public:
   virtual ~BlockSink() = default;
 

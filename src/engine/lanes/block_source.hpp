@@ -32,7 +32,7 @@ struct Work {
 // Where the sending lanes of one edge take their work from, whether it comes from files, a stream
 // or a relay. A lane takes work when it has room, so a faster one takes more. Any thread may add
 // work.
-class BlockSource : Pinned {
+class BlockSource : NonCopyable {
  public:
   // Adopts the plan of new lanes, whose window size may differ. The old lanes are gone by then.
   void follow(const wire::LanePlan& plan);

@@ -9,7 +9,7 @@
 namespace rdcp::engine {
 
 // Connects the sending end's lanes to the receiving end in one process. Either end may exit first.
-class Shortcut : Pinned {
+class Shortcut : NonCopyable {
  public:
   // The receiving end calls this. Null detaches it, after waiting for the visits under way.
   void attach(BlockSink* sink) {

@@ -30,7 +30,7 @@ constexpr std::uint32_t kDiskQueueDepth = wire::kMaxSlots + kMaxSpareBuffers;
 
 // Takes chunks through every step, between one Link and one disk queue. Only its own thread uses
 // it, except for the counters.
-class Lane : Pinned {
+class Lane : NonCopyable {
  public:
   struct Counters {
     std::atomic<std::uint64_t> bytes = 0;
@@ -84,7 +84,7 @@ class Lane : Pinned {
 // Runs a lane until it fails or is retired, or the LaneThread is destroyed. A failed lane keeps its
 // link open until it is retired or destroyed, so that the Coordinator hears the cause before the
 // peer sees the effect.
-class LaneThread : Pinned {
+class LaneThread : NonCopyable {
  public:
   // Both are called on the lane's thread.
   struct Events {

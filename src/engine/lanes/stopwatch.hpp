@@ -20,7 +20,7 @@ enum class Stage : std::uint8_t {
 };
 
 // Shares out one lane's time among the stages. Any thread may read it.
-class Stopwatch : Pinned {
+class Stopwatch : NonCopyable {
  public:
   // Charges the time from now until the next call to `stage`.
   void turn_to(Stage stage) {

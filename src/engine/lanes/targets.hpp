@@ -10,7 +10,7 @@
 namespace rdcp::engine {
 
 // A large partial file, as the lanes see it. Any thread may use it.
-class Target : Pinned {
+class Target : NonCopyable {
  public:
   // A local copy passes false for `allocate`: the space is wasted if it shares the source's blocks.
   // The thread that stores the file's last byte calls `on_full`.
@@ -47,7 +47,7 @@ class Target : Pinned {
 };
 
 // The large files that are being received.
-class Targets : Pinned {
+class Targets : NonCopyable {
  public:
   void add(std::shared_ptr<Target> target);
   std::shared_ptr<Target> remove(wire::Number file);

@@ -13,7 +13,7 @@ void adapt_to_stream(transfer::Prior& prior, const wire::CopyOptions& options);
 
 // Where a pipe ends: standard output, or a file that gets its name once the stream is complete. For
 // the file pool, one task at a time. Whatever it throws stops the transfer.
-class PipeSink : Pinned {
+class PipeSink : NonCopyable {
  public:
   explicit PipeSink(Context& context);
 

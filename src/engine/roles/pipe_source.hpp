@@ -6,7 +6,7 @@ namespace rdcp::engine {
 
 // Where a pipe starts: standard input, or the one file that goes to standard output. The file pool
 // calls it, one task at a time. Whatever it throws stops the transfer.
-class PipeSource : Pinned {
+class PipeSource : NonCopyable {
  public:
   explicit PipeSource(Context& context) : context_(context) {}
 

@@ -10,7 +10,7 @@ namespace rdcp::engine {
 // Lets a thread of the file pool put a question to another party, and wait for the answer. Both
 // messages have a `serial`.
 template <class Question, class Answer>
-class Questions : Pinned {
+class Questions : NonCopyable {
  public:
   Questions(Context& context, std::function<void(wire::Frame)> send)
       : context_(context), send_(std::move(send)) {}

@@ -11,7 +11,7 @@ class Edges;
 // What an end does for its job. Most roles join a state machine, the Sender or the Receiver, to the
 // file pool and the lanes. Its methods run on the control thread. The pool and the lanes must stop
 // before it is destroyed.
-class Role : Pinned {
+class Role : NonCopyable {
  public:
   Role(Context& context, Edges& edges) : context_(context), edges_(edges) {}
   virtual ~Role() = default;

@@ -7,7 +7,7 @@
 namespace rdcp::engine {
 
 // Finds and lists the sources for a Sender, in the file pool.
-class SourceWalk : Pinned {
+class SourceWalk : NonCopyable {
  public:
   // `report` runs on the control thread.
   SourceWalk(Context& context, std::function<void(Error)> report);

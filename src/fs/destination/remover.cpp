@@ -16,7 +16,7 @@ using wire::Kind;
 constexpr const char* kNotDeleting = "not deleting anything of";
 
 // Lets the owner delete in a read-only directory, and restores the mode if the directory stays.
-class Remover::Writable : Pinned {
+class Remover::Writable : NonCopyable {
  public:
   Writable(Remover& remover, transfer::PlacePtr place)
       : directories_(remover.directories_), observer_(remover.observer_), place_(std::move(place)) {

@@ -15,7 +15,7 @@ namespace rdcp::launch {
 // If srun cannot start one task it ends them all, and some may just have called. So calls are held
 // until every task has started, and a step that fails is tried once more with the nodes that are
 // alive.
-class Step : Pinned {
+class Step : NonCopyable {
  public:
   explicit Step(StepRequest request);
   ~Step();

@@ -12,7 +12,7 @@ namespace rdcp::launch {
 
 // Takes the calls of one step's tasks, on every address of this host: only Slurm knows which one
 // they will use. A caller without a node's key gets no further than the handshake.
-class TaskListener : Pinned {
+class TaskListener : NonCopyable {
  public:
   using Calls = std::map<std::string, std::unique_ptr<TlsStream>>;
 

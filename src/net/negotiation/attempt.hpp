@@ -5,7 +5,7 @@
 namespace rdcp::net {
 
 // One connection of the connecting end, from its dialling until it is a lane's or has failed.
-class Attempt : Pinned {
+class Attempt : NonCopyable {
  public:
   // The attempt fails if the other end sends nothing for `timeout`.
   Attempt(const PeerExchange& exchange, const Path& rail, const wire::Offer::Listener& listener,

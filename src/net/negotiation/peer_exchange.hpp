@@ -7,7 +7,7 @@
 namespace rdcp::net {
 
 // What both ends of a negotiation do and know. Making one exchanges the surveys.
-class PeerExchange : Pinned {
+class PeerExchange : NonCopyable {
  public:
   using Side = wire::Obstacle::Side;
 

@@ -8,7 +8,7 @@ namespace rdcp::net {
 
 // Finds out which rails of one transport work. It first dials those that would use every port, and
 // soon after, and again as they fail, the other ways from and to each port that has not answered.
-class RailProber : Pinned {
+class RailProber : NonCopyable {
  public:
   // Its connections are numbered from `first_number` on.
   RailProber(const PeerExchange& exchange, const wire::Offer& offer, wire::Transport transport,

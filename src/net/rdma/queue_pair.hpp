@@ -9,7 +9,7 @@ namespace rdcp::net::rdma {
 // One RC queue pair and all that it needs: its own protection domain, so that a remote key is no
 // use on another connection, one completion queue, and buffers for small messages. It counts the
 // room in its queues itself, as software devices forgive what hardware does not.
-class QueuePair : Pinned {
+class QueuePair : NonCopyable {
  public:
   // Larger than any MTU, so that a message of this size is a probe of the path.
   static constexpr std::size_t kMessageBytes = 4096 + 512;

@@ -158,7 +158,7 @@ class Broadcast final : public Topology, Dispatcher::Actions {
       const wire::ReadResult::State state = wire::decode<wire::Spoiled>(frame).result.state;
       if (state == wire::ReadResult::State::failed) of_spoiled_ = Status::partial;
       if (state == wire::ReadResult::State::vanished)
-        of_spoiled_ = graver(of_spoiled_, Status::vanished);
+        of_spoiled_ = worse_status(of_spoiled_, Status::vanished);
     }
     if (!released_) send_to_nodes(frame);
     announcements_.push_back(std::move(frame));

@@ -14,7 +14,7 @@ struct TreeEdge {
 
 // Keeps every node of a broadcast joined to a parent in each tree, as nodes come, fail and stall.
 // It makes no system call, and belongs to one thread.
-class Dispatcher : Pinned {
+class Dispatcher : NonCopyable {
  public:
   // No action may call back before it returns.
   class Actions {

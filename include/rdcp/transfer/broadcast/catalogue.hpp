@@ -7,7 +7,7 @@ namespace rdcp::transfer {
 
 // The origin's listing: its Entries messages end to end, each after its length, and cut into pieces
 // that travel down the trees as data does. Every end keeps it whole, for a child that comes late.
-class Catalogue : Pinned {
+class Catalogue : NonCopyable {
  public:
   struct Block {
     std::pmr::string bytes;  // empty until it has come

@@ -9,7 +9,7 @@ namespace rdcp::transfer {
 
 // Gets a node the pieces that it wants: each from its parent in that piece's tree, or failing that
 // from the origin. It makes no system call, and belongs to one thread.
-class Fetcher : Pinned {
+class Fetcher : NonCopyable {
  public:
   // No action may call back before it returns.
   class Actions {

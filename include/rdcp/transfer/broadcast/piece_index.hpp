@@ -22,7 +22,7 @@ struct LocatedPiece {
 
 // What one end of a broadcast knows of the files: which of their pieces it can give, and the
 // origin's digests of those. It grows with the tree, and so lives in memory that can spill.
-class PieceIndex : Pinned {
+class PieceIndex : NonCopyable {
  public:
   explicit PieceIndex(std::pmr::memory_resource* tables) : catalogue_(tables), files_(tables) {}
 

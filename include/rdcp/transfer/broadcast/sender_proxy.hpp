@@ -20,7 +20,7 @@ struct Arrival {
 //
 // The Receiver must take files in the order of their numbers. Then the first file that any node
 // still needs is open at all that need it, and so two nodes never wait for each other.
-class SenderProxy : Pinned {
+class SenderProxy : NonCopyable {
  public:
   SenderProxy(PieceIndex& piece_index, Fetcher& fetcher, Supplier& supplier, bool walks_twice)
       : piece_index_(piece_index),

@@ -9,7 +9,7 @@ namespace rdcp::transfer {
 // Gives one end's children the pieces that they ask for, as the PieceIndex comes to have them. Each
 // child has a queue of its own, and nothing here holds up what this end receives. It makes no
 // system call, and belongs to one thread.
-class Supplier : Pinned {
+class Supplier : NonCopyable {
  public:
   // No action may call back before it returns.
   class Actions {

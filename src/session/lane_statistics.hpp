@@ -8,16 +8,16 @@
 namespace rdcp::session {
 
 // Records the lanes of all edges in the State, and reports each fallback to the user once.
-class LaneBook {
+class LaneStatistics {
  public:
-  // What the book keeps for one edge.
+  // The statistics of one edge.
   struct Entry {
     std::vector<std::size_t> lanes;  // their places in State::all_lanes
     std::size_t reported = 0;
     std::uint64_t bytes_saved = 0;
   };
 
-  LaneBook(const JobSpec& spec, State& state, Observer& observer)
+  LaneStatistics(const JobSpec& spec, State& state, Observer& observer)
       : spec_(spec), state_(state), observer_(observer) {}
 
   // Records the lanes that one end reports. `node` is the node whose copy they carry, or null.

@@ -1,17 +1,17 @@
-#include "lane_book.hpp"
+#include "lane_statistics.hpp"
 
 #include "rdcp/session/explain.hpp"
 
 namespace rdcp::session {
 
 // With a list of hosts the cause differs for each host, so it is left out of the comparison.
-void LaneBook::tell_once(const Error& notice) {
+void LaneStatistics::tell_once(const Error& notice) {
   const std::string key = state_.nodes.empty() ? notice.message() : notice.operation;
   if (!spec_.doctor && told_.insert(key).second) observer_.problem("", notice);
 }
 
-void LaneBook::hear(Entry& edge, const Route& route, bool from_sender, const wire::LanesUp& lanes,
-                    NodeState* node) {
+void LaneStatistics::hear(Entry& edge, const Route& route, bool from_sender,
+                          const wire::LanesUp& lanes, NodeState* node) {
   if (spec_.doctor) state_.checkups.at(from_sender ? 0 : 1).lanes = lanes;
   const std::optional<Error> left_out = explain_left_out(lanes, spec_.lanes, route);
   if (left_out && !std::exchange(told_of_rails_.at(from_sender ? 1 : 0), true))
@@ -43,8 +43,8 @@ void LaneBook::hear(Entry& edge, const Route& route, bool from_sender, const wir
   for (const Error& notice : explain_shortfalls(lanes, spec_.lanes)) tell_once(notice);
 }
 
-std::uint64_t LaneBook::count(Entry& edge, const std::vector<std::uint64_t>& lane_bytes,
-                              std::uint64_t bytes_saved) {
+std::uint64_t LaneStatistics::count(Entry& edge, const std::vector<std::uint64_t>& lane_bytes,
+                                    std::uint64_t bytes_saved) {
   std::uint64_t more = 0;
   for (std::size_t lane = 0; lane < std::min(edge.lanes.size(), lane_bytes.size()); ++lane) {
     std::uint64_t& known = state_.sender.lane_bytes.at(edge.lanes[lane]);
@@ -55,7 +55,7 @@ std::uint64_t LaneBook::count(Entry& edge, const std::vector<std::uint64_t>& lan
 }
 
 // Such data is shown as a tunnel lane, because the tunnel also runs through the control channels.
-void LaneBook::count_fetched(std::uint64_t bytes) {
+void LaneStatistics::count_fetched(std::uint64_t bytes) {
   if (bytes == 0) return;
   const std::size_t lane = fetch_lane_.value_or(state_.all_lanes.size());
   if (!std::exchange(fetch_lane_, lane)) {
