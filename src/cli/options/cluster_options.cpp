@@ -34,11 +34,11 @@ wire::Shard shard_of_this_rank() {
   throw bad_value("neither srun nor mpirun started this; otherwise give each copy --shard=I/N");
 }
 
-void set_shard(Draft& draft, Value text) {
+void set_shard(ParsedCommand& parsed, Value text) {
   const std::size_t slash = text.find('/');
   if (text != "auto" && slash == std::string::npos) throw bad_value("it must be auto, or like 0/8");
-  draft.copy.shard = text == "auto" ? shard_of_this_rank()
-                                    : shard_of(text.substr(0, slash), text.substr(slash + 1));
+  parsed.copy.shard = text == "auto" ? shard_of_this_rank()
+                                     : shard_of(text.substr(0, slash), text.substr(slash + 1));
 }
 
 void refuse_if(bool given, std::string_view what, std::string_view with, const char* cause,
@@ -49,39 +49,39 @@ void refuse_if(bool given, std::string_view what, std::string_view with, const c
       .hint(remedy);
 }
 
-void check_shard(const Draft& draft) {
+void check_shard(const ParsedCommand& parsed) {
   const auto refuse = [](bool given, const char* option, const char* cause) {
     refuse_if(given, option, "--shard", cause, "give it to the run without --shard that follows");
   };
-  const wire::CopyOptions& copy = draft.copy;
+  const wire::CopyOptions& copy = parsed.copy;
   refuse(copy.deletion != wire::Deletion::none, "--delete", "a shard sees only its own files");
   refuse(copy.hard_links, "-H", "the names of one file may fall to several shards");
   refuse(copy.manifest, "--manifest", "a shard sees only its own files");
-  refuse_if(draft.from_stdin || draft.to_stdout, "a pipe", "--shard", "a pipe carries one file");
+  refuse_if(parsed.from_stdin || parsed.to_stdout, "a pipe", "--shard", "a pipe carries one file");
 }
 
-void settle_broadcast(Draft& draft) {
-  if (draft.from_stdin) {
-    draft.operands.paths = {"/dev/stdin"};  // the origin lists it by this name
-    draft.copy.ignore_times = true;
+void resolve_broadcast(ParsedCommand& parsed) {
+  if (parsed.from_stdin) {
+    parsed.operands.paths = {"/dev/stdin"};  // the origin lists it by this name
+    parsed.copy.ignore_times = true;
   }
-  refuse_if(draft.copy.remove_source_files, "--remove-source-files", "a list of hosts",
+  refuse_if(parsed.copy.remove_source_files, "--remove-source-files", "a list of hosts",
             "a node that fails needs the source again");
-  draft.ignore(draft.those_given({"buffers"}),
-               "a broadcast checks each piece in a buffer of its own");
-  draft.lanes.buffers = wire::Buffers::pool;
+  parsed.ignore(parsed.those_given({"buffers"}),
+                "a broadcast checks each piece in a buffer of its own");
+  parsed.lanes.buffers = wire::Buffers::pool;
   // A relay reads back what it has just written, which should then be in the page cache.
-  if (draft.disk.direct == wire::When::automatic) draft.disk.direct = wire::When::never;
+  if (parsed.disk.direct == wire::When::automatic) parsed.disk.direct = wire::When::never;
 }
 
-void settle_gather(Draft& draft) {
-  Location& source = draft.source;
-  if (!source.remote() || source.by_daemon() || draft.display.listing || draft.broadcasts()) {
+void resolve_gather(ParsedCommand& parsed) {
+  Location& source = parsed.source;
+  if (!source.remote() || source.by_daemon() || parsed.display.listing || parsed.broadcasts()) {
     throw Error(Status::usage, "--gather copies from hosts to one directory")
         .hint("as in rdcp -a --gather 'node[01-64]':/local/out/ results/");
   }
-  refuse_if(draft.to_stdout, "a pipe", "--gather", "a stream has one reader and one writer");
-  refuse_if(draft.copy.remove_source_files && draft.copy.deletion != wire::Deletion::none,
+  refuse_if(parsed.to_stdout, "a pipe", "--gather", "a stream has one reader and one writer");
+  refuse_if(parsed.copy.remove_source_files && parsed.copy.deletion != wire::Deletion::none,
             "both --delete and --remove-source-files", "--gather",
             "running it again for a host that failed would delete what the others have moved");
   if (source.hosts.empty()) source.hosts = {source.host};
@@ -89,14 +89,14 @@ void settle_gather(Draft& draft) {
             "each host names a directory");
 }
 
-void settle_launcher(Draft& draft) {
+void resolve_launcher(ParsedCommand& parsed) {
   const auto logs_in = [](const Location& end) { return end.remote() && !end.by_daemon(); };
-  if (!logs_in(draft.source) && !logs_in(draft.destination)) {
-    draft.ignore(draft.those_given({"launcher"}), "no end has to be started");
+  if (!logs_in(parsed.source) && !logs_in(parsed.destination)) {
+    parsed.ignore(parsed.those_given({"launcher"}), "no end has to be started");
   }
-  if (draft.launch == Launch::srun)
-    draft.ignore(draft.those_given({"rsh"}), "srun starts the ends");
-  if (draft.launch == Launch::automatic && draft.has_shell) draft.launch = Launch::ssh;
+  if (parsed.launch == Launch::srun)
+    parsed.ignore(parsed.those_given({"rsh"}), "srun starts the ends");
+  if (parsed.launch == Launch::automatic && parsed.has_shell) parsed.launch = Launch::ssh;
 }
 
 }  // namespace
@@ -104,25 +104,25 @@ void settle_launcher(Draft& draft) {
 OptionGroup cluster_options() {
   return {"Clusters",
           {{0, "gather", "", "copy from each of a list of hosts into DEST/HOST/",
-            [](Draft& draft, Value) { draft.gather = true; }},
+            [](ParsedCommand& parsed, Value) { parsed.gather = true; }},
            {0, "shard", "I/N", "copy only that share of the files; auto: this rank's", set_shard},
            choice<Launch>(
                "launcher", "auto: srun for this job's nodes", Launch::automatic, Launch::srun,
-               [](Draft & d) -> auto& { return d.launch; }, "RDCP_LAUNCHER")}};
+               [](ParsedCommand & d) -> auto& { return d.launch; }, "RDCP_LAUNCHER")}};
 }
 
-void settle_cluster(Draft& draft) {
-  if (draft.files_from && !draft.files_from->hosts.empty()) {
+void resolve_cluster(ParsedCommand& parsed) {
+  if (parsed.files_from && !parsed.files_from->hosts.empty()) {
     throw Error(Status::usage, "--files-from takes its list from one host");
   }
-  if (draft.gather) settle_gather(draft);
-  if (!draft.gather && !draft.source.hosts.empty()) {
+  if (parsed.gather) resolve_gather(parsed);
+  if (!parsed.gather && !parsed.source.hosts.empty()) {
     throw Error(Status::usage, "the source is a list of hosts")
         .hint("--gather copies from each into a directory of its own");
   }
-  if (draft.broadcasts()) settle_broadcast(draft);
-  if (draft.copy.shard) check_shard(draft);
-  settle_launcher(draft);
+  if (parsed.broadcasts()) resolve_broadcast(parsed);
+  if (parsed.copy.shard) check_shard(parsed);
+  resolve_launcher(parsed);
 }
 
 }  // namespace rdcp::cli

@@ -11,7 +11,7 @@ using wire::CopyOptions;
 using wire::Deletion;
 
 auto turn_on(bool CopyOptions::*field) {
-  return [=](Draft& draft, Value) { draft.copy.*field = true; };
+  return [=](ParsedCommand& parsed, Value) { parsed.copy.*field = true; };
 }
 
 const std::string& not_empty(Value text) {
@@ -19,23 +19,23 @@ const std::string& not_empty(Value text) {
   return text;
 }
 
-void set_archive(Draft& draft, Value /*none*/) {
-  CopyOptions& copy = draft.copy;
-  if (!std::exchange(copy.recursive, true)) draft.recursive_by_archive = true;
+void set_archive(ParsedCommand& parsed, Value /*none*/) {
+  CopyOptions& copy = parsed.copy;
+  if (!std::exchange(copy.recursive, true)) parsed.recursive_by_archive = true;
   copy.links = copy.perms = copy.times = copy.group = copy.owner = true;
   copy.devices = copy.specials = true;
 }
 
-void add_chmod(Draft& draft, Value text) {
+void add_chmod(ParsedCommand& parsed, Value text) {
   const mode_t mask = ::umask(0);
   ::umask(mask);
   for (const wire::ModeEdit& edit : transfer::parse_chmod(text, mask))
-    draft.copy.chmod.push_back(edit);
-  if (draft.copy.chmod.size() > wire::kMaxListItems) throw bad_value("it has over 4096 clauses");
+    parsed.copy.chmod.push_back(edit);
+  if (parsed.copy.chmod.size() > wire::kMaxListItems) throw bad_value("it has over 4096 clauses");
 }
 
-void set_chown(Draft& draft, Value text) {
-  CopyOptions& copy = draft.copy;
+void set_chown(ParsedCommand& parsed, Value text) {
+  CopyOptions& copy = parsed.copy;
   const std::size_t colon = std::min(text.find(':'), text.size());
   if (colon > 0) copy.chown_user = text.substr(0, colon);
   if (colon + 1 < text.size()) copy.chown_group = text.substr(colon + 1);
@@ -47,12 +47,12 @@ void set_chown(Draft& draft, Value text) {
 OptionGroup what_is_kept() {
   OptionGroup group{"What is kept (--no-OPTION, as in --no-g or --no-perms, turns one off again)",
                     {{'a', "archive", "", "the same as -rlptgoD", set_archive}}};
-  group.add_switch('r', "recursive", "copy directories", [](Draft& draft, bool on) {
-    draft.copy.recursive = on;
-    draft.recursive_by_archive = false;
+  group.add_switch('r', "recursive", "copy directories", [](ParsedCommand& parsed, bool on) {
+    parsed.copy.recursive = on;
+    parsed.recursive_by_archive = false;
   });
   group.add_switch('d', "dirs", "copy directories, but not what is in them",
-                   [](Draft& draft, bool on) { draft.dirs = on; });
+                   [](ParsedCommand& parsed, bool on) { parsed.dirs = on; });
   group.add_switch('l', "links", "copy symbolic links as links", &CopyOptions::links);
   group.add_switch('L', "copy-links", "copy what symbolic links point to",
                    &CopyOptions::copy_links);
@@ -64,16 +64,17 @@ OptionGroup what_is_kept() {
                    &CopyOptions::omit_dir_times);
   group.add_switch('g', "group", "keep groups", &CopyOptions::group);
   group.add_switch('o', "owner", "keep owners (as root)", &CopyOptions::owner);
-  group.add_switch('D', "", "copy devices (as root), FIFOs and sockets",
-                   [](Draft& draft, bool on) { draft.copy.devices = draft.copy.specials = on; });
+  group.add_switch(
+      'D', "", "copy devices (as root), FIFOs and sockets",
+      [](ParsedCommand& parsed, bool on) { parsed.copy.devices = parsed.copy.specials = on; });
   group.add_switch(0, "devices", "", &CopyOptions::devices);
   group.add_switch(0, "specials", "", &CopyOptions::specials);
   group.add_switch('H', "hard-links", "keep hard links", &CopyOptions::hard_links);
   group.add_switch('S', "sparse", "store runs of zeros as holes", &CopyOptions::sparse);
   group.add_switch('X', "xattrs", "keep extended attributes", &CopyOptions::xattrs);
-  group.add_switch('A', "acls", "keep ACLs (implies -p)", [](Draft& draft, bool on) {
-    draft.copy.acls = on;
-    draft.copy.perms = draft.copy.perms || on;
+  group.add_switch('A', "acls", "keep ACLs (implies -p)", [](ParsedCommand& parsed, bool on) {
+    parsed.copy.acls = on;
+    parsed.copy.perms = parsed.copy.perms || on;
   });
   group.add_switch(0, "numeric-ids", "match owners by number, not by name",
                    &CopyOptions::numeric_ids);
@@ -83,14 +84,14 @@ OptionGroup what_is_kept() {
 }
 
 auto add_patterns(char sign, bool file) {
-  return [=](Draft& draft, Value text) { draft.patterns.push_back({sign, text, file}); };
+  return [=](ParsedCommand& parsed, Value text) { parsed.patterns.push_back({sign, text, file}); };
 }
 
-void set_files_from(Draft& draft, Value text) {
+void set_files_from(ParsedCommand& parsed, Value text) {
   if (text.starts_with(':')) {
-    draft.files_from = Location{"", ":", not_empty(text.substr(1))};  // the copy's remote host
+    parsed.files_from = Location{"", ":", not_empty(text.substr(1))};  // the copy's remote host
   } else {
-    draft.files_from = not_empty(text) == "-" ? Location{.path = text} : parse_location(text);
+    parsed.files_from = not_empty(text) == "-" ? Location{.path = text} : parse_location(text);
   }
 }
 
@@ -106,27 +107,29 @@ OptionGroup what_is_chosen() {
        {0, "ignore-missing-args", "", "a missing source is no error",
         turn_on(&CopyOptions::ignore_missing_args)},
        {0, "min-size", "SIZE", "leave smaller files",
-        [](Draft& draft, Value text) { draft.copy.min_size = parse_size(text); }},
+        [](ParsedCommand& parsed, Value text) { parsed.copy.min_size = parse_size(text); }},
        {0, "max-size", "SIZE", "leave larger files",
-        [](Draft& draft, Value text) { draft.copy.max_size = parse_size(text); }},
+        [](ParsedCommand& parsed, Value text) { parsed.copy.max_size = parse_size(text); }},
        {0, "min-age", "DURATION", "leave files modified more recently, as in 5m",
-        [](Draft& draft, Value text) { draft.copy.min_age_seconds = parse_duration(text); }}}};
+        [](ParsedCommand& parsed, Value text) {
+          parsed.copy.min_age_seconds = parse_duration(text);
+        }}}};
   group.add_switch('0', "from0", "lists are separated by NULs",
-                   [](Draft& draft, bool on) { draft.from0 = on; });
+                   [](ParsedCommand& parsed, bool on) { parsed.from0 = on; });
   group.add_switch('R', "relative", "keep the sources' paths, from any /./ on",
-                   [](Draft& draft, bool on) { draft.relative = on; });
+                   [](ParsedCommand& parsed, bool on) { parsed.relative = on; });
   group.add_switch('x', "one-file-system", "do not enter other file systems",
-                   [](Draft& draft, bool on) {
-                     draft.copy.one_file_system = on ? draft.copy.one_file_system + 1 : 0;
+                   [](ParsedCommand& parsed, bool on) {
+                     parsed.copy.one_file_system = on ? parsed.copy.one_file_system + 1 : 0;
                    });
   group.add_switch('m', "prune-empty-dirs", "leave out directories without files",
                    &CopyOptions::prune_empty_dirs);
   return group;
 }
 
-void add_link_dest(Draft& draft, Value text) {
-  draft.copy.link_dest.push_back(not_empty(text));
-  if (draft.copy.link_dest.size() > wire::kMaxLinkDestinations) throw bad_value("20 is the most");
+void add_link_dest(ParsedCommand& parsed, Value text) {
+  parsed.copy.link_dest.push_back(not_empty(text));
+  if (parsed.copy.link_dest.size() > wire::kMaxLinkDestinations) throw bad_value("20 is the most");
 }
 
 OptionGroup what_is_skipped() {
@@ -136,8 +139,8 @@ OptionGroup what_is_skipped() {
        {'I', "ignore-times", "", "skip nothing", turn_on(&CopyOptions::ignore_times)},
        {0, "size-only", "", "skip files of the same size", turn_on(&CopyOptions::size_only)},
        {'@', "modify-window", "SECONDS", "times this far apart are the same",
-        [](Draft& draft, Value text) {
-          draft.copy.modify_window = parse_number(text, -1, INT32_MAX);
+        [](ParsedCommand& parsed, Value text) {
+          parsed.copy.modify_window = parse_number(text, -1, INT32_MAX);
         }},
        {0, "existing", "", "create nothing new", turn_on(&CopyOptions::existing)},
        {0, "ignore-non-existing", "", "", turn_on(&CopyOptions::existing)},
@@ -148,11 +151,11 @@ OptionGroup what_is_skipped() {
 }
 
 auto delete_at(Deletion when) {
-  return [=](Draft& draft, Value) { draft.copy.deletion = when; };
+  return [=](ParsedCommand& parsed, Value) { parsed.copy.deletion = when; };
 }
 
-void delete_some_time(Draft& draft, Value /*none*/) {
-  if (draft.copy.deletion == Deletion::none) draft.copy.deletion = Deletion::during;
+void delete_some_time(ParsedCommand& parsed, Value /*none*/) {
+  if (parsed.copy.deletion == Deletion::none) parsed.copy.deletion = Deletion::during;
 }
 
 OptionGroup what_is_removed() {
@@ -164,13 +167,13 @@ OptionGroup what_is_removed() {
            {0, "delete-delay", "", "", delete_at(Deletion::after)},
            {0, "delete-after", "", "do so after everything is copied", delete_at(Deletion::after)},
            {0, "delete-excluded", "", "delete what is excluded too",
-            [](Draft& draft, Value none) {
-              draft.copy.delete_excluded = true;
-              delete_some_time(draft, none);
+            [](ParsedCommand& parsed, Value none) {
+              parsed.copy.delete_excluded = true;
+              delete_some_time(parsed, none);
             }},
            {0, "max-delete", "N", "delete no more than this many",
-            [](Draft& draft, Value text) {
-              draft.copy.max_delete = std::max<std::int64_t>(parse_number(text, -1, INT64_MAX), 0);
+            [](ParsedCommand& parsed, Value text) {
+              parsed.copy.max_delete = std::max<std::int64_t>(parse_number(text, -1, INT64_MAX), 0);
             }},
            {0, "remove-source-files", "", "remove each source once its copy is durable",
             turn_on(&CopyOptions::remove_source_files)}}};
@@ -182,9 +185,9 @@ OptionGroup how_it_is_written() {
                      {0, "verify", "", "read both copies back, and compare their SHA-256",
                       turn_on(&CopyOptions::verify)},
                      {0, "manifest", "FILE", "verify, and write the sums for sha256sum -c",
-                      [](Draft& draft, Value text) {
-                        draft.manifest = not_empty(text) == "-" ? "/dev/stdout" : text;
-                        draft.copy.verify = draft.copy.manifest = true;
+                      [](ParsedCommand& parsed, Value text) {
+                        parsed.manifest = not_empty(text) == "-" ? "/dev/stdout" : text;
+                        parsed.copy.verify = parsed.copy.manifest = true;
                       }}}};
   group.add_switch(0, "fsync", "make the copy durable (the default, or --no-fsync)",
                    &CopyOptions::fsync);

@@ -35,8 +35,8 @@ std::optional<unsigned> number_in_either_base(std::string_view text, unsigned mo
   return value;
 }
 
-void add_devices(Draft& draft, Value text) {
-  std::vector<wire::DeviceName>& devices = draft.lanes.fabric.devices;
+void add_devices(ParsedCommand& parsed, Value text) {
+  std::vector<wire::DeviceName>& devices = parsed.lanes.fabric.devices;
   for (const std::string& item : items_of(text)) {
     const std::size_t colon = item.find(':');
     const std::optional<unsigned> port =
@@ -49,8 +49,8 @@ void add_devices(Draft& draft, Value text) {
   }
 }
 
-void add_addresses(Draft& draft, Value text) {
-  std::vector<std::string>& addresses = draft.lanes.fabric.addresses;
+void add_addresses(ParsedCommand& parsed, Value text) {
+  std::vector<std::string>& addresses = parsed.lanes.fabric.addresses;
   for (std::string item : items_of(text)) {
     if (item.starts_with('[') && item.ends_with(']')) item = item.substr(1, item.size() - 2);
     const std::optional<Subnet> subnet = Subnet::parse(item);
@@ -63,18 +63,18 @@ void add_addresses(Draft& draft, Value text) {
   }
 }
 
-void set_tos(Draft& draft, Value text) {
+void set_tos(ParsedCommand& parsed, Value text) {
   const std::optional<unsigned> tos = number_in_either_base(text, UINT8_MAX);
   if (!tos) throw bad_value("it must be a number from 0 to 255");
-  draft.lanes.fabric.tos = static_cast<std::uint8_t>(*tos);
+  parsed.lanes.fabric.tos = static_cast<std::uint8_t>(*tos);
 }
 
-void set_pkey(Draft& draft, Value text) {
+void set_pkey(ParsedCommand& parsed, Value text) {
   const auto pkey = static_cast<std::uint16_t>(number_in_either_base(text, UINT16_MAX).value_or(0));
   if (net::partition_of(pkey) == 0) {
     throw bad_value("it must be a P_Key such as 0x8001, of 16 bits whose low 15 are not all zero");
   }
-  draft.lanes.fabric.pkey = pkey;
+  parsed.lanes.fabric.pkey = pkey;
 }
 
 }  // namespace
@@ -83,14 +83,14 @@ OptionGroup fabric_options() {
   return {
       "The fabric",
       {{0, "doctor", "", "say what RDMA can do here, or on the way to a HOST",
-        [](Draft& draft, Value) { draft.doctor = true; }},
+        [](ParsedCommand& parsed, Value) { parsed.doctor = true; }},
        {0, "speed-test", "", "measure the lanes to a HOST, with no disks",
-        [](Draft& draft, Value) { draft.speed_test = true; }},
+        [](ParsedCommand& parsed, Value) { parsed.speed_test = true; }},
        {0, "rdma-device", "NAME[:PORT],...", "this host's RDMA ports (default: all)", add_devices},
        {0, "lane-address", "ADDRESS,...", "the addresses or subnets that lanes use", add_addresses},
        {0, "port-range", "LOW-HIGH", "the ports that lanes connect to",
-        [](Draft& draft, Value text) {
-          draft.lanes.fabric.ports = config::parse_port_range(text);
+        [](ParsedCommand& parsed, Value text) {
+          parsed.lanes.fabric.ports = config::parse_port_range(text);
         }},
        {0, "tos", "N", "the type of service, or traffic class, of lanes", set_tos},
        {0, "pkey", "KEY", "the InfiniBand partition, as in 0x8001", set_pkey}}};

@@ -96,10 +96,10 @@ std::string confined(std::string_view path) {
 
 bool has_sign(std::string_view line) { return line.starts_with("+ ") || line.starts_with("- "); }
 
-void point_out_blanks(const std::string& line, Draft& draft) {
+void point_out_blanks(const std::string& line, ParsedCommand& parsed) {
   const std::string_view pattern = std::string_view(line).substr(has_sign(line) ? 2 : 0);
   const auto point_out = [&](const char* which) {
-    draft.notices.push_back(
+    parsed.notices.push_back(
         Error(Status::ok, fmt::format("the {} counts in the pattern", which)).on(line));
   };
   if (pattern.starts_with(' ')) point_out("space at its start");
@@ -117,29 +117,29 @@ void check_size(std::size_t bytes) {
 
 }  // namespace
 
-void read_patterns(Draft& draft) {
-  std::vector<std::string>& rules = draft.operands.rules;
-  for (const Draft::Patterns& given : draft.patterns) {
+void read_patterns(ParsedCommand& parsed) {
+  std::vector<std::string>& rules = parsed.operands.rules;
+  for (const ParsedCommand::Patterns& given : parsed.patterns) {
     if (!given.file && given.text.size() > wire::kMaxPathBytes) {
       throw Error(Status::usage, "a pattern is longer than 4096 bytes");
     }
     const auto take = [&](std::string_view text) {
       const std::string line(text);
-      if (given.file) point_out_blanks(line, draft);
+      if (given.file) point_out_blanks(line, parsed);
       if (line == "!") {
         rules.clear();
       } else if (!line.empty()) {
         rules.push_back(has_sign(line) ? line : given.sign + (' ' + line));
       }
     };
-    given.file ? read_lines(given.text, draft.from0, Status::storage, take) : take(given.text);
+    given.file ? read_lines(given.text, parsed.from0, Status::storage, take) : take(given.text);
   }
   // The files that rsync left in a relative --partial-dir are neither copied nor deleted.
-  if (!draft.partial_directory.empty() && !draft.partial_directory.starts_with('/')) {
-    rules.push_back("- " + draft.partial_directory +
-                    (draft.partial_directory.ends_with('/') ? "" : "/"));
+  if (!parsed.partial_directory.empty() && !parsed.partial_directory.starts_with('/')) {
+    rules.push_back("- " + parsed.partial_directory +
+                    (parsed.partial_directory.ends_with('/') ? "" : "/"));
   }
-  check_size(draft.operands.bytes());
+  check_size(parsed.operands.bytes());
 }
 
 void read_file_list(const std::string& path, Command& command) {

@@ -89,16 +89,18 @@ std::vector<std::string> spell_out(const std::vector<std::string>& arguments,
   return words;
 }
 
-void apply(const Option& option, const std::string& said, const std::string& value, Draft& draft) {
+void apply(const Option& option, const std::string& said, const std::string& value,
+           ParsedCommand& parsed) {
   try {
-    option.apply(draft, value);
+    option.apply(parsed, value);
   } catch (const Error& error) {
     throw Error(Status::usage, fmt::format("cannot use {}={}", said, value)).because(error.cause);
   }
 }
 
 // Applies the options in order, and returns the operands.
-std::vector<std::string> apply_options(const std::vector<std::string>& arguments, Draft& draft) {
+std::vector<std::string> apply_options(const std::vector<std::string>& arguments,
+                                       ParsedCommand& parsed) {
   const Spellings spellings = all_spellings();
   const std::vector<std::string> words = spell_out(arguments, spellings);
   cxxopts::Options parser("rdcp");
@@ -108,28 +110,28 @@ std::vector<std::string> apply_options(const std::vector<std::string>& arguments
         spelling.substr(spelling.find_first_not_of('-')), "",
         option->value.empty() ? cxxopts::value<bool>() : cxxopts::value<std::string>());
     const char* preset = option->variable != nullptr ? std::getenv(option->variable) : nullptr;
-    if (preset != nullptr && *preset != '\0') apply(*option, option->variable, preset, draft);
+    if (preset != nullptr && *preset != '\0') apply(*option, option->variable, preset, parsed);
   }
 
   std::vector<const char*> argv{"rdcp"};
   for (const std::string& word : words) argv.push_back(word.c_str());
-  const cxxopts::ParseResult parsed = parser.parse(static_cast<int>(argv.size()), argv.data());
-  for (const cxxopts::KeyValue& given : parsed.arguments()) {
+  const cxxopts::ParseResult result = parser.parse(static_cast<int>(argv.size()), argv.data());
+  for (const cxxopts::KeyValue& given : result.arguments()) {
     const std::string spelling = (given.key().size() == 1 ? "-" : "--") + given.key();
-    apply(*spellings.at(spelling), spelling, given.value(), draft);
-    draft.given.push_back(given.key());
+    apply(*spellings.at(spelling), spelling, given.value(), parsed);
+    parsed.given.push_back(given.key());
   }
-  return parsed.unmatched();
+  return result.unmatched();
 }
 
 }  // namespace
 
 Command parse_command(const std::vector<std::string>& arguments) {
-  Draft draft;
-  const std::vector<std::string> operands = apply_options(arguments, draft);
-  if (arguments == std::vector<std::string>{"-h"}) draft.task = Command::Task::help;
-  if (draft.task == Command::Task::copy) settle(draft, operands);
-  return static_cast<Command&&>(draft);
+  ParsedCommand parsed;
+  const std::vector<std::string> operands = apply_options(arguments, parsed);
+  if (arguments == std::vector<std::string>{"-h"}) parsed.task = Command::Task::help;
+  if (parsed.task == Command::Task::copy) resolve(parsed, operands);
+  return static_cast<Command&&>(parsed);
 }
 
 }  // namespace rdcp::cli

@@ -11,15 +11,15 @@ std::uint32_t count(Value text, std::uint32_t least, std::uint32_t most) {
 }
 
 auto show(bool Display::*field) {
-  return [=](Draft& draft, Value) { draft.display.*field = true; };
+  return [=](ParsedCommand& parsed, Value) { parsed.display.*field = true; };
 }
 
 auto perform(Command::Task task) {
-  return [=](Draft& draft, Value) { draft.task = task; };
+  return [=](ParsedCommand& parsed, Value) { parsed.task = task; };
 }
 
-void set_info(Draft& draft, Value text) {
-  Display& display = draft.display;
+void set_info(ParsedCommand& parsed, Value text) {
+  Display& display = parsed.display;
   std::istringstream flags(text);
   for (std::string flag; std::getline(flags, flag, ',');) {
     for (char& letter : flag)
@@ -50,69 +50,74 @@ OptionGroup what_is_shown() {
       "What is shown",
       {{'q', "quiet", "", "print nothing but errors", show(&Display::quiet)},
        {'P', "", "", "the same as --partial --progress",
-        [](Draft& draft, Value) { draft.display.progress = draft.copy.partial = true; }},
+        [](ParsedCommand& parsed, Value) { parsed.display.progress = parsed.copy.partial = true; }},
        {0, "stats", "", "print counts, and what limited the copy", show(&Display::stats)},
        {0, "info", "FLAGS", "any of progress, stats and name, as in stats2,name0", set_info},
        {0, "json", "", "print JSON Lines in place of text", show(&Display::json)},
        {0, "list-only", "", "list the sources, as when there is no DEST", show(&Display::listing)},
        {0, "help", "", "print this help", perform(Command::Task::help)},
        {'V', "version", "", "print the version", perform(Command::Task::version)}}};
-  group.add_switch('v', "verbose", "list what is copied",
-                   [](Draft& draft, bool on) { draft.display.verbose = draft.display.names = on; });
+  group.add_switch('v', "verbose", "list what is copied", [](ParsedCommand& parsed, bool on) {
+    parsed.display.verbose = parsed.display.names = on;
+  });
   group.add_switch('i', "itemize-changes", "list how each entry differed",
-                   [](Draft& draft, bool on) {
-                     draft.display.unchanged = on && draft.display.itemize;
-                     draft.display.itemize = on;
+                   [](ParsedCommand& parsed, bool on) {
+                     parsed.display.unchanged = on && parsed.display.itemize;
+                     parsed.display.itemize = on;
                    });
   group.add_switch(0, "progress", "show progress even when not on a terminal",
-                   [](Draft& draft, bool on) { draft.display.progress = on; });
-  group.add_switch(
-      'h', "human-readable", "give sizes with units in lists and counts",
-      [](Draft& draft, bool on) { draft.display.human = on ? draft.display.human + 1 : 0; });
+                   [](ParsedCommand& parsed, bool on) { parsed.display.progress = on; });
+  group.add_switch('h', "human-readable", "give sizes with units in lists and counts",
+                   [](ParsedCommand& parsed, bool on) {
+                     parsed.display.human = on ? parsed.display.human + 1 : 0;
+                   });
   return group;
 }
 
 OptionGroup connecting() {
-  const auto set_program = [](Draft& draft, Value text) {
+  const auto set_program = [](ParsedCommand& parsed, Value text) {
     if (text.empty() || text.starts_with('-')) throw bad_value("it must be a command");
-    draft.program = text;
+    parsed.program = text;
   };
-  const auto set_key_file = [](Draft& draft, Value text) {
+  const auto set_key_file = [](ParsedCommand& parsed, Value text) {
     if (text.empty()) throw bad_value("it must be a file");
-    draft.key_file = text;
+    parsed.key_file = text;
   };
-  return {
-      "Connecting",
-      {{'e', "rsh", "COMMAND", "the remote shell (default: ssh)",
-        [](Draft& draft, Value text) {
-          draft.shell = split_command(text);
-          draft.has_shell = true;
-        },
-        "RDCP_RSH"},
-       {0, "rdcp-path", "COMMAND", "the program on the remote host", set_program, "RDCP_PATH"},
-       {0, "key-file", "FILE", "the key for rdcpd (default: ~/.config/rdcp/key)", set_key_file,
-        "RDCP_KEY_FILE"},
-       {'4', "ipv4", "", "use only IPv4", [](Draft& draft, Value) { draft.lanes.ip_version = 4; }},
-       {'6', "ipv6", "", "use only IPv6", [](Draft& draft, Value) { draft.lanes.ip_version = 6; }},
-       {0, "timeout", "SECONDS", "give up without progress (default: 1800; 0 is never)",
-        [](Draft& draft, Value text) {
-          draft.stall_seconds = draft.timeout_seconds = count(text, 0, 100'000'000);
-        }},
-       {0, "retries", "N", "times to reconnect and resume (default: 2)",
-        [](Draft& draft, Value text) { draft.retries = count(text, 0, 1'000'000); }},
-       {0, "server", "", "", perform(Command::Task::serve)},
-       {0, "call-back", "", "", perform(Command::Task::call_back)}}};
+  return {"Connecting",
+          {{'e', "rsh", "COMMAND", "the remote shell (default: ssh)",
+            [](ParsedCommand& parsed, Value text) {
+              parsed.shell = split_command(text);
+              parsed.has_shell = true;
+            },
+            "RDCP_RSH"},
+           {0, "rdcp-path", "COMMAND", "the program on the remote host", set_program, "RDCP_PATH"},
+           {0, "key-file", "FILE", "the key for rdcpd (default: ~/.config/rdcp/key)", set_key_file,
+            "RDCP_KEY_FILE"},
+           {'4', "ipv4", "", "use only IPv4",
+            [](ParsedCommand& parsed, Value) { parsed.lanes.ip_version = 4; }},
+           {'6', "ipv6", "", "use only IPv6",
+            [](ParsedCommand& parsed, Value) { parsed.lanes.ip_version = 6; }},
+           {0, "timeout", "SECONDS", "give up without progress (default: 1800; 0 is never)",
+            [](ParsedCommand& parsed, Value text) {
+              parsed.stall_seconds = parsed.timeout_seconds = count(text, 0, 100'000'000);
+            }},
+           {0, "retries", "N", "times to reconnect and resume (default: 2)",
+            [](ParsedCommand& parsed, Value text) { parsed.retries = count(text, 0, 1'000'000); }},
+           {0, "server", "", "", perform(Command::Task::serve)},
+           {0, "call-back", "", "", perform(Command::Task::call_back)}}};
 }
 
-void set_chunk_size(Draft& draft, Value text) {
+void set_chunk_size(ParsedCommand& parsed, Value text) {
   const std::uint64_t bytes = parse_size(text);
   if (bytes < wire::kMinChunkBytes || bytes > wire::kMaxChunkBytes || bytes % kBlockBytes != 0) {
     throw bad_value("it must be a multiple of 4K, from 128K to 8M");
   }
-  draft.lanes.chunk_bytes = static_cast<std::uint32_t>(bytes);
+  parsed.lanes.chunk_bytes = static_cast<std::uint32_t>(bytes);
 }
 
-void set_bandwidth(Draft& draft, Value text) { draft.lanes.bytes_per_second = parse_rate(text); }
+void set_bandwidth(ParsedCommand& parsed, Value text) {
+  parsed.lanes.bytes_per_second = parse_rate(text);
+}
 
 OptionGroup moving_data() {
   using namespace wire;
@@ -121,43 +126,44 @@ OptionGroup moving_data() {
       {{0, "bwlimit", "RATE", "the most in a second, in KiB unless it has a suffix", set_bandwidth},
        choice<Transport>(
            "transport", "all but auto fail rather than fall back", Transport::automatic,
-           Transport::tunnel, [](Draft & d) -> auto& { return d.lanes.transport; },
+           Transport::tunnel, [](ParsedCommand & d) -> auto& { return d.lanes.transport; },
            "RDCP_TRANSPORT"),
        choice<When>(
            "encrypt", "auto: all but paths that the site trusts", When::automatic, When::never,
-           [](Draft & d) -> auto& { return d.lanes.encrypt; }, "RDCP_ENCRYPT"),
+           [](ParsedCommand & d) -> auto& { return d.lanes.encrypt; }, "RDCP_ENCRYPT"),
        choice<Seal>(
            "wire-checksum", "the check on data that is not encrypted", Seal::gmac, Seal::xxh128,
-           [](Draft & d) -> auto& { return d.lanes.clear_seal; }),
+           [](ParsedCommand & d) -> auto& { return d.lanes.clear_seal; }),
        choice<Buffers>(
            "buffers", "mapped: the NIC uses the files' own pages", Buffers::automatic,
-           Buffers::mapped, [](Draft & d) -> auto& { return d.lanes.buffers; }),
+           Buffers::mapped, [](ParsedCommand & d) -> auto& { return d.lanes.buffers; }),
        choice<Io>(
            "io", "how the disks are driven", Io::automatic, Io::threads,
-           [](Draft & d) -> auto& { return d.disk.back_end; }),
+           [](ParsedCommand & d) -> auto& { return d.disk.back_end; }),
        choice<When>(
            "direct", "O_DIRECT for large files", When::automatic, When::never,
-           [](Draft & d) -> auto& { return d.disk.direct; }),
+           [](ParsedCommand & d) -> auto& { return d.disk.direct; }),
        {0, "lanes", "N", "parallel connections",
-        [](Draft& draft, Value text) { draft.lanes.lanes = count(text, 1, kMaxLanes); }},
+        [](ParsedCommand& parsed, Value text) { parsed.lanes.lanes = count(text, 1, kMaxLanes); }},
        {0, "chunk-size", "SIZE", "the unit of transfer, from 128K to 8M", set_chunk_size},
        {0, "metadata-threads", "N", "the most file operations at once (default: 32)",
-        [](Draft& draft, Value text) {
-          draft.disk.metadata_threads = count(text, 1, kMaxMetadataThreads);
+        [](ParsedCommand& parsed, Value text) {
+          parsed.disk.metadata_threads = count(text, 1, kMaxMetadataThreads);
         }}}};
   group.add_switch('z', "compress", "compress on lanes that are slower than zstd",
-                   [](Draft& draft, bool on) { draft.lanes.compress = on; });
+                   [](ParsedCommand& parsed, bool on) { parsed.lanes.compress = on; });
 
   // These rsync options are accepted, as they ask for what rdcp does anyway.
-  const auto accept = [](Draft&, Value) {};
-  group.options.insert(group.options.end(),
-                       {{'W', "whole-file", "", "", accept},
-                        {'s', "secluded-args", "", "", accept},
-                        {0, "protect-args", "", "", accept},
-                        {0, "partial-dir", "DIR", "",
-                         [](Draft& draft, Value text) { draft.partial_directory = text; }},
-                        {0, "no-inc-recursive", "", "", accept},
-                        {0, "no-i-r", "", "", accept}});
+  const auto accept = [](ParsedCommand&, Value) {};
+  group.options.insert(
+      group.options.end(),
+      {{'W', "whole-file", "", "", accept},
+       {'s', "secluded-args", "", "", accept},
+       {0, "protect-args", "", "", accept},
+       {0, "partial-dir", "DIR", "",
+        [](ParsedCommand& parsed, Value text) { parsed.partial_directory = text; }},
+       {0, "no-inc-recursive", "", "", accept},
+       {0, "no-i-r", "", "", accept}});
   return group;
 }
 

@@ -33,16 +33,17 @@ All the options follow. The manual is rdcp(1).
 }  // namespace
 
 void OptionGroup::add_switch(char letter, const std::string& name, const std::string& help,
-                             const std::function<void(Draft&, bool)>& set) {
-  options.push_back({letter, name, "", help, [=](Draft& draft, Value) { set(draft, true); }});
-  const auto off = [=](Draft& draft, Value) { set(draft, false); };
+                             const std::function<void(ParsedCommand&, bool)>& set) {
+  options.push_back(
+      {letter, name, "", help, [=](ParsedCommand& parsed, Value) { set(parsed, true); }});
+  const auto off = [=](ParsedCommand& parsed, Value) { set(parsed, false); };
   if (!name.empty()) options.push_back({0, "no-" + name, "", "", off});
   if (letter != 0) options.push_back({0, std::string("no-") + letter, "", "", off});
 }
 
 void OptionGroup::add_switch(char letter, const std::string& name, const std::string& help,
                              bool wire::CopyOptions::*field) {
-  add_switch(letter, name, help, [=](Draft& draft, bool on) { draft.copy.*field = on; });
+  add_switch(letter, name, help, [=](ParsedCommand& parsed, bool on) { parsed.copy.*field = on; });
 }
 
 const std::vector<OptionGroup>& option_groups() {

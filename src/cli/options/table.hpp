@@ -12,7 +12,7 @@
 namespace rdcp::cli {
 
 // A Command, plus the state that matters only until all its options have been read.
-struct Draft : Command {
+struct ParsedCommand : Command {
   // A pattern, or a file of patterns. Files are read last, because --from0 may follow.
   struct Patterns {
     char sign = '-';
@@ -43,23 +43,23 @@ struct Option {
   std::string value;  // what the help calls its value; empty if it takes none
   std::string help;   // empty if it is listed only in the manual
   // Throws an Error whose cause says what is wrong with the value.
-  std::function<void(Draft&, Value)> apply;
+  std::function<void(ParsedCommand&, Value)> apply;
   const char* variable = nullptr;  // the environment variable that gives its default
 };
 
 // An option whose value is the name of one of an enum's members, from `first` to `last`.
 template <class Enum>
-Option choice(std::string name, std::string help, Enum first, Enum last, Enum& (*field)(Draft&),
-              const char* variable = nullptr) {
+Option choice(std::string name, std::string help, Enum first, Enum last,
+              Enum& (*field)(ParsedCommand&), const char* variable = nullptr) {
   std::vector<Enum> members;
   std::string names;
   for (int index = static_cast<int>(first); index <= static_cast<int>(last); ++index) {
     members.push_back(static_cast<Enum>(index));
     names += fmt::format("{}{}", names.empty() ? "" : "|", name_of(members.back()));
   }
-  const auto apply = [=](Draft& draft, Value text) {
+  const auto apply = [=](ParsedCommand& parsed, Value text) {
     for (const Enum member : members) {
-      if (text == name_of(member)) return void(field(draft) = member);
+      if (text == name_of(member)) return void(field(parsed) = member);
     }
     throw bad_value("it must be one of " + names);
   };
@@ -72,7 +72,7 @@ struct OptionGroup {
 
   // Adds an option that takes no value, and the --no- forms that turn it off again.
   void add_switch(char letter, const std::string& name, const std::string& help,
-                  const std::function<void(Draft&, bool)>& set);
+                  const std::function<void(ParsedCommand&, bool)>& set);
   void add_switch(char letter, const std::string& name, const std::string& help,
                   bool wire::CopyOptions::*field);
 };
@@ -85,11 +85,11 @@ OptionGroup fabric_options();
 OptionGroup cluster_options();
 
 // Checks that the options go together, and works out what follows from them.
-void settle(Draft& draft, const std::vector<std::string>& operands);
-// Does the part of settle() that concerns lists of hosts, shards and the launcher.
-void settle_cluster(Draft& draft);
+void resolve(ParsedCommand& parsed, const std::vector<std::string>& operands);
+// Does the part of resolve() that concerns lists of hosts, shards and the launcher.
+void resolve_cluster(ParsedCommand& parsed);
 // Turns the patterns, and the files of patterns, into filter rules.
-void read_patterns(Draft& draft);
+void read_patterns(ParsedCommand& parsed);
 
 // Returns the error for an option that rdcp does not have.
 Error refusal_of(const std::string& spelling);
