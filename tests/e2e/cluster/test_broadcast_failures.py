@@ -261,7 +261,7 @@ def test_a_relay_whose_disk_hangs_is_routed_around_and_fails_alone(rdcp, nodes):
 def test_a_relay_whose_disk_is_slow_becomes_a_leaf(rdcp, nodes):
     hosts = nodes(3)
     plant("source", {f"{index}": 2 * MIB for index in range(14)})
-    slowly = intercepting(("write", "copy/*", 0, "sleep 0.25"))
+    slowly = intercepting(("write", "copy/*", 0, "flock disk sleep 0.4"))  # one write at a time
     hosts.before(1, f"exec {shlex.join(slowly)} rdcp --server")
     result = rdcp("-a", "--json", "--io=threads", "source/", f"{hosts.list}:copy")
     assert result.events("node")[-1]["host"] == "127.0.0.1"
