@@ -69,7 +69,7 @@ class Topology : NonCopyable {
 
   // These two throw if the end has broken the protocol.
   virtual void hear(EndId /*end*/, const wire::Heartbeat& /*heartbeat*/) {}
-  virtual void receive(EndId /*end*/, wire::Frame frame) { throw wire::unexpected(frame); }
+  virtual void receive(EndId /*end*/, wire::Frame&& frame) { throw wire::unexpected(frame); }
   // Returns false if the edge's receiving end cannot go on without it.
   virtual bool survives_loss_of(wire::Edge /*edge*/) { return false; }
 

@@ -141,8 +141,8 @@ class NodeRole final : public RelayingRole, transfer::Fetcher::Actions, PieceSin
       const std::uint64_t size = piece_index_.size_of(arrival.piece.version);
       bytes_in_zeros_ += transfer::range_of_piece(arrival.piece.index, size).length;
     }
-    transfer::Pack whole = proxy_.take(pieces);
-    if (!whole.extents.empty()) store_->sink().pack_arrived(std::move(whole));
+    const transfer::Pack whole = proxy_.take(pieces);
+    if (!whole.extents.empty()) store_->sink().pack_arrived(whole);
   }
 
   void refused(wire::Piece piece, bool fetched) override {

@@ -77,8 +77,8 @@ void PieceSink::written(const wire::Extent& extent) {
   context_.post([this, extent] { events_.written(extent); });
 }
 
-void PieceSink::damaged(wire::ChunkHeader header) {
-  context_.post([this, extents = std::move(header.extents)] { events_.damaged(extents); });
+void PieceSink::damaged(const wire::ChunkHeader& header) {
+  context_.post([this, extents = header.extents] { events_.damaged(extents); });
 }
 
 void PieceSink::store(const transfer::Pack& pack, bool fetched) {

@@ -35,8 +35,8 @@ class PieceSink final : public BlockSink {
   void store(const transfer::Pack& pack, bool fetched);
 
  private:
-  void pack_arrived(transfer::Pack pack) override { store(pack, false); }
-  void damaged(wire::ChunkHeader header) override;
+  void pack_arrived(const transfer::Pack& pack) override { store(pack, false); }
+  void damaged(const wire::ChunkHeader& header) override;
   std::shared_ptr<Target> target_of(const wire::Extent& extent) override {
     return files_.target_of(extent);
   }

@@ -11,10 +11,10 @@ class BlockSink : NonCopyable {
   virtual ~BlockSink() = default;
 
   // Takes data that the sink stores itself: small files, or part of a stream.
-  virtual void pack_arrived(transfer::Pack /*pack*/) {
+  virtual void pack_arrived(const transfer::Pack& /*pack*/) {
     throw protocol_error("it sent data that was not wanted");
   }
-  virtual void damaged(wire::ChunkHeader /*header*/) {
+  virtual void damaged(const wire::ChunkHeader& /*header*/) {
     throw Error(Status::protocol, "a chunk arrived corrupted")
         .hint("check the network, and the memory of both hosts");
   }

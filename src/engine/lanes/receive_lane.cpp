@@ -349,7 +349,7 @@ void ReceiveLane::close_window(OpenWindow& window) {
   window.mapping = Mapping();
   // The claim is given up first, or a resend could arrive and be taken for a duplicate.
   target->settle(window.range, intact);
-  for (wire::ChunkHeader& header : damaged) sink_.damaged(std::move(header));
+  for (const wire::ChunkHeader& header : damaged) sink_.damaged(header);
 }
 
 }  // namespace rdcp::engine

@@ -89,8 +89,8 @@ class PipeReceivingRole final : public Role, BlockSink {
     });
   }
 
-  void pack_arrived(transfer::Pack pack) override {
-    context_.post([this, pack = std::move(pack)] {
+  void pack_arrived(const transfer::Pack& pack) override {
+    context_.post([this, pack] {
       const std::uint64_t offset = pack.extents.front().range.offset;
       if (offset < next_ || arrived_.contains(offset)) return;
       held_bytes_ += pack.payload->size();
@@ -101,7 +101,7 @@ class PipeReceivingRole final : public Role, BlockSink {
     });
   }
 
-  void damaged(wire::ChunkHeader header) override {
+  void damaged(const wire::ChunkHeader& header) override {
     context_.post([this, extent = header.extents.front()] {
       if (++resends_ > 3 + next_ / (16 * kMiB)) {
         throw Error(Status::protocol, "data keeps arriving corrupted")

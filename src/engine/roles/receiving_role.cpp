@@ -336,14 +336,14 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
     });
   }
 
-  void pack_arrived(transfer::Pack pack) override {
-    context_.post([this, pack = std::move(pack)] { intake().pack_arrived(pack); });
+  void pack_arrived(const transfer::Pack& pack) override {
+    context_.post([this, pack] { intake().pack_arrived(pack); });
   }
   std::shared_ptr<Target> target_of(const wire::Extent& extent) override {
     return targets_.find(extent);
   }
-  void damaged(wire::ChunkHeader header) override {
-    context_.post([this, header = std::move(header)] { intake().damaged(header); });
+  void damaged(const wire::ChunkHeader& header) override {
+    context_.post([this, header] { intake().damaged(header); });
   }
 
   const wire::Job& job_ = context_.job;

@@ -84,7 +84,7 @@ class Broadcast final : public Topology, Dispatcher::Actions {
                       heartbeat.files.failed > 0 ? std::optional(spoiled) : std::nullopt);
   }
 
-  void receive(EndId end, wire::Frame frame) override {
+  void receive(EndId end, wire::Frame&& frame) override {
     end == origin_ ? receive_from_origin(std::move(frame))
                    : receive_from_node(nodes_[end.group], std::move(frame));
   }
