@@ -18,7 +18,8 @@ constexpr std::uint64_t kMostDirtyBytes = 64 * kMiB;
 
 }  // namespace
 
-std::string file_for_stream(const std::string& path, const std::optional<fs::Stat>& old) {
+std::string file_for_stream(const std::string& path, const std::optional<fs::Stat>& old,
+                            bool in_order) {
   if (transfer::Operand(path).names.empty() || (old && S_ISDIR(old->st_mode))) {
     throw Error(Status::selection, "cannot write standard input to")
         .on(path)
@@ -29,6 +30,12 @@ std::string file_for_stream(const std::string& path, const std::optional<fs::Sta
     throw Error(Status::selection, "cannot write standard input to")
         .on(path)
         .because("rdcpd writes only to regular files");
+  }
+  if (old && !in_order && (S_ISFIFO(old->st_mode) || S_ISSOCK(old->st_mode))) {
+    throw Error(Status::selection, "cannot write standard input to")
+        .on(path)
+        .because("it is a pipe or a socket, and a broadcast's data arrives out of order")
+        .hint("name a regular file, or copy to one host at a time");
   }
   return fs::file_behind(path, old);
 }
@@ -75,8 +82,8 @@ void PipeSink::open() {
 void PipeSink::describe(const std::string& path) {
   context_.pool.working_on(transfer::make_place(nullptr, path), {});
   const std::optional<fs::Stat> old = fs::look_up_path(path);
-  const transfer::Prepared prepared =
-      destination_.examiner().prepare(file_for_stream(path, old), {wire::Begin::Shape::one_file});
+  const transfer::Prepared prepared = destination_.examiner().prepare(
+      file_for_stream(path, old, true), {wire::Begin::Shape::one_file});
   for (const Error& notice : prepared.notices) context_.report_from_pool(notice);
   file_ = {1, 0, prepared.top, {prepared.rename}};
   file_.entry.attributes.mode = transfer::edit_mode(DEFFILEMODE, false, context_.job.copy.chmod);

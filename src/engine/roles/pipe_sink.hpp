@@ -8,7 +8,8 @@ namespace rdcp::engine {
 
 // A stream is stored as a shell's > would store it. The first function returns the file that takes
 // a stream to `path`, where `old` is, or throws. The second keeps an old file's owner and mode.
-std::string file_for_stream(const std::string& path, const std::optional<fs::Stat>& old);
+std::string file_for_stream(const std::string& path, const std::optional<fs::Stat>& old,
+                            bool in_order);
 void adapt_to_stream(transfer::Prior& prior, const wire::CopyOptions& options);
 
 // Where a pipe ends: standard output, or a file that gets its name once the stream is complete. For

@@ -146,7 +146,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
             return transfer::Prepared{transfer::make_place(nullptr, path)};
           }
           if (job_.remote_destination) path = fs::expand_home(path);
-          if (job_.from_stdin) path = file_for_stream(path, fs::look_up_path(path));
+          if (job_.from_stdin) path = file_for_stream(path, fs::look_up_path(path), false);
           fs::Examiner& examiner = destination_.examiner();
           try {
             if (job_.copy.gathered()) path = examiner.gathered_path(path);

@@ -118,6 +118,9 @@ def test_the_source_may_be_a_pipe(rdcp, nodes, size):
 def test_a_pipe_needs_a_file_to_go_into_and_room_at_the_source(rdcp, nodes, monkeypatch):
     hosts = nodes(2)
     assert "name the file" in rdcp("-", f"{hosts.list}:.", input=b"data", status=23).err
+    os.mkfifo(hosts.home(2) / "fifo")
+    assert "out of order" in rdcp("-", "127.0.0.[2]:fifo", input=b"data", status=23).err
+    assert (hosts.home(2) / "fifo").is_fifo()
     monkeypatch.setenv("TMPDIR", "missing")
     assert "set TMPDIR" in rdcp("-", f"{hosts.list}:file", input=b"data", status=11).err
     assert names(hosts.home(1)) == []
