@@ -49,7 +49,10 @@ bool Retries::came_further(const wire::FileTally& files, std::uint64_t bytes_don
   const std::uint64_t done = files.copied + files.linked;
   const std::uint64_t bytes =
       files.bytes_total - std::min(files.bytes_needed, files.bytes_total) + bytes_done;
-  const bool further = done > most_files_ || bytes > most_bytes_;
+  // Comparing a huge partial file may take longer than a try lasts, and the file grows meanwhile.
+  const std::uint64_t held = bytes + files.bytes_unchecked;
+  const bool further = done > most_files_ || bytes > most_bytes_ || held > most_held_;
+  most_held_ = std::max(most_held_, held);
   most_files_ = std::max(most_files_, done);
   most_bytes_ = std::max(most_bytes_, bytes);
   return further;

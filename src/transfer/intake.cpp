@@ -229,10 +229,12 @@ void Intake::check_kept(Needed& needed, const Opened& opened, Range range) {
   needed.stage = Stage::awaited;
   ++needed.results_due;
   ++needed.comparisons;
+  bytes_unchecked_ += range.length;
   const auto then = [this, number = file.number, attempt = file.attempt,
                      range](const Comparer::Answer& answer) {
     Needed& asker = files_.at(number);
     --asker.comparisons;
+    bytes_unchecked_ -= range.length;
     if (asker.stage == Stage::discarded) return retry_or_end(asker);
     if (find_awaited(number, attempt) == nullptr) return;
     --asker.results_due;

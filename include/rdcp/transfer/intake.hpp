@@ -55,6 +55,7 @@ class Intake : NonCopyable {
 
   void advance();
   std::uint64_t bytes_resumed() const { return bytes_resumed_; }
+  std::uint64_t bytes_unchecked() const { return bytes_unchecked_; }
   bool idle() const { return files_.empty(); }
 
  private:
@@ -104,6 +105,7 @@ class Intake : NonCopyable {
   std::size_t open_files_ = 0;
   std::uint64_t open_bytes_ = 0;
   std::uint64_t bytes_resumed_ = 0;
+  std::uint64_t bytes_unchecked_ = 0;
   std::size_t granted_files_ = 0;
   std::uint64_t granted_bytes_ = 0;
   std::uint64_t payload_bytes_ = 0;

@@ -105,6 +105,7 @@ struct FileTally {
   std::uint64_t bytes_total = 0;
   std::uint64_t bytes_needed = 0;
   std::uint64_t bytes_resumed = 0;
+  std::uint64_t bytes_unchecked = 0;  // in partial files, and yet to be compared with the source
   std::uint64_t bytes_in_links = 0;
   KindCounts listed;
   KindCounts created;
@@ -113,7 +114,7 @@ struct FileTally {
 
   void fields(auto& io) {
     io(needed, copied, skipped, linked, failed, verified, bytes_total, bytes_needed, bytes_resumed,
-       bytes_in_links, listed, created, deleted, complete);
+       bytes_unchecked, bytes_in_links, listed, created, deleted, complete);
   }
   void add(const FileTally& more);
 };

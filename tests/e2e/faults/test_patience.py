@@ -44,12 +44,14 @@ def test_a_manifest_that_stalls_does_not_silence_the_client(rdcp, files, notices
     assert Path("sums").read_text().count("\n") == files + 1
 
 
-def copy_through_breaks(rdcp, frames, retries, status):
+def copy_through_breaks(rdcp, frames, retries, status, under=()):
     """Each connection is cut at that frame of the tunnel."""
     options = ["-a", "--transport=tunnel", "--chunk-size=128K", "--bwlimit=512K"]
     options += ["--no-fsync", f"--retries={retries}"]
     flapping = f"meddle.py {frames} hang-up"
-    return rdcp(*options, "-e", flapping, "source/", "localhost:copy", status=status).err
+    return rdcp(
+        *options, "-e", flapping, "source/", "localhost:copy", status=status, under=under
+    ).err
 
 
 @pytest.mark.parametrize(
@@ -61,6 +63,13 @@ def test_tries_that_get_further_are_not_counted(rdcp, tree):
     assert snapshot("copy") == snapshot("source")
 
 
-def test_tries_that_get_no_further_are(rdcp):
+def test_a_try_gets_further_while_its_partial_file_is_still_being_compared(rdcp):
+    plant("source", {"one": 2 * MIB})
+    slowly = intercepting(("read", "copy/.rdcp-*", 0, "sleep 2"))
+    assert copy_through_breaks(rdcp, 20, 2, 0, slowly).count("reconnecting") > 2
+    assert snapshot("copy") == snapshot("source")
+
+
+def test_tries_that_get_no_further_are_counted(rdcp):
     plant("source", {"one": 8 * MIB})
     assert copy_through_breaks(rdcp, 1, 2, 12).count("reconnecting") == 2
