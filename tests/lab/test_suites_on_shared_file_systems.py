@@ -48,6 +48,6 @@ def test_they_pass_on_moosefs(build, mount, tmp_path):
             until echo >{point}/ready; do sleep 1; done
             {running_suites(build, point, "-n 8 --seeds=0:100 --stride=2")}
         """
-        printed = run([*apart, "sh", "-ec", script], timeout=3000).out
-    print(printed)
-    assert re.search(r"\d+ passed", printed)
+        result = run([*apart, "sh", "-ec", script], None, timeout=3000)
+    print(result.out, result.err)
+    assert result.status == 0 and re.search(r"\d+ passed", result.out)
