@@ -47,6 +47,17 @@ void read_one(FileRef ref, const char* name, Extended& into) {
   into[name] = std::move(value);
 }
 
+// When an ACL is removed, MooseFS gives the group all that the ACL's mask had withheld from it. So
+// the ACL is first replaced by one that says no more than the mode.
+void reduce_acl_to_mode(FileRef ref) {
+  const mode_t mode = status_of(ref.fd, ref.name != nullptr ? ref.name : "", ref.follow).st_mode;
+  const auto group = static_cast<std::uint16_t>(mode >> 3U & 07U);
+  Extended reduced;
+  encode_acls({{false, ACL_USER_OBJ}, {false, ACL_GROUP_OBJ, group}, {false, ACL_OTHER}}, mode,
+              reduced);
+  write_extended(reduced, ref);
+}
+
 }  // namespace
 
 Extended read_xattrs(FileRef ref, const std::function<bool(std::string_view)>& wanted) {
@@ -74,6 +85,7 @@ Extended read_acls(FileRef ref, const Stat& status) {
 void write_extended(const Extended& extended, FileRef ref) {
   for (const auto& [key, value] : extended) {
     const char* name = key.c_str();
+    if (!value && key == kAccessAcl) reduce_acl_to_mode(ref);
     if ((value ? call_on(ref, ::fsetxattr, ::lsetxattr, ::setxattr, name, value->data(),
                          value->size(), 0)
                : call_on(ref, ::fremovexattr, ::lremovexattr, ::removexattr, name)) == 0 ||

@@ -77,6 +77,14 @@ def test_a_move_sees_what_the_other_host_has_appended(one, two, folder):
     assert one.output(f"tail -c 10 {copy}; ls {folder}") == "last line\n"
 
 
+@each_kind("moosefs", kinds=("moosefs",))
+def test_what_is_private_stays_so_when_its_inherited_acl_is_removed(one, folder):
+    source = f"/dev/shm/{Path(folder).name}"
+    one.output(f"umask 77; mkdir -p {source}/in; echo secret >{source}/in/file")
+    one.output(f"setfacl -d -m user:root:r,group::rx {folder}; rdcp -aA {source}/in {folder}/")
+    assert one.output(f"cd {folder}; stat -c %a in in/file; getfacl -Rs in") == "700\n600\n"
+
+
 @each_kind("nfs4-squashed", kinds=("nfs4-squashed", "moosefs-squashed"))
 def test_a_squashed_root_keeps_all_but_the_owner(trio, folder):
     root = trio[0]["root"]
