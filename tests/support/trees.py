@@ -67,19 +67,21 @@ def attributes_of(path: Path) -> dict[str, bytes]:
         except OSError as error:
             if error.errno not in (errno.ENODATA, errno.ENOTSUP):
                 raise
+    if len(found.get(acls[0], b"")) == 28:  # it only repeats the mode, and MooseFS stores even that
+        del found[acls[0]]
     return found
 
 
 def snapshot(root: Path | str) -> dict[str, tuple[object, ...]]:
     """Times that a copy left to the clock all read "recent". Of several hard links, each gives the
-    first one's name."""
+    first one's name. A symbolic link's mode means nothing, though MooseFS varies it."""
     root = Path(root)
     found: dict[str, tuple[object, ...]] = {}
     first_names: dict[int, str] = {}
     for path in sorted([root, *root.rglob("*")]) if os.path.lexists(root) else []:
         name, status = str(path.relative_to(root)), path.lstat()
         found[name] = (
-            stat.filemode(status.st_mode),
+            stat.filemode(status.st_mode | (0o777 if path.is_symlink() else 0)),
             (status.st_uid, status.st_gid),
             status.st_mtime_ns if status.st_mtime < 1_700_000_000 else "recent",
             content_of(path, status),

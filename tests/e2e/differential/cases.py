@@ -149,11 +149,16 @@ def make_case(seed: int) -> Case:
     ordinary = os.geteuid() != 0 or seed % 2 == 1
     user = (NOBODY, NOBODY) if root else (here.st_uid, here.st_gid)
     options = choose_options(random)
+    squashed = not root and not ordinary
+    if squashed:
+        # When a squashed root's chown fails, rsync leaves the mode and the time unset too.
+        options = [option for option in options if not option.startswith("--chown")]
     # Where rsync believes size and time, and rdcp reads the file all the same.
     careful = {"--remove-source-files", "--link-dest=../previous", "-H"} & set(options)
     owners = [user] if ordinary or not root else [(0, 0), (0, 0), (1, 2), (4321, 4321)]
     # With these, rsync fails on what an ordinary user may not write to, or leaves it writable.
     clumsy = any(option.startswith(("-X", "--inplace", "--delete")) for option in options)
+    clumsy |= squashed  # it then takes itself for root, and opens up no directory
     read_only = (root and not ordinary) or (keeps_modes(options) and not clumsy)
     # Without -p, rsync gives a device the mode of the link that it replaces.
     clashes = "--ignore-existing" not in options and (

@@ -65,4 +65,8 @@ def test_rdcp_does_what_rsync_does(seed, ordinary, pytestconfig):
         and not linked
         and not {"-H", "--mkpath", "--link-dest=../previous"} & set(case.options)
     ):
-        assert itemized(rdcp.out) == itemized(rsync.out)
+        listed = itemized(rdcp.out)
+        if {"-n", "--existing"} <= set(case.options):
+            # rsync makes a missing destination all the same, but its dry run does not say so.
+            listed = [line for line in listed if line != "cd+++++++++ ./"]
+        assert listed == itemized(rsync.out)
