@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cstdint>
 
+#include "rdcp/base/fd.hpp"
 #include "rdcp/fs/status.hpp"
 
 namespace rdcp::fs {

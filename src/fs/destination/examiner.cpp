@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "open_entry.hpp"
+#include "rdcp/fs/partial_file.hpp"
 #include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::fs {
