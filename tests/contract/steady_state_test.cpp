@@ -165,9 +165,8 @@ TEST_P(SteadyState, CostsAChunkOnlyTwoRequests) {
   EXPECT_EQ(tally().registrations - start.registrations, 2 * windows);
   EXPECT_LE(senders_requests, 2 * kChunks + 2 * windows);
   EXPECT_GE(senders_requests, GetParam().transport == "rdma" ? 2 * kChunks : 0);
-  // The lanes' vectors may still double, whenever more chunks are under way than ever before. A few
-  // vectors each grow four times to hold eight slots, where one allocation a chunk would make 120.
-  EXPECT_LE(allocations, 16 + 6 * windows);
+  // A vector may still double, when more chunks are under way than ever before.
+  EXPECT_LE(allocations, 3 + 6 * windows);
   EXPECT_TRUE(RDCP_SANITIZED || tally().locks > start.locks);
   EXPECT_EQ(tally().io_under_lock, start.io_under_lock);
 

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "rdcp/wire/chunk.hpp"
 #include "rdcp/wire/files.hpp"
 
 namespace rdcp::transfer {
@@ -11,6 +12,8 @@ namespace rdcp::transfer {
 // is retired, those extents were lost with it.
 class LaneLog {
  public:
+  LaneLog() { entries_.reserve(wire::kMaxExtents); }
+
   // Records the next chunk. `extents` is empty if the chunk accounts for no file data.
   void add(std::span<const wire::Extent> extents);
   // Forgets the first `chunks` chunks, which need no resending. Throws if fewer were sent.

@@ -27,6 +27,7 @@ ReceiveLane::ReceiveLane(LaneKit kit, BlockSink& sink)
       disk_(std::move(kit.disk)),
       free_spares_(spare_count_) {
   std::iota(free_spares_.rbegin(), free_spares_.rend(), plan_.slots);
+  credits_.reserve(plan_.slots);
   if (kit.compresses) decompressor_.emplace(plan_.chunk_bytes);
 }
 

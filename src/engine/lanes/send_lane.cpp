@@ -27,6 +27,7 @@ SendLane::SendLane(LaneKit kit, BlockSource& source)
       slots_(plan_.slots),
       free_(plan_.slots) {
   std::iota(free_.rbegin(), free_.rend(), 0);
+  ready_.reserve(plan_.slots);
   if (kit.compresses) compressor_.emplace(plan_.chunk_bytes);
 }
 
