@@ -81,7 +81,7 @@ def snapshot(root: Path | str) -> dict[str, tuple[object, ...]]:
     for path in sorted([root, *root.rglob("*")]) if os.path.lexists(root) else []:
         name, status = str(path.relative_to(root)), path.lstat()
         found[name] = (
-            stat.filemode(status.st_mode | (0o777 if path.is_symlink() else 0)),
+            stat.filemode(status.st_mode | (0o777 if stat.S_ISLNK(status.st_mode) else 0)),
             (status.st_uid, status.st_gid),
             status.st_mtime_ns if status.st_mtime < 1_700_000_000 else "recent",
             content_of(path, status),

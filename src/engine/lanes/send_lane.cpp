@@ -254,7 +254,8 @@ bool SendLane::collect_reads() {
     if (done->bytes == content.range.length) {
       const auto& vouch = run.stream->vouch;
       if (vouch) content.sums = vouch(data_of(done->token));
-      vouch&& content.sums.empty() ? free_slot(done->token) : ready_.push_back(done->token);
+      const bool withheld = vouch && content.sums.empty();
+      withheld ? free_slot(done->token) : ready_.push_back(done->token);
     } else if (done->bytes == 0 &&
                run.stream->opened.data->give_up_direct(content.fd, done->error)) {
       read(done->token);

@@ -20,21 +20,17 @@ constexpr std::uint64_t kMostDirtyBytes = 64 * kMiB;
 
 std::string file_for_stream(const std::string& path, const std::optional<fs::Stat>& old,
                             bool in_order) {
+  const auto refusal = [&](const auto& cause) {
+    return Error(Status::selection, "cannot write standard input to").on(path).because(cause);
+  };
   if (transfer::Operand(path).names.empty() || (old && S_ISDIR(old->st_mode))) {
-    throw Error(Status::selection, "cannot write standard input to")
-        .on(path)
-        .because(EISDIR)
-        .hint("name the file");
+    throw refusal(EISDIR).hint("name the file");
   }
   if (old && !S_ISREG(old->st_mode) && fs::is_confined()) {
-    throw Error(Status::selection, "cannot write standard input to")
-        .on(path)
-        .because("rdcpd writes only to regular files");
+    throw refusal("rdcpd writes only to regular files");
   }
   if (old && !in_order && (S_ISFIFO(old->st_mode) || S_ISSOCK(old->st_mode))) {
-    throw Error(Status::selection, "cannot write standard input to")
-        .on(path)
-        .because("it is a pipe or a socket, and a broadcast's data arrives out of order")
+    throw refusal("it is a pipe or a socket, and a broadcast's data arrives out of order")
         .hint("name a regular file, or copy to one host at a time");
   }
   return fs::file_behind(path, old);
