@@ -14,9 +14,8 @@ Error bad_value(std::string cause);
 
 std::int64_t parse_number(const std::string& text, std::int64_t least, std::int64_t most);
 
-// Accepts rsync's suffixes: K, M, G, T, P and KiB are powers of 1024; KB of
-// 1000.
-// "+1" or "-1" may follow.
+// Accepts rsync's suffixes. Those like K and KiB are powers of 1024, and those like KB are powers
+// of 1000. "+1" or "-1" may follow.
 std::uint64_t parse_size(const std::string& text);
 
 // Returns bytes a second, from a size or a bare number of KiB. 0 stands for no limit.

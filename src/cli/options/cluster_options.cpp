@@ -108,7 +108,7 @@ OptionGroup cluster_options() {
            {0, "shard", "I/N", "copy only that share of the files; auto: this rank's", set_shard},
            choice<Launch>(
                "launcher", "auto: srun for this job's nodes", Launch::automatic, Launch::srun,
-               [](ParsedCommand & d) -> auto& { return d.launch; }, "RDCP_LAUNCHER")}};
+               [](ParsedCommand & parsed) -> auto& { return parsed.launch; }, "RDCP_LAUNCHER")}};
 }
 
 void resolve_cluster(ParsedCommand& parsed) {

@@ -126,23 +126,24 @@ OptionGroup moving_data() {
       {{0, "bwlimit", "RATE", "the most in a second, in KiB unless it has a suffix", set_bandwidth},
        choice<Transport>(
            "transport", "all but auto fail rather than fall back", Transport::automatic,
-           Transport::tunnel, [](ParsedCommand & d) -> auto& { return d.lanes.transport; },
+           Transport::tunnel,
+           [](ParsedCommand & parsed) -> auto& { return parsed.lanes.transport; },
            "RDCP_TRANSPORT"),
        choice<When>(
            "encrypt", "auto: all but paths that the site trusts", When::automatic, When::never,
-           [](ParsedCommand & d) -> auto& { return d.lanes.encrypt; }, "RDCP_ENCRYPT"),
+           [](ParsedCommand & parsed) -> auto& { return parsed.lanes.encrypt; }, "RDCP_ENCRYPT"),
        choice<Seal>(
            "wire-checksum", "the check on data that is not encrypted", Seal::gmac, Seal::xxh128,
-           [](ParsedCommand & d) -> auto& { return d.lanes.clear_seal; }),
+           [](ParsedCommand & parsed) -> auto& { return parsed.lanes.clear_seal; }),
        choice<Buffers>(
            "buffers", "mapped: the NIC uses the files' own pages", Buffers::automatic,
-           Buffers::mapped, [](ParsedCommand & d) -> auto& { return d.lanes.buffers; }),
+           Buffers::mapped, [](ParsedCommand & parsed) -> auto& { return parsed.lanes.buffers; }),
        choice<Io>(
            "io", "how the disks are driven", Io::automatic, Io::threads,
-           [](ParsedCommand & d) -> auto& { return d.disk.back_end; }),
+           [](ParsedCommand & parsed) -> auto& { return parsed.disk.back_end; }),
        choice<When>(
            "direct", "O_DIRECT for large files", When::automatic, When::never,
-           [](ParsedCommand & d) -> auto& { return d.disk.direct; }),
+           [](ParsedCommand & parsed) -> auto& { return parsed.disk.direct; }),
        {0, "lanes", "N", "parallel connections",
         [](ParsedCommand& parsed, Value text) { parsed.lanes.lanes = count(text, 1, kMaxLanes); }},
        {0, "chunk-size", "SIZE", "the unit of transfer, from 128K to 8M", set_chunk_size},

@@ -45,8 +45,8 @@ class Lane : NonCopyable {
     std::atomic<std::uint64_t> offered = 0;
     std::atomic<std::uint64_t> received = 0;
     std::atomic<std::uint64_t> taken = 0;
-    // While a receiving lane sleeps waiting only for its link, this numbers the sleep; else it is
-    // 0.
+    // This numbers each sleep in which a receiving lane waits only for its link. It is 0 at all
+    // other times.
     std::atomic<std::uint64_t> starving_nap = 0;
   };
 

@@ -6,10 +6,11 @@
 
 namespace rdcp::engine {
 
-// A stream is stored as a shell's > would store it. The first function returns the file that takes
-// a stream to `path`, where `old` is, or throws. The second keeps an old file's owner and mode.
+// Returns the file that a shell's > would write for `path`, whose status is `old`, or throws. A
+// named pipe or a socket can take only data that arrives `in_order`.
 std::string file_for_stream(const std::string& path, const std::optional<fs::Stat>& old,
                             bool in_order);
+// A stream has no attributes, so this makes the file keep the owner and mode of the old one.
 void adapt_to_stream(transfer::Prior& prior, const wire::CopyOptions& options);
 
 // Where a pipe ends: standard output, or a file that gets its name once the stream is complete. For
