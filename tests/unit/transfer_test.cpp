@@ -1,5 +1,6 @@
 #include "rdcp/transfer/claims.hpp"
 #include "rdcp/transfer/credits.hpp"
+#include "rdcp/transfer/inode_users.hpp"
 #include "rdcp/transfer/request.hpp"
 #include "rdcp/transfer/rules.hpp"
 #include "support/testing.hpp"
@@ -8,6 +9,16 @@ namespace rdcp::testing {
 namespace {
 
 using namespace transfer;
+
+TEST(InodeUsers, AnInodeServesOneEntryThatChangesItOrManyThatDoNot) {
+  transfer::InodeUsers users(std::pmr::get_default_resource());
+  EXPECT_TRUE(users.admit(0, 1, {.user = 7, .exclusive = true}));
+  EXPECT_TRUE(users.admit(0, 1, {.user = 7, .exclusive = true}));
+  EXPECT_FALSE(users.admit(0, 1, {.user = 8, .exclusive = false}));
+  EXPECT_TRUE(users.admit(0, 2, {.user = 7, .exclusive = false}));
+  EXPECT_TRUE(users.admit(0, 2, {.user = 8, .exclusive = false}));
+  EXPECT_FALSE(users.admit(0, 2, {.user = 7, .exclusive = true}));
+}
 
 TEST(Claims, AgreeWithABitmap) {
   constexpr std::uint64_t kSize = 64;

@@ -2,6 +2,7 @@
 
 #include "rdcp/fs/durability.hpp"
 #include "rdcp/fs/remover.hpp"
+#include "rdcp/transfer/inode_users.hpp"
 #include "rdcp/transfer/plan.hpp"
 #include "rdcp/transfer/request.hpp"
 
@@ -44,13 +45,14 @@ class Examiner : NonCopyable {
   Settings compare(OpenEntry& open, const OpenName& name, transfer::Existing& existing);
   void gather_facts(OpenEntry& open);
   void answer(transfer::Question question, OpenEntry& open);
-  bool may_share(const Stat& old, bool writes);
+  bool may_share(const OpenEntry& open, bool writes);
+  bool may_use(const Stat& inode, const std::string& path, bool exclusive);
 
   // carry_out.cpp. The first two return false if a link to a file of --link-dest is refused.
   bool carry_out(transfer::Plan& plan, const OpenEntry& open);
   bool link_to_base(const OpenEntry& open);
   void sync_if_recent(FileRef ref, const Stat& status);
-  void enter_once(FileRef directory);
+  void enter_once(FileRef directory, const transfer::Place& parent, std::string_view name);
   void make_link(const OpenEntry& open);
   void make_special(const OpenEntry& open);
   void put_in_place(const OpenEntry& open, const std::string& hidden_name);
@@ -80,10 +82,7 @@ class Examiner : NonCopyable {
   Durability& durability_;
 
   std::mutex mutex_;
-  // With --inplace: the old files with several names that have been met, and whether one of those
-  // names writes to it.
-  std::pmr::map<std::pair<dev_t, ino_t>, bool> shared_files_{hidden_.tables()};
-  std::pmr::set<std::pair<dev_t, ino_t>> entered_{hidden_.tables()};  // in a move with -K
+  transfer::InodeUsers inode_users_{hidden_.tables()};
 };
 
 }  // namespace rdcp::fs

@@ -14,7 +14,7 @@ struct WorkObserver {
   Progress progress;
   std::function<void(wire::Change)> change;
   std::function<void(Error)> problem;
-  std::function<bool()> may_delete;  // asked for each entry, if other copies share --max-delete
+  std::function<bool(wire::Permission)> ask;  // waits for the Coordinator's answer
 };
 
 // Deletes at the destination, for --delete. It spares what is excluded, partial files in use, the

@@ -20,7 +20,7 @@ enum class Type : std::uint8_t {
   done = 9,
   inventory = 10,
   rate = 11,
-  may_delete = 12,
+  permission = 12,
 
   // daemon.hpp.
   open = 16,

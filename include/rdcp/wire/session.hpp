@@ -224,14 +224,23 @@ struct Rate {
   void fields(auto& io) { io(bytes_per_second); }
 };
 
-// The receivers of a gather share --max-delete, so each asks this before it deletes an entry. The
+// A receiver asks this before a step that concerns the command's other receivers too. The
 // Coordinator sends it back with the answer.
-struct MayDelete {
-  static constexpr Type kType = Type::may_delete;
+struct Permission {
+  static constexpr Type kType = Type::permission;
+  enum class To : std::uint8_t {
+    delete_entry,  // the receivers share --max-delete
+    go_on,         // a mover that has been given up gets no answer
+    share_inode,   // see transfer::InodeUsers for this and the next
+    own_inode,
+  };
   std::uint64_t serial = 0;
   bool allowed = false;
+  To to{};
+  std::uint64_t inode = 0;
+  std::uint64_t user = 0;
 
-  void fields(auto& io) { io(serial, allowed); }
+  void fields(auto& io) { io(serial, allowed, to, inode, user); }
 };
 
 struct LanesUp {

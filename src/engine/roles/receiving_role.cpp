@@ -17,15 +17,17 @@ using transfer::Incoming;
 using transfer::Stored;
 
 using SourceQueries = Questions<wire::SourceQuery, wire::SourceAnswer>;
-using DeletionQueries = Questions<wire::MayDelete, wire::MayDelete>;
+using Permissions = Questions<wire::Permission, wire::Permission>;
 
-fs::WorkObserver observer_for(Context& context, DeletionQueries& deletions) {
+fs::WorkObserver observer_for(Context& context, Permissions& permissions) {
   return {context.progress(),
           [&context](wire::Change change) {
             if (context.job.report_changes) context.report_from_pool(std::move(change));
           },
           [&context](Error problem) { context.report_from_pool(std::move(problem)); },
-          [&deletions] { return deletions.ask({}).allowed; }};
+          [&permissions](const wire::Permission& question) {
+            return permissions.ask(question).allowed;
+          }};
 }
 
 // A broadcast gets and relays only whole pieces.
@@ -48,9 +50,9 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
         proxy_(proxy),
         request_(context.sources, job_.remote_source && !job_.base, job_.copy),
         queries_(context, send_),
-        deletions_(context, send_),
+        permissions_(context, send_),
         destination_(context.directories, context.metadata, context.filter,
-                     observer_for(context, deletions_),
+                     observer_for(context, permissions_),
                      std::bind_front(&SourceQueries::ask, &queries_), context.budget.sync_batch,
                      context.tables.memory()),
         surveying_(job_.copy.walks_twice()) {
@@ -58,8 +60,8 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
   }
 
   void receive(const wire::Frame& frame) override {
-    if (frame.type == wire::Type::may_delete)
-      return deletions_.hear(wire::decode<wire::MayDelete>(frame));
+    if (frame.type == wire::Type::permission)
+      return permissions_.hear(wire::decode<wire::Permission>(frame));
     frame.type == wire::Type::source_answer ? queries_.hear(wire::decode<wire::SourceAnswer>(frame))
                                             : receiver_->receive(frame);
   }
@@ -351,7 +353,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
   transfer::SenderProxy* proxy_;  // null unless this is part of a broadcast
   transfer::Request request_;
   SourceQueries queries_;
-  DeletionQueries deletions_;
+  Permissions permissions_;
   fs::Destination destination_;
   Targets targets_;  // they refer to destination_, so they are destroyed first
   bool surveying_;   // in the first walk of --delete-before

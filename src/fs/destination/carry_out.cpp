@@ -41,7 +41,7 @@ bool Examiner::carry_out(transfer::Plan& plan, const OpenEntry& open) {
       }
       make_directory(own.ref, *open.page.directory, open.entry.attributes.mode,
                      open.entry.attributes, plan.finding);
-      enter_once(own.ref);
+      enter_once(own.ref, *open.page.directory, open.entry.name);
       settle_inheritance(own.ref, open.entry.attributes);
       break;
   }
@@ -71,11 +71,10 @@ void Examiner::sync_if_recent(FileRef ref, const Stat& status) {
 
 // Through links, two directories of the source could be moved into one, where a file of the second
 // would replace one whose source has gone.
-void Examiner::enter_once(FileRef directory) {
+void Examiner::enter_once(FileRef directory, const transfer::Place& parent, std::string_view name) {
   if (!options_.keep_dirlinks || !options_.remove_source_files) return;
   const Stat status = status_of(directory.fd, directory.name, directory.follow);
-  if (const std::lock_guard lock(mutex_); entered_.emplace(status.st_dev, status.st_ino).second)
-    return;
+  if (may_use(status, relative_path(parent, name), true)) return;
   throw Error(Status::partial, "not moving anything into")
       .because("a link makes it the copy of another directory too");
 }

@@ -70,7 +70,8 @@ Finding Examiner::examine(const transfer::Examination& page, const transfer::Inc
       if (plan.removes_directory && !open.facts.link_was_refused)
         remover_.remove_directory({page.directory, entry.name});
       if (plan.replaces) guard_.protect({page.directory, entry.name}, "not replacing");
-      if (plan.step == transfer::Plan::Step::enter_directory) enter_once(open.own.ref);
+      if (plan.step == transfer::Plan::Step::enter_directory)
+        enter_once(open.own.ref, *page.directory, entry.name);
       if (options_.dry_run || carry_out(plan, open)) return std::move(plan.finding);
       open.facts.link_was_refused = true;
     }
@@ -173,22 +174,26 @@ void Examiner::answer(Question question, OpenEntry& open) {
            guard_.is_name_of_a_source(open.own.ref.fd, old);
   };
   facts.answers.at(static_cast<std::size_t>(question)) =
-      question == Question::may_keep_shared_inode    ? may_share(old, false)
-      : question == Question::may_write_shared_inode ? !is_a_source() && may_share(old, true)
+      question == Question::may_keep_shared_inode    ? may_share(open, false)
+      : question == Question::may_write_shared_inode ? !is_a_source() && may_share(open, true)
       : question == Question::may_pin                ? may_link(open.own.ref, old)
                                                      : may_change_in_place(old) && !is_a_source();
 }
 
-// Names that differ at the source must not end in one inode. So it serves either one name that
-// writes to it, or any number that it matches already. But nothing is known of a name that an
-// option keeps, whose source an earlier move has removed, or that is another shard's or host's.
-bool Examiner::may_share(const Stat& old, bool writes) {
+// Nothing is known of a name that an option keeps, whose source an earlier move has removed, or
+// that is another shard's or host's. Such a name may need the old file's content.
+bool Examiner::may_share(const OpenEntry& open, bool writes) {
   const bool knows_all_names =
       !options_.remove_source_files && !options_.update && !options_.shard && !options_.gathered();
   if (writes && !knows_all_names) return false;
+  return may_use(open.own.status.value(), relative_path(*open.page.directory, open.entry.name),
+                 writes);
+}
+
+bool Examiner::may_use(const Stat& inode, const std::string& path, bool exclusive) {
+  const std::uint64_t user = transfer::hash_of_name(path);
   const std::lock_guard lock(mutex_);
-  const auto [found, first] = shared_files_.try_emplace({old.st_dev, old.st_ino}, writes);
-  return first || (!writes && !found->second);
+  return inode_users_.admit(inode.st_dev, inode.st_ino, {user, exclusive});
 }
 
 }  // namespace rdcp::fs

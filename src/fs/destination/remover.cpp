@@ -145,7 +145,8 @@ bool Remover::remove(const Location& entry) {
 bool Remover::take_allowance() {
   if (!options_.max_delete) return true;
   if (limit_reached_) return false;
-  if (options_.gathered() ? observer_.may_delete() : attempts_++ < *options_.max_delete)
+  if (options_.gathered() ? observer_.ask({.to = wire::Permission::To::delete_entry})
+                          : attempts_++ < *options_.max_delete)
     return true;
   if (!limit_reached_.exchange(true)) {
     observer_.problem(

@@ -122,7 +122,7 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
     if (!options_.dry_run || prepared.finding.outcome != Outcome::created) {
       const DirectoryFd top = directories_.open(prepared.top);
       const wire::Identity identity = identity_of_top(top->get());
-      enter_once({top->get(), ""});
+      enter_once({top->get(), ""}, *prepared.top, "");
       prepared.landmark = identity.inode;
       if (prepared.rename.empty()) prepared.identity = identity;
     }

@@ -46,7 +46,7 @@ class Gather final : public Topology {
   void joined(GroupId /*group*/, Time /*now*/) override { any_joined_ = true; }
 
   void receive(EndId end, wire::Frame&& frame) override {
-    auto question = wire::decode<wire::MayDelete>(frame);
+    auto question = wire::decode<wire::Permission>(frame);
     question.allowed = !end.sends && deletions_++ < spec_.copy.max_delete;
     actions_.send(end, wire::encode(question));
   }
