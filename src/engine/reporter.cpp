@@ -28,6 +28,7 @@ void Reporter::add(wire::FileSum sum) { batch_for(sum.path.size()).sums.push_bac
 void Reporter::taken(const wire::ReportsTaken& message) {
   if (message.frames > untaken_) throw protocol_error("it took reports that were never sent");
   untaken_ -= message.frames;
+  taken_ += message.frames;
 }
 
 void Reporter::flush() {

@@ -20,6 +20,10 @@ class Reporter : NonCopyable {
 
   // Returns the first problem that was more than a notice.
   const std::optional<Error>& first_problem() const { return first_problem_; }
+  // Once frames_taken() has reached an earlier result of frames_made(), the Coordinator has all
+  // that had been added by then.
+  std::uint64_t frames_made() const { return taken_ + untaken_ + batches_.size(); }
+  std::uint64_t frames_taken() const { return taken_; }
   bool empty() const { return batches_.empty(); }
   // While the Reporter is behind, the end should start no new work.
   bool behind() const { return batches_.size() > wire::kReportWindow; }
@@ -31,6 +35,7 @@ class Reporter : NonCopyable {
   std::deque<wire::Reports> batches_;
   std::size_t last_batch_bytes_ = 0;
   std::uint32_t untaken_ = 0;
+  std::uint64_t taken_ = 0;
   std::optional<Error> first_problem_;
 };
 

@@ -319,16 +319,16 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
           if (result.problem) context_.report_from_pool(*result.problem);
           return secured;
         },
-        [this](transfer::Secured secured) { secured_.push_back(std::move(secured)); });
+        [this, frames = context_.reporter.frames_made()](transfer::Secured secured) {
+          secured_.emplace(job_.copy.manifest ? frames : 0, std::move(secured));
+        });
   }
 
-  // A manifest's sums must be on their way to the client before their sources go.
+  // The client must have a manifest's sums before their sources go.
   void release_secured() {
-    if (secured_.empty()) return;
-    context_.reporter.flush();
-    if (job_.copy.manifest && !context_.reporter.empty()) return;
-    for (const transfer::Secured& page : std::exchange(secured_, {}))
-      receiver_->ledger().secured(page);
+    while (!secured_.empty() && secured_.begin()->first <= context_.reporter.frames_taken()) {
+      receiver_->ledger().secured(secured_.extract(secured_.begin()).mapped());
+    }
   }
 
   void unpin(wire::Number page) override {
@@ -359,7 +359,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
   bool surveying_;   // in the first walk of --delete-before
   wire::LanePlan plan_;
   std::uint64_t fingerprint_ = 0;
-  std::vector<transfer::Secured> secured_;
+  std::multimap<std::uint64_t, transfer::Secured> secured_;  // by the reports that they wait for
   std::optional<transfer::Receiver> receiver_;
 };
 
