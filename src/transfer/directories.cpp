@@ -38,29 +38,30 @@ Directories::Directory& Directories::being_listed(wire::Number number) {
   return found->second;
 }
 
-void Directories::add(wire::Number directory, Incoming item, Request::Scope scope) {
-  Directory& above = being_listed(directory);
-  const wire::Entry& entry = item.entry;
-  if (deletes_ && above.scope.whole) above.names.push_back(hash_of_name(entry.name));
-  if (entry.kind == wire::Kind::directory) {
-    if (above.depth >= wire::kMaxDepth || open_.size() >= kMaxOpenDirectories) {
-      throw protocol_error("too many directories are open");
-    }
-    ++unlisted_;
-    ++above.unfinished;
-    Directory added{.parent = directory,
-                    .depth = above.depth + 1,
-                    .place = make_place(above.place, entry.name, follows_links_),
-                    .scope = std::move(scope),
-                    .attributes = entry.attributes,
-                    .names = no_names()};
-    for (const PlacePtr& base : above.bases) added.bases.push_back(make_place(base, entry.name));
-    open_.emplace(item.number, std::move(added));
-  }
-  examine_again(directory, std::move(item));
+void Directories::keep_name(wire::Number directory, std::string_view name) {
+  Directory& holder = being_listed(directory);
+  if (deletes_ && holder.scope.whole) holder.names.push_back(hash_of_name(name));
 }
 
-void Directories::examine_again(wire::Number directory, Incoming item) {
+const PlacePtr& Directories::add(wire::Number parent, wire::Number number, const wire::Entry& entry,
+                                 Request::Scope scope) {
+  Directory& above = open_.at(parent);
+  if (above.depth >= wire::kMaxDepth || open_.size() >= kMaxOpenDirectories) {
+    throw protocol_error("too many directories are open");
+  }
+  ++unlisted_;
+  ++above.unfinished;
+  Directory added{.parent = parent,
+                  .depth = above.depth + 1,
+                  .place = make_place(above.place, entry.name, follows_links_),
+                  .scope = std::move(scope),
+                  .attributes = entry.attributes,
+                  .names = no_names()};
+  for (const PlacePtr& base : above.bases) added.bases.push_back(make_place(base, entry.name));
+  return open_.emplace(number, std::move(added)).first->second.place;
+}
+
+void Directories::examine(wire::Number directory, Incoming item) {
   std::vector<Incoming>& waiting = open_.at(directory).waiting;
   if (waiting.empty()) stirred_.push_back(directory);
   waiting.push_back(std::move(item));

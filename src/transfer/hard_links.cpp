@@ -44,6 +44,7 @@ std::vector<Incoming> HardLinks::ended(const Incoming& item, std::optional<Leade
     group.directory = copy->location.directory;
     group.name = copy->location.name;
     group.rewritten = copy->rewritten;
+    group.run = copy->run;
   }
   return dispatch(led.mapped());
 }
@@ -52,7 +53,7 @@ std::vector<Incoming> HardLinks::dispatch(Key key) {
   Group& group = groups_.at(key);
   std::vector<Incoming> ready;
   if (group.directory) {
-    const Leader leader{{group.directory, std::string(group.name)}, group.rewritten};
+    const Leader leader{{group.directory, std::string(group.name)}, group.rewritten, group.run};
     ready = std::exchange(group.waiting, {});
     for (Incoming& follower : ready) follower.leader = leader;
   } else if (group.leading == 0 && !group.waiting.empty()) {

@@ -12,11 +12,6 @@ using Outcome = Finding::Outcome;
 using wire::Kind;
 using Shape = wire::Begin::Shape;
 
-// True if the entry's name at the destination was given a new file or link.
-bool is_written(Outcome outcome) {
-  return outcome == Outcome::created || outcome == Outcome::linked;
-}
-
 // True if the destination's entry now matches the source's.
 bool is_in_place(Outcome outcome) {
   return is_written(outcome) || outcome == Outcome::unchanged || outcome == Outcome::attributes;
@@ -103,7 +98,10 @@ void Receiver::take_entries(wire::Entries message) {
     if (options_.hard_links) hard_links_.note(item);
     if (settings_.relay) unexamined_.insert(item.number);
     ++undecided_;
-    directories_.add(directory, std::move(item), std::move(scope));
+    directories_.keep_name(directory, item.entry.name);
+    if (item.entry.kind == Kind::directory)
+      directories_.add(directory, item.number, item.entry, std::move(scope));
+    directories_.examine(directory, std::move(item));
   }
   if (message.last) directories_.end_listing(directory, message.whole);
 }
@@ -167,7 +165,7 @@ void Receiver::examine_again(std::vector<Incoming> items) {
   for (Incoming& item : items) {
     ++undecided_;
     const wire::Number directory = ledger_.directory_of(item.number);
-    directories_.examine_again(directory, std::move(item));
+    directories_.examine(directory, std::move(item));
   }
 }
 
@@ -179,7 +177,7 @@ void Receiver::compare(Incoming item, const PlacePtr& candidate) {
                    item = std::move(item)](const Comparer::Answer& answer) mutable {
     item.compared.emplace_back(candidate, answer.same);
     const wire::Number directory = ledger_.directory_of(item.number);
-    directories_.examine_again(directory, std::move(item));
+    directories_.examine(directory, std::move(item));
   };
   comparer_.ask(std::move(question));
 }
@@ -253,7 +251,7 @@ void Receiver::end(const Incoming& item, Outcome outcome, bool sound) {
     ledger_.allow_removal(item, item.prior.exists && same_name);
   }
   if (options_.hard_links) {
-    const Leader copy{{item.directory, item.entry.name}, is_written(outcome)};
+    const Leader copy{{item.directory, item.entry.name}, is_written(outcome), settings_.run};
     const bool usable = sound || (outcome == Outcome::kept && item.prior.current);
     examine_again(hard_links_.ended(item, usable ? std::optional(copy) : std::nullopt));
   }

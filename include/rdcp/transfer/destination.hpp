@@ -34,6 +34,7 @@ struct Prior {
 struct Leader {
   Location location;
   bool rewritten = false;  // this run wrote it, so it has its hidden name if updates are delayed
+  std::uint64_t run = 0;   // the number in that hidden name
 };
 
 // An entry on its way through the Receiver.
@@ -56,24 +57,13 @@ struct Incoming {
 
 // The result of examining one entry. Examining also creates anything but a regular file's content.
 struct Finding {
-  enum class Outcome : std::uint8_t {
-    unchanged,
-    attributes,
-    created,
-    linked,   // to its leader, or to an identical file under --link-dest
-    needed,   // its content must be sent
-    compare,  // compare it with the file in `candidate`, then examine it again
-    follows,  // it is examined again once it has a leader
-    left,     // an option says to skip it and its contents
-    kept,     // a file that -u or --ignore-existing does not replace
-    ignored,  // its kind is not copied
-    failed,
-  };
+  using Outcome = wire::Outcome;
+
   Outcome outcome = Outcome::unchanged;
   Prior prior;
   wire::Differences differences = 0;
-  PlacePtr candidate;
-  Error problem;  // if it failed or was ignored
+  PlacePtr candidate;  // the directory of the file to compare it with
+  Error problem;       // if it failed or was ignored
 };
 
 // Where the top directory's entries go.
@@ -171,11 +161,23 @@ struct Secured {
   std::string marker;  // see wire::Release
 };
 
-// The I/O that the Receiver and its parts ask for. No action may call back before it returns.
-class DestinationActions {
+// The I/O that Directories asks for. No action may call back before it returns.
+class DirectoryActions {
+ public:
+  virtual void report(Error problem) = 0;
+  // Answered by Directories::purged().
+  virtual void purge(Purge directory) = 0;
+  // Answered by Directories::finished().
+  virtual void finish_directory(FinishedDirectory directory) = 0;
+
+ protected:
+  ~DirectoryActions() = default;
+};
+
+// The I/O that the Receiver and its other parts ask for, by the same rule.
+class DestinationActions : public DirectoryActions {
  public:
   virtual void send(wire::Frame frame) = 0;
-  virtual void report(Error problem) = 0;
   virtual void report_change(wire::Change change) = 0;
   virtual void report_sum(wire::FileSum sum) = 0;
   // Called at most once, and only if there is data to move. Answered by Intake::lanes_ready().
@@ -189,11 +191,6 @@ class DestinationActions {
   virtual void conclude(bool may_delete) = 0;
   // Removes a file that was waiting to be renamed.
   virtual void withdraw(Location file) = 0;
-
-  // Answered by Directories::purged().
-  virtual void purge(Purge directory) = 0;
-  // Answered by Directories::finished().
-  virtual void finish_directory(FinishedDirectory directory) = 0;
 
   // Writes and commits small files. Answered by Intake::pack_stored().
   virtual void store(std::vector<PackedFile> files, std::shared_ptr<const Bytes> payload) = 0;

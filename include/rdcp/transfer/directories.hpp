@@ -19,7 +19,7 @@ class Directories : NonCopyable {
     std::optional<Finding::Outcome> foregone;  // set if the directory failed or was skipped
   };
 
-  Directories(DestinationActions& actions, bool deletes, const wire::CopyOptions& options,
+  Directories(DirectoryActions& actions, bool deletes, const wire::CopyOptions& options,
               std::pmr::memory_resource* tables)
       : actions_(actions),
         deletes_(deletes),
@@ -32,13 +32,17 @@ class Directories : NonCopyable {
   // These throw unless the directory's listing is still coming.
   const Request::Scope& scope_of(wire::Number directory) { return being_listed(directory).scope; }
   const PlacePtr& place_of(wire::Number directory) { return being_listed(directory).place; }
-  // Adds a newly listed entry. `scope` matters only if the entry is a directory.
-  void add(wire::Number directory, Incoming item, Request::Scope scope);
+  // Notes that the source has this name, which --delete must therefore spare.
+  void keep_name(wire::Number directory, std::string_view name);
+  // Announces a subdirectory, whose listing is to come, and returns its place.
+  const PlacePtr& add(wire::Number parent, wire::Number number, const wire::Entry& entry,
+                      Request::Scope scope);
   void end_listing(wire::Number directory, bool whole);
   void forbid_deletion();
   bool may_delete() const { return may_delete_; }
 
-  void examine_again(wire::Number directory, Incoming item);
+  // Queues an entry, which take_ready() returns once its directory can take it.
+  void examine(wire::Number directory, Incoming item);
   std::vector<Ready> take_ready();
   void examined(wire::Number directory, const Finding& finding);
   void purged(wire::Number directory, bool deleted, bool postponed);
@@ -88,7 +92,7 @@ class Directories : NonCopyable {
   Directory& being_listed(wire::Number number);
   void start_purge(wire::Number number, Directory& directory);
 
-  DestinationActions& actions_;
+  DirectoryActions& actions_;
   bool deletes_;
   bool follows_links_;
   bool moves_;

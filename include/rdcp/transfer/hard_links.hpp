@@ -30,6 +30,7 @@ class HardLinks {
     PlacePtr directory;        // of the leader, once there is one
     std::pmr::string name;
     bool rewritten = false;
+    std::uint64_t run = 0;
     std::uint64_t unseen = 0;
     std::uint64_t on_the_way = 0;  // followers that are listed, but have not reached follow()
     std::vector<Incoming> waiting;

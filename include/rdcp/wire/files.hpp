@@ -93,6 +93,26 @@ struct Entry {
   std::size_t weight() const { return 1 + attributes.extended_bytes() / (2 * kKiB); }
 };
 
+// What the examination of an entry has found or done, or how the entry has ended.
+enum class Outcome : std::uint8_t {
+  unchanged,
+  attributes,
+  created,
+  linked,   // to its leader, or to an identical file under --link-dest
+  needed,   // its content must be sent
+  compare,  // compare it with a file at the destination, then examine it again
+  follows,  // it is examined again once it has a leader
+  left,     // an option says to skip it and its contents
+  kept,     // a file that -u or --ignore-existing does not replace
+  ignored,  // its kind is not copied
+  failed,
+};
+
+// True if the entry's name at the destination was given a new file or link.
+constexpr bool is_written(Outcome outcome) {
+  return outcome == Outcome::created || outcome == Outcome::linked;
+}
+
 // Describes a file or directory to another process. Hosts that share a file system agree on the
 // inode's number, but not on the device's.
 struct Identity {

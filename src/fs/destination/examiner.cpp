@@ -154,7 +154,8 @@ void Examiner::gather_facts(OpenEntry& open) {
                           leads_to_device(open.own.ref);
   if (const std::optional<transfer::Leader>& leader = open.item.leader) {
     const std::string& name = leader->location.name;
-    open.leader_name = leader->rewritten && options_.stages() ? hidden_.of(name) : name;
+    open.leader_name =
+        leader->rewritten && options_.stages() ? transfer::partial_name(name, leader->run) : name;
     open_other(open, leader->location.directory, open.leader_name);
     facts.leader = describe(open, open.other);
   }
