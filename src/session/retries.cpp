@@ -93,7 +93,6 @@ std::optional<Duration> Retries::judge(Failure& failure, bool began, const wire:
 std::optional<Retries::Hazard> Retries::hazard() const {
   const wire::CopyOptions& copy = spec_.copy;
   const bool moves = copy.removes_sources();
-  const bool keeps_what_is_there = copy.update || copy.ignore_existing;
   if (spec_.from_stdin || spec_.to_stdout) {
     return {{"a stream cannot be had again",
              "a stream cannot be resumed, so start the whole pipeline again"}};
@@ -104,7 +103,7 @@ std::optional<Retries::Hazard> Retries::hazard() const {
     return {{"--delete would remove the copies of the sources that have gone",
              "finish it WITHOUT --delete, which would remove what has been moved"}};
   }
-  if (copy.inplace && (keeps_what_is_there || copy.size_only || copy.modify_window >= 0)) {
+  if (copy.may_skip_half_written()) {
     return {
         {"a file that --inplace has half written would be skipped",
          "a file may be half written, so finish it with -c, and without -u or --ignore-existing"}};
@@ -113,7 +112,7 @@ std::optional<Retries::Hazard> Retries::hazard() const {
     return {{"the sources that have gone cannot be told from missing ones",
              "move the sources that are left"}};
   }
-  if (moves && keeps_what_is_there) {
+  if (copy.may_skip_half_moved()) {
     return {{"the sources that are copied already would be left",
              "the same command will move the rest, and take no account of what is copied already"}};
   }

@@ -21,6 +21,7 @@ enum class Type : std::uint8_t {
   inventory = 10,
   rate = 11,
   permission = 12,
+  for_receiver = 13,
 
   // daemon.hpp.
   open = 16,
@@ -34,7 +35,8 @@ enum class Type : std::uint8_t {
   walk = 24,
   spoiled = 25,
 
-  // All later types go between the ends, and the Coordinator passes them on unread. files.hpp:
+  // The types from here to lanes.hpp's go between the ends, and the Coordinator passes them on
+  // unread. files.hpp:
   begin = 32,
   ready = 33,
   entries = 34,
@@ -73,9 +75,23 @@ enum class Type : std::uint8_t {
   lane_failed = 72,
   lane_retired = 73,
   renegotiate = 74,
+
+  // Between the Coordinator and an end of a mover: movers.hpp.
+  view = 96,
+  start_walk = 97,
+  sources_found = 98,
+  top_found = 99,
+  list_names = 100,
+  names = 101,
+  copy_names = 102,
+  purge_directory = 103,
+  finish_directory = 104,
+  publish_delayed = 105,
+  split_offer = 106,
+  split_over = 107,
 };
 
-constexpr bool is_between_ends(Type type) { return type >= Type::begin; }
+constexpr bool is_between_ends(Type type) { return type >= Type::begin && type < Type::view; }
 
 // One message on the control channel.
 struct Frame {

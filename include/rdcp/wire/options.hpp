@@ -118,6 +118,7 @@ struct CopyOptions {
   bool manifest = false;
   std::optional<Shard> shard;
   std::string gathered_host;  // in a gather, the copy goes into a directory of this name in DEST
+  std::uint32_t movers = 0;   // how many movers share the copy, if any do
 
   void fields(auto& io) {
     io(recursive, dirs, links, copy_links, keep_dirlinks, perms, times, omit_dir_times, group,
@@ -129,10 +130,16 @@ struct CopyOptions {
        link_dest);
     io(deletion, delete_excluded, max_delete, remove_source_files);
     io(dry_run, list_only, mkpath, inplace, partial, delay_updates, fsync, verify, manifest, shard);
-    io(gathered_host);
+    io(gathered_host, movers);
   }
 
   bool gathered() const { return !gathered_host.empty(); }
+  bool by_movers() const { return movers != 0; }
+  // These two say that a rerun would wrongly skip some of what an interrupted copy has left undone.
+  bool may_skip_half_written() const {
+    return inplace && (update || ignore_existing || size_only || modify_window >= 0);
+  }
+  bool may_skip_half_moved() const { return removes_sources() && (update || ignore_existing); }
   bool copies_directories() const { return recursive || dirs; }
   bool removes_sources() const { return remove_source_files && !dry_run; }
   bool stages() const { return delay_updates && !dry_run; }

@@ -69,16 +69,19 @@ struct Job {
   bool to_stdout = false;
   bool speed_test = false;
   bool doctor = false;
-  std::uint32_t nodes = 0;   // of a broadcast, whose origin is the end that sends
-  bool report_sums = false;  // otherwise an end gives only the fingerprint of its manifest
+  std::uint32_t nodes = 0;        // of a broadcast, whose origin is the end that sends
+  bool report_sums = false;       // otherwise an end gives only the fingerprint of its manifest
+  std::string working_directory;  // for a mover: the client's, in which relative paths start
 
   void fields(auto& io) {
     io(sends, remote_source, remote_destination, destination, copy, lanes, disk, rendezvous, secret,
        report_changes, report_unchanged, timeout_seconds, base, from_stdin, to_stdout, speed_test,
-       doctor, nodes, report_sums);
+       doctor, nodes, report_sums, working_directory);
   }
   // Longer where one Coordinator hears many ends.
-  Duration heartbeat_period() const { return kHeartbeatPeriod * (nodes > 64 ? 5 : 1); }
+  Duration heartbeat_period() const {
+    return kHeartbeatPeriod * (nodes + copy.movers > 64 ? 5 : 1);
+  }
 };
 
 struct KindCounts {
@@ -143,10 +146,10 @@ struct Heartbeat {
   std::uint64_t bytes_saved = 0;  // by compression
   Timing timing;
   std::optional<Measurement> measurement;
-  // Only the ends of a broadcast set the rest.
+  // Only the ends of a broadcast set the rest, but a mover sets `waiting` too.
   std::vector<EdgeCounts> edges;    // to this end's children
   std::uint64_t bytes_fetched = 0;  // that the origin has sent through the control channels
-  bool waiting = false;             // the node waits for a parent or the origin, not for its disk
+  bool waiting = false;             // the end waits for another host, not for its disk
   bool complete = false;            // the node has stored or reported every entry
   std::uint64_t fingerprint = 0;    // of the manifest's lines, in any order
 
@@ -154,7 +157,7 @@ struct Heartbeat {
     io(activity, lane_bytes, bytes_mapped, files, busy_with, bytes_in_holes, bytes_saved, timing,
        measurement, edges, bytes_fetched, waiting, complete, fingerprint);
   }
-  // The node has nothing to do but to relay, until more data comes.
+  // The end has nothing to do but to relay, until more data or work comes.
   bool idle() const { return (waiting || complete) && busy_with.empty(); }
 };
 
@@ -199,14 +202,50 @@ struct FileSum {
   void fields(auto& io) { io(path, sum); }
 };
 
+// What a mover has done with one name of a CopyNames (see movers.hpp).
+struct EntryReport {
+  enum class Fate : std::uint8_t {
+    over,       // for a directory, this means that it is ready for its entries
+    absent,     // the name is excluded, has vanished, or could not be examined
+    has_data,   // the mover gives the file back, as it has enough data to move already
+    has_links,  // the mover gives the entry back, as another may have met one of its other names
+  };
+  std::uint64_t assignment = 0;
+  std::uint32_t index = 0;  // of the name in the assignment
+  Fate fate{};
+  Outcome outcome{};
+  std::uint64_t bytes = 0;  // that the mover has had to read, or leaves to another
+  FileTally tally;          // of this entry alone
+  bool may_lead = false;    // with -H, the file's other names may be linked to its copy
+  std::optional<FileSum> sum;
+  std::optional<Entry> entry;         // of a directory, or with has_links
+  std::optional<std::uint32_t> mode;  // of a directory; see transfer::Prior
+
+  void fields(auto& io) {
+    io(assignment, index, fate, outcome, bytes, tally, may_lead, sum, entry, mode);
+  }
+};
+
+// A mover's receiver has finished an assignment, and has sent all its other reports of it.
+struct AssignmentReport {
+  std::uint64_t assignment = 0;
+  bool faulty = false;     // something could not be listed, so nothing more may be deleted
+  bool touched = false;    // a purge has found something to delete
+  bool postponed = false;  // and has left it for the end
+
+  void fields(auto& io) { io(assignment, faulty, touched, postponed); }
+};
+
 // Problems here cost one file at most. One that ends the transfer is a Failure.
 struct Reports {
   static constexpr Type kType = Type::reports;
   std::vector<Change> changes;
   std::vector<Error> problems;
   std::vector<FileSum> sums;
+  std::vector<EntryReport> entries;
+  std::vector<AssignmentReport> assignments;
 
-  void fields(auto& io) { io(changes, problems, sums); }
+  void fields(auto& io) { io(changes, problems, sums, entries, assignments); }
 };
 
 struct ReportsTaken {
