@@ -30,6 +30,17 @@ void Directories::open_top(const Prepared& prepared, std::optional<wire::Attribu
   examined(wire::kTop, prepared.finding);
 }
 
+void Directories::open_assigned(wire::Number serial, const Examination& where,
+                                Request::Scope scope) {
+  ++unlisted_;
+  open_.emplace(serial, Directory{.place = where.directory,
+                                  .bases = where.bases,
+                                  .scope = std::move(scope),
+                                  .by_user = where.by_user,
+                                  .assigned = true,
+                                  .names = no_names()});
+}
+
 Directories::Directory& Directories::being_listed(wire::Number number) {
   const auto found = open_.find(number);
   if (found == open_.end() || found->second.listed) {
@@ -145,6 +156,7 @@ void Directories::release(wire::Number directory) {
   for (wire::Number number = directory;;) {
     Directory& current = open_.at(number);
     if (--current.unfinished > 0) return;
+    if (current.assigned) return void(open_.erase(number));
     if (std::exchange(current.touched, false) && !is_out_of_reach(*current.outcome)) {
       current.unfinished = 1;
       return actions_.finish_directory(

@@ -17,6 +17,10 @@ constexpr std::uint64_t kMostOpenBytes = 1024 * kMiB;
 
 std::string path_of(const Incoming& file) { return full_path(*file.directory, file.entry.name); }
 
+Range wanted_of(const Incoming& file) {
+  return file.part ? file.part->range : Range{0, file.entry.size};
+}
+
 // A rare fault should not stop a huge file, and a steady one should stop any file soon.
 std::uint64_t resends_allowed(std::uint64_t size) {
   return std::min<std::uint64_t>(3 + size / (16 * kMiB), 1024);
@@ -55,7 +59,7 @@ void Intake::open_large_files() {
 void Intake::open(Needed& needed) {
   needed.stage = Stage::opening;
   needed.alone = limits_.open_files == 1;
-  needed.open_bytes = std::min(needed.file.entry.size, kMostOpenBytes);
+  needed.open_bytes = std::min(wanted_of(needed.file).length, kMostOpenBytes);
   open_bytes_ += needed.open_bytes;
   ++open_files_;
   actions_.open(needed.file);
@@ -135,16 +139,19 @@ void Intake::note_next_attempt(Needed& needed, const wire::ReadResult& result) {
   needed = {.file = std::move(needed.file),
             .open_bytes = needed.open_bytes,
             .comparisons = needed.comparisons};
-  needed.too_new = result.state == wire::ReadResult::State::too_new;
-  needed.given_up =
-      result.state != wire::ReadResult::State::changed;  // the Sender reports a failure
-  if (needed.given_up) return;
+  // The Sender reports a failure. A part is tried once, as its owner deals with a change.
+  if (result.state != wire::ReadResult::State::changed || needed.file.part) {
+    const bool too_new = result.state == wire::ReadResult::State::too_new;
+    needed.given_up = too_new ? Finding::Outcome::left : Finding::Outcome::failed;
+    return;
+  }
   check_attributes(result.attributes);
   if (result.size > wire::kMaxFileBytes) throw protocol_error("a file's size is out of range");
   needed.file.entry.size = result.size;
   needed.file.entry.attributes = result.attributes;
-  needed.given_up = ++needed.file.attempt == kMaxAttempts;
-  if (needed.given_up) actions_.report(keeps_changing(path_of(needed.file)));
+  if (++needed.file.attempt < kMaxAttempts) return;
+  needed.given_up = Finding::Outcome::failed;
+  actions_.report(keeps_changing(path_of(needed.file)));
 }
 
 void Intake::retry_or_end(Needed& needed) {
@@ -153,7 +160,7 @@ void Intake::retry_or_end(Needed& needed) {
   if (needed.comparisons > 0) return;
   if (!needed.given_up && !limits_.retries_at_once) return queue(needed);
   if (!needed.given_up) return is_small(needed) ? grant(needed) : open(needed);
-  end(needed.file.number, needed.too_new ? Finding::Outcome::left : Finding::Outcome::failed);
+  end(needed.file.number, *needed.given_up);
 }
 
 void Intake::discarded(wire::Number file) {
@@ -208,8 +215,19 @@ void Intake::opened(const Opened& file) {
     needed.stage = Stage::queued;
     return large_.push_front(needed.file.number);
   }
+  if (file.split) {
+    // It gives up its place among the open files, which this mover needs for the parts.
+    close(needed);
+    needed.stage = Stage::split;
+    needed.current_name = file.hidden_name;
+    return events_.split(needed.file, *file.split);
+  }
   const std::uint64_t size = needed.file.entry.size;
-  std::uint64_t next = 0;
+  const Range wanted = wanted_of(needed.file);
+  for (const Range& others : {Range{0, wanted.offset}, Range{wanted.end(), size - wanted.end()}}) {
+    if (others.length > 0) actions_.keep({needed.file.number, needed.file.attempt, others});
+  }
+  std::uint64_t next = wanted.offset;
   const auto want_up_to = [&](std::uint64_t end) {
     if (end > next) want(needed, {.range = {next, end - next}, .may_map = file.may_map});
   };
@@ -220,7 +238,26 @@ void Intake::opened(const Opened& file) {
       check_kept(needed, file, {next, std::min(piece, kept.end() - next)});
     }
   }
-  want_up_to(size);
+  want_up_to(wanted.end());
+}
+
+// The Sender gives a digest, even of no bytes, only if the file is as it was listed. The file then
+// was so all the while that the other movers read it.
+void Intake::split_over(wire::Number file, bool filled) {
+  const auto conclude = [this, file](const Comparer::Answer& answer) {
+    Needed& needed = files_.at(file);
+    ++open_files_;
+    needed.stage = answer.same ? Stage::awaited : Stage::discarding;
+    if (answer.same) return actions_.keep({file, needed.file.attempt, wanted_of(needed.file)});
+    needed.given_up = Finding::Outcome::needed;
+    actions_.discard(file, false);
+  };
+  if (!filled) return conclude({.same = false});
+  const Needed& needed = files_.at(file);
+  comparer_.ask({file,
+                 {{needed.file.directory, needed.current_name}, {}, needed.file.entry.size},
+                 false,
+                 conclude});
 }
 
 // The source's digest stands for the Sender's ReadResult, as it is given only of an unchanged file.
@@ -290,7 +327,8 @@ void Intake::damaged(const wire::ChunkHeader& header) {
 }
 
 void Intake::end(const Stored& result) {
-  if (result.problem) actions_.report(*result.problem);
+  // If a part fails, the file is tried again, and at last by one mover alone.
+  if (result.problem && !files_.at(result.number).file.part) actions_.report(*result.problem);
   if (result.failed()) return end(result.number, Finding::Outcome::failed);
   events_.stored(std::move(files_.extract(result.number).mapped().file), result);
 }

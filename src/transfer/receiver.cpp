@@ -26,10 +26,11 @@ Receiver::Receiver(DestinationActions& actions, const Request& request, const Fi
       filter_(filter),
       settings_(std::move(settings)),
       directories_(actions, settings_.deletes, options_, settings_.tables),
-      ledger_(actions, directories_, options_.stages()),
+      ledger_(actions, directories_, assignments_, options_.stages()),
       comparer_(actions),
       intake_(actions, comparer_, settings_.limits,
-              {std::bind_front(&Receiver::stored, this), std::bind_front(&Receiver::done, this)}),
+              {std::bind_front(&Receiver::stored, this), std::bind_front(&Receiver::done, this),
+               std::bind_front(&Assignments::offer, assignments_)}),
       publisher_(actions, comparer_, options_, settings_.run,
                  {[this](const Incoming& file, bool published) {
                     done(file, published ? Outcome::created : Outcome::failed);
@@ -71,7 +72,7 @@ void Receiver::prepared(const Prepared& destination) {
   stage_ = Stage::working;
   rename_ = destination.rename;
   for (const Error& notice : destination.notices) actions_.report(notice);
-  directories_.open_top(destination, begin_.top, request_.top());
+  if (assignments_ == nullptr) directories_.open_top(destination, begin_.top, request_.top());
   if (begin_.top) {
     const Incoming top{
         .directory = destination.top,
@@ -89,39 +90,50 @@ void Receiver::take_entries(wire::Entries message) {
   const PlacePtr place = directories_.place_of(directory);
   if (message.faulty) directories_.forbid_deletion();
   ledger_.open(next_number_, directory, message.entries);
-  for (wire::Entry& entry : message.entries) {
-    Request::Scope scope = admit(directory, entry);
-    tally_.listed.add(entry.kind);
-    if (entry.kind == Kind::file) tally_.bytes_total += entry.size;
-    if (entry.kind == Kind::link) tally_.bytes_in_links += entry.target.size();
-    Incoming item{next_number_++, 0, place, std::move(entry)};
-    if (options_.hard_links) hard_links_.note(item);
-    if (settings_.relay) unexamined_.insert(item.number);
-    ++undecided_;
-    directories_.keep_name(directory, item.entry.name);
-    if (item.entry.kind == Kind::directory)
-      directories_.add(directory, item.number, item.entry, std::move(scope));
-    directories_.examine(directory, std::move(item));
-  }
+  if (assignments_ != nullptr) assignments_->page_arrived(message);
+  for (wire::Entry& entry : message.entries)
+    take_entry(directory, {next_number_++, 0, place, std::move(entry)});
   if (message.last) directories_.end_listing(directory, message.whole);
 }
 
+void Receiver::take_entry(wire::Number directory, Incoming item) {
+  const wire::Entry& entry = item.entry;
+  if (assignments_ != nullptr) assignments_->add(directory, item.number, entry.name);
+  Request::Scope scope = admit(directory, item);
+  wire::FileTally& tally = tally_of(item);
+  tally.listed.add(entry.kind);
+  if (entry.kind == Kind::file) tally.bytes_total += entry.size;
+  if (entry.kind == Kind::link) tally.bytes_in_links += entry.target.size();
+  if (assignments_ == nullptr) {
+    if (options_.hard_links) hard_links_.note(item);
+    directories_.keep_name(directory, entry.name);
+    if (entry.kind == Kind::directory)
+      directories_.add(directory, item.number, entry, std::move(scope));
+  } else if (!assignments_->admit(item)) {
+    return ledger_.end(item.number);
+  }
+  if (settings_.relay) unexamined_.insert(item.number);
+  ++undecided_;
+  directories_.examine(directory, std::move(item));
+}
+
 // Throws unless the user asked for this entry.
-Request::Scope Receiver::admit(wire::Number directory, wire::Entry& entry) {
+Request::Scope Receiver::admit(wire::Number directory, Incoming& item) {
+  wire::Entry& entry = item.entry;
+  const bool in_top = !item.directory->parent;
   check_entry(entry, options_);
   std::optional<Request::Scope> scope =
       request_.enter(directories_.scope_of(directory), entry.name);
   const bool announced = begin_.shape == Shape::many ||
-                         (begin_.shape != Shape::nothing && next_number_ == wire::kTop + 1);
+                         (begin_.shape != Shape::nothing && item.number == wire::kTop + 1);
   const bool is_directory = entry.kind == Kind::directory;
   if (!scope || (directory == wire::kTop && !announced) ||
       (!filter_.empty() && !(is_directory && Request::is_implied(*scope)) &&
-       (rename_.empty() || directory == wire::kTop) &&
-       filter_.excludes(relative_path(*directories_.place_of(directory), entry.name),
-                        is_directory))) {
+       (rename_.empty() || in_top) &&
+       filter_.excludes(relative_path(*item.directory, entry.name), is_directory))) {
     throw protocol_error(fmt::format("\"{}\" was not asked for", entry.name));
   }
-  if (directory == wire::kTop && !rename_.empty()) {
+  if (in_top && !rename_.empty()) {
     renamed_from_ = std::exchange(entry.name, rename_);
   }
   return std::move(*scope);
@@ -135,6 +147,10 @@ void Receiver::examined(Examination& page, const std::vector<Finding>& findings)
 }
 
 void Receiver::apply(Incoming item, const Finding& finding) {
+  if (assignments_ != nullptr && !assignments_->keeps(item, finding)) {
+    --undecided_;
+    return ledger_.end(item.number);
+  }
   if (finding.outcome == Outcome::compare) return compare(std::move(item), finding.candidate);
   --undecided_;
   unexamined_.erase(item.number);
@@ -143,12 +159,14 @@ void Receiver::apply(Incoming item, const Finding& finding) {
 
   if (!finding.problem.operation.empty()) actions_.report(finding.problem);
   item.prior = finding.prior;
+  item.prior.shared = item.prior.shared || item.must_replace;
   item.differences = finding.differences;
-  if (item.entry.kind == Kind::directory) directories_.examined(item.number, finding);
+  if (item.entry.kind == Kind::directory && assignments_ == nullptr)
+    directories_.examined(item.number, finding);
   if (finding.outcome != Outcome::needed) return done(item, finding.outcome);
 
-  ++tally_.needed;
-  tally_.bytes_needed += item.entry.size;
+  ++tally_of(item).needed;
+  tally_of(item).bytes_needed += item.entry.size;
   if (options_.dry_run) return done(item, Outcome::created);
   if (!settings_.relay) return intake_.add(std::move(item));
   const wire::Number number = item.number;
@@ -184,6 +202,7 @@ void Receiver::compare(Incoming item, const PlacePtr& candidate) {
 
 // A relay need not wait until its own copy is durable.
 void Receiver::stored(Incoming file, const Stored& result) {
+  if (file.part) return end(file, Outcome::created, false);
   if (settings_.relay) settings_.relay(file);
   file.relayed = true;
   publisher_.add(std::move(file), result);
@@ -211,7 +230,7 @@ void Receiver::verify(const Incoming& item, Outcome outcome) {
     actions_.report(verification_failure(item, cause, remedy));
     if (is_written(outcome) && options_.stages())
       actions_.withdraw({item.directory, item.entry.name});
-    if (item.entry.kind == Kind::file) ++tally_.failed;
+    if (item.entry.kind == Kind::file) ++tally_of(item).failed;
     end(item, outcome, false);
   };
   const bool file = item.entry.kind == Kind::file;
@@ -238,9 +257,11 @@ void Receiver::verify(const Incoming& item, Outcome outcome) {
 }
 
 void Receiver::note_verified(const Incoming& item, const wire::Sha256& sum) {
-  ++tally_.verified;
-  if (options_.manifest)
-    actions_.report_sum({relative_path(*item.directory, item.entry.name), sum});
+  ++tally_of(item).verified;
+  if (!options_.manifest) return;
+  wire::FileSum line{relative_path(*item.directory, item.entry.name), sum};
+  if (assignments_ == nullptr) return actions_.report_sum(std::move(line));
+  assignments_->report_of(item.number).sum = std::move(line);
 }
 
 void Receiver::end(const Incoming& item, Outcome outcome, bool sound) {
@@ -250,24 +271,33 @@ void Receiver::end(const Incoming& item, Outcome outcome, bool sound) {
     const bool same_name = ::strcasecmp(rename_.c_str(), renamed_from_.c_str()) == 0;
     ledger_.allow_removal(item, item.prior.exists && same_name);
   }
-  if (options_.hard_links) {
+  const bool may_lead = sound || (outcome == Outcome::kept && item.prior.current);
+  if (assignments_ != nullptr) {
+    assignments_->end(item, outcome, may_lead);
+  } else if (options_.hard_links) {
     const Leader copy{{item.directory, item.entry.name}, is_written(outcome), settings_.run};
-    const bool usable = sound || (outcome == Outcome::kept && item.prior.current);
-    examine_again(hard_links_.ended(item, usable ? std::optional(copy) : std::nullopt));
+    examine_again(hard_links_.ended(item, may_lead ? std::optional(copy) : std::nullopt));
   }
   ledger_.end(item.number);
 }
 
+wire::FileTally& Receiver::tally_of(const Incoming& item) {
+  return assignments_ == nullptr || item.number == wire::kTop
+             ? tally_
+             : assignments_->report_of(item.number).tally;
+}
+
 void Receiver::count(const Incoming& item, Outcome outcome) {
+  wire::FileTally& tally = tally_of(item);
   if (is_written(outcome) && (item.differences & wire::differs::kAbsent) != 0) {
-    tally_.created.add(item.entry.kind);
+    tally.created.add(item.entry.kind);
   }
   if (item.entry.kind != Kind::file) return;
-  ++(item.flawed                   ? tally_.failed
-     : outcome == Outcome::created ? tally_.copied
-     : outcome == Outcome::linked  ? tally_.linked
-     : outcome == Outcome::failed  ? tally_.failed
-                                   : tally_.skipped);
+  ++(item.flawed                   ? tally.failed
+     : outcome == Outcome::created ? tally.copied
+     : outcome == Outcome::linked  ? tally.linked
+     : outcome == Outcome::failed  ? tally.failed
+                                   : tally.skipped);
 }
 
 void Receiver::note_change(const Incoming& item, Outcome outcome) {
@@ -294,8 +324,9 @@ void Receiver::note_change(const Incoming& item, Outcome outcome) {
 void Receiver::decide_on_lanes() {
   if (lanes_asked_ || intake_.idle()) return;
   // Files that wait for lanes keep their pages unsettled, and would in time stop the walk.
-  const bool large =
-      tally_.bytes_needed >= kSmallJobBytes || ledger_.unsettled() >= wire::kEntryWindow / 2;
+  // A mover cannot tell how much more it will be given.
+  const bool large = assignments_ != nullptr || tally_.bytes_needed >= kSmallJobBytes ||
+                     ledger_.unsettled() >= wire::kEntryWindow / 2;
   lanes_asked_ = large || tally_.complete;
   if (lanes_asked_) actions_.need_lanes(!large);
 }
@@ -335,6 +366,7 @@ void Receiver::advance() {
   intake_.advance();
   publisher_.advance(!intake_.idle());
   ledger_.flush();
+  if (assignments_ != nullptr) assignments_->flush();
   if (stage_ == Stage::working) conclude_if_settled();
   if (stage_ == Stage::ending && directories_.empty()) {
     stage_ = Stage::syncing;

@@ -114,12 +114,16 @@ void check_attributes(const wire::Attributes& attributes) {
   }
 }
 
-void check_entry(const wire::Entry& entry, const wire::CopyOptions& options) {
-  const std::string& name = entry.name;
+void check_name(const std::string& name, std::size_t most_bytes) {
   if (name.empty() || name == "." || name == ".." || name.find('/') != std::string::npos ||
-      !is_c_string(name, wire::kMaxNameBytes)) {
+      !is_c_string(name, most_bytes)) {
     throw protocol_error(fmt::format("\"{}\" is not a file name", name.substr(0, 300)));
   }
+}
+
+void check_entry(const wire::Entry& entry, const wire::CopyOptions& options) {
+  const std::string& name = entry.name;
+  check_name(name);
   if (entry.kind > wire::Kind::socket || entry.size > wire::kMaxFileBytes ||
       !is_c_string(entry.target, wire::kMaxTargetBytes)) {
     throw protocol_error(fmt::format("the entry \"{}\" is out of range", name));

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "rdcp/transfer/rules.hpp"
-#include "rdcp/wire/chunk.hpp"
 
 namespace rdcp::transfer {
 namespace {
@@ -24,8 +23,15 @@ SourceFile* find_in(std::vector<SourceFile>& files, wire::Number number) {
 void Sender::start(const wire::Begin& begin, CursorPtr top) {
   RDCP_ASSERT(stage_ == Stage::starting);
   stage_ = Stage::waiting;
-  queue_walk(wire::kTop, std::move(top));
+  if (top) queue_walk(wire::kTop, std::move(top));
   actions_.send(wire::encode(begin));
+}
+
+void Sender::assign(wire::Number serial, Page page) {
+  for (Found& found : page.found) found.contents.reset();
+  walks_[serial].listings = 1;
+  ++listings_;
+  listed(serial, std::move(page));
 }
 
 void Sender::receive(const wire::Frame& frame) {
@@ -70,7 +76,7 @@ void Sender::listed(wire::Number directory, Page page) {
   if (!walk.ended && !std::exchange(walk.large, true)) to_list_.push_back(directory);
   walk.whole = walk.whole && page.whole;
   for (Error& problem : page.problems) {
-    faulty_ = faulty_ || problem.status == Status::partial;
+    faulty_ = faulty_ || (problem.status != Status::ok && problem.status != Status::vanished);
     actions_.report(std::move(problem));
   }
 
@@ -98,7 +104,7 @@ void Sender::send_pages() {
       const wire::Entry& entry = page.message.entries.emplace_back(std::move(found.entry));
       const bool regular = entry.kind == wire::Kind::file;
       if (entry.kind == wire::Kind::directory) {
-        queue_walk(number, std::move(found.contents));
+        if (found.contents) queue_walk(number, std::move(found.contents));
       } else if ((regular || removes_) && !entry.too_new) {
         sent.files.push_back({number, 0, std::move(found.directory), entry.name, entry.size,
                               found.stamp, regular, found.stays});
@@ -262,7 +268,7 @@ void Sender::start_packs() {
          (packs_ == 0 || pack_bytes_ + chunk_bytes_ <= limits_.pack_bytes)) {
     std::vector<SourceFile> files;
     std::uint64_t bytes = 0;
-    for (; !small_.empty() && files.size() < wire::kMaxExtents; small_.pop_front()) {
+    for (; !small_.empty() && files.size() < limits_.pack_files; small_.pop_front()) {
       const SourceFile* file = find(small_.front().file, small_.front().attempt);
       if (file == nullptr) continue;
       if (bytes + file->size > chunk_bytes_) break;

@@ -8,7 +8,7 @@
 
 #include "rdcp/transfer/place.hpp"
 #include "rdcp/wire/chunk.hpp"
-#include "rdcp/wire/session.hpp"
+#include "rdcp/wire/movers.hpp"
 
 namespace rdcp::transfer {
 
@@ -53,6 +53,11 @@ struct Incoming {
   bool flawed = false;              // its copy has the content, but lacks an attribute
   std::uint32_t mismatches = 0;     // how many of its copies have failed --verify
   std::optional<wire::Sha256> sum;  // set once a copy has passed --verify
+  // Only a mover's entries have the rest.
+  bool splits = false;        // other movers are to write its data
+  bool must_replace = false;  // a mover that was given up may have the old file open for writing
+  std::shared_ptr<const wire::Part>
+      part;  // another mover owns the file, and this one writes a part
 };
 
 // The result of examining one entry. Examining also creates anything but a regular file's content.
@@ -120,6 +125,7 @@ struct Opened {
   bool may_map = false;
   std::string hidden_name;
   std::vector<Range> kept;  // sorted ranges in which an earlier run's partial file has data
+  std::optional<wire::SplitFile> split;  // set if other movers are to write the data
 };
 
 // A range of a file at the destination, to be hashed.
@@ -136,6 +142,7 @@ struct Purge {
   PlacePtr place;
   // Sorted hashes of the source's names, a tenth the size of the names. A collision spares a file.
   std::pmr::vector<std::uint64_t> kept;
+  bool at_the_end = false;  // a mover is doing what --delete-after has postponed
 };
 
 struct FinishedDirectory {
@@ -144,6 +151,7 @@ struct FinishedDirectory {
   std::optional<wire::Attributes> attributes;
   std::optional<std::uint32_t> mode;  // see Prior::mode
   bool sweep = false;  // all its entries are settled, so leftover partial files can be deleted
+  std::vector<std::uint64_t> lost_runs;  // of movers that were given up while they had work in it
 };
 
 // The entries of one page whose sources may be removed.

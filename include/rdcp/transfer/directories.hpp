@@ -29,6 +29,11 @@ class Directories : NonCopyable {
 
   void open_top(const Prepared& prepared, std::optional<wire::Attributes> attributes,
                 Request::Scope scope);
+  // Opens a directory for one assignment of a mover, by the assignment's serial. It is neither
+  // purged nor finished here, and takes its entries once examined() has been called.
+  void open_assigned(wire::Number serial, const Examination& where, Request::Scope scope);
+  // A mover has no top directory. This says instead that no more assignments will come.
+  void end_assignments() { --unlisted_; }
   // These throw unless the directory's listing is still coming.
   const Request::Scope& scope_of(wire::Number directory) { return being_listed(directory).scope; }
   const PlacePtr& place_of(wire::Number directory) { return being_listed(directory).place; }
@@ -74,6 +79,7 @@ class Directories : NonCopyable {
     std::optional<Finding::Outcome> outcome;  // once it is examined
     std::optional<std::uint32_t> mode;
     bool by_user = false;
+    bool assigned = false;
     bool listed = false;
     bool whole = false;
     bool purge_due = false;

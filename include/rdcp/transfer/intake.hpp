@@ -17,6 +17,9 @@ namespace rdcp::transfer {
 // What an earlier run left of a large file is compared while the rest is being sent.
 // If the Sender says that the file changed, its partial file is discarded, and then it is
 // queued again as a new attempt.
+//
+// A mover that owns a split file wants none of it. It waits for the other movers' parts, and then
+// only asks the Sender whether the source is still the one that it listed.
 class Intake : NonCopyable {
  public:
   struct Limits {
@@ -32,6 +35,8 @@ class Intake : NonCopyable {
   struct Events {
     std::function<void(Incoming file, const Stored& result)> stored;
     std::function<void(const Incoming& file, Finding::Outcome outcome)> not_stored;
+    // This is called before those, for a file that is split. Answered by split_over().
+    std::function<void(const Incoming& file, wire::SplitFile opened)> split;
   };
 
   Intake(DestinationActions& actions, Comparer& comparer, Limits limits, Events events)
@@ -41,6 +46,8 @@ class Intake : NonCopyable {
   void lanes_ready(std::uint32_t chunk_bytes);
   void hear(const wire::ReadResult& result);
   void hear(const wire::Lost& lost);
+  // A split file that cannot be completed is discarded, and ends with the outcome `needed`.
+  void split_over(wire::Number file, bool filled);
 
   // From the lanes.
   void pack_arrived(const Pack& pack);
@@ -59,19 +66,27 @@ class Intake : NonCopyable {
   bool idle() const { return files_.empty(); }
 
  private:
-  enum class Stage : std::uint8_t { queued, opening, awaited, storing, discarding, discarded };
+  enum class Stage : std::uint8_t {
+    queued,
+    opening,
+    split,
+    awaited,
+    storing,
+    discarding,
+    discarded
+  };
 
   struct Needed {
     Incoming file;
     Stage stage = Stage::queued;
     bool filled = false;
-    bool given_up = false;
-    bool too_new = false;  // it was written to after it was listed, and --min-age leaves it
-    bool alone = false;    // no other file could be open when it was
+    std::optional<Finding::Outcome> given_up;  // how it ends, if there will be no other attempt
+    bool alone = false;                        // no other file could be open when it was
     std::uint64_t open_bytes = 0;
     std::uint32_t results_due = 0;
     std::uint32_t resends = 0;
     std::uint32_t comparisons = 0;
+    std::string current_name;  // of a split file
   };
 
   bool is_small(const Needed& needed) const { return needed.file.entry.size <= chunk_bytes_; }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "rdcp/transfer/directories.hpp"
+#include "rdcp/transfer/movers/assignments.hpp"
 
 namespace rdcp::transfer {
 
@@ -15,8 +16,13 @@ namespace rdcp::transfer {
 // are released at the end.
 class Ledger : NonCopyable {
  public:
-  Ledger(DestinationActions& actions, Directories& directories, bool releases_late)
-      : actions_(actions), directories_(directories), releases_late_(releases_late) {}
+  // `assignments` is null unless this is a mover.
+  Ledger(DestinationActions& actions, Directories& directories, Assignments* assignments,
+         bool releases_late)
+      : actions_(actions),
+        directories_(directories),
+        assignments_(assignments),
+        releases_late_(releases_late) {}
 
   // Throws if the Sender overruns its window.
   void open(wire::Number first, wire::Number directory, const std::vector<wire::Entry>& entries);
@@ -50,6 +56,7 @@ class Ledger : NonCopyable {
 
   DestinationActions& actions_;
   Directories& directories_;
+  Assignments* assignments_;
   bool releases_late_;
   Pages pages_;
   std::size_t unsettled_ = 0;

@@ -22,6 +22,7 @@ struct Place {
 
   // These cache what has been found out about a directory of the destination.
   mutable std::atomic<bool> way_is_durable = false;  // its name and all its ancestors' are synced
+  mutable std::atomic<bool> way_is_fresh = false;    // a mover has looked its ancestors up afresh
   mutable std::atomic<int> overlap = -1;             // with the sources; set by fs::SourceGuard
   mutable std::atomic<int> inherited_permissions = -1;  // set by fs::HiddenNames
 };

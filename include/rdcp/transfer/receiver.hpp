@@ -33,6 +33,9 @@ class Receiver : NonCopyable {
     // Set only on a node of a broadcast, which takes files in the order of their numbers. It is
     // called for each regular file once nothing more will be written to that file.
     std::function<void(const Incoming&)> relay;
+    // Set only on a mover. The Coordinator then keeps the directories, the hard links and the
+    // tally.
+    Assignments* assignments = nullptr;
   };
 
   // For a smaller job, setting up lanes takes longer than sending the data through the tunnel.
@@ -62,7 +65,8 @@ class Receiver : NonCopyable {
 
   void begin(wire::Begin begin);
   void take_entries(wire::Entries message);
-  Request::Scope admit(wire::Number directory, wire::Entry& entry);
+  Request::Scope admit(wire::Number directory, Incoming& item);
+  void take_entry(wire::Number directory, Incoming item);
   void apply(Incoming item, const Finding& finding);
   void examine_again(std::vector<Incoming> items);
   void compare(Incoming item, const PlacePtr& candidate);
@@ -71,6 +75,7 @@ class Receiver : NonCopyable {
   void verify(const Incoming& item, Outcome outcome);
   void note_verified(const Incoming& item, const wire::Sha256& sum);
   void end(const Incoming& item, Outcome outcome, bool sound);
+  wire::FileTally& tally_of(const Incoming& item);
   void count(const Incoming& item, Outcome outcome);
   void note_change(const Incoming& item, Outcome outcome);
   void admit_in_order();
@@ -82,6 +87,7 @@ class Receiver : NonCopyable {
   const Filter& filter_;
   Settings settings_;
   const wire::CopyOptions& options_ = settings_.options;
+  Assignments* const assignments_ = settings_.assignments;
   Directories directories_;
   Ledger ledger_;
   Comparer comparer_;

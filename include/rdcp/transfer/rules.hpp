@@ -42,6 +42,7 @@ std::optional<PartialName> parse_partial_name(std::string_view name);
 inline bool is_partial_name(std::string_view name) { return parse_partial_name(name).has_value(); }
 
 // These throw a protocol error for what no honest Sender lists.
+void check_name(const std::string& name, std::size_t most_bytes = wire::kMaxNameBytes);
 void check_entry(const wire::Entry& entry, const wire::CopyOptions& options);
 void check_attributes(const wire::Attributes& attributes);
 

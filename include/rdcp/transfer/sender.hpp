@@ -4,6 +4,7 @@
 #include <map>
 
 #include "rdcp/transfer/source.hpp"
+#include "rdcp/wire/chunk.hpp"
 #include "rdcp/wire/options.hpp"
 
 namespace rdcp::transfer {
@@ -41,6 +42,7 @@ class Sender : NonCopyable {
     std::size_t streams = 1;
     std::size_t packs = 1;
     std::uint64_t pack_bytes = 0;  // one pack is always allowed
+    std::size_t pack_files = wire::kMaxExtents;
   };
 
   Sender(Actions& actions, Limits limits, const wire::CopyOptions& options)
@@ -49,7 +51,9 @@ class Sender : NonCopyable {
         removes_(options.removes_sources()),
         removes_late_(removes_ && options.stages()) {}
 
+  // A mover's Sender has no `top`, and enters no directory. It is given its pages by assign().
   void start(const wire::Begin& begin, CursorPtr top);
+  void assign(wire::Number serial, Page page);
   void lanes_ready(std::uint32_t chunk_bytes) { chunk_bytes_ = chunk_bytes; }
   void receive(const wire::Frame& frame);
   void listed(wire::Number directory, Page page);
