@@ -5,7 +5,9 @@
 #include "rdcp/fs/directory_cache.hpp"
 #include "rdcp/fs/metadata.hpp"
 #include "rdcp/fs/source_index.hpp"
+#include "rdcp/transfer/movers/path_cache.hpp"
 #include "rdcp/transfer/request.hpp"
+#include "rdcp/wire/movers.hpp"
 
 namespace rdcp::fs {
 
@@ -13,6 +15,7 @@ class Listing;
 struct Occurrence;
 struct NameTable;
 struct Contents;
+struct Recipe;
 
 // Lists the sources, a page at a time. Any number of threads may call it, also on one cursor.
 //
@@ -79,6 +82,14 @@ class Walker : NonCopyable {
   // Call this only after Top::finish().
   wire::SourceAnswer answer(const wire::SourceQuery& query, const wire::Identity& destination);
 
+  // A mover uses these three in place of list(), and also only after Top::finish(). The first
+  // throws an Error with a path. The second reads names without examining them, and the third
+  // examines names that any mover has read.
+  transfer::CursorPtr open(const std::string& directory, const wire::Identity& destination);
+  wire::Names read_names(transfer::Cursor& cursor, std::size_t enough,
+                         std::vector<Error>& problems);
+  transfer::Page examine(const wire::CopyNames& assignment, const wire::Identity& destination);
+
  private:
   struct MergedEntry;
   // Only a walk for `copy` leaves out the files of other shards.
@@ -90,6 +101,8 @@ class Walker : NonCopyable {
   wire::Begin::Shape shape_of(const Listing& top);
   // Like list(), but does not prune empty directories.
   transfer::Page read(Listing& listing, const wire::Identity& destination, Purpose purpose);
+  void examine(const Recipe& recipe, NameTable names, const wire::Identity& destination,
+               Purpose purpose, transfer::Page& page);
   void prune(transfer::Page& page, const wire::Identity& destination);
   void look_at(const Occurrence& occurrence, const wire::Identity& destination,
                MergedEntry& merged);
@@ -97,6 +110,15 @@ class Walker : NonCopyable {
   wire::Entry describe(const std::string& name, const Stat& status, FileRef ref);
   bool holds_files(const transfer::Found& directory, const wire::Identity& destination,
                    std::vector<Error>& problems);
+
+  // assigned.cpp
+  std::shared_ptr<const Recipe> recipe_of(const std::string& directory,
+                                          const wire::Identity& destination);
+  std::shared_ptr<const Recipe> recipe_in(const Recipe& parent, const std::string& name,
+                                          const wire::Identity& destination);
+  void add_occurrences(const Recipe& recipe, const wire::Name& name, NameTable& table);
+  void name_device(dev_t device, const std::string& path);
+  std::uint64_t name_of_device(dev_t device);
 
   DirectoryCache& directories_;
   Metadata& metadata_;
@@ -108,6 +130,11 @@ class Walker : NonCopyable {
   SourceIndex index_;
   std::mutex indexing_;
   transfer::CursorPtr unindexed_;  // the top, until the whole tree is in the index
+  // Only a mover uses the rest. Hosts number devices differently, so for -H each device is named by
+  // a hash of the first path at which it was met.
+  std::optional<transfer::PathCache<Recipe>> recipes_;
+  std::mutex naming_;
+  std::map<dev_t, std::uint64_t> device_names_;
 };
 
 }  // namespace rdcp::fs

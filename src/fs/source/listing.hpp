@@ -41,16 +41,19 @@ struct NameTable : std::pmr::map<std::pmr::string, Name> {
   Name& operator[](std::string_view name);
 };
 
+// What one directory of the transfer is made from.
+struct Recipe {
+  bool is_union() const { return contents.size() != 1 || named; }
+
+  std::string prefix;  // its path in the transfer and a slash, if a filter or a shard needs them
+  std::uint32_t depth = 0;
+  std::vector<std::shared_ptr<const Contents>> contents;
+  std::shared_ptr<const NameTable> named;
+};
+
 // A single directory is read a page at a time. A union is read whole, to find the names in common.
 class Listing final : public transfer::Cursor {
  public:
-  struct Recipe {
-    std::string prefix;  // its path in the transfer and a slash, if a filter or a shard needs them
-    std::uint32_t depth = 0;
-    std::vector<std::shared_ptr<const Contents>> contents;
-    std::shared_ptr<const NameTable> named;
-  };
-
   Listing(Recipe made_from, std::pmr::memory_resource* tables);
 
   // Returns the next page of names, and sets every field of `page` except `found`.
@@ -59,7 +62,7 @@ class Listing final : public transfer::Cursor {
   const Recipe recipe;
 
  private:
-  bool streams() const { return recipe.contents.size() == 1 && !recipe.named; }
+  bool streams() const { return !recipe.is_union(); }
   bool has_selected() const { return recipe.named && selected_ != recipe.named->end(); }
   void read_name(DirectoryCache& directories);
   void take_name(NameTable& taken);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sys/sysmacros.h>
 
 #include "listing.hpp"
 #include "rdcp/fs/reach.hpp"
@@ -111,6 +112,7 @@ void Walker::Top::note_landmark(const std::string& directory) {
   if (fd && ::statx(fd.get(), "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status) == 0) {
     const statx_timestamp birth =
         (status.stx_mask & STATX_BTIME) != 0 ? status.stx_btime : statx_timestamp{};
+    walker_.name_device(makedev(status.stx_dev_major, status.stx_dev_minor), directory);
     begin_.landmarks.push_back({name, status.stx_ino, {birth.tv_sec, birth.tv_nsec}});
   } else if (!leads_nowhere(errno)) {
     throw path_error(Status::partial, "cannot examine").on(directory);
@@ -154,8 +156,7 @@ void Walker::Top::take_directory(const transfer::Operand& operand) {
 
 Walker::Start Walker::Top::finish() {
   const auto listing = std::make_shared<Listing>(
-      Listing::Recipe{.contents = std::move(contents_), .named = std::move(named_)},
-      walker_.tables_);
+      Recipe{.contents = std::move(contents_), .named = std::move(named_)}, walker_.tables_);
   begin_.shape = begin_.top ? Shape::many : walker_.shape_of(*listing);
   // With -L a source may be anywhere. The filter then matches every inode, and the sources are
   // indexed only if the other end asks.
@@ -163,6 +164,10 @@ Walker::Start Walker::Top::finish() {
       walker_.options_.copy_links ? wire::InodeFilter{{0xff}} : walker_.index_.filter();
   walker_.unindexed_ = listing;
   Start start{std::move(begin_), listing, std::nullopt};
+  if (walker_.options_.by_movers()) {
+    walker_.recipes_.emplace(std::make_shared<const Recipe>(listing->recipe));
+    start.top.reset();
+  }
   if (sources_ > 0 && skipped_directories_ == sources_) {
     start.problem = Error(Status::partial, "nothing was copied")
                         .because("every source is a directory")

@@ -66,7 +66,7 @@ void refuse_destination(const Occurrence& occurrence, const Stat& status, FileRe
 
 // The result so far of merging the occurrences of one name.
 struct Walker::MergedEntry {
-  const Listing::Recipe& parent;
+  const Recipe& parent;
   const std::string& name;
   Purpose purpose;
   std::optional<transfer::Found> found;
@@ -142,8 +142,13 @@ bool Walker::holds_files(const transfer::Found& directory, const wire::Identity&
 
 transfer::Page Walker::read(Listing& listing, const wire::Identity& destination, Purpose purpose) {
   transfer::Page page;
-  const Listing::Recipe& recipe = listing.recipe;
-  for (auto& [key, name] : listing.take(directories_, progress_, page)) {
+  examine(listing.recipe, listing.take(directories_, progress_, page), destination, purpose, page);
+  return page;
+}
+
+void Walker::examine(const Recipe& recipe, NameTable names, const wire::Identity& destination,
+                     Purpose purpose, transfer::Page& page) {
+  for (auto& [key, name] : names) {
     const std::string text(key);
     // Every shard lists every directory, so only the other shards' non-directories are skipped.
     const bool foreign =
@@ -172,8 +177,8 @@ transfer::Page Walker::read(Listing& listing, const wire::Identity& destination,
     if (!merged.found || (foreign && merged.found->entry.kind != Kind::directory)) continue;
     if (merged.found->entry.kind == Kind::directory) {
       merged.found->contents = std::make_shared<Listing>(
-          Listing::Recipe{filter_.empty() && !options_.shard ? "" : recipe.prefix + text + '/',
-                          recipe.depth + 1, std::move(merged.contents), name.below},
+          Recipe{filter_.empty() && !options_.shard ? "" : recipe.prefix + text + '/',
+                 recipe.depth + 1, std::move(merged.contents), name.below},
           tables_);
     }
     merged.found->stays = merged.found->stays || unexamined;
@@ -185,7 +190,6 @@ transfer::Page Walker::read(Listing& listing, const wire::Identity& destination,
     }
     page.found.push_back(std::move(*merged.found));
   }
-  return page;
 }
 
 void Walker::look_at(const Occurrence& occurrence, const wire::Identity& destination,
@@ -288,7 +292,7 @@ wire::Entry Walker::describe(const std::string& name, const Stat& status, FileRe
   if (kind == Kind::link) entry.target = read_link(ref);
   if (kind == Kind::directory) return entry;
   if (options_.hard_links && (status.st_nlink > 1 || options_.remove_source_files)) {
-    entry.inode = {status.st_dev, status.st_ino, status.st_nlink};
+    entry.inode = {name_of_device(status.st_dev), status.st_ino, status.st_nlink};
   }
   entry.too_new = metadata_.is_too_new(status);
   return entry;
