@@ -1,6 +1,7 @@
 #include "rdcp/fs/file_system.hpp"
 
 #include <linux/magic.h>
+#include <sys/statvfs.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -25,6 +26,7 @@ FileSystem file_system_of(int fd) {
           .syncs_directories = type != kLustreMagic,
           .may_share_blocks = xfs || btrfs || zfs,
           .may_compress = btrfs || zfs,
+          .read_only = (status.f_flags & ST_RDONLY) != 0,
           .free_bytes = status.f_blocks == 0
                             ? UINT64_MAX
                             : blocks * static_cast<std::uint64_t>(status.f_frsize)};

@@ -16,6 +16,7 @@ struct FileSystem {
   bool syncs_directories = true;
   bool may_share_blocks = false;  // between a file and its copy
   bool may_compress = false;
+  bool read_only = false;
   std::uint64_t free_bytes = 0;  // for this user; UINT64_MAX if the file system states no size
 };
 
