@@ -22,7 +22,8 @@ class Destination : NonCopyable {
   std::vector<transfer::Stored> store(const std::vector<transfer::PackedFile>& files);
   std::unique_ptr<PartialFile> create(const transfer::Incoming& file);
   // Finishes a file that has all its data, and gives it its final name, unless it must first be
-  // verified or, if it is `grouped`, synced by sync_group(). Throws an Error without a path.
+  // verified, confirmed by a mover's Coordinator or, if it is `grouped`, synced by sync_group().
+  // Throws an Error without a path.
   transfer::Stored complete(PartialFile& file, bool grouped);
   void sync_group() { durability_.sync_group(); }
   std::vector<transfer::Stored> publish(const std::vector<transfer::Verdict>& files);
@@ -31,6 +32,7 @@ class Destination : NonCopyable {
   // Error, the sources of the page must not be removed.
   transfer::Secured secure(const transfer::Removal& page);
   void unpin(wire::Number page) { pins_.unpin(page, observer_.progress, observer_.problem); }
+  void publish_delayed(bool links_too);
   // Does the delayed renames and, if allowed, the postponed deletions. False if a rename failed.
   bool conclude(bool may_delete);
 
@@ -45,12 +47,14 @@ class Destination : NonCopyable {
   const wire::CopyOptions& options_ = metadata_.options();
   WorkObserver observer_;
   std::size_t sync_batch_;
-  Durability durability_;
+  // What a mover has reported must be durable, as it may not live to sync a group.
+  Durability durability_{!options_.by_movers()};
   HiddenNames hidden_;
   Pins pins_{directories_, hidden_};
   SourceGuard guard_;
   Remover remover_;
   Examiner examiner_;
+  bool all_renamed_ = true;
 };
 
 }  // namespace rdcp::fs

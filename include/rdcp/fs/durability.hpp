@@ -18,6 +18,8 @@ void sync_directory(int directory);
 // quicker. It may not, as syncfs also waits for other programs' writes. Any thread may call it.
 class Durability : NonCopyable {
  public:
+  explicit Durability(bool uses_groups) : uses_groups_(uses_groups) {}
+
   // Call it before changing something in `directory`. If it returns true, the next sync_group()
   // will cover the change. Otherwise the caller must sync it.
   bool joins_group(int directory);
@@ -37,6 +39,7 @@ class Durability : NonCopyable {
 
   bool groups_pay() const;
 
+  const bool uses_groups_;
   std::mutex mutex_;
   std::uint64_t changes_ = 0;
   Cost single_;

@@ -14,19 +14,23 @@ namespace rdcp::fs {
 class Examiner : NonCopyable {
  public:
   Examiner(DirectoryCache& directories, Metadata& metadata, HiddenNames& hidden, SourceGuard& guard,
-           Remover& remover, Durability& durability)
+           Remover& remover, Durability& durability, const WorkObserver& observer)
       : directories_(directories),
         metadata_(metadata),
         hidden_(hidden),
         guard_(guard),
         remover_(remover),
-        durability_(durability) {}
+        durability_(durability),
+        observer_(observer) {}
 
   // The directory in a gather's DEST that this copy goes into. It throws an Error without a path
   // if DEST is unusable.
   std::string gathered_path(const std::string& destination) const;
   // Decides whether `path` is the directory to copy into or the name of the copy.
   transfer::Prepared prepare(const std::string& path, const wire::Begin& begin);
+  // A mover calls this in place of prepare() or survey(), if another mover has called those.
+  transfer::Prepared join(const std::string& path, const wire::Begin& begin,
+                          const wire::TopFound& top, bool surveying);
   transfer::Finding examine(const transfer::Examination& page, const transfer::Incoming& item);
 
   // For the first walk of --delete-before: these change nothing, and find only the directories that
@@ -80,6 +84,7 @@ class Examiner : NonCopyable {
   SourceGuard& guard_;
   Remover& remover_;
   Durability& durability_;
+  const WorkObserver& observer_;
 
   std::mutex mutex_;
   transfer::InodeUsers inode_users_{hidden_.tables()};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <set>
 
 #include "rdcp/fs/directory_cache.hpp"
@@ -54,7 +55,7 @@ class HiddenNames : NonCopyable {
   // Cancels a file's delayed rename. publish_delayed() will remove the file instead.
   void cancel(const transfer::Location& file);
   // Renames symbolic links last, so that none points to a file that is not yet in place.
-  std::vector<Error> publish_delayed(const Progress& progress);
+  std::vector<Error> publish_delayed(const Progress& progress, bool links_too);
 
   // Leaves this run's partial file for `name` to the next run, which may be in this process.
   void give_up(int directory, std::string_view name) const;
@@ -68,6 +69,16 @@ class HiddenNames : NonCopyable {
   std::vector<Leftover> leftovers_of(int directory, const transfer::Location& file);
   // Removes abandoned markers and, if `partial_files_too` is set, abandoned partial files.
   void sweep(int directory, const transfer::PlacePtr& place, bool partial_files_too);
+
+  // Removes every hidden name of these runs, which are movers that have been given up. With
+  // `given_up_too` that includes the files which their hosts have left for a later run.
+  void remove_all_of(int directory, const std::vector<std::uint64_t>& runs,
+                     bool given_up_too) const;
+  // Gives another mover's partial file this run's hidden name too, until the last result for that
+  // file is destroyed. If this process is killed or stalls, a later run thus sees that the file may
+  // be open. Returns null if the file system refuses the link.
+  std::shared_ptr<void> link_to(const DirectoryFd& directory, const transfer::Location& file,
+                                const std::string& owners_name);
 
   std::shared_ptr<Lease> lease(transfer::PlacePtr directory, std::string hidden_name);
   // If this returns true, call renew() on a thread that may block.
@@ -120,6 +131,8 @@ class HiddenNames : NonCopyable {
   std::array<std::pmr::deque<Delayed>, 2> delayed_{std::pmr::deque<Delayed>(tables_),
                                                    std::pmr::deque<Delayed>(tables_)};
   std::deque<std::shared_ptr<Scan>> scans_;  // the most recently used first
+  std::mutex linking_;
+  std::map<std::string, std::size_t> links_;  // how many use each link, by the file's path
 };
 
 }  // namespace rdcp::fs

@@ -15,6 +15,8 @@ void make_out_of_date(int directory, const std::string& name);
 // A file that is being written: under a hidden name, or under its final name with --inplace or if
 // it is a device. The destructor removes a hidden file unless it was published, handed over or
 // kept. One thread uses it at a time. Its errors have no path.
+//
+// For a mover that writes a part of another's file, it is only a descriptor of that file.
 class PartialFile : NonCopyable {
  public:
   PartialFile(DirectoryFd parent, transfer::Incoming file, Metadata& metadata, HiddenNames& hidden);
@@ -39,6 +41,10 @@ class PartialFile : NonCopyable {
   // Sets the attributes, syncs if asked, and closes. Returns the error if only an attribute could
   // not be set.
   [[nodiscard]] std::optional<Error> finish(bool sync);
+  // Describes the file to the movers that are to write it. `kept` is the result of adopt().
+  wire::SplitFile split(std::vector<Range> kept);
+  // Takes the place of finish() for a part.
+  void finish_part();
   // Call one of these after finish(). hand_over() passes the file, still hidden, to HiddenNames.
   void publish();
   void hand_over();
@@ -47,7 +53,7 @@ class PartialFile : NonCopyable {
 
   int fd() const { return fd_.get(); }
   int directory() const { return directory_->get(); }
-  const std::string& current_name() const { return is_hidden() ? hidden_name_ : file_.entry.name; }
+  const std::string& current_name() const;
   // The partial files that earlier runs have left for this file. finish() removes them.
   const std::vector<HiddenNames::Leftover>& leftovers() const { return leftovers_; }
   const transfer::Incoming& file() const { return file_; }
@@ -56,6 +62,7 @@ class PartialFile : NonCopyable {
  private:
   // False if the old file must be replaced after all.
   bool open_in_place(mode_t mode);
+  void open_for_part(const wire::SplitFile& split);
   void set_length(std::uint64_t length);
   std::optional<std::vector<Range>> take_over(const HiddenNames::Leftover& leftover,
                                               const Progress& progress);
@@ -73,6 +80,8 @@ class PartialFile : NonCopyable {
   std::vector<HiddenNames::Leftover> leftovers_;
   std::shared_ptr<Lease> lease_;
   std::shared_ptr<Lease> claim_;  // while it is written in place
+  std::string joined_name_;       // by which a part's file is open
+  std::shared_ptr<void> link_;    // see HiddenNames::link_to()
   Fd fd_;
   std::optional<std::uint64_t> appended_ = 0;  // empty for a large file
   bool holds_old_data_ = false;

@@ -15,6 +15,13 @@ struct WorkObserver {
   std::function<void(wire::Change)> change;
   std::function<void(Error)> problem;
   std::function<bool(wire::Permission)> ask;  // waits for the Coordinator's answer
+
+  // A mover calls this after it has made a hidden name or opened a file, and before it publishes
+  // that name or writes to that file. The mover that takes over its work removes those names and
+  // replaces those files. So a mover that has been given up cannot change what is published.
+  void confirm(const wire::CopyOptions& options) const {
+    if (options.by_movers()) ask({.to = wire::Permission::To::go_on});
+  }
 };
 
 // Deletes at the destination, for --delete. It spares what is excluded, partial files in use, the

@@ -16,6 +16,9 @@ namespace rdcp::fs {
 
 // `delays` says that the run's files wait for --delay-updates.
 std::uint64_t own_run(bool delays);
+// Returns a number that no other receiver of this process has, so that one mover's hidden names
+// can be told from another's. All but the first look like another host's.
+std::uint64_t distinct_run(bool delays);
 // What a run's number becomes when it gives a file up.
 std::uint64_t given_up(std::uint64_t run);
 // A run number with no host, for a file taken from a silent writer that may still be alive.

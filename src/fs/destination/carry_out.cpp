@@ -82,8 +82,9 @@ void Examiner::enter_once(FileRef directory, const transfer::Place& parent, std:
 // Like a file, a link or a device is made under a hidden name.
 void Examiner::put_in_place(const OpenEntry& open, const std::string& hidden_name) {
   try {
+    observer_.confirm(options_);
     hidden_.publish(open.own.ref.fd, open.item);
-  } catch (const Error&) {
+  } catch (...) {
     (void)::unlinkat(open.own.ref.fd, hidden_name.c_str(), 0);
     throw;
   }

@@ -26,10 +26,13 @@ Destination::Destination(DirectoryCache& directories, Metadata& metadata,
       hidden_(directories, metadata.options(), tables),
       guard_(directories, options_, hidden_, std::move(ask)),
       remover_(directories, metadata.options(), filter, hidden_, guard_, observer_),
-      examiner_(directories, metadata, hidden_, guard_, remover_, durability_) {}
+      examiner_(directories, metadata, hidden_, guard_, remover_, durability_, observer_) {}
 
 std::unique_ptr<PartialFile> Destination::create(const transfer::Incoming& file) {
-  return std::make_unique<PartialFile>(directories_.open(file.directory), file, metadata_, hidden_);
+  auto partial =
+      std::make_unique<PartialFile>(directories_.open(file.directory), file, metadata_, hidden_);
+  if (!partial->is_hidden()) observer_.confirm(options_);
+  return partial;
 }
 
 transfer::Stored Destination::attempt(const transfer::Incoming& file,
@@ -76,9 +79,10 @@ std::vector<transfer::Stored> Destination::store(const std::vector<transfer::Pac
 }
 
 transfer::Stored Destination::complete(PartialFile& file, bool grouped) {
+  if (file.file().part) return file.finish_part(), transfer::Stored{file.file().number};
   transfer::Stored stored{file.file().number, file.finish(options_.syncs() && !grouped)};
   stored.flawed = stored.problem.has_value();
-  stored.hidden = file.is_hidden() && (grouped || options_.verify);
+  stored.hidden = file.is_hidden() && (grouped || options_.verify || options_.by_movers());
   stored.unsynced = grouped;
   stored.hidden ? file.hand_over() : file.publish();
   return stored;
@@ -87,6 +91,7 @@ transfer::Stored Destination::complete(PartialFile& file, bool grouped) {
 std::vector<transfer::Stored> Destination::publish(const std::vector<transfer::Verdict>& files) {
   std::vector<transfer::Stored> results;
   results.reserve(files.size());
+  observer_.confirm(options_);
   for (const transfer::Verdict& verdict : files) {
     const transfer::Incoming& file = verdict.file;
     results.push_back(attempt(file, [&] {
@@ -108,6 +113,7 @@ transfer::Stored Destination::finish(const transfer::FinishedDirectory& director
   if (options_.dry_run) return {directory.number, {}};
   try {
     const DirectoryFd fd = directories_.open(directory.place);
+    hidden_.remove_all_of(fd->get(), directory.lost_runs, true);
     // Other shards may still be writing in the directory, or have partial files there to resume.
     const bool shared = options_.shard.has_value();
     if (directory.sweep || options_.remove_source_files) {
@@ -173,11 +179,21 @@ transfer::Secured Destination::secure(const transfer::Removal& page) {
   return pins_.pin(page, observer_.progress, observer_.problem);
 }
 
+void Destination::publish_delayed(bool links_too) {
+  const auto before_each = [this](const transfer::PlacePtr& directory, std::string_view name) {
+    observer_.progress(directory, name);
+    observer_.confirm(options_);
+  };
+  for (const Error& problem : hidden_.publish_delayed(before_each, links_too)) {
+    all_renamed_ = false;
+    observer_.problem(problem);
+  }
+}
+
 bool Destination::conclude(bool may_delete) {
-  const std::vector<Error> problems = hidden_.publish_delayed(observer_.progress);
-  for (const Error& problem : problems) observer_.problem(problem);
+  publish_delayed(true);
   if (may_delete) remover_.delete_postponed();
-  return problems.empty();
+  return all_renamed_;
 }
 
 }  // namespace rdcp::fs

@@ -62,6 +62,7 @@ bool Durability::groups_pay() const {
 }
 
 bool Durability::joins_group(int directory) {
+  if (!uses_groups_) return false;
   const dev_t device = cached_status_of(directory).st_dev;
   const std::lock_guard lock(mutex_);
   if (++changes_ <= kFewChanges || !groups_pay()) return false;

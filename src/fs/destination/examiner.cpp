@@ -51,6 +51,7 @@ Finding Examiner::survey(const transfer::Examination& page, const transfer::Inco
 
 Finding Examiner::examine(const transfer::Examination& page, const transfer::Incoming& item) {
   if (options_.list_only) return {Outcome::created};
+  if (item.part) return {Outcome::needed};  // the file's owner has examined it
   const wire::Entry& entry = item.entry;
   const bool device = entry.kind == Kind::char_device || entry.kind == Kind::block_device;
   if (!transfer::is_copied(entry.kind, options_) || (device && !metadata_.is_root())) {
@@ -193,6 +194,11 @@ bool Examiner::may_share(const OpenEntry& open, bool writes) {
 
 bool Examiner::may_use(const Stat& inode, const std::string& path, bool exclusive) {
   const std::uint64_t user = transfer::hash_of_name(path);
+  if (options_.by_movers()) {
+    using To = wire::Permission::To;
+    return observer_.ask(
+        {.to = exclusive ? To::own_inode : To::share_inode, .inode = inode.st_ino, .user = user});
+  }
   const std::lock_guard lock(mutex_);
   return inode_users_.admit(inode.st_dev, inode.st_ino, {user, exclusive});
 }

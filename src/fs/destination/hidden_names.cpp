@@ -35,7 +35,7 @@ HiddenNames::HiddenNames(DirectoryCache& directories, const wire::CopyOptions& o
       options_(options),
       tables_(tables),
       prefix_(std::move(prefix)),
-      run_(own_run(options.stages())) {}
+      run_((options.by_movers() ? distinct_run : own_run)(options.stages())) {}
 
 HiddenNames::~HiddenNames() {
   for (const auto& [number, file] : held_) drop(file.first.location(), file.first.worth_keeping);
@@ -119,10 +119,10 @@ void HiddenNames::cancel(const transfer::Location& file) {
 }
 
 // By now no other thread adds to the queues.
-std::vector<Error> HiddenNames::publish_delayed(const Progress& progress) {
+std::vector<Error> HiddenNames::publish_delayed(const Progress& progress, bool links_too) {
   std::vector<Error> problems;
   // Each item is popped when done, as iterating over a spilled table would page all of it in.
-  for (auto& queue : delayed_) {
+  for (auto& queue : std::span(delayed_).first(links_too ? 2 : 1)) {
     for (; !queue.empty(); queue.pop_front()) {
       const transfer::Location file = queue.front().location();
       progress(file.directory, file.name);
@@ -200,6 +200,41 @@ void HiddenNames::sweep(int directory, const transfer::PlacePtr& place, bool par
       continue;
     if (is_abandoned(directory, name.c_str())) remove_hidden(directory, name.c_str());
   }
+}
+
+void HiddenNames::remove_all_of(int directory, const std::vector<std::uint64_t>& runs,
+                                bool given_up_too) const {
+  if (runs.empty() || options_.dry_run) return;
+  NameStream stream(directory);
+  while (const char* name = stream.next()) {
+    const std::optional<transfer::PartialName> parts = transfer::parse_partial_name(name);
+    if (!parts) continue;
+    const std::uint64_t writer = parts->run != 0 ? parts->run : holder_of_claim(directory, name);
+    const auto wrote_it = [&](std::uint64_t run) {
+      return writer == run || (given_up_too && writer == given_up(run));
+    };
+    if (std::ranges::any_of(runs, wrote_it)) remove_hidden(directory, name);
+  }
+}
+
+std::shared_ptr<void> HiddenNames::link_to(const DirectoryFd& directory,
+                                           const transfer::Location& file,
+                                           const std::string& owners_name) {
+  const std::string path = full_path(*file.directory, file.name);
+  const std::string name = of(file.name);
+  const std::lock_guard lock(linking_);
+  if (!links_.contains(path) &&
+      ::linkat(directory->get(), owners_name.c_str(), directory->get(), name.c_str(), 0) != 0) {
+    if (refuses_hard_link(errno)) return nullptr;
+    throw system_error(Status::partial, "cannot link");
+  }
+  ++links_[path];
+  return {this, [this, directory, path, name](void*) {
+            const std::lock_guard unlinking(linking_);
+            if (--links_[path] > 0) return;
+            links_.erase(path);
+            (void)::unlinkat(directory->get(), name.c_str(), 0);
+          }};
 }
 
 std::shared_ptr<Lease> HiddenNames::lease(transfer::PlacePtr directory, std::string hidden_name) {

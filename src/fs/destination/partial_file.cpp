@@ -54,6 +54,10 @@ PartialFile::PartialFile(DirectoryFd parent, transfer::Incoming file, Metadata& 
                          HiddenNames& hidden)
     : directory_(std::move(parent)), file_(std::move(file)), metadata_(metadata), hidden_(hidden) {
   const std::string& name = file_.entry.name;
+  if (file_.part) {
+    open_for_part(file_.part->file);
+    return;
+  }
   if (file_.prior.device) {
     fd_ = Fd(::openat(directory(), name.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC));
     if (!fd_) throw system_error(Status::partial, "cannot open");
@@ -64,7 +68,8 @@ PartialFile::PartialFile(DirectoryFd parent, transfer::Incoming file, Metadata& 
     settings_.mode = allowed_mode(*file_.prior.mode, wire::Kind::file);
     metadata.inherit(settings_, {directory(), name.c_str()}, file_.prior.keeps_owner);
   }
-  if (!settings_.mode && settings_.gid) {
+  // Other movers could not open a split file that had been created read-only.
+  if (!settings_.mode && (settings_.gid || file_.splits)) {
     settings_.mode =
         file_.entry.attributes.mode & hidden.inherited_permissions(directory(), *file_.directory);
   }
@@ -184,6 +189,7 @@ void PartialFile::start_sync() {
 }
 
 std::vector<Range> PartialFile::adopt(const Progress& progress) {
+  if (file_.part) return file_.part->file.kept;
   if (!is_hidden()) return {};
   std::optional<std::vector<Range>> kept;
   for (const HiddenNames::Leftover& leftover : leftovers_) {
@@ -265,7 +271,7 @@ void PartialFile::set_length(std::uint64_t length) {
 
 bool PartialFile::reserve(bool allocate) {
   appended_.reset();
-  if (file_.prior.device) return false;
+  if (file_.prior.device || file_.part) return false;
   const std::uint64_t size = file_.entry.size;
   const bool dense = zeros() == Zeros::written;
   // A failed fallocate keeps the blocks that it got, which would fill the disk if the file stays.
@@ -328,7 +334,12 @@ void PartialFile::hand_over() {
   hidden_name_.clear();
 }
 
+const std::string& PartialFile::current_name() const {
+  return is_hidden() ? hidden_name_ : file_.part ? joined_name_ : file_.entry.name;
+}
+
 void PartialFile::remove() {
+  link_.reset();
   if (is_hidden()) remove_hidden(directory(), std::exchange(hidden_name_, {}).c_str());
 }
 

@@ -65,13 +65,15 @@ Remover::Purged Remover::purge(const transfer::Purge& directory) {
       // A partial file may yet be resumed. If not, it is swept when the directory is finished.
       if (transfer::is_partial_name(name)) continue;
       guard_.protect_directory(directory.place, kNotDeleting);
-      if (options_.deletion != wire::Deletion::after) {
+      if (options_.deletion != wire::Deletion::after || directory.at_the_end) {
         remove({directory.place, name});
         continue;
       }
+      result.postponed = true;
+      // A mover may be gone by the end, so the Coordinator has the directory purged again then.
+      if (options_.by_movers()) break;
       const std::lock_guard lock(mutex_);
       postponed_.emplace_back(directory.place, name);
-      result.postponed = true;
     }
   } catch (Error& error) {
     observer_.problem(std::move(error).on(full_path(*directory.place)));
@@ -143,10 +145,11 @@ bool Remover::remove(const Location& entry) {
 }
 
 bool Remover::take_allowance() {
-  if (!options_.max_delete) return true;
+  if (!options_.max_delete) return observer_.confirm(options_), true;
   if (limit_reached_) return false;
-  if (options_.gathered() ? observer_.ask({.to = wire::Permission::To::delete_entry})
-                          : attempts_++ < *options_.max_delete)
+  const bool shared = (options_.gathered() || options_.by_movers()) && options_.max_delete > 0U;
+  if (shared ? observer_.ask({.to = wire::Permission::To::delete_entry})
+             : attempts_++ < *options_.max_delete)
     return true;
   if (!limit_reached_.exchange(true)) {
     observer_.problem(

@@ -68,6 +68,11 @@ std::uint64_t own_run(bool delays) {
   return host << 32U | (delays ? kDelaysBit : 0) | static_cast<std::uint64_t>(::getpid());
 }
 
+std::uint64_t distinct_run(bool delays) {
+  static std::atomic<std::uint64_t> runs = 0;
+  return own_run(delays) ^ runs++ << 32U;
+}
+
 std::string new_marker(std::uint64_t run) {
   static std::atomic<std::uint32_t> serial = 0;
   return transfer::marker_name(serial++, run);

@@ -6,6 +6,7 @@
 #include "rdcp/fs/examiner.hpp"
 #include "rdcp/fs/expand.hpp"
 #include "rdcp/fs/reach.hpp"
+#include "rdcp/fs/view.hpp"
 #include "rdcp/transfer/request.hpp"
 
 namespace rdcp::fs {
@@ -134,6 +135,30 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
     if (error.number == ENOENT) error.remedy = "--mkpath creates the directories above it";
     throw;
   }
+  find_bases(prepared);
+  return prepared;
+}
+
+transfer::Prepared Examiner::join(const std::string& path, const wire::Begin& begin,
+                                  const wire::TopFound& top, bool surveying) {
+  guard_.expect(begin.sources);
+  const transfer::Operand operand(path);
+  // The outcome keeps the top out of this mover's reports.
+  transfer::Prepared prepared{
+      transfer::make_place(nullptr, top.renames ? operand.directory : path), {}, {Outcome::left}};
+  if (top.renames) prepared.rename = operand.names.at(0);
+  if (top.landmark != 0) {
+    refresh_path(path);
+    const Fd directory = open_path(prepared.top->name, O_PATH | O_DIRECTORY);
+    if (!directory) throw path_error(Status::selection, "cannot enter the destination").on(path);
+    const wire::Identity identity = identity_of_top(directory.get());
+    if (identity.inode != top.landmark) {
+      throw Error(Status::selection, "it sees another directory than the other movers at").on(path);
+    }
+    if (!top.renames) prepared.identity = identity;
+  }
+  if (surveying || options_.list_only || (top.landmark == 0 && !options_.dry_run)) return prepared;
+  if (std::optional<Error> notice = metadata_.resolve_chown()) prepared.notices.push_back(*notice);
   find_bases(prepared);
   return prepared;
 }
