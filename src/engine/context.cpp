@@ -9,7 +9,7 @@ namespace rdcp::engine {
 
 Budget::Budget(const wire::Job& job, const Environment& environment) {
   // A third is left for lanes and their set-up. The two ends of a local copy split the descriptors.
-  const std::uint64_t ends = job.remote_source || job.remote_destination ? 1 : 2;
+  const std::uint64_t ends = environment.shortcut ? 2 : 1;
   const std::size_t share = unused_descriptors() / ends / environment.shares / 12;
   threads = std::clamp<std::size_t>(
       share, 1, std::min(job.disk.metadata_threads, environment.site.max_metadata_threads));

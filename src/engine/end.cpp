@@ -7,6 +7,7 @@
 #include "rdcp/engine/end.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include "edges/edges.hpp"
 #include "rdcp/base/watchdog.hpp"
@@ -44,7 +45,7 @@ void check_job(const wire::Job& job) {
       job.copy.link_dest.size() > wire::kMaxLinkDestinations || job.disk.metadata_threads == 0 ||
       job.disk.metadata_threads > wire::kMaxMetadataThreads || !is_sound(lanes.fabric) ||
       (job.copy.shard && job.copy.shard->index >= job.copy.shard->count) ||
-      (job.nodes != 0 && job.copy.remove_source_files)) {
+      (job.nodes != 0 && (job.copy.remove_source_files || job.copy.by_movers()))) {
     throw protocol_error("the job's options are out of range");
   }
 }
@@ -52,9 +53,9 @@ void check_job(const wire::Job& job) {
 // The kernel would read such a path as a shorter one than the checks on it did.
 void check_no_nul(const wire::Job& job, const Strings& sources) {
   const auto has_nul = [](std::string_view path) { return path.find('\0') != std::string::npos; };
-  if (has_nul(job.destination) || has_nul(job.copy.gathered_host) ||
-      has_nul(job.base.value_or("")) || std::ranges::any_of(sources, has_nul) ||
-      std::ranges::any_of(job.copy.link_dest, has_nul)) {
+  if (has_nul(job.destination) || has_nul(job.working_directory) ||
+      has_nul(job.copy.gathered_host) || has_nul(job.base.value_or("")) ||
+      std::ranges::any_of(sources, has_nul) || std::ranges::any_of(job.copy.link_dest, has_nul)) {
     throw protocol_error("a path has a NUL in it");
   }
 }
@@ -77,6 +78,15 @@ std::vector<Error> hold_against_site(const wire::Job& job, const Environment& en
     cap("metadata-threads", job.disk.metadata_threads, site.max_metadata_threads);
   }
   return notices;
+}
+
+void enter_working_directory(const wire::Job& job, const Environment& environment) {
+  if (job.working_directory.empty()) return;
+  if (!environment.may_change_directory) throw protocol_error("this end has no working directory");
+  if (::chdir(job.working_directory.c_str()) == 0) return;
+  throw system_error(Status::selection, "cannot enter the working directory")
+      .on(job.working_directory)
+      .hint("give absolute paths");
 }
 
 auto role_maker(const wire::Job& job) -> decltype(&make_sending_role) {
@@ -198,6 +208,7 @@ class End : NonCopyable {
     check_job(assigned);
     check_no_nul(assigned, tables_.sources);
     if (environment_.check_job) environment_.check_job(assigned);
+    enter_working_directory(assigned, environment_);
     const std::vector<Error> notices = hold_against_site(assigned, environment_);
     coordinator_ = Watchdog(std::chrono::seconds(assigned.timeout_seconds), Clock::now());
     auto parts = std::make_unique<Parts>(channel_, std::move(assigned), tables_, environment_);

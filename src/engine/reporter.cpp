@@ -25,6 +25,14 @@ void Reporter::add(wire::Change change) {
 
 void Reporter::add(wire::FileSum sum) { batch_for(sum.path.size()).sums.push_back(std::move(sum)); }
 
+void Reporter::add(wire::EntryReport report) {
+  const std::size_t text_bytes = (report.sum ? report.sum->path.size() : 0) +
+                                 (report.entry ? report.entry->attributes.extended_bytes() : 0);
+  batch_for(text_bytes).entries.push_back(std::move(report));
+}
+
+void Reporter::add(wire::AssignmentReport report) { batch_for(0).assignments.push_back(report); }
+
 void Reporter::taken(const wire::ReportsTaken& message) {
   if (message.frames > untaken_) throw protocol_error("it took reports that were never sent");
   untaken_ -= message.frames;

@@ -15,6 +15,8 @@ class Reporter : NonCopyable {
   void add(Error problem);
   void add(wire::Change change);
   void add(wire::FileSum sum);
+  void add(wire::EntryReport report);
+  void add(wire::AssignmentReport report);
   void taken(const wire::ReportsTaken& message);
   void flush();
 

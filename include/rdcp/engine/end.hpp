@@ -32,6 +32,7 @@ struct Environment {
   std::string reached_at;              // the address at which the control channel arrived, if known
   std::shared_ptr<Shortcut> shortcut;  // only in a local copy
   std::uint32_t shares = 1;  // how many transfers share this process's descriptors and memory
+  bool may_change_directory = false;  // the process is this job's alone, and is not confined
   std::function<void(const wire::Job&)> check_job;  // throws to refuse the job
 
   int stop_fd = -1;

@@ -43,7 +43,7 @@ bool Edges::receive(wire::Frame& frame) {
   using wire::Type;
   if (has_sole() && frame.type == Type::need_lanes && context_.job.sends) {
     sole().start(wire::decode<wire::NeedLanes>(frame).small);
-  } else if (has_sole() && frame.type > Type::need_lanes) {
+  } else if (has_sole() && frame.type > Type::need_lanes && is_between_ends(frame.type)) {
     sole().receive(std::move(frame));
   } else if (!has_sole() && frame.type == Type::attach) {
     attach(wire::decode<wire::Attach>(frame));

@@ -49,7 +49,7 @@ void LaneSet::notify(Error notice) {
 std::string LaneSet::reached_at() const {
   const std::string& text = context_.environment.reached_at;
   const std::optional<Address> address = Address::parse(text);
-  const bool third_host = edge_.remote_parent && job_.remote_destination;
+  const bool third_host = job_.copy.by_movers() || (edge_.remote_parent && job_.remote_destination);
   return third_host && address && address->is_loopback() ? "" : text;
 }
 

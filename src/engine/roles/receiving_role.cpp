@@ -1,6 +1,7 @@
 #include "receiving_role.hpp"
 
 #include "../edges/edges.hpp"
+#include "../movers/destination_mover.hpp"
 #include "pipe_sink.hpp"
 #include "questions.hpp"
 #include "rdcp/fs/destination.hpp"
@@ -56,10 +57,12 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
                      std::bind_front(&SourceQueries::ask, &queries_), context.budget.sync_batch,
                      context.tables.memory()),
         surveying_(job_.copy.walks_twice()) {
+    if (job_.copy.by_movers()) mover_.emplace(context, destination_, request_);
     start_walk();
   }
 
   void receive(const wire::Frame& frame) override {
+    if (mover_ && receive_as_mover(frame)) return;
     if (frame.type == wire::Type::permission)
       return permissions_.hear(wire::decode<wire::Permission>(frame));
     frame.type == wire::Type::source_answer ? queries_.hear(wire::decode<wire::SourceAnswer>(frame))
@@ -80,9 +83,10 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
     if (hidden.renewal_is_due(Clock::now()))
       context_.pool.submit_upkeep([&hidden] { hidden.renew(); });
   }
-  bool finished() const override { return receiver_->finished(); }
+  bool finished() const override { return mover_ ? dismissed_ : receiver_->finished(); }
   void add_counts(wire::Heartbeat& heartbeat) override {
     if (!surveying_) heartbeat.files = receiver_->tally();
+    heartbeat.waiting = mover_ && mover_->assignments().waiting();
     heartbeat.fingerprint = fingerprint_;
     heartbeat.files.deleted = destination_.remover().deleted();
   }
@@ -95,11 +99,21 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
  private:
   transfer::Intake& intake() { return receiver_->intake(); }
 
+  bool receive_as_mover(const wire::Frame& frame) {
+    if (frame.type == wire::Type::finished) return dismissed_ = true;
+    if (frame.type != wire::Type::start_walk) return mover_->receive(frame, *receiver_);
+    if (start_ && !(surveying_ && mover_->idle())) throw wire::unexpected(frame);
+    start_ = wire::decode<wire::StartWalk>(frame);
+    surveying_ = start_->surveying;
+    start_walk();
+    return true;
+  }
+
   void start_walk() {
     const bool deletes =
         job_.copy.walks_twice() ? surveying_ : job_.copy.deletion != wire::Deletion::none;
     transfer::Receiver::Settings settings{.options = job_.copy,
-                                          .deletes = deletes,
+                                          .deletes = deletes && !mover_,
                                           .report_changes = job_.report_changes && !surveying_,
                                           .report_unchanged = job_.report_unchanged,
                                           .run = destination_.hidden().run(),
@@ -107,7 +121,8 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
                                                      .small_files = wire::kEntryWindow / 2,
                                                      .small_bytes = kSmallFileBytes,
                                                      .retries_at_once = proxy_ != nullptr},
-                                          .tables = context_.tables.memory()};
+                                          .tables = context_.tables.memory(),
+                                          .assignments = mover_ ? &mover_->assignments() : nullptr};
     if (proxy_ != nullptr && !surveying_)
       settings.relay = std::bind_front(&transfer::SenderProxy::over, proxy_);
     receiver_.emplace(static_cast<DestinationActions&>(*this), request_, context_.filter,
@@ -127,7 +142,10 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
     }
   }
 
-  void send(wire::Frame frame) override { send_(std::move(frame)); }
+  // A mover whose Receiver has finished may still be given directories to purge and to finish.
+  void send(wire::Frame frame) override {
+    mover_&& frame.type == wire::Type::finished ? mover_->concluded() : send_(std::move(frame));
+  }
   void report(Error problem) override { context_.reporter.add(std::move(problem)); }
   void report_change(wire::Change change) override { context_.reporter.add(std::move(change)); }
   void report_sum(wire::FileSum sum) override {
@@ -140,11 +158,11 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
 
   void prepare(wire::Begin begin) override {
     context_.in_pool(
-        [this, begin = std::move(begin), surveying = surveying_] {
+        [this, begin, surveying = surveying_, found = start_ ? start_->top : std::nullopt] {
           std::string path = job_.destination;
           context_.pool.working_on(transfer::make_place(nullptr, path), {});
           // As in rsync, a pull that finds nothing leaves the destination alone.
-          if (begin.shape == wire::Begin::Shape::nothing && job_.remote_source) {
+          if (begin.shape == wire::Begin::Shape::nothing && job_.remote_source && !found) {
             return transfer::Prepared{transfer::make_place(nullptr, path)};
           }
           if (job_.remote_destination) path = fs::expand_home(path);
@@ -155,9 +173,13 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
           } catch (Error& error) {
             throw std::move(error).on(job_.destination);
           }
+          if (found) return examiner.join(path, begin, *found, surveying);
           return surveying ? examiner.survey(path, begin) : examiner.prepare(path, begin);
         },
-        [this](const transfer::Prepared& prepared) { receiver_->prepared(prepared); });
+        [this, begin](const transfer::Prepared& prepared) {
+          receiver_->prepared(prepared);
+          if (mover_) mover_->prepared(prepared, begin, receiver_->tally());
+        });
   }
 
   void examine(std::shared_ptr<transfer::Examination> page) override {
@@ -234,12 +256,14 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
         opened.kept = partial->adopt(context_.progress());
         if (proxy_ != nullptr) trim_to_pieces(opened.kept, file.entry.size);
         opened.hidden_name = partial->current_name();
+        fs::PartialFile& reserved = *partial;
         const auto on_full = [this, number = file.number, version = file.attempt] {
           context_.post([this, number, version] { intake().filled(number, version); });
         };
         auto target = std::make_shared<Target>(std::move(partial), context_.direct,
                                                !context_.shortcut, on_full);
         opened.may_map = target->mappable();
+        if (file.splits && !file.prior.device) opened.split = reserved.split(opened.kept);
         targets_.add(std::move(target));
       });
     } catch (const Error& error) {
@@ -320,11 +344,11 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
           return secured;
         },
         [this, frames = context_.reporter.frames_made()](transfer::Secured secured) {
-          secured_.emplace(job_.copy.manifest ? frames : 0, std::move(secured));
+          secured_.emplace(job_.copy.manifest || mover_ ? frames : 0, std::move(secured));
         });
   }
 
-  // The client must have a manifest's sums before their sources go.
+  // The client must have a manifest's sums, and a mover's reports, before their sources go.
   void release_secured() {
     while (!secured_.empty() && secured_.begin()->first <= context_.reporter.frames_taken()) {
       receiver_->ledger().secured(secured_.extract(secured_.begin()).mapped());
@@ -360,6 +384,9 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
   wire::LanePlan plan_;
   std::uint64_t fingerprint_ = 0;
   std::multimap<std::uint64_t, transfer::Secured> secured_;  // by the reports that they wait for
+  std::optional<DestinationMover> mover_;
+  std::optional<wire::StartWalk> start_;  // the latest that the mover has had
+  bool dismissed_ = false;
   std::optional<transfer::Receiver> receiver_;
 };
 

@@ -1,4 +1,5 @@
 #include "../edges/edges.hpp"
+#include "../movers/source_mover.hpp"
 #include "rdcp/transfer/sender.hpp"
 #include "source_walk.hpp"
 
@@ -15,16 +16,24 @@ class SendingRole final : public Role, transfer::Sender::Actions {
         walk_(context, [this](Error problem) { report(std::move(problem)); }),
         reader_(context.directories, context.metadata, context.direct),
         surveying_(context.job.copy.walks_twice()) {
-    start_walk();
+    make_sender();
+    if (!context.job.copy.by_movers()) {
+      walk_.start(*sender_);
+      return;
+    }
+    mover_.emplace(context, walk_, [this](Error problem) { report(std::move(problem)); });
   }
 
   void receive(const wire::Frame& frame) override {
+    if (mover_ && receive_as_mover(frame)) return;
     if (frame.type == wire::Type::source_query) {
       return walk_.answer(*sender_, wire::decode<wire::SourceQuery>(frame),
                           [this](const auto& answer) { send(wire::encode(answer)); });
     }
     sender_->receive(frame);
-    if (sender_->finished() && std::exchange(surveying_, false)) start_walk();
+    if (!sender_->finished() || !std::exchange(surveying_, false)) return;
+    make_sender();
+    walk_.start(*sender_);
   }
 
   void lanes_planned(wire::Edge /*edge*/, const wire::LanePlan& plan) override {
@@ -34,21 +43,38 @@ class SendingRole final : public Role, transfer::Sender::Actions {
   }
 
   void advance() override { sender_->advance(); }
-  bool finished() const override { return sender_->finished(); }
+  bool finished() const override { return mover_ ? dismissed_ : sender_->finished(); }
   std::string path_of(wire::Number file) override { return sender_->path_of(file); }
   void add_counts(wire::Heartbeat& heartbeat) override {
     heartbeat.files.copied = sender_->files_wanted();
+    heartbeat.waiting = mover_.has_value();
   }
 
  private:
-  void start_walk() {
-    const transfer::Sender::Limits limits{.listings = context_.budget.threads,
-                                          .streams = context_.budget.large_files,
-                                          .packs = 2 * context_.budget.threads + wire::kMaxLanes,
-                                          .pack_bytes = kSmallFileBytes};
+  bool receive_as_mover(const wire::Frame& frame) {
+    if (frame.type == wire::Type::finished) return dismissed_ = true;
+    if (frame.type != wire::Type::start_walk) return mover_->receive(frame, *sender_);
+    if (std::exchange(started_, true) && !(surveying_ && sender_->working() && mover_->idle()))
+      throw wire::unexpected(frame);
+    auto start = wire::decode<wire::StartWalk>(frame);
+    surveying_ = start.surveying;
+    make_sender();
+    walk_.start(*sender_, std::move(start.sources));
+    return true;
+  }
+
+  void make_sender() {
+    // One thread stores a pack, so a mover's are short. It then holds little work that an idle
+    // mover could have taken.
+    constexpr std::size_t kPackFilesOfAMover = 8;
+    const transfer::Sender::Limits limits{
+        .listings = context_.budget.threads,
+        .streams = context_.budget.large_files,
+        .packs = 2 * context_.budget.threads + wire::kMaxLanes,
+        .pack_bytes = kSmallFileBytes,
+        .pack_files = context_.job.copy.by_movers() ? kPackFilesOfAMover : wire::kMaxExtents};
     sender_.emplace(static_cast<Actions&>(*this), limits, context_.job.copy);
     sender_->lanes_ready(chunk_bytes_);
-    walk_.start(*sender_);
   }
 
   void send(wire::Frame frame) override { context_.channel.send(std::move(frame)); }
@@ -142,6 +168,9 @@ class SendingRole final : public Role, transfer::Sender::Actions {
   std::uint32_t chunk_bytes_ = 0;
   std::optional<transfer::Sender> sender_;
   BlockSource* source_ = nullptr;  // null until there are lanes
+  std::optional<SourceMover> mover_;
+  bool started_ = false;    // the mover has had a StartWalk
+  bool dismissed_ = false;  // and Finished
 };
 
 }  // namespace

@@ -9,6 +9,12 @@ std::optional<std::string> base_of(const wire::Job& job) {
   return job.base && job.remote_source ? fs::expand_home(*job.base) : job.base;
 }
 
+using SourceKind = wire::SourcesFound::Kind;
+
+Error other_sources() {
+  return {Status::selection, "it finds other sources than the other movers"};
+}
+
 }  // namespace
 
 // A list of sources can be long, and on a slow file system. So the sources are looked up in
@@ -28,7 +34,19 @@ SourceWalk::SourceWalk(Context& context, std::function<void(Error)> report)
       walker_(context.directories, context.metadata, context.filter, base_of(context.job),
               context.progress(), context.tables.memory()) {}
 
-void SourceWalk::start(transfer::Sender& sender) {
+std::vector<std::string> SourceWalk::first_paths(std::size_t most) const {
+  if (const std::optional<std::string> base = base_of(context_.job)) return {*base};
+  std::vector<std::string> paths;
+  for (std::size_t index = 0; index < std::min(most, context_.sources.size()); ++index) {
+    const std::string operand(context_.sources[index]);
+    paths.push_back(context_.job.remote_source ? fs::expand_home(operand) : operand);
+  }
+  return paths;
+}
+
+void SourceWalk::start(transfer::Sender& sender, std::optional<wire::SourcesFound> given) {
+  given_ = std::move(given);
+  found_ = {};
   context_.pool.submit([this, &sender] {
     context_.pool.working_on(transfer::make_place(nullptr, context_.job.base.value_or(".")), {});
     start_round(sender, std::make_shared<fs::Walker::Top>(walker_), 0);
@@ -39,8 +57,10 @@ void SourceWalk::start_round(transfer::Sender& sender, std::shared_ptr<fs::Walke
                              std::size_t first) {
   const std::size_t left = context_.sources.size() - first;
   if (left == 0) {
+    if (given_ && given_->fingerprint != found_.fingerprint) throw other_sources();
     return context_.post([this, &sender, start = top->finish()] {
       if (start.problem) report_(*start.problem);
+      if (context_.job.copy.by_movers() && !given_) context_.channel.send(wire::encode(found_));
       sender.start(start.begin, start.top);
     });
   }
@@ -65,6 +85,11 @@ SourceWalk::Sources SourceWalk::look_for(std::size_t first, std::size_t end) {
   for (std::size_t index = first; index < end; ++index) {
     const std::string operand(context_.sources[index]);
     context_.pool.working_on(transfer::make_place(nullptr, operand), {});
+    // Of a long list of files, each needs to be looked for only once, and not by every mover.
+    if (!expand && given_ && given_->kind_of(index) != SourceKind::directory) {
+      found.push_back({operand});
+      continue;
+    }
     for (std::string& path : expand ? fs::expand_pattern(operand) : std::vector{operand}) {
       found.push_back(walker_.look_for(std::move(path)));
     }
@@ -72,9 +97,27 @@ SourceWalk::Sources SourceWalk::look_for(std::size_t first, std::size_t end) {
   return found;
 }
 
+// A file may come or go between two movers' looks, and all must list the same names even then.
+void SourceWalk::agree_on(fs::Walker::Source& source) {
+  if (found_.count == wire::SourcesFound::kMostSources) {
+    throw Error(Status::usage, "cannot use movers")
+        .because("the patterns match over 12 million sources");
+  }
+  const SourceKind own = !source.usable     ? SourceKind::unusable
+                         : source.directory ? SourceKind::directory
+                                            : SourceKind::other;
+  const SourceKind kind = given_ ? given_->kind_of(found_.count) : own;
+  if (kind == SourceKind::directory && own != kind) throw other_sources();
+  if (given_ && kind != SourceKind::directory)
+    source = {.path = source.path, .usable = kind == SourceKind::other};
+  found_.add(kind);
+  found_.fingerprint += transfer::hash_of_name(source.path) * found_.count;
+}
+
 void SourceWalk::end_round(transfer::Sender& sender, Round& round) {
-  for (const Sources& batch : std::exchange(round.batches, {})) {
-    for (const fs::Walker::Source& source : batch) {
+  for (Sources& batch : std::exchange(round.batches, {})) {
+    for (fs::Walker::Source& source : batch) {
+      if (context_.job.copy.by_movers()) agree_on(source);
       if (const std::optional<Error> problem = round.top->add(source)) {
         context_.wait_for_reader();
         context_.post([this, problem] { report_(*problem); });

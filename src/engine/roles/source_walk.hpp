@@ -12,8 +12,12 @@ class SourceWalk : NonCopyable {
   // `report` runs on the control thread.
   SourceWalk(Context& context, std::function<void(Error)> report);
 
-  // Answered by Sender::start().
-  void start(transfer::Sender& sender);
+  // Answered by Sender::start(). A mover takes the sources for what `given` says, if another mover
+  // has looked first. Otherwise it tells the Coordinator what it has found.
+  void start(transfer::Sender& sender, std::optional<wire::SourcesFound> given = {});
+  fs::Walker& walker() { return walker_; }
+  // Returns the paths that the first few operands name. Call it in the pool.
+  std::vector<std::string> first_paths(std::size_t most) const;
   // Answered by Sender::listed().
   void list(transfer::Sender& sender, wire::Number directory, transfer::CursorPtr cursor);
   // `reply` runs on the control thread.
@@ -27,12 +31,15 @@ class SourceWalk : NonCopyable {
   void start_round(transfer::Sender& sender, std::shared_ptr<fs::Walker::Top> top,
                    std::size_t first);
   Sources look_for(std::size_t first, std::size_t end);
+  void agree_on(fs::Walker::Source& source);
   void end_round(transfer::Sender& sender, Round& round);
 
   Context& context_;
   std::function<void(Error)> report_;
   fs::Walker walker_;
   std::size_t unanswered_ = 0;
+  std::optional<wire::SourcesFound> given_;
+  wire::SourcesFound found_;
 };
 
 }  // namespace rdcp::engine
