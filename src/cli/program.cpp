@@ -42,7 +42,7 @@ Status serve(wire::Channel& channel, std::string reached_at, int signal_fd) {
     error.status = Status::start;
     environment.check_job = [error](const wire::Job&) { throw Error(error); };
   }
-  engine::serve(channel, environment);
+  launch::serve_ends(channel, std::move(environment));
   return Status::ok;
 }
 

@@ -34,6 +34,12 @@ class Launched : NonCopyable {
 // Starts an end on a thread of this process.
 std::unique_ptr<Launched> launch_here(engine::Environment environment);
 
+// Has the process of a remote sender run a receiver too, with which it copies locally. Returns the
+// receiver, and replaces `sender`. The two start and end together.
+std::unique_ptr<Launched> add_receiver(std::unique_ptr<Launched>& sender);
+// In a process that ssh or srun has started, serves one end, or those two. See engine::serve().
+void serve_ends(wire::Channel& channel, engine::Environment environment);
+
 struct Login {
   std::vector<std::string> shell;  // ssh, and its options
   std::string user;
