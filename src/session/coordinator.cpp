@@ -10,10 +10,7 @@
 namespace rdcp::session {
 namespace {
 
-std::unique_ptr<Topology> make_topology(const JobSpec& spec, Topology::Actions& actions) {
-  if (spec.gather) return make_gather(spec, actions);
-  return spec.broadcasts() ? make_broadcast(spec, actions) : session::make_pair(spec, actions);
-}
+constexpr std::size_t kTableBytesBeforeSpilling = 32 * kMiB;
 
 Failure interruption() { return {"", Error(Status::interrupted, "interrupted").hint(kRunAgain)}; }
 
@@ -27,10 +24,12 @@ Coordinator::Coordinator(const JobSpec& spec, Observer& observer, int cancel_fd)
     : spec_(spec),
       observer_(observer),
       cancel_fd_(cancel_fd),
-      topology_(make_topology(spec, *this)),
+      tables_(kTableBytesBeforeSpilling, -1, [this](Error notice) { report(std::move(notice)); }),
+      topology_(make_topology()),
       layout_(topology_->layout()),
       launcher_(spec, layout_, observer, cancel_fd) {
-  state_.local = spec.local();
+  state_.local = !spec.uses_network();
+  state_.by_movers = spec.movers.any();
   state_.by_daemon = spec.source.by_daemon() || spec.destination.by_daemon();
   if (spec.broadcasts()) state_.bytes_from_source = 0;
   state_.nodes.reserve(layout_.groups.size());  // the groups point into it
@@ -45,12 +44,20 @@ Coordinator::Coordinator(const JobSpec& spec, Observer& observer, int cancel_fd)
   if (!layout_.most_at_once) check_descriptors();
 }
 
+std::unique_ptr<Topology> Coordinator::make_topology() {
+  if (spec_.movers.any()) return make_movers(spec_, *this, tables_.memory());
+  if (spec_.gather) return make_gather(spec_, *this);
+  return spec_.broadcasts() ? make_broadcast(spec_, *this) : session::make_pair(spec_, *this);
+}
+
 // It is better to refuse than to start some nodes, and leave the origin too few descriptors for
 // any.
 void Coordinator::check_descriptors() const {
   std::uint64_t held = 0;
   for (const Layout::Group& group : layout_.groups) {
     if (group.receiver) held += launcher_.uses_srun(*group.receiver) ? 1 : 3;
+    if (group.receiver && group.sender && !group.one_process)
+      held += launcher_.uses_srun(*group.sender) ? 1 : 3;
   }
   // An origin in this process takes up to a third of what it finds, besides its lanes.
   const std::uint64_t needed = held + held / 2 + 96;
@@ -68,8 +75,10 @@ Result Coordinator::run() {
     run_groups(*pause);
     add_up();
     if (!result_.failure) break;
-    // Without an essential group, each group has had its own retries.
-    result_.failure->lost = result_.failure->lost && !result_.stuck && essential_ != nullptr;
+    // Where the groups have nothing to do with each other, each has had its own retries.
+    result_.failure->lost =
+        result_.failure->lost && !result_.stuck && (essential_ != nullptr || layout_.shares_work);
+    is_retry_ = true;
     pause = whole.retries.judge(*result_.failure, whole.began || essential_ == nullptr,
                                 state_.receiver.files, state_.bytes_done, observer_);
   }
@@ -82,7 +91,7 @@ Result Coordinator::run() {
 // Runs every group that is not over, until all have closed or the job fails.
 void Coordinator::run_groups(Duration pause) {
   resume_at_ = Clock::now() + pause;
-  topology_ = make_topology(spec_, *this);
+  topology_ = make_topology();
   edges_.clear();
   queue_.clear();
   for (const GroupId id : layout_.start_order) {
@@ -91,7 +100,7 @@ void Coordinator::run_groups(Duration pause) {
     group.node != nullptr&& group.node->over() ? topology_->retired(id) : queue_.push_back(&group);
   }
   try {
-    if (spec_.copy.manifest && !manifest_) open_manifest();
+    if (spec_.copy.manifest && (!manifest_ || layout_.shares_work)) open_manifest();
     for (PollSet set; !result_.failure && !(queue_.empty() && running_.empty());) turn(set);
   } catch (...) {
     result_.failure = {"", current_error()};
@@ -139,6 +148,7 @@ void Coordinator::tick(Time now) {
     working = working || group->phase == Group::Phase::working;
   }
   topology_->tick(now, observer_.behind());
+  tables_.trim();
   if (!working || !topology_->under_way() || observer_.behind()) return;
   add_up();
   observer_.progress(state_);
@@ -160,7 +170,9 @@ void Coordinator::check_timeouts(Group& group, Time now) {
   const auto is_working = [](const Group* any) { return any->phase == Group::Phase::working; };
   const bool awaits_login =
       &group == essential_ ? !std::ranges::all_of(running_, is_working) : !is_working(&group);
-  if (awaits_login || receiver.idle() || receiver.complete || group.done() || observer_.behind()) {
+  const bool idle =
+      std::ranges::all_of(group.ends, [](const Endpoint& end) { return end.heartbeat.idle(); });
+  if (awaits_login || idle || receiver.complete || group.done() || observer_.behind()) {
     group.progress->restart();
   }
   const Endpoint& blamed = group.end(receiver.busy_with.empty());
@@ -181,26 +193,44 @@ void Coordinator::add_up() {
   if (state_.nodes.empty()) return;
   const auto is_counted = [](const NodeState& node) { return node.files.complete || node.over(); };
   state_.receiver.files.complete = std::ranges::all_of(state_.nodes, is_counted);
+  topology_->add_up(state_);
 }
 
 void Coordinator::conclude(Group& group, Status status) {
   NodeState* node = group.node;
   if (node == nullptr || node->over()) return;
+  topology_->add_up(state_);
   node->status = status;
-  node->stage = ran_to_the_end(status) && status != Status::partial ? NodeState::Stage::done
-                                                                    : NodeState::Stage::failed;
+  // A file that has failed is no fault of the mover that happened to be given it.
+  const bool done =
+      layout_.shares_work ? !group.failure : ran_to_the_end(status) && status != Status::partial;
+  node->stage = done ? NodeState::Stage::done : NodeState::Stage::failed;
   node->seconds = std::chrono::duration<double>(Clock::now() - started_).count();
   observer_.node_over(*node);
 }
 
+void Coordinator::report(Error problem) {
+  result_.of_files = worse_status(result_.of_files, problem.status);
+  observer_.problem("", problem);
+}
+
+void Coordinator::fail_job(Error error) {
+  if (!result_.failure) result_.failure = {"", std::move(error)};
+}
+
 // Names the nodes that have failed. Those that the job's own failure cut short take its status.
 void Coordinator::conclude_nodes() {
-  if (essential_ != nullptr) result_.of_files = essential_->of_files;
+  for (const Group& group : groups_) {
+    if (group.node == nullptr || layout_.shares_work)
+      result_.of_files = worse_status(result_.of_files, group.of_files);
+  }
   std::vector<std::string> failed;
   for (NodeState& node : state_.nodes) {
-    const bool has_failed = node.stage == NodeState::Stage::failed;
-    if (has_failed) failed.push_back(node.host);
-    result_.of_files = worse_status(result_.of_files, has_failed ? Status::partial : node.status);
+    if (!layout_.shares_work) {
+      const bool has_failed = node.stage == NodeState::Stage::failed;
+      if (has_failed) failed.push_back(node.host);
+      result_.of_files = worse_status(result_.of_files, has_failed ? Status::partial : node.status);
+    }
     if (node.over() || !result_.failure) continue;
     node.stage = NodeState::Stage::failed;
     node.status = result_.status();

@@ -64,6 +64,7 @@ class Coordinator final : Topology::Actions, NonCopyable {
   };
 
   // coordinator.cpp has the loop, and the result.
+  std::unique_ptr<Topology> make_topology();
   void check_descriptors() const;
   void run_groups(Duration pause);
   void turn(PollSet& set);
@@ -72,6 +73,8 @@ class Coordinator final : Topology::Actions, NonCopyable {
   void add_up();
   void conclude(Group& group, Status status);
   void conclude_nodes();
+  void report(Error problem) override;
+  void fail_job(Error error) override;
   void open_manifest();
   void compare_manifests();
   void conclude_manifest();
@@ -83,12 +86,13 @@ class Coordinator final : Topology::Actions, NonCopyable {
   bool holds_the_terminal(Group& group);
   void brief(Group& group, PollSet& set);
   void guard(Endpoint& end, const std::function<void()>& step);
-  void fail(EndId end, Failure failure);
+  void fail(EndId end, Failure failure) override;
   bool defer(Group& group, const Failure& failure);
   void close_groups(PollSet& set);
   void hang_up(Group& group);
   bool await_exit(Group& group, Time until);
   void settle(Group& group);
+  void give_up(Group& group);
   void complete(GroupId id, const std::optional<Error>& shortfall) override;
   void stop(GroupId id) override;
 
@@ -118,6 +122,7 @@ class Coordinator final : Topology::Actions, NonCopyable {
   Observer& observer_;
   const int cancel_fd_;
   const Time started_ = Clock::now();
+  Spill tables_;  // for the Topology
   std::unique_ptr<Topology> topology_;
   const Layout layout_;
   Launcher launcher_;
@@ -133,6 +138,7 @@ class Coordinator final : Topology::Actions, NonCopyable {
   std::optional<std::size_t> most_at_once_ = layout_.most_at_once;
   std::optional<Failure> refusal_;  // why that was lowered, until the user is told
   std::map<wire::Edge, Edge> edges_;
+  bool is_retry_ = false;  // of the whole job
   Time resume_at_;
   Time next_tick_;
   std::set<std::string> notices_;  // those that many ends might give

@@ -4,6 +4,19 @@
 #include "rdcp/fs/expand.hpp"
 
 namespace rdcp::session {
+namespace {
+
+std::uint32_t groups_at_once_here(const Layout& layout) {
+  const auto has_end_here = [](const Layout::Group& group) {
+    return (group.sender && !group.sender->remote()) ||
+           (group.receiver && !group.receiver->remote());
+  };
+  const auto groups = static_cast<std::size_t>(std::ranges::count_if(layout.groups, has_end_here));
+  return static_cast<std::uint32_t>(
+      std::clamp<std::size_t>(groups, 1, layout.most_at_once.value_or(groups + 1)));
+}
+
+}  // namespace
 
 launch::DaemonCall call_for(const Location& daemon, const JobSpec& spec, int cancel_fd) {
   // A shell leaves the ~ in --key-file=~/key.
@@ -30,8 +43,7 @@ Launcher::Launcher(const JobSpec& spec, const Layout& layout, Observer& observer
       cancel_fd_(cancel_fd),
       environment_{.site = config::read_site_file(),
                    .shortcut = spec.local() ? engine::make_shortcut() : nullptr,
-                   .shares = static_cast<std::uint32_t>(
-                       std::min(layout.most_at_once.value_or(1), layout.groups.size()))},
+                   .shares = groups_at_once_here(layout)},
       job_nodes_(spec.local() || spec.launch == Launch::ssh ? std::set<std::string>{}
                                                             : launch::nodes_of_job()) {
   for (const Layout::Group& group : layout.groups) {

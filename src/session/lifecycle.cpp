@@ -99,6 +99,9 @@ void Coordinator::launch(Group& group) {
       try {
         end.process = launcher_.start(end.location, end.id.sends);
         end.send(wire::own_hello());
+        if (!layout_.groups[group.id].one_process) continue;
+        group.end(false).process = launch::add_receiver(end.process);
+        group.end(false).send(wire::own_hello());
       } catch (Error& error) {
         fail(end.id, {end.location.by_daemon() ? end.location.host : "", std::move(error)});
       }
@@ -123,7 +126,8 @@ void Coordinator::brief(Group& group, PollSet& set) {
     job.secret = secret;
     topology_->adapt_job(end.id, job);
     if (!end.id.sends) group.lists_sums = job.report_sums;
-    if (!end.id.sends && group.had_job && job.copy.deletion != wire::Deletion::none &&
+    const bool lost_count = layout_.shares_work ? is_retry_ : group.had_job;
+    if (!end.id.sends && lost_count && job.copy.deletion != wire::Deletion::none &&
         job.copy.max_delete > 0U && !job.copy.gathered()) {
       job.copy.max_delete = 0;
       observer_.problem(group.node != nullptr ? group.node->host : "",
@@ -142,7 +146,10 @@ void Coordinator::brief(Group& group, PollSet& set) {
   }
   group.had_job = true;
   group.phase = Group::Phase::working;
-  if (group.node != nullptr) group.node->stage = NodeState::Stage::copying;
+  if (group.node != nullptr) {
+    group.node->stage = NodeState::Stage::copying;
+    if (group.of_files == Status::ok) group.node->error.clear();
+  }
   topology_->joined(group.id, Clock::now());
 }
 
@@ -186,11 +193,18 @@ void Coordinator::complete(GroupId id, const std::optional<Error>& shortfall) {
   conclude(group, group.of_files);
 }
 
-void Coordinator::stop(GroupId id) { groups_[id].stop_is_due = true; }
+// A group that waits for its first try, or for another, is never started.
+void Coordinator::stop(GroupId id) {
+  Group& group = groups_[id];
+  group.stop_is_due = true;
+  if (std::erase(queue_, &group) == 0 && group.phase != Group::Phase::waiting) return;
+  group.phase = Group::Phase::closed;
+  conclude(group, group.retries.status_of_loss().value_or(group.of_files));
+}
 
 void Coordinator::close_groups(PollSet& set) {
   for (Group* group : running_) {
-    if (group->phase == Group::Phase::waiting || group->phase == Group::Phase::closing) continue;
+    if (group->phase == Group::Phase::waiting || group->phase >= Group::Phase::closing) continue;
     if (!group->failure && !group->stop_is_due) continue;
     hang_up(*group);
     topology_->left(group->id);
@@ -240,21 +254,41 @@ void Coordinator::settle(Group& group) {
   }
   if (group.failure && group.node != nullptr && !group.node->over()) {
     NodeState& node = *group.node;
-    Failure& failure = *group.failure;
+    topology_->add_up(state_);
     const std::optional<Duration> pause =
-        group.retries.judge(failure, group.began, node.files, node.bytes_done, observer_);
+        group.stop_is_due ? std::nullopt
+                          : group.retries.judge(*group.failure, group.began, node.files,
+                                                node.bytes_done, observer_);
+    node.error = group.failure->error.message();
     if (pause) {
       group.phase = Group::Phase::waiting;
       group.due = Clock::now() + *pause;
       return;
     }
-    observer_.problem(failure.host, failure.error);
-    node.error = failure.error.message();
-    conclude(group, failure.error.status);
+    give_up(group);
   }
   conclude(group, group.of_files);
   group.phase = Group::Phase::closed;
   topology_->retired(group.id);
+}
+
+void Coordinator::give_up(Group& group) {
+  const Failure& failure = *group.failure;
+  const auto goes_on = [&](const Group& other) {
+    return &other != &group && (other.stop_is_due || !other.node->over());
+  };
+  if (!layout_.shares_work) {
+    observer_.problem(failure.host, failure.error);
+  } else if (std::ranges::any_of(groups_, goes_on)) {
+    const std::string host = failure.host == group.node->host ? "" : failure.host + ": ";
+    observer_.problem(
+        "", Error(Status::ok, "going on without " + group.node->host)
+                .because(host + failure.error.message())
+                .hint(failure.error.remedy.ends_with(kRunAgain) ? "" : failure.error.remedy));
+  } else if (!group.stop_is_due) {
+    result_.failure = {failure.host, failure.error};
+  }
+  conclude(group, failure.error.status);
 }
 
 }  // namespace rdcp::session

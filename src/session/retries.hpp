@@ -30,6 +30,8 @@ class Retries {
                                 std::uint64_t bytes_done, Observer& observer);
 
   std::optional<Hazard> hazard() const;
+  // Returns the status of the failure for which a retry was last announced.
+  std::optional<Status> status_of_loss() const { return status_of_loss_; }
   void begin_try() { earlier_ = latest_; }
 
  private:

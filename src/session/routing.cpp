@@ -112,7 +112,7 @@ void Coordinator::take_heartbeat(Endpoint& end, wire::Heartbeat heartbeat) {
 void Coordinator::take_reports(Endpoint& end, wire::Reports reports) {
   Group& group = groups_[end.id.group];
   if (++end.reports_owed > wire::kReportWindow) throw protocol_error("it ignores its windows");
-  topology_->adapt_reports(group.id, reports);
+  topology_->take_reports(end.id, reports);
   for (const wire::Change& change : reports.changes) {
     observer_.change(change, layout_.groups[group.id].node);
   }
@@ -127,7 +127,8 @@ void Coordinator::take_reports(Endpoint& end, wire::Reports reports) {
     }
     observer_.problem(end.location.host, problem);
   }
-  if (group.lists_sums && !end.id.sends) manifest_->add(group.id, reports.sums);
+  if (manifest_ && (group.lists_sums || layout_.shares_work) && !end.id.sends)
+    manifest_->add(group.id, reports.sums);
 }
 
 void Coordinator::take_inventory(const Endpoint& end, const wire::Frame& frame) {

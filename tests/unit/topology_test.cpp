@@ -17,6 +17,9 @@ struct Recorder final : session::Topology::Actions {
   void disconnect(wire::Edge edge) override { edges.erase(edge); }
   void complete(GroupId /*group*/, const std::optional<Error>& /*shortfall*/) override {}
   void stop(GroupId /*group*/) override {}
+  void fail(EndId /*end*/, session::Failure /*failure*/) override { FAIL(); }
+  void report(Error /*problem*/) override { FAIL(); }
+  void fail_job(Error /*error*/) override { FAIL(); }
 
   std::vector<std::pair<EndId, wire::Frame>> sent;
   std::map<wire::Edge, std::pair<GroupId, GroupId>> edges;

@@ -39,6 +39,16 @@ inline std::string_view name_of(Launch launch) {
   return launch == Launch::ssh ? "ssh" : launch == Launch::srun ? "srun" : "auto";
 }
 
+// The hosts that share one copy. A side without any is reached where its operand says.
+struct Movers {
+  bool any() const { return !source.hosts.empty() || !destination.hosts.empty(); }
+
+  Location source;                // only its user and hosts matter
+  Location destination;           // likewise
+  bool copy_locally = false;      // the two lists are the same, and each host runs both ends
+  std::string working_directory;  // this host's
+};
+
 // Everything that a copy needs to know, apart from how it is shown.
 struct JobSpec {
   Location source;  // the host of all the sources; its path matters only with --files-from
@@ -46,6 +56,7 @@ struct JobSpec {
   std::shared_ptr<FileList> listed;  // with --files-from, this takes the place of the paths
   Location destination;
   bool gather = false;  // the source is then a list of hosts, even if the list has only one
+  Movers movers;
   bool from_stdin = false;
   bool to_stdout = false;
   bool speed_test = false;
@@ -68,7 +79,8 @@ struct JobSpec {
   std::uint32_t stall_seconds = 1800;
   std::uint32_t retries = 2;
 
-  bool local() const { return !source.remote() && !destination.remote(); }
+  bool local() const { return !source.remote() && !destination.remote() && !movers.any(); }
+  bool uses_network() const { return !local() && !movers.copy_locally; }  // for file data
   bool broadcasts() const { return !destination.hosts.empty(); }
 };
 

@@ -5,7 +5,7 @@
 
 namespace rdcp::session {
 
-// One host of a broadcast or a gather.
+// One host of a broadcast or a gather, or one mover.
 struct NodeState {
   enum class Stage : std::uint8_t { waiting, copying, done, failed };
 
@@ -56,7 +56,8 @@ struct State {
   bool encrypted() const;
 
   double seconds = 0;
-  bool local = false;
+  bool local = false;  // no file data crosses a network
+  bool by_movers = false;
   bool by_daemon = false;
   bool by_srun = false;
   wire::Heartbeat sender;              // the counts of all senders, added up

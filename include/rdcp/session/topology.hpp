@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rdcp/session/job_spec.hpp"
+#include "rdcp/session/session.hpp"
 
 namespace rdcp::session {
 
@@ -22,11 +22,14 @@ struct Layout {
     std::optional<Location> receiver;
     // The group's name in the result. At most one group has none, and the job fails with that one.
     std::string node;
+    bool one_process = false;  // runs both ends
   };
 
   std::vector<Group> groups;
   std::vector<GroupId> start_order;
   std::optional<std::size_t> most_at_once;
+  // The groups make one copy between them, so the job fails only with the last of them.
+  bool shares_work = false;
 };
 
 // Decides which ends a job has, which edges join them, and what changes when one of them fails. The
@@ -44,6 +47,11 @@ class Topology : NonCopyable {
     // The group has its copy, though it keeps running. `shortfall` says why that lacks some files.
     virtual void complete(GroupId group, const std::optional<Error>& shortfall) = 0;
     virtual void stop(GroupId group) = 0;
+    // Gives the end's group up, as if the end had failed so.
+    virtual void fail(EndId end, Failure failure) = 0;
+    // These two concern the job as a whole. The second ends it.
+    virtual void report(Error problem) = 0;
+    virtual void fail_job(Error error) = 0;
 
    protected:
     ~Actions() = default;
@@ -54,11 +62,15 @@ class Topology : NonCopyable {
 
   virtual Layout layout() const = 0;
   virtual void adapt_job(EndId /*end*/, wire::Job& /*job*/) const {}
-  virtual void adapt_reports(GroupId /*group*/, wire::Reports& /*reports*/) const {}
+  // This throws if the end has broken the protocol.
+  virtual void take_reports(EndId /*end*/, wire::Reports& /*reports*/) {}
+  // Corrects the counts, where they are not just the sums of the groups' own.
+  virtual void add_up(State& /*state*/) const {}
   // The terminal is no longer needed for logins, so progress may be shown.
   virtual bool under_way() const { return true; }
-  // The failure of this end would be that of every other group too.
-  virtual bool ends_the_job(EndId /*end*/, const Error& /*error*/) const { return false; }
+  // The failure of this end would be that of every other group too, or leaves work that they cannot
+  // do.
+  virtual bool ends_the_job(EndId /*end*/, const Error& /*error*/) { return false; }
 
   // These five follow a group's life. One that is retried goes through the first four again.
   virtual void launched(GroupId /*group*/, Time /*now*/) {}
@@ -89,5 +101,9 @@ std::unique_ptr<Topology> make_pair(const JobSpec& spec, Topology::Actions& acti
 std::unique_ptr<Topology> make_gather(const JobSpec& spec, Topology::Actions& actions);
 // One sender, and a receiver on each host of a list, which relay to each other in two trees.
 std::unique_ptr<Topology> make_broadcast(const JobSpec& spec, Topology::Actions& actions);
+// A sender and a receiver for each mover, which take shares of one copy as they come free. `tables`
+// is the memory for what grows with the tree.
+std::unique_ptr<Topology> make_movers(const JobSpec& spec, Topology::Actions& actions,
+                                      std::pmr::memory_resource* tables);
 
 }  // namespace rdcp::session

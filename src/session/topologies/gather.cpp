@@ -28,8 +28,8 @@ class Gather final : public Topology {
   }
 
   // A receiver's paths start in its host's directory, and the user's start in DEST.
-  void adapt_reports(GroupId group, wire::Reports& reports) const override {
-    const std::string& host = spec_.source.hosts.at(group);
+  void take_reports(EndId end, wire::Reports& reports) override {
+    const std::string& host = spec_.source.hosts.at(end.group);
     const auto lengthen = [&](std::string& path) { path = path == "." ? host : host + '/' + path; };
     for (wire::Change& change : reports.changes) {
       lengthen(change.path);
@@ -39,7 +39,7 @@ class Gather final : public Topology {
   }
 
   // Either DEST is unusable, or its host could not be reached from the start.
-  bool ends_the_job(EndId end, const Error& error) const override {
+  bool ends_the_job(EndId end, const Error& error) override {
     return !end.sends && (error.path == spec_.destination.path || !any_joined_);
   }
 

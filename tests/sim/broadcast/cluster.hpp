@@ -145,6 +145,10 @@ class Cluster final : session::Topology::Actions {
   void send(session::EndId /*end*/, wire::Frame /*frame*/) override {}
   void complete(HostNumber /*node*/, const std::optional<Error>& /*shortfall*/) override {}
   void stop(HostNumber /*host*/) override {}
+  // A broadcast does none of these.
+  void fail(session::EndId /*end*/, session::Failure /*failure*/) override { std::abort(); }
+  void report(Error /*problem*/) override { std::abort(); }
+  void fail_job(Error /*error*/) override { std::abort(); }
 
   const session::JobSpec spec_;
   std::unique_ptr<session::Topology> topology_ = session::make_broadcast(spec_, *this);

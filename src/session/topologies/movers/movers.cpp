@@ -1,0 +1,341 @@
+// Movers share one copy. Each is a group with a sender and a receiver. This file takes them through
+// their stages, and the Scheduler gives work to those that are ready.
+//
+//   away ─joined─► looking ─both Views─► seen ─its Views are right─► admitted ─StartWalk─►
+//   starting ─TopFound─► ready ─the second walk of --delete-before begins─► admitted
+#include <algorithm>
+
+#include "liveness.hpp"
+#include "rdcp/transfer/inode_users.hpp"
+#include "scheduler.hpp"
+#include "tallies.hpp"
+#include "views.hpp"
+
+namespace rdcp::session {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Once most movers agree, the others have this long to say what they see. Later ones still join.
+constexpr auto kLongestVote = 5s;
+// A mover that has been told to finish has only its last counts to give.
+constexpr auto kLongestFinish = 2s;
+
+// Returns the side's mover for a pair. The shorter list is used again from its start.
+Location mover_of(const Location& list, const Location& operand, std::size_t pair) {
+  if (list.hosts.empty()) return operand;
+  return {list.user.empty() ? operand.user : list.user, list.hosts[pair % list.hosts.size()],
+          operand.path};
+}
+
+class MoversTopology final : public Topology {
+ public:
+  MoversTopology(const JobSpec& spec, Actions& actions, std::pmr::memory_resource* tables)
+      : Topology(spec, actions), tables_(tables) {}
+
+  Layout layout() const override {
+    Layout layout{.shares_work = true};
+    const Movers& lists = spec_.movers;
+    for (GroupId group = 0; group < movers_.size(); ++group) {
+      const Location sender = mover_of(lists.source, spec_.source, group);
+      const Location receiver = mover_of(lists.destination, spec_.destination, group);
+      const std::string name = lists.copy_locally || lists.destination.hosts.empty() ? sender.host
+                               : lists.source.hosts.empty()                          ? receiver.host
+                                                            : sender.host + '+' + receiver.host;
+      layout.groups.push_back({sender, receiver, name, lists.copy_locally});
+      layout.start_order.push_back(group);
+    }
+    return layout;
+  }
+
+  // The user's shell has already expanded a path that names no host, and a relative one starts in
+  // the user's directory.
+  void adapt_job(EndId end, wire::Job& job) const override {
+    job.remote_source = spec_.source.remote();
+    job.remote_destination = spec_.destination.remote();
+    job.report_sums = false;
+    job.lanes.bytes_per_second = share_of_rate();
+    const Movers& lists = spec_.movers;
+    const auto is_relative = [](const std::string& path) { return !path.starts_with('/'); };
+    const bool has_relative_path = !end.sends ? is_relative(job.destination)
+                                   : job.base
+                                       ? is_relative(*job.base)
+                                       : std::ranges::any_of(spec_.operands.paths, is_relative);
+    if (has_relative_path && !(end.sends ? lists.source : lists.destination).hosts.empty() &&
+        !(end.sends ? job.remote_source : job.remote_destination)) {
+      job.working_directory = lists.working_directory;
+    }
+  }
+
+  bool under_way() const override { return reference_.has_value(); }
+
+  void add_up(State& state) const override {
+    const bool copies = scheduler_ && !surveying_;
+    tallies_.add_up(state, copies ? scheduler_->tree().pending() : wire::FileTally{},
+                    copies && scheduler_->tree().all_listed());
+  }
+
+  // No mover can take over files that wait to be renamed, or that it would wrongly skip. And if two
+  // movers fail alike on one path, as on a full disk, so would the rest.
+  bool ends_the_job(EndId end, const Error& error) override {
+    if (released_) return false;
+    const wire::CopyOptions& copy = spec_.copy;
+    if (scheduler_ && scheduler_->has_unpublished_work(end.group) &&
+        (copy.stages() || copy.may_skip_half_written() || copy.may_skip_half_moved()))
+      return true;
+    const bool is_first = !scheduler_ && movers_[end.group].stage == Stage::starting;
+    if (is_first && !error.path.empty() && error.status != Status::timeout) return true;
+    if (movers_[end.group].stage != Stage::ready || error.status != Status::storage) return false;
+    return storage_failures_.try_emplace(error.cause, end.group).first->second != end.group;
+  }
+
+  void joined(GroupId group, Time now) override {
+    movers_[group].stage = Stage::looking;
+    movers_[group].liveness.emplace(now);
+  }
+
+  void finished(GroupId group) override {
+    if (!released_) throw protocol_error("it is done before its time");
+    movers_[group].stage = Stage::away;
+  }
+
+  void left(GroupId group) override {
+    movers_[group] = {.has_left = true, .retired = movers_[group].retired};
+    tallies_.end_life(group);
+    if (scheduler_) scheduler_->remove_mover(group);
+  }
+
+  // The shares of --bwlimit only ever grow, so their sum stays within it.
+  void retired(GroupId group) override {
+    movers_[group].has_left = movers_[group].retired = true;
+    if (released_ || spec_.lanes.bytes_per_second == 0) return;
+    const wire::Frame rate = wire::encode(wire::Rate{share_of_rate()});
+    for (GroupId other = 0; other < movers_.size(); ++other) actions_.send({other, true}, rate);
+  }
+
+  void hear(EndId end, const wire::Heartbeat& heartbeat) override {
+    if (auto& liveness = movers_[end.group].liveness) liveness->hear(end.sends, heartbeat);
+    if (end.sends) tallies_.hear_sender(end.group, heartbeat);
+  }
+
+  void take_reports(EndId end, wire::Reports& reports) override {
+    tallies_.drop_repeats(reports.problems);
+    if (end.sends || !scheduler_) return;
+    if (std::ranges::any_of(reports.assignments, &wire::AssignmentReport::faulty))
+      tallies_.note_fault();
+    scheduler_->hear(end.group, reports, [&](GroupId group, wire::EntryReport& entry) {
+      if (!surveying_) tallies_.add(group, entry.tally);
+      if (entry.sum) reports.sums.push_back(std::move(*entry.sum));
+    });
+  }
+
+  void receive(EndId end, wire::Frame&& frame) override {
+    using wire::Type;
+    Mover& mover = movers_[end.group];
+    if (frame.type == Type::view && mover.stage == Stage::looking) {
+      (end.sends ? mover.views.source : mover.views.destination) = wire::decode<wire::View>(frame);
+      if (++mover.views_heard == 2) mover.stage = Stage::seen;
+    } else if (frame.type == Type::permission && !end.sends) {
+      answer(end, wire::decode<wire::Permission>(frame));
+    } else if (mover.stage == Stage::starting) {
+      end.sends ? void(sources_ = wire::decode<wire::SourcesFound>(frame))
+                : take_top(end.group, wire::decode<wire::TopFound>(frame));
+    } else if (mover.stage != Stage::ready || !scheduler_) {
+      throw wire::unexpected(frame);
+    } else if (end.sends) {
+      auto names = wire::decode<wire::Names>(frame);
+      if (names.faulty) tallies_.note_fault();
+      scheduler_->hear(end.group, std::move(names));
+    } else {
+      scheduler_->hear(end.group, wire::decode<wire::SplitOffer>(frame));
+    }
+  }
+
+  void advance(Time now) override {
+    now_ = now;
+    if (!reference_) vote();
+    if (reference_ && !released_) admit(false);
+    if (scheduler_ && !released_) scheduler_->advance(now);
+    if (scheduler_ && scheduler_->finished() && !released_)
+      surveying_ ? start_second_walk() : release();
+    released_ ? stop_when_finished() : start_movers();
+  }
+
+  // If most movers are in trouble, the fault lies with what they share, and is waited out. So is a
+  // stall on a path that has stalled another mover, as it may be a recall from tape.
+  void tick(Time now, bool held_up) override {
+    std::map<GroupId, Error> troubled;
+    std::size_t present = 0;
+    for (GroupId group = 0; group < movers_.size() && !released_; ++group) {
+      std::optional<Liveness>& liveness = movers_[group].liveness;
+      if (!liveness) continue;
+      ++present;
+      if (std::optional<Error> trouble = liveness->check(now, held_up))
+        troubled.emplace(group, std::move(*trouble));
+    }
+    if (2 * troubled.size() > present || spec_.timeout_seconds == 0) return;
+    for (auto& [group, trouble] : troubled) {
+      if (!trouble.path.empty() && movers_[group].stage == Stage::ready &&
+          !stalled_paths_.insert(trouble.path).second)
+        continue;
+      actions_.fail({group, false}, {"", std::move(trouble), true});
+    }
+  }
+
+ private:
+  enum class Stage : std::uint8_t { away, looking, seen, admitted, starting, ready, refused };
+
+  struct Mover {
+    Stage stage = Stage::away;
+    bool has_left = false;  // so the vote does not wait for it to come back
+    bool retired = false;
+    std::optional<Liveness> liveness;
+    Views views;
+    std::uint32_t views_heard = 0;
+    bool surveying = false;  // in the walk that it was last told to start
+  };
+
+  std::uint64_t share_of_rate() const {
+    const std::uint64_t limit = spec_.lanes.bytes_per_second;
+    const auto senders =
+        movers_.size() - static_cast<std::size_t>(std::ranges::count_if(movers_, &Mover::retired));
+    return limit == 0 ? 0 : std::max<std::uint64_t>(limit / std::max<std::size_t>(senders, 1), 1);
+  }
+
+  void answer(EndId end, wire::Permission question) {
+    using To = wire::Permission::To;
+    question.allowed = question.to == To::go_on ||
+                       (question.to == To::delete_entry
+                            ? deletions_++ < spec_.copy.max_delete
+                            : inode_users_.admit(0, question.inode,
+                                                 {question.user, question.to == To::own_inode}));
+    actions_.send(end, wire::encode(question));
+  }
+
+  void vote() {
+    std::vector<const Views*> candidates;
+    std::size_t awaited = 0;
+    for (const Mover& mover : movers_) {
+      if (mover.stage == Stage::seen) candidates.push_back(&mover.views);
+      if (mover.stage < Stage::seen && !mover.has_left) ++awaited;
+    }
+    if (candidates.size() <= awaited) return;
+    if (!quorum_at_) quorum_at_ = now_;
+    if (awaited > 0 && now_ - *quorum_at_ < kLongestVote) return;
+    const Election election = elect(candidates);
+    if (awaited > 0 && (2 * election.supporters <= candidates.size() + awaited ||
+                        !shows_content(election.winner->source)))
+      return;
+    if (election.winner == nullptr) {
+      return actions_.fail_job(
+          Error(Status::selection, "the movers do not see the same source and destination")
+              .because("they differ, and none of them is plainly right")
+              .hint("movers need file systems that they all have mounted"));
+    }
+    reference_ = *election.winner;
+    admit(true);
+  }
+
+  void admit(bool before_writing) {
+    for (GroupId group = 0; group < movers_.size(); ++group) {
+      Mover& mover = movers_[group];
+      if (mover.stage != Stage::seen) continue;
+      std::optional<Error> objection =
+          objection_to(mover.views, reference_.value(), before_writing);
+      mover.stage = objection ? Stage::refused : Stage::admitted;
+      if (objection) actions_.fail({group, false}, {"", std::move(*objection)});
+    }
+  }
+
+  // One mover starts alone, and the others are then told what it has found.
+  void start_movers() {
+    const auto is_starting = [](const Mover& mover) { return mover.stage == Stage::starting; };
+    for (GroupId group = 0; group < movers_.size(); ++group) {
+      Mover& mover = movers_[group];
+      if (mover.stage != Stage::admitted) continue;
+      if (!top_ && std::ranges::any_of(movers_, is_starting)) return;
+      mover.stage = Stage::starting;
+      mover.surveying = surveying_;
+      actions_.send({group, false},
+                    wire::encode(wire::StartWalk{.surveying = surveying_, .top = top_}));
+      actions_.send({group, true},
+                    wire::encode(wire::StartWalk{surveying_, top_ ? sources_ : std::nullopt}));
+    }
+  }
+
+  void take_top(GroupId group, const wire::TopFound& top) {
+    Mover& mover = movers_[group];
+    mover.stage = mover.surveying == surveying_ ? Stage::ready : Stage::admitted;
+    if (mover.stage != Stage::ready) return;
+    if (!scheduler_) {
+      if (!sources_ || top.outcome > wire::Outcome::failed)
+        throw protocol_error("its top directory is unsound");
+      top_ = top;
+      if (!surveying_) tallies_.add(group, top.tally);
+      const auto report = [this](Error problem) { actions_.report(std::move(problem)); };
+      scheduler_.emplace(spec_, actions_,
+                         SharedTree::Settings{spec_.copy, surveying_, tables_, report}, top, now_);
+    }
+    scheduler_->add_mover(group, top.run);
+    if (!top.faulty) return;
+    tallies_.note_fault();
+    scheduler_->tree().forbid_deletion();
+  }
+
+  void start_second_walk() {
+    surveying_ = false;
+    scheduler_.reset();
+    top_.reset();
+    for (Mover& mover : movers_) {
+      if (mover.stage == Stage::ready) mover.stage = Stage::admitted;
+    }
+  }
+
+  void release() {
+    released_ = now_;
+    if (tallies_.has_unexplained_failure()) {
+      actions_.report(Error(Status::partial, "some files have failed")
+                          .because("the mover that knew why was lost")
+                          .hint(kRunAgain));
+    }
+    for (GroupId group = 0; group < movers_.size(); ++group) {
+      if (movers_[group].stage != Stage::ready) continue;
+      for (const bool sends : {true, false})
+        actions_.send({group, sends}, wire::encode(wire::Finished{}));
+    }
+  }
+
+  // All stop together, once those that have worked have given their last counts.
+  void stop_when_finished() {
+    const auto is_ready = [](const Mover& mover) { return mover.stage == Stage::ready; };
+    if (now_ - released_.value() < kLongestFinish && std::ranges::any_of(movers_, is_ready)) return;
+    for (GroupId group = 0; group < movers_.size(); ++group) actions_.stop(group);
+  }
+
+  std::pmr::memory_resource* tables_;
+  std::vector<Mover> movers_{spec_.copy.movers};
+  Time now_;
+  std::optional<Time> quorum_at_;  // when most movers had said what they see
+  std::optional<Views> reference_;
+  bool surveying_ = spec_.copy.walks_twice();
+  // These three belong to the present walk, and exist once its first mover has started.
+  std::optional<wire::SourcesFound> sources_;
+  std::optional<wire::TopFound> top_;
+  std::optional<Scheduler> scheduler_;
+  std::optional<Time> released_;  // when the movers were told to finish
+
+  Tallies tallies_{movers_.size(), tables_};
+  transfer::InodeUsers inode_users_{tables_};
+  std::uint64_t deletions_ = 0;                      // that have been asked for
+  std::map<std::string, GroupId> storage_failures_;  // the first mover that each cause has ended
+  std::set<std::string> stalled_paths_;
+};
+
+}  // namespace
+
+std::unique_ptr<Topology> make_movers(const JobSpec& spec, Topology::Actions& actions,
+                                      std::pmr::memory_resource* tables) {
+  return std::make_unique<MoversTopology>(spec, actions, tables);
+}
+
+}  // namespace rdcp::session

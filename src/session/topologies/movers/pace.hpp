@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cmath>
+#include <utility>
+
+#include "rdcp/base/basics.hpp"
+
+namespace rdcp::session {
+
+// Estimates how much a mover gets done in a second, while it has work. Older results count for
+// ever less.
+class Pace {
+ public:
+  void add(std::uint64_t amount) { unmeasured_ += static_cast<double>(amount); }
+  // Call this when the mover gets work after having had none.
+  void resume(Time now) { since_ = now; }
+
+  // Takes what has been added for the result of the time since the last result.
+  void measure(Time now) {
+    constexpr double kMemorySeconds = 2;
+    if (unmeasured_ == 0) return;
+    const double seconds = std::chrono::duration<double>(now - std::exchange(since_, now)).count();
+    const double fading = std::exp(-seconds / kMemorySeconds);
+    amount_ = amount_ * fading + std::exchange(unmeasured_, 0);
+    seconds_ = seconds_ * fading + seconds;
+  }
+
+  // This is 0 until there is a result.
+  double per_second() const { return seconds_ > 0 ? amount_ / seconds_ : 0; }
+
+ private:
+  Time since_;
+  double unmeasured_ = 0;
+  double amount_ = 0;
+  double seconds_ = 0;
+};
+
+}  // namespace rdcp::session

@@ -1,0 +1,102 @@
+#include "views.hpp"
+
+#include <algorithm>
+
+namespace rdcp::session {
+namespace {
+
+// Rises with how much of the operands exists. At a bare mount point the least does.
+std::int64_t content_of(const wire::View& view) {
+  std::int64_t content = 0;
+  for (const wire::PathView& path : view.paths)
+    content -= 2 * std::int64_t{path.missing} + (path.empty ? 1 : 0);
+  return content;
+}
+
+std::ptrdiff_t shared_paths_of(const Views& views) {
+  const auto is_shared = [](const wire::PathView& path) { return !path.identity.local; };
+  return std::ranges::count_if(views.source.paths, is_shared) +
+         std::ranges::count_if(views.destination.paths, is_shared);
+}
+
+bool is_read_only(const wire::View& view) {
+  return std::ranges::any_of(view.paths, &wire::PathView::read_only);
+}
+
+// The movers that see the same directories.
+struct Camp {
+  const Views* views = nullptr;
+  std::size_t movers = 0;
+
+  // An empty source is never the better one, as --delete would mirror it. Otherwise the numbers and
+  // the destination's content must not point different ways.
+  bool beats(const Camp& other) const {
+    const std::int64_t source = content_of(views->source) - content_of(other.views->source);
+    if (source != 0) return source > 0;
+    const std::int64_t destination =
+        content_of(views->destination) - content_of(other.views->destination);
+    if (movers < other.movers || destination < 0) return false;
+    return movers > other.movers || destination > 0 ||
+           shared_paths_of(*views) > shared_paths_of(*other.views);
+  }
+};
+
+Error sees_another(const char* side, const wire::View& own, const wire::View& reference) {
+  const bool bare = content_of(own) < content_of(reference);
+  return Error(Status::selection,
+               std::string("it does not see the same ") + side + " as the other movers")
+      .because(bare ? "there it is empty or missing" : "")
+      .hint("see that its file system is mounted");
+}
+
+}  // namespace
+
+// Hosts that share a file system agree on its inodes' numbers and times. Two file systems may have
+// the same numbers too, so the times must match, unless the directory has changed of late.
+bool see_alike(const wire::View& a, const wire::View& b) {
+  constexpr std::int64_t kRecentSeconds = 600;
+  return std::ranges::equal(
+      a.paths, b.paths, [&](const wire::PathView& one, const wire::PathView& other) {
+        const wire::Identity& x = one.identity;
+        const wire::Identity& y = other.identity;
+        if (x.inode != y.inode) return false;
+        if (x.local && y.local) return x.kernel == y.kernel && x.device == y.device;
+        return one.ctime == other.ctime ||
+               std::max(one.ctime.seconds, other.ctime.seconds) >=
+                   std::max(std::min(a.seconds, b.seconds), kRecentSeconds) - kRecentSeconds;
+      });
+}
+
+std::optional<Error> objection_to(const Views& own, const Views& reference, bool before_writing) {
+  if (!see_alike(own.source, reference.source))
+    return sees_another("source", own.source, reference.source);
+  if (before_writing && !see_alike(own.destination, reference.destination)) {
+    return sees_another("destination", own.destination, reference.destination);
+  }
+  if (is_read_only(own.destination) && !is_read_only(reference.destination)) {
+    return Error(Status::selection, "it has the destination mounted read-only");
+  }
+  return std::nullopt;
+}
+
+Election elect(std::span<const Views* const> candidates) {
+  std::vector<Camp> camps;
+  for (const Views* views : candidates) {
+    const auto found = std::ranges::find_if(camps, [&](const Camp& camp) {
+      return see_alike(camp.views->source, views->source) &&
+             see_alike(camp.views->destination, views->destination);
+    });
+    Camp& camp = found != camps.end() ? *found : camps.emplace_back(Camp{views});
+    ++camp.movers;
+    if (is_read_only(camp.views->destination)) camp.views = views;
+  }
+  for (const Camp& camp : camps) {
+    const auto is_beaten = [&](const Camp& other) { return &other == &camp || camp.beats(other); };
+    if (std::ranges::all_of(camps, is_beaten)) return {camp.views, camp.movers};
+  }
+  return {};
+}
+
+bool shows_content(const wire::View& source) { return content_of(source) == 0; }
+
+}  // namespace rdcp::session
