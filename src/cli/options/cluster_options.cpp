@@ -1,4 +1,4 @@
-// Lists of hosts, shards, and what starts the remote ends.
+// Lists of hosts, movers, shards, and what starts the remote ends.
 #include "rdcp/launch/slurm.hpp"
 #include "table.hpp"
 
@@ -39,14 +39,6 @@ void set_shard(ParsedCommand& parsed, Value text) {
   if (text != "auto" && slash == std::string::npos) throw bad_value("it must be auto, or like 0/8");
   parsed.copy.shard = text == "auto" ? shard_of_this_rank()
                                      : shard_of(text.substr(0, slash), text.substr(slash + 1));
-}
-
-void refuse_if(bool given, std::string_view what, std::string_view with, const char* cause,
-               const char* remedy = "") {
-  if (!given) return;
-  throw Error(Status::usage, fmt::format("cannot use {} with {}", what, with))
-      .because(cause)
-      .hint(remedy);
 }
 
 void check_shard(const ParsedCommand& parsed) {
@@ -91,7 +83,7 @@ void resolve_gather(ParsedCommand& parsed) {
 
 void resolve_launcher(ParsedCommand& parsed) {
   const auto logs_in = [](const Location& end) { return end.remote() && !end.by_daemon(); };
-  if (!logs_in(parsed.source) && !logs_in(parsed.destination)) {
+  if (!logs_in(parsed.source) && !logs_in(parsed.destination) && !parsed.movers.any()) {
     parsed.ignore(parsed.those_given({"launcher"}), "no end has to be started");
   }
   if (parsed.launch == Launch::srun)
@@ -101,20 +93,38 @@ void resolve_launcher(ParsedCommand& parsed) {
 
 }  // namespace
 
+void refuse_if(bool given, std::string_view what, std::string_view with, const char* cause,
+               const char* remedy) {
+  if (!given) return;
+  throw Error(Status::usage, fmt::format("cannot use {} with {}", what, with))
+      .because(cause)
+      .hint(remedy);
+}
+
 OptionGroup cluster_options() {
-  return {"Clusters",
-          {{0, "gather", "", "copy from each of a list of hosts into DEST/HOST/",
-            [](ParsedCommand& parsed, Value) { parsed.gather = true; }},
-           {0, "shard", "I/N", "copy only that share of the files; auto: this rank's", set_shard},
-           choice<Launch>(
-               "launcher", "auto: srun for this job's nodes", Launch::automatic, Launch::srun,
-               [](ParsedCommand & parsed) -> auto& { return parsed.launch; }, "RDCP_LAUNCHER")}};
+  return {
+      "Clusters",
+      {{0, "gather", "", "copy from each of a list of hosts into DEST/HOST/",
+        [](ParsedCommand& parsed, Value) { parsed.gather = true; }},
+       {0, "movers", "HOSTS", "share the copy among hosts; auto: this job's nodes",
+        [](ParsedCommand& parsed, Value text) {
+          parsed.movers.source = parsed.movers.destination = parse_movers(text);
+        }},
+       {0, "source-movers", "HOSTS", "the hosts that share the reading",
+        [](ParsedCommand& parsed, Value text) { parsed.movers.source = parse_movers(text); }},
+       {0, "dest-movers", "HOSTS", "the hosts that share the writing",
+        [](ParsedCommand& parsed, Value text) { parsed.movers.destination = parse_movers(text); }},
+       {0, "shard", "I/N", "copy only that share of the files; auto: this rank's", set_shard},
+       choice<Launch>(
+           "launcher", "auto: srun for this job's nodes", Launch::automatic, Launch::srun,
+           [](ParsedCommand & parsed) -> auto& { return parsed.launch; }, "RDCP_LAUNCHER")}};
 }
 
 void resolve_cluster(ParsedCommand& parsed) {
   if (parsed.files_from && !parsed.files_from->hosts.empty()) {
     throw Error(Status::usage, "--files-from takes its list from one host");
   }
+  if (parsed.movers.any()) resolve_movers(parsed);
   if (parsed.gather) resolve_gather(parsed);
   if (!parsed.gather && !parsed.source.hosts.empty()) {
     throw Error(Status::usage, "the source is a list of hosts")

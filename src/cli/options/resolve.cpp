@@ -111,7 +111,7 @@ void resolve_file_list(ParsedCommand& parsed) {
 void resolve_daemons(ParsedCommand& parsed) {
   const Location list = parsed.files_from.value_or(Location{});
   bool used = false;
-  bool logs_in = false;
+  bool logs_in = parsed.movers.any();
   for (const Location* end :
        std::array<const Location*, 3>{&parsed.source, &parsed.destination, &list}) {
     used = used || end->by_daemon();
@@ -216,12 +216,14 @@ void note_unused_options(ParsedCommand& parsed) {
     parsed.ignore("--no-fsync", "a source is removed only once its copy is durable");
   }
   if (parsed.doctor) return;
-  if (parsed.local()) {
-    parsed.lanes.fabric = {};
-    parsed.ignore(
-        parsed.those_given({"transport", "encrypt", "wire-checksum", "buffers", "io", "retries",
-                            "rdma-device", "lane-address", "port-range", "tos", "pkey"}),
-        "a local copy crosses no network, and the kernel moves its data");
+  if (!parsed.uses_network()) {
+    constexpr const char* kCause = "a local copy crosses no network, and the kernel moves its data";
+    parsed.ignore(parsed.those_given({"transport", "encrypt", "wire-checksum", "buffers", "io",
+                                      "rdma-device", "lane-address", "tos", "pkey"}),
+                  kCause);
+    // Movers are started again, and may call this host back.
+    if (parsed.local()) parsed.ignore(parsed.those_given({"retries", "port-range"}), kCause);
+    parsed.lanes.fabric = {.ports = parsed.lanes.fabric.ports};
     parsed.lanes.transport = wire::Transport::automatic;
     parsed.lanes.buffers = wire::Buffers::automatic;
     parsed.lanes.compress = false;  // silently, as -az is a habit and rsync says nothing

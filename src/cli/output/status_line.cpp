@@ -41,7 +41,7 @@ const char* transport_text(const State& state, Transport transport) {
 }
 
 std::string route_text(const State& state) {
-  if (state.local) return "locally";
+  if (state.local) return state.by_movers ? "locally on each mover" : "locally";
   const Transport most = state.transport();
   std::vector<State::Lane> lanes = state.all_lanes;
   const bool others =
@@ -167,7 +167,7 @@ std::string progress_line(const State& state, double bytes_per_second, std::size
 
 std::vector<std::string> node_progress_lines(const State& state, std::size_t width) {
   constexpr std::size_t kMostShown = 8;
-  if (state.nodes.empty()) return {};
+  if (state.nodes.empty() || state.by_movers) return {};
   std::multimap<double, const NodeState*> by_share;
   for (const NodeState& node : state.nodes) {
     if (node.stage != NodeState::Stage::copying) continue;
@@ -203,7 +203,8 @@ std::string node_line(const NodeState& node, const Command& command) {
 std::string closing_line(const State& state, const Command& command, Status status,
                          std::size_t width) {
   const wire::FileTally& files = state.receiver.files;
-  const std::uint64_t bytes = State::bytes_of(state.nodes.empty() ? state.sender : state.receiver);
+  const std::uint64_t bytes =
+      State::bytes_of(state.nodes.empty() || state.by_movers ? state.sender : state.receiver);
   std::vector<std::string> parts{command.copy.dry_run ? "Would copy no files" : "Copied no files"};
   if (files.copied > 0 && command.copy.dry_run) {
     parts = {fmt::format("Would copy {}, {}", counted(files.copied, "file"),
@@ -219,8 +220,9 @@ std::string closing_line(const State& state, const Command& command, Status stat
     parts.back() += ';';
     parts.push_back(part);
   };
-  add(!state.nodes.empty(), fmt::format("{} of {} done", count_of(state, NodeState::Stage::done),
-                                        counted(state.nodes.size(), "node")));
+  add(!state.nodes.empty(),
+      fmt::format("{} of {} done", count_of(state, NodeState::Stage::done),
+                  counted(state.nodes.size(), state.by_movers ? "mover" : "node")));
   add(state.bytes_from_source > 0U,
       format_bytes(state.bytes_from_source.value_or(0)) + " from the source");
   add(state.sender.bytes_mapped + state.receiver.bytes_mapped > 0,

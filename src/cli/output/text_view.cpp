@@ -69,7 +69,9 @@ class TextView final : public View {
   }
 
   void node_over(const NodeState& node) override {
-    if (display_.quiet || !(display_.verbose || display_.progress.value_or(false))) return;
+    if (display_.quiet || command_.movers.any() ||
+        !(display_.verbose || display_.progress.value_or(false)))
+      return;
     print(out_, node_line(node, command_) + '\n');
   }
 
@@ -93,7 +95,7 @@ class TextView final : public View {
     const std::vector<std::string> nodes = node_progress_lines(state, width);
     for (const std::string& line : nodes) text += (live_ ? "\x1b[K\n" : "\n") + line;
     if (!live_) return printer_.print(out_, text + '\n');
-    printer_.print(out_, back_to_first_line() + text + eraser(state.nodes.empty()));
+    printer_.print(out_, back_to_first_line() + text + eraser(nodes.empty()));
     lines_shown_ = 1 + nodes.size();
   }
 
@@ -109,6 +111,9 @@ class TextView final : public View {
       }
       if (!display_.listing &&
           (terminal_ || display_.verbose || display_.stats || display_.progress.value_or(false))) {
+        for (const NodeState& mover : state.nodes) {
+          if (state.by_movers) text += node_line(mover, command_) + '\n';
+        }
         text += closing_line(state, command_, status, terminal_ ? columns() - 1 : 0) + '\n';
       }
     }
