@@ -5,11 +5,12 @@ scripts/test tests/e2e/differential --seeds 0:20000 runs it long.
 
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from support.running import run
-from support.trees import snapshot
+from support.trees import MIB, snapshot
 
 from .cases import keeps_modes, make_case
 
@@ -32,11 +33,33 @@ def outcome(program, options):
 
 
 def test_rdcp_does_what_rsync_does(seed, ordinary, pytestconfig):
+    compare(make_case(seed), [], ordinary, pytestconfig)
+
+
+def test_movers_do_what_rsync_does(seed, ordinary, pytestconfig):
     case = make_case(seed)
+    for tree in case.trees.values():
+        # The movers split a file of this size.
+        tree |= {
+            path: replace(node, size=node.size + 2 * MIB)
+            for path, node in tree.items()
+            if node.size > MIB
+        }
+    hosts = "localhost,127.0.0.[2-3]"
+    movers = {
+        "local": [f"--movers={hosts}"],
+        "push": ["--source-movers=127.0.0.[4-5]", f"--dest-movers={hosts}"],
+        "pull": [f"--source-movers={hosts}"],
+    }
+    compare(case, movers[case.way], ordinary, pytestconfig)
+
+
+def compare(case, own_options, ordinary, pytestconfig):
     results = {}
     for program in ("rsync", "rdcp"):
         case.build(Path(program))
         command = [*(ordinary if case.ordinary else []), program, *case.arguments()]
+        command += own_options if program == "rdcp" else []
         results[program] = run(command, None, cwd=program)
     rsync, rdcp = results.values()
     print(shlex.join(command), "\nrsync:", rsync.err, "\nrdcp:", rdcp.err)
