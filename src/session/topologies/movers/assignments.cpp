@@ -25,7 +25,9 @@ void Scheduler::remove_mover(GroupId group) {
   groups_.erase(mover.id);
   for (auto& [serial, assignment] : mover.assignments) {
     if (const auto* part = std::get_if<PartWork>(&assignment.work)) {
-      tree_.note_lost_run(*splits_.find(part->split)->item.directory, mover.run);
+      SplitFiles::File& written = *splits_.find(part->split);
+      written.has_lost_writer = written.spoiled = true;
+      tree_.note_lost_run(*written.item.directory, mover.run);
       splits_.end_part(*part);
     } else if (SplitFiles::File* file = splits_.find(serial)) {
       file->spoiled = true;

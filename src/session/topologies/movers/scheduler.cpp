@@ -22,7 +22,7 @@ constexpr std::size_t kMostWeightInAll = 400'000;
 constexpr std::size_t kMostWaitingFiles = 65'536;
 constexpr std::size_t kMostListings = 8;
 // A file that keeps changing is at last given to one mover, which reports that as any copy does.
-constexpr std::uint8_t kMostFailedSplits = 2;
+constexpr std::uint8_t kMostSplits = 2;
 
 std::uint64_t as_count(double amount) { return static_cast<std::uint64_t>(std::min(amount, 1e18)); }
 
@@ -119,8 +119,7 @@ std::uint64_t Scheduler::least_split_bytes() const {
 // be busy with it when the others were running out of work.
 bool Scheduler::is_worth_splitting(const Item& file, const Mover& mover) const {
   const double seconds = std::clamp(seconds_left_ / 4, kLeastHorizonSeconds, kMostWholeFileSeconds);
-  return spec_.copy.movers > 1 && file.failed_splits < kMostFailedSplits &&
-         file.bytes >= least_split_bytes() &&
+  return spec_.copy.movers > 1 && file.splits < kMostSplits && file.bytes >= least_split_bytes() &&
          file.bytes > as_count(mover.byte_pace.per_second() * seconds);
 }
 
@@ -138,10 +137,12 @@ void Scheduler::end_splits() {
   for (SplitFiles::File& file : splits_.take_over()) {
     if (file.orphaned) {
       tree_.lost(std::move(file.orphaned->first), file.orphaned->second);
-    } else {
-      actions_.send({groups_.at(file.owner), false},
-                    wire::encode(wire::SplitOver{file.serial, !file.spoiled}));
+      continue;
     }
+    Mover& owner = movers_.at(groups_.at(file.owner));
+    if (!file.has_lost_writer)
+      ++std::get<CopyWork>(work_of(owner, file.serial)).items.front().splits;
+    actions_.send({owner.group, false}, wire::encode(wire::SplitOver{file.serial, !file.spoiled}));
   }
 }
 

@@ -148,8 +148,7 @@ bool SharedTree::hear(Item& item, const wire::EntryReport& report, std::uint64_t
     } else {
       // Only a file that could not be split comes back from the last stage, and may be half
       // written.
-      if (next.stage == Item::Stage::data_assigned) ++next.failed_splits;
-      next.again = next.again || next.failed_splits > 0;
+      next.again = next.again || next.stage == Item::Stage::data_assigned;
       next.stage = Item::Stage::data_assigned;
       next.bytes = report.bytes;
       count_pending(next, report.outcome == Outcome::needed);

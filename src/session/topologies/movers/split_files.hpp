@@ -19,6 +19,7 @@ class SplitFiles {
     std::uint64_t next_offset = 0;
     std::size_t parts_under_way = 0;
     bool spoiled = false;
+    bool has_lost_writer = false;
     // The owner's work and its run, if the owner is lost. Nobody may be given that work until the
     // other movers have let go of the old file.
     std::optional<std::pair<Work, std::uint64_t>> orphaned;

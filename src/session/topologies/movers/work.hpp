@@ -39,12 +39,12 @@ struct Item {
   OpenDirectoryPtr directory;
   wire::Name name;
   Stage stage = Stage::listed;
-  bool again = false;     // see wire::CopyNames
-  bool needed = false;    // its data is known to be needed
-  bool reported = false;  // in its present assignment
-  bool counted = false;   // it is over, but for the removal of its source
-  std::uint8_t failed_splits = 0;
-  std::uint64_t bytes = 0;   // once it has been given back for its data
+  bool again = false;       // see wire::CopyNames
+  bool needed = false;      // its data is known to be needed
+  bool reported = false;    // in its present assignment
+  bool counted = false;     // it is over, but for the removal of its source
+  std::uint8_t splits = 0;  // how often it has been split, apart from the times that a loss spoiled
+  std::uint64_t bytes = 0;  // once it has been given back for its data
   wire::Number leading = 0;  // with -H: its number in transfer::HardLinks, while others wait for it
   std::shared_ptr<const transfer::Leader> leader;
 };
