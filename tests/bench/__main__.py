@@ -10,7 +10,7 @@ from pathlib import Path
 from lab.kernel import Unavailable
 from support.sshd import loopback_sshd
 
-from . import chart, cluster, cores, fabric, hosts, local, remote, scale
+from . import chart, cluster, cores, fabric, hosts, local, movers, remote, scale
 from .race import Bench
 
 Work = dict[str, Callable[[Bench], None]]
@@ -39,6 +39,10 @@ ON_THIS_MACHINE: Work = BETWEEN_HOSTS | {
     "rails": fabric.two_rails,
     "broadcast": cluster.broadcast,
     "shards": cluster.shards,
+    **movers.WORK_OF_SCALING,
+    "movers-slow-fs": movers.slow_file_system,
+    "movers-simulated": movers.simulated,
+    "movers-control": movers.coordinator,
     "many-files": scale.many_files,
     "listed-files": scale.listed_files,
     "merged-files": scale.merged_files,
