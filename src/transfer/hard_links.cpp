@@ -1,6 +1,15 @@
 #include "rdcp/transfer/hard_links.hpp"
 
+#include "rdcp/transfer/rules.hpp"
+
 namespace rdcp::transfer {
+
+std::uint64_t version_of(const wire::Entry& entry) {
+  if (!entry.inode) return 0;
+  Bytes bytes;
+  wire::Encoder{bytes}(entry.inode->number, entry.size, entry.attributes.mtime);
+  return hash_of_name(as_text(bytes));
+}
 
 HardLinks::Key HardLinks::key_of(const wire::Entry& entry) {
   const wire::Timestamp& mtime = entry.attributes.mtime;

@@ -8,6 +8,9 @@
 
 namespace rdcp::transfer {
 
+// Returns a hash of what tells one hard-linked source from another, or 0 if the entry has no inode.
+std::uint64_t version_of(const wire::Entry& entry);
+
 // The part of the Receiver that implements -H. A source's first name, the leader, is copied. The
 // others follow: they wait, and are linked to it. A source is forgotten once all have been seen.
 class HardLinks {

@@ -86,8 +86,10 @@ struct Name {
   bool no_directory = false;  // readdir has said so
   // Where several sources share the directory: a hash of the path of each that has the name.
   std::vector<std::uint32_t> holders;
+  // With -H, once its links are noted: the transfer::version_of() the file that it named then.
+  std::uint64_t version = 0;
 
-  void fields(auto& io) { io(text, no_directory, holders); }
+  void fields(auto& io) { io(text, no_directory, holders, version); }
 };
 
 // Asks for the next names of a directory. A listing that has more to come is continued by the same

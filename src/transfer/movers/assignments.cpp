@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "rdcp/transfer/hard_links.hpp"
+
 namespace rdcp::transfer {
 
 using Fate = wire::EntryReport::Fate;
@@ -22,7 +24,6 @@ void Assignments::open(wire::CopyNames message, std::map<std::uint32_t, Leader> 
                 !std::ranges::all_of(part->file.kept, lies_in_part)))) {
     throw protocol_error("an assignment is unsound");
   }
-  message.names = {};
   assignment.message = std::move(message);
   open_.emplace(serial, std::move(assignment));
 }
@@ -63,8 +64,9 @@ bool Assignments::admit(Incoming& item) {
     close(item.number, Fate::has_links);
     return false;
   }
-  if (const auto leader = assignment.leaders.find(entry.report.index);
-      leader != assignment.leaders.end()) {
+  entry.replaced = version_of(source) != message.names[entry.report.index].version;
+  const auto leader = assignment.leaders.find(entry.report.index);
+  if (leader != assignment.leaders.end() && !entry.replaced) {
     item.follower = true;
     item.leader = leader->second;
   }
@@ -116,7 +118,7 @@ wire::Number Assignments::take_split(std::uint64_t serial) {
 void Assignments::end(const Incoming& item, wire::Outcome outcome, bool may_lead) {
   wire::EntryReport& report = report_of(item.number);
   report.outcome = outcome;
-  report.may_lead = may_lead;
+  report.may_lead = may_lead && !entries_.at(item.number).replaced;
   if (item.entry.kind == wire::Kind::directory) {
     report.entry = item.entry;
     report.mode = item.prior.mode;

@@ -134,6 +134,17 @@ def test_a_move_leaves_every_file_at_the_destination_and_in_the_manifest(rdcp, m
     assert len(run(["sha256sum", "-c", "../sums"], cwd="copy").out.splitlines()) == 312
 
 
+@pytest.mark.parametrize("replaced", ["a", "b"])
+def test_a_hard_link_that_is_replaced_in_mid_move_loses_neither_file(rdcp, replaced):
+    plant(".", {"source/a": "old", "new": "the new file"})
+    os.link("source/a", "source/b")
+    # Both names have been examined once, and are about to be examined again.
+    change = intercepting(("stat", "source/[ab]", 3, f"mv new source/{replaced}"))
+    rdcp("-aH", "--remove-source-files", *LOCALLY, "source/", "copy", under=change)
+    expected = {"a": "old", "b": "old"} | {replaced: "the new file"}
+    assert {name: Path("copy", name).read_text() for name in "ab"} == expected
+
+
 def test_the_movers_share_max_delete(rdcp):
     plant("source", {f"{index}/": "" for index in range(30)})
     plant("copy", {f"{index}/extra": 1 for index in range(30)})

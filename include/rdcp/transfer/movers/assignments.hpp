@@ -65,6 +65,7 @@ class Assignments : NonCopyable {
   struct Entry {
     wire::EntryReport report;
     std::uint64_t backlog_bytes = 0;  // its part of backlog_bytes_
+    bool replaced = false;            // its name has led to another file since its links were noted
   };
 
   Assignment& assignment_of(const Entry& entry) { return open_.at(entry.report.assignment); }

@@ -189,6 +189,7 @@ void SharedTree::end(Item& item, const wire::EntryReport& report, std::uint64_t 
 void SharedTree::note_links(Item item, const wire::Entry& entry) {
   transfer::Incoming incoming{next_number_++, 0, item.directory->place, entry};
   item.stage = Item::Stage::links_noted;
+  item.name.version = transfer::version_of(entry);
   unlinked_.emplace(incoming.number, std::move(item));
   hard_links_.note(incoming);
   dispatch_links(incoming.follower ? hard_links_.follow(std::move(incoming))
