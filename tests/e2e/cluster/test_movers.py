@@ -124,6 +124,13 @@ def test_a_split_file_that_changes_is_never_published_as_a_mixture(rdcp):
     assert result.err.count("changed each time") == 1 and names("again") == []
 
 
+def test_a_file_that_changes_while_it_is_written_in_place_is_not_then_skipped(rdcp):
+    plant("source", {"file": 12 * MIB})
+    change = intercepting(("copy_file_range", "copy/file", 2, "touch -d 2020-01-01 source/file"))
+    rdcp("-au", "--inplace", *LOCALLY, "source/", "copy", under=change)
+    assert snapshot("copy") == snapshot("source")
+
+
 @each_kind
 def test_a_move_leaves_every_file_at_the_destination_and_in_the_manifest(rdcp, movers):
     sample("source")

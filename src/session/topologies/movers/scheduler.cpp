@@ -116,10 +116,12 @@ std::uint64_t Scheduler::least_split_bytes() const {
 }
 
 // A file system serves one writer of a file best, so a file is split only if one mover would still
-// be busy with it when the others were running out of work.
+// be busy with it when the others were running out of work. A split that fails is examined again,
+// which must not take a half-written file for current.
 bool Scheduler::is_worth_splitting(const Item& file, const Mover& mover) const {
   const double seconds = std::clamp(seconds_left_ / 4, kLeastHorizonSeconds, kMostWholeFileSeconds);
-  return spec_.copy.movers > 1 && file.splits < kMostSplits && file.bytes >= least_split_bytes() &&
+  return spec_.copy.movers > 1 && !spec_.copy.may_skip_half_written() &&
+         file.splits < kMostSplits && file.bytes >= least_split_bytes() &&
          file.bytes > as_count(mover.byte_pace.per_second() * seconds);
 }
 
