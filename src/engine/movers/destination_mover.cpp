@@ -1,6 +1,7 @@
 #include "destination_mover.hpp"
 
 #include "rdcp/fs/expand.hpp"
+#include "rdcp/fs/reach.hpp"
 #include "view.hpp"
 
 namespace rdcp::engine {
@@ -78,7 +79,9 @@ void DestinationMover::refresh(const transfer::PlacePtr& directory) {
 
 void DestinationMover::copy(wire::CopyNames assignment, transfer::Receiver& receiver) {
   const std::uint64_t serial = assignment.serial;
-  if (serial == wire::kTop || conclusion_ || assignment.outcome > wire::Outcome::failed ||
+  // In an export a part could write to another session's file, or to one with a name outside.
+  if (serial == wire::kTop || (assignment.part && fs::is_confined()) || conclusion_ ||
+      assignment.outcome > wire::Outcome::failed ||
       (assignment.part && assignment.part->file.run == 0 && !options_.inplace)) {
     throw protocol_error("an assignment is unsound");
   }

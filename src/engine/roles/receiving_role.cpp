@@ -263,7 +263,8 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
         auto target = std::make_shared<Target>(std::move(partial), context_.direct,
                                                !context_.shortcut, on_full);
         opened.may_map = target->mappable();
-        if (file.splits && !file.prior.device) opened.split = reserved.split(opened.kept);
+        if (file.splits && !file.prior.device && !fs::is_confined())
+          opened.split = reserved.split(opened.kept);
         targets_.add(std::move(target));
       });
     } catch (const Error& error) {

@@ -6,7 +6,6 @@
 #include "rdcp/fs/data_time.hpp"
 #include "rdcp/fs/durability.hpp"
 #include "rdcp/fs/partial_file.hpp"
-#include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::fs {
@@ -38,8 +37,7 @@ void PartialFile::open_for_part(const wire::SplitFile& split) {
                     O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   if (!fd_ || ::fcntl(fd(), F_SETFL, 0) != 0) throw system_error(Status::partial, "cannot open");
   const Stat status = status_of(fd());
-  if (!S_ISREG(status.st_mode) || static_cast<std::uint64_t>(status.st_size) != split.size ||
-      (in_place && !may_change_in_place(status))) {
+  if (!S_ISREG(status.st_mode) || static_cast<std::uint64_t>(status.st_size) != split.size) {
     throw Error(Status::partial, "cannot write").because("another file has taken its name");
   }
 }
