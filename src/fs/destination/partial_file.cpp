@@ -193,7 +193,8 @@ std::vector<Range> PartialFile::adopt(const Progress& progress) {
   if (!is_hidden()) return {};
   std::optional<std::vector<Range>> kept;
   for (const HiddenNames::Leftover& leftover : leftovers_) {
-    if (!kept) kept = take_over(leftover, progress);
+    // The file that a lost mover has left may still be open in another that was lost before it.
+    if (!kept && !file_.must_replace) kept = take_over(leftover, progress);
   }
   take_lease();
   holds_old_data_ = kept.has_value();
@@ -309,6 +310,8 @@ std::optional<Error> PartialFile::finish(bool sync) {
     // NFS writes the data out before it sets an attribute, and reports a failure of that here.
     attribute_problem = unless_fatal(std::move(error), path());
   }
+  const bool in_place = !is_hidden() && !file_.prior.device;
+  const Stat written = in_place ? cached_status_of(fd()) : Stat{};
   try {
     if (const DataTime time; sync) sync_file(fd());
     if (const int error = fd_.close(); error != 0) {
@@ -316,7 +319,12 @@ std::optional<Error> PartialFile::finish(bool sync) {
     }
     release_claim();
   } catch (const Error&) {
-    if (!is_hidden() && !file_.prior.device) make_out_of_date(directory(), file_.entry.name);
+    // Another writer may have replaced the file while this one was stalled.
+    Stat named{};
+    if (in_place && (!fresh_stat(directory(), file_.entry.name.c_str(), named, false) ||
+                     same_inode(named, written))) {
+      make_out_of_date(directory(), file_.entry.name);
+    }
     throw;
   }
   for (const HiddenNames::Leftover& leftover : leftovers_)

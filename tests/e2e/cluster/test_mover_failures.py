@@ -169,13 +169,14 @@ def test_a_silent_mover_is_given_up_long_before_the_timeout(hosts, under_way):
         ({"file": 16 * MIB}, "copy_file_range", "-a"),
         ({"file": 16 * MIB}, "copy_file_range", "-a --inplace"),
         (FILES, "write", "-a --inplace"),
+        (FILES, "fsync", "-a --inplace"),
         (FILES, "rename", "-a"),
     ],
-    ids=["part", "part in place", "file in place", "rename"],
+    ids=["part", "part in place", "file in place", "sync in place", "rename"],
 )
 def test_a_stalled_mover_that_wakes_later_damages_nothing(rdcp, hosts, entries, call, options):
     plant("source", entries)
-    stall(hosts, 2, call, "copy/*")
+    stall(hosts, 2, call, "copy/*" if len(entries) == 1 else "copy/*/*")
     result = rdcp(*options.split(), "--timeout=3", "--bwlimit=20M", MOVERS, "source/", "copy")
     assert Path("stalled").exists() and "going on without 127.0.0.2" in result.err
     assert snapshot("copy") == snapshot("source")
@@ -183,6 +184,7 @@ def test_a_stalled_mover_that_wakes_later_damages_nothing(rdcp, hosts, entries, 
     for name, size in entries.items():
         with Path("copy", name).open("r+b") as file:
             file.write(noise(size, "later"))
+        os.utime(Path("copy", name), (0, 0))
     changed = snapshot("copy")
     assert not Path("awake").exists()
     Path("wake").touch()
