@@ -53,7 +53,7 @@ void Ledger::settle(Pages::iterator page) {
   if (page->second.weight == 0) return;
   unsettled_ -= std::exchange(page->second.weight, 0);
   settled_.pages.push_back(page->first);
-  if (assignments_ != nullptr) assignments_->page_settled(page->second.directory);
+  if (assignments_ != nullptr) assignments_->count_settled(page->second.directory);
   if (settled_.pages.size() == wire::kMaxListItems) flush();
 }
 

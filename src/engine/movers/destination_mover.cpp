@@ -116,6 +116,7 @@ void DestinationMover::copy(wire::CopyNames assignment, transfer::Receiver& rece
   context_.in_pool(make_ready, [this, serial, &receiver](wire::Outcome outcome) {
     --under_way_;
     receiver.directories().examined(serial, {outcome});
+    assignments_.count_settled(serial);
   });
 }
 

@@ -12,14 +12,16 @@ using CopyStage = wire::CopyNames::Stage;
 void Assignments::open(wire::CopyNames message, std::map<std::uint32_t, Leader> leaders) {
   Assignment assignment{.leaders = std::move(leaders)};
   for (std::uint32_t index = 0; index < message.names.size(); ++index) {
-    assignment.unlisted.emplace(std::move(message.names[index].text), index);
+    // readdir may give a name twice, if it is made again while its directory is being read.
+    if (assignment.unlisted.emplace(std::move(message.names[index].text), index).second) continue;
+    actions_.report_entry({message.serial, index, Fate::absent});
   }
   const std::uint64_t serial = message.serial;
   const std::optional<wire::Part>& part = message.part;
   const auto lies_in_part = [&](const Range& range) {
     return range.offset >= part->range.offset && range.fits_in(part->range.end());
   };
-  if (open_.contains(serial) || assignment.unlisted.size() != message.names.size() ||
+  if (open_.contains(serial) ||
       (part && (part->range.length == 0 || !part->range.fits_in(part->file.size) ||
                 !std::ranges::all_of(part->file.kept, lies_in_part)))) {
     throw protocol_error("an assignment is unsound");
@@ -30,7 +32,7 @@ void Assignments::open(wire::CopyNames message, std::map<std::uint32_t, Leader> 
 
 void Assignments::page_arrived(const wire::Entries& page) {
   Assignment& assignment = open_.at(page.directory);
-  if (!page.entries.empty()) ++assignment.unsettled_pages;
+  if (!page.entries.empty()) ++assignment.unsettled;
   assignment.faulty = assignment.faulty || page.faulty;
   assignment.listed = page.last;
   stirred_.push_back(page.directory);
@@ -133,16 +135,15 @@ void Assignments::close(wire::Number entry, Fate fate) {
   actions_.report_entry(std::move(closed.report));
 }
 
-void Assignments::page_settled(wire::Number serial) {
-  --open_.at(serial).unsettled_pages;
+void Assignments::count_settled(wire::Number serial) {
+  --open_.at(serial).unsettled;
   stirred_.push_back(serial);
 }
 
 void Assignments::flush() {
   for (const std::uint64_t serial : std::exchange(stirred_, {})) {
     const auto found = open_.find(serial);
-    if (found == open_.end() || !found->second.listed || found->second.unsettled_pages > 0)
-      continue;
+    if (found == open_.end() || !found->second.listed || found->second.unsettled > 0) continue;
     for (const auto& [name, index] : found->second.unlisted)
       actions_.report_entry({serial, index, Fate::absent});
     actions_.report_assignment({serial, found->second.faulty});

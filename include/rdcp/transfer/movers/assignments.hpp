@@ -47,7 +47,8 @@ class Assignments : NonCopyable {
   wire::EntryReport& report_of(wire::Number entry) { return entries_.at(entry).report; }
   // An outcome of `needed` gives the entry back.
   void end(const Incoming& item, wire::Outcome outcome, bool may_lead);
-  void page_settled(wire::Number serial);
+  // Call this for each page that is settled, and once the assignment's directory is ready.
+  void count_settled(wire::Number serial);
   // Reports the assignments that are over. Call it after their pages have been acknowledged.
   void flush();
 
@@ -56,7 +57,7 @@ class Assignments : NonCopyable {
     wire::CopyNames message;
     std::map<std::uint32_t, Leader> leaders;
     std::map<std::string, std::uint32_t> unlisted;  // the indexes of the names yet to arrive
-    std::size_t unsettled_pages = 0;
+    std::size_t unsettled = 1;                      // its pages, and the opening of its directory
     bool listed = false;
     bool faulty = false;
     wire::Number offered = 0;

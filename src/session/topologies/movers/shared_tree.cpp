@@ -157,6 +157,7 @@ bool SharedTree::hear(Item& item, const wire::EntryReport& report, std::uint64_t
     }
   }
   item.reported = true;
+  item.absent = report.fate == Fate::absent;
   return counts;
 }
 
@@ -241,6 +242,8 @@ void SharedTree::lost(Work work, std::uint64_t run) {
     std::vector<Item> unexamined;
     for (Item& item : copy->items) {
       item.again = true;
+      // Only the report of the whole assignment would have said whether the name is really gone.
+      if (item.stage == Item::Stage::listed && item.absent) item.reported = false;
       item.stage == Item::Stage::listed && !item.reported ? unexamined.push_back(std::move(item))
                                                           : requeue(std::move(item));
     }

@@ -42,6 +42,7 @@ struct Item {
   bool again = false;       // see wire::CopyNames
   bool needed = false;      // its data is known to be needed
   bool reported = false;    // in its present assignment
+  bool absent = false;      // as that report says
   bool counted = false;     // it is over, but for the removal of its source
   std::uint8_t splits = 0;  // how often it has been split, apart from the times that a loss spoiled
   std::uint64_t bytes = 0;  // once it has been given back for its data
