@@ -64,6 +64,7 @@ class Directories : NonCopyable {
   void release_at_the_end();
 
   bool all_listed() const { return unlisted_ == 0; }
+  bool is_being_purged(wire::Number directory) const { return open_.at(directory).purging; }
   bool purging() const { return purges_ > 0; }
   bool any_held_to_the_end() const { return !held_to_the_end_.empty(); }
   bool empty() const { return open_.empty(); }

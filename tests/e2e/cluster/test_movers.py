@@ -152,6 +152,14 @@ def test_a_hard_link_that_is_replaced_in_mid_move_loses_neither_file(rdcp, repla
     assert {name: Path("copy", name).read_text() for name in "ab"} == expected
 
 
+def test_delete_makes_room_in_a_directory_before_its_files_are_written(rdcp):
+    plant("source", {f"new{index}": 1000 for index in range(100)})
+    plant("copy", {"extra": 1})
+    slowly = intercepting(("unlink", "copy/extra", 0, "sleep 0.3; ls -A copy >seen"))
+    rdcp("-a", "--delete", *LOCALLY, "source/", "copy", under=slowly)
+    assert Path("seen").read_text() == "extra\n" and snapshot("copy") == snapshot("source")
+
+
 def test_the_movers_share_max_delete(rdcp):
     plant("source", {f"{index}/": "" for index in range(30)})
     plant("copy", {f"{index}/extra": 1 for index in range(30)})

@@ -85,14 +85,15 @@ void Scheduler::send(Mover& mover, std::uint64_t serial, const CopyWork& work) {
   // A directory that this copy has made no longer counts as empty of a name that a mover has had.
   const bool may_hold_them =
       first.again && directory.outcome == wire::Outcome::created && !spec_.copy.dry_run;
-  wire::CopyNames message{.serial = serial,
-                          .directory = directory.path(),
-                          .outcome = may_hold_them ? wire::Outcome::attributes : directory.outcome,
-                          // The first walk of --delete-before has nothing to give back.
-                          .stage = surveying_ ? Item::Stage::data_assigned : first.stage,
-                          .allowance_bytes = byte_window_of(mover),
-                          .splits = work.splits,
-                          .again = first.again};
+  wire::CopyNames message{
+      .serial = serial,
+      .directory = directory.path(),
+      .outcome = may_hold_them ? wire::Outcome::attributes : directory.outcome,
+      // The first walk of --delete-before has nothing to give back.
+      .stage = surveying_ ? Item::Stage::data_assigned : first.stage,
+      .allowance_bytes = tree_.awaits_purge(directory.number) ? 0 : byte_window_of(mover),
+      .splits = work.splits,
+      .again = first.again};
   if (first.again) message.lost_runs = tree_.lost_runs_in(directory.number);
   message.names.reserve(work.items.size());
   for (const Item& item : work.items) {

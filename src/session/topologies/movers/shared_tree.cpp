@@ -80,6 +80,11 @@ std::optional<ListWork> SharedTree::listed(ListWork work, wire::Names names,
                                            std::size_t enough_names) {
   const OpenDirectoryPtr directory = work.directory;
   if (names.faulty) forbid_deletion();
+  // As on one host, the files of a wide directory do not wait for the end of its listing.
+  const bool is_old =
+      directory->outcome == Outcome::unchanged || directory->outcome == Outcome::attributes;
+  if (options_.deletion == wire::Deletion::during && is_old && !names.more && !work.seen)
+    awaiting_purge_[directory->number];
   if (names.more && !work.seen) work.seen = std::make_unique<Strings>(settings_.tables);
   std::vector<Item> items;
   items.reserve(names.names.size());
@@ -116,8 +121,16 @@ void SharedTree::queue_names(std::vector<Item> items) {
 }
 
 void SharedTree::queue_data(Item item, bool first) {
+  const auto held = awaiting_purge_.find(item.directory->number);
+  if (held != awaiting_purge_.end()) return held->second.push_back(std::move(item));
   waiting_bytes_ += item.bytes;
   first ? data_.push_front(std::move(item)) : data_.push_back(std::move(item));
+}
+
+void SharedTree::release_data(wire::Number directory) {
+  auto held = awaiting_purge_.extract(directory);
+  if (!held) return;
+  for (Item& item : held.mapped()) queue_data(std::move(item), false);
 }
 
 void SharedTree::count_pending(Item& item, bool needed) {
@@ -212,6 +225,7 @@ void SharedTree::count_examined(OpenDirectory& directory) {
   if (--directory.unexamined > 0) return;
   directories_.end_listing(directory.number, directory.whole);
   directories_.take_ready();  // no entry waits there, so this only starts the purge
+  if (!directories_.is_being_purged(directory.number)) release_data(directory.number);
 }
 
 void SharedTree::count_finished(OpenDirectory& directory) {
@@ -228,6 +242,7 @@ void SharedTree::done(Work work, const wire::AssignmentReport& report) {
     }
   } else if (auto* purging = std::get_if<PurgeWork>(&work);
              purging != nullptr && !purging->purge.at_the_end) {
+    release_data(purging->purge.number);
     directories_.purged(purging->purge.number, report.touched, report.postponed);
     if (report.postponed) postponed_.push_back({std::move(purging->purge)});
   } else if (const auto* finished = std::get_if<transfer::FinishedDirectory>(&work)) {

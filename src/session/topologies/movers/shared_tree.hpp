@@ -47,6 +47,8 @@ class SharedTree final : transfer::DirectoryActions, NonCopyable {
   // The mover `run` is gone, and may have done any part of the work.
   void lost(Work work, std::uint64_t run);
   void note_lost_run(const OpenDirectory& directory, std::uint64_t run);
+  // True if the directory takes no data yet, as its purge may have to make the room.
+  bool awaits_purge(wire::Number directory) const { return awaiting_purge_.contains(directory); }
   std::vector<std::uint64_t> lost_runs_in(wire::Number directory) const;
   void forbid_deletion() { directories_.forbid_deletion(); }
 
@@ -68,6 +70,7 @@ class SharedTree final : transfer::DirectoryActions, NonCopyable {
   void open(wire::Number number, transfer::PlacePtr place, const transfer::Finding& finding);
   void queue_names(std::vector<Item> items);
   void queue_data(Item item, bool first);
+  void release_data(wire::Number directory);
   void count_pending(Item& item, bool needed);
   void note_links(Item item, const wire::Entry& entry);
   void dispatch_links(const std::vector<transfer::Incoming>& ready);
@@ -92,7 +95,8 @@ class SharedTree final : transfer::DirectoryActions, NonCopyable {
   std::deque<Item> linked_;
   std::vector<Work> walk_;  // a stack, so that the depth of the tree bounds what waits in it
   std::deque<Item> data_;
-  std::map<wire::Number, Item> unlinked_;  // names that wait for their leader
+  std::map<wire::Number, Item> unlinked_;                     // names that wait for their leader
+  std::map<wire::Number, std::vector<Item>> awaiting_purge_;  // by directory
   std::pmr::deque<PurgeWork> postponed_{settings_.tables};
   std::map<wire::Number, std::vector<std::uint64_t>> lost_runs_;
   std::size_t waiting_names_ = 0;  // in walk_
