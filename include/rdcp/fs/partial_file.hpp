@@ -39,8 +39,8 @@ class PartialFile : NonCopyable {
   void keep();
 
   // Sets the attributes, syncs if asked, and closes. Returns the error if only an attribute could
-  // not be set.
-  [[nodiscard]] std::optional<Error> finish(bool sync);
+  // not be set. A file that fails in place is made to look out of date, after a call of `confirm`.
+  [[nodiscard]] std::optional<Error> finish(bool sync, const std::function<void()>& confirm = {});
   // Describes the file to the movers that are to write it. `kept` is the result of adopt().
   wire::SplitFile split(std::vector<Range> kept);
   // Takes the place of finish() for a part.

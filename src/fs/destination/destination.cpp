@@ -80,7 +80,8 @@ std::vector<transfer::Stored> Destination::store(const std::vector<transfer::Pac
 
 transfer::Stored Destination::complete(PartialFile& file, bool grouped) {
   if (file.file().part) return file.finish_part(), transfer::Stored{file.file().number};
-  transfer::Stored stored{file.file().number, file.finish(options_.syncs() && !grouped)};
+  transfer::Stored stored{file.file().number, file.finish(options_.syncs() && !grouped,
+                                                          [this] { observer_.confirm(options_); })};
   stored.flawed = stored.problem.has_value();
   stored.hidden = file.is_hidden() && (grouped || options_.verify || options_.by_movers());
   stored.unsynced = grouped;

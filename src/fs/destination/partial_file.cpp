@@ -295,7 +295,7 @@ void PartialFile::require_room(bool may_be_cloned) const {
   throw Error(Status::storage, "cannot make room for").because(ENOSPC);
 }
 
-std::optional<Error> PartialFile::finish(bool sync) {
+std::optional<Error> PartialFile::finish(bool sync, const std::function<void()>& confirm) {
   if (appended_ && !file_.prior.device && (holds_old_data_ || zeros() != Zeros::written)) {
     set_length(*appended_);
   }
@@ -310,8 +310,6 @@ std::optional<Error> PartialFile::finish(bool sync) {
     // NFS writes the data out before it sets an attribute, and reports a failure of that here.
     attribute_problem = unless_fatal(std::move(error), path());
   }
-  const bool in_place = !is_hidden() && !file_.prior.device;
-  const Stat written = in_place ? cached_status_of(fd()) : Stat{};
   try {
     if (const DataTime time; sync) sync_file(fd());
     if (const int error = fd_.close(); error != 0) {
@@ -319,12 +317,9 @@ std::optional<Error> PartialFile::finish(bool sync) {
     }
     release_claim();
   } catch (const Error&) {
-    // Another writer may have replaced the file while this one was stalled.
-    Stat named{};
-    if (in_place && (!fresh_stat(directory(), file_.entry.name.c_str(), named, false) ||
-                     same_inode(named, written))) {
-      make_out_of_date(directory(), file_.entry.name);
-    }
+    if (is_hidden() || file_.prior.device) throw;
+    if (confirm) confirm();
+    make_out_of_date(directory(), file_.entry.name);
     throw;
   }
   for (const HiddenNames::Leftover& leftover : leftovers_)

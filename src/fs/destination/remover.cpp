@@ -147,9 +147,8 @@ bool Remover::remove(const Location& entry) {
 bool Remover::take_allowance() {
   if (!options_.max_delete) return observer_.confirm(options_), true;
   if (limit_reached_) return false;
-  const bool shared = (options_.gathered() || options_.by_movers()) && options_.max_delete > 0U;
-  if (shared ? observer_.ask({.to = wire::Permission::To::delete_entry})
-             : attempts_++ < *options_.max_delete)
+  if (options_.shares_max_delete() ? observer_.ask({.to = wire::Permission::To::delete_entry})
+                                   : attempts_++ < *options_.max_delete)
     return true;
   if (!limit_reached_.exchange(true)) {
     observer_.problem(
