@@ -204,6 +204,19 @@ def test_a_firewall_is_named_and_a_port_range_gets_through_it(slurm):
     assert_copied(slurm, ["node1"])
 
 
+def test_the_nodes_of_a_job_share_a_copy_as_its_movers(slurm):
+    sample("source")
+    script = "rdcp -a --json --bwlimit=20M --movers=auto source/ copy" + NEXT_STEP
+    movers = run(job(slurm, script)).summary["nodes"]
+    assert [mover["host"] for mover in movers] == slurm.network.nodes
+    assert min(mover["bytes_received"] for mover in movers) > 0
+    assert snapshot("copy") == snapshot("source") and Path("next-step").read_text() == "1\n"
+
+    script = "rdcp -a --json --source-movers=node[1-2] --dest-movers=node[3-4] source/ again"
+    assert run(job(slurm, script)).summary["transport"] == "tcp"
+    assert snapshot("again") == snapshot("source") and not Path("logins").exists()
+
+
 @pytest.mark.parametrize(
     "launcher", ["srun --ntasks=3 --nodes=3", "mpirun --allow-run-as-root -n 6"]
 )
