@@ -1,8 +1,9 @@
 #include "rdcp/fs/view.hpp"
 
 #include <fcntl.h>
+#include <mntent.h>
 
-#include <filesystem>
+#include <set>
 
 #include "rdcp/fs/directory_cache.hpp"
 #include "rdcp/fs/file_system.hpp"
@@ -29,6 +30,30 @@ void refresh_path(const std::string& path) {
     if (name != "/" && !look_up_path(above)) return;
     above /= name;
   }
+}
+
+std::vector<std::pair<std::string, std::filesystem::path>> mount_points_in(
+    const std::vector<std::string>& directories) {
+  std::set<std::filesystem::path> points;
+  const Handle<FILE, endmntent> table(is_confined() ? nullptr
+                                                    : ::setmntent("/proc/self/mounts", "re"));
+  std::vector<char> line(64 * kKiB);
+  for (mntent mount{}; table && ::getmntent_r(table.get(), &mount, line.data(),
+                                              static_cast<int>(line.size())) != nullptr;) {
+    points.emplace(mount.mnt_dir);
+  }
+  std::vector<std::pair<std::string, std::filesystem::path>> found;
+  for (const std::string& directory : directories) {
+    std::error_code missing;
+    const std::filesystem::path top =
+        points.empty() ? "" : std::filesystem::canonical(directory, missing);
+    for (auto point = points.lower_bound(top); !top.empty() && point != points.end(); ++point) {
+      const std::filesystem::path way = point->lexically_relative(top);
+      if (way.empty() || *way.begin() == "..") break;
+      found.emplace_back(directory, way == "." ? "" : way);
+    }
+  }
+  return found;
 }
 
 wire::PathView view_of(const std::string& path) try {

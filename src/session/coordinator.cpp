@@ -78,7 +78,6 @@ Result Coordinator::run() {
     // Where the groups have nothing to do with each other, each has had its own retries.
     result_.failure->lost =
         result_.failure->lost && !result_.stuck && (essential_ != nullptr || layout_.shares_work);
-    is_retry_ = true;
     pause = whole.retries.judge(*result_.failure, whole.began || essential_ == nullptr,
                                 state_.receiver.files, state_.bytes_done, observer_);
   }
@@ -91,7 +90,9 @@ Result Coordinator::run() {
 // Runs every group that is not over, until all have closed or the job fails.
 void Coordinator::run_groups(Duration pause) {
   resume_at_ = Clock::now() + pause;
-  topology_ = make_topology();
+  std::unique_ptr<Topology> next = make_topology();
+  next->inherit(*topology_);
+  topology_ = std::move(next);
   edges_.clear();
   queue_.clear();
   for (const GroupId id : layout_.start_order) {

@@ -138,7 +138,6 @@ class Coordinator final : Topology::Actions, NonCopyable {
   std::optional<std::size_t> most_at_once_ = layout_.most_at_once;
   std::optional<Failure> refusal_;  // why that was lowered, until the user is told
   std::map<wire::Edge, Edge> edges_;
-  bool is_retry_ = false;  // of the whole job
   Time resume_at_;
   Time next_tick_;
   std::set<std::string> notices_;  // those that many ends might give

@@ -126,9 +126,8 @@ void Coordinator::brief(Group& group, PollSet& set) {
     job.secret = secret;
     topology_->adapt_job(end.id, job);
     if (!end.id.sends) group.lists_sums = job.report_sums;
-    const bool lost_count = layout_.shares_work ? is_retry_ : group.had_job;
-    if (!end.id.sends && lost_count && job.copy.deletion != wire::Deletion::none &&
-        job.copy.max_delete > 0U && !job.copy.gathered()) {
+    if (!end.id.sends && group.had_job && job.copy.deletion != wire::Deletion::none &&
+        job.copy.max_delete > 0U && !job.copy.shares_max_delete()) {
       job.copy.max_delete = 0;
       observer_.problem(group.node != nullptr ? group.node->host : "",
                         Error(Status::ok, "going on with --max-delete=0")

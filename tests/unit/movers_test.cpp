@@ -44,5 +44,26 @@ TEST(SharedTree, ANameThatALostMoverFoundAbsentIsExaminedAgainBeforeThePurge) {
   EXPECT_EQ(std::get<session::CopyWork>(tree.take_walk()).items.front().name.text, "unreadable");
 }
 
+TEST(Views, ALateMoverMaySeeMoreOfTheDestinationButNotAnotherDirectory) {
+  const auto at = [](std::uint64_t inode, std::uint32_t missing) {
+    return session::Views{
+        .destination = {.operands = {{.identity = {.inode = inode}, .missing = missing}}}};
+  };
+  EXPECT_FALSE(objection_to(at(7, 1), at(7, 1), false));
+  EXPECT_FALSE(objection_to(at(8, 0), at(7, 1), false));
+  EXPECT_TRUE(objection_to(at(8, 0), at(7, 1), true));
+  EXPECT_TRUE(objection_to(at(8, 1), at(7, 1), false));
+}
+
+TEST(Views, TwoFileSystemsWithTheSameInodeNumbersDifferByTheirTimes) {
+  const auto changed = [](std::int64_t seconds) {
+    return session::Views{
+        {.operands = {{.identity = {.inode = 2}, .ctime = {seconds}}}, .seconds = 10'000}};
+  };
+  EXPECT_TRUE(objection_to(changed(5), changed(6), true));
+  EXPECT_FALSE(objection_to(changed(5), changed(5), true));
+  EXPECT_FALSE(objection_to(changed(9'999), changed(5), true));
+}
+
 }  // namespace
 }  // namespace rdcp::testing

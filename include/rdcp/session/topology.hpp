@@ -61,6 +61,8 @@ class Topology : NonCopyable {
   virtual ~Topology() = default;
 
   virtual Layout layout() const = 0;
+  // Each try of the whole job has a new Topology, which is shown the one before it.
+  virtual void inherit(const Topology& /*earlier*/) {}
   virtual void adapt_job(EndId /*end*/, wire::Job& /*job*/) const {}
   // This throws if the end has broken the protocol.
   virtual void take_reports(EndId /*end*/, wire::Reports& /*reports*/) {}

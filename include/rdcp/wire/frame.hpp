@@ -89,6 +89,7 @@ enum class Type : std::uint8_t {
   publish_delayed = 105,
   split_offer = 106,
   split_over = 107,
+  look = 108,
 };
 
 constexpr bool is_between_ends(Type type) { return type >= Type::begin && type < Type::view; }

@@ -1,6 +1,6 @@
 // Messages between the Coordinator and the two ends of a mover.
 //
-//   each end:      View
+//   each end:      View, and another for each Look
 //   Coordinator:   StartWalk, which the sender answers with SourcesFound and the receiver with
 //   TopFound Coordinator:   assignments, and last Finished
 //
@@ -28,11 +28,23 @@ struct PathView {
 
 struct View {
   static constexpr Type kType = Type::view;
-  static constexpr std::size_t kMostPaths = 16;
-  std::vector<PathView> paths;  // of the first sources, or of the destination
-  std::int64_t seconds = 0;     // the end's clock when it looked
+  static constexpr std::size_t kMostOperands = 16;
+  static constexpr std::size_t kMostMountPoints = 768;  // so that the longest paths fit in a frame
+  std::vector<PathView> operands;                       // the first sources, or the destination
+  std::vector<PathView> asked;                          // the paths of the Look that this answers
+  std::vector<std::string> mount_points;                // that this end has within the copy
+  std::int64_t seconds = 0;                             // the end's clock when it looked
 
-  void fields(auto& io) { io(paths, seconds); }
+  void fields(auto& io) { io(operands, asked, mount_points, seconds); }
+};
+
+// Asks what the end sees where any mover has a mount point. The lists of mounts themselves may
+// differ even so, as a host mounts some file systems only when something looks at them.
+struct Look {
+  static constexpr Type kType = Type::look;
+  std::vector<std::string> paths;
+
+  void fields(auto& io) { io(paths); }
 };
 
 // What each source has turned out to be, after any wildcards were expanded.

@@ -135,6 +135,8 @@ struct CopyOptions {
 
   bool gathered() const { return !gathered_host.empty(); }
   bool by_movers() const { return movers != 0; }
+  // The Coordinator then counts the deletions.
+  bool shares_max_delete() const { return gathered() || by_movers(); }
   // These two say that a rerun would wrongly skip some of what an interrupted copy has left undone.
   bool may_skip_half_written() const {
     return inplace && (update || ignore_existing || size_only || modify_window >= 0);

@@ -1,6 +1,5 @@
 #include "destination_mover.hpp"
 
-#include "rdcp/fs/expand.hpp"
 #include "rdcp/fs/reach.hpp"
 #include "view.hpp"
 
@@ -9,10 +8,7 @@ namespace rdcp::engine {
 DestinationMover::DestinationMover(Context& context, fs::Destination& destination,
                                    const transfer::Request& request)
     : context_(context), destination_(destination), request_(request) {
-  send_view(context, [&job = context.job]() -> std::vector<std::string> {
-    if (job.copy.list_only) return {};
-    return {job.remote_destination ? fs::expand_home(job.destination) : job.destination};
-  });
+  send_view(context);
 }
 
 void DestinationMover::prepared(const transfer::Prepared& top, const wire::Begin& begin,
@@ -28,6 +24,7 @@ void DestinationMover::prepared(const transfer::Prepared& top, const wire::Begin
 bool DestinationMover::receive(const wire::Frame& frame, transfer::Receiver& receiver) {
   using wire::Type;
   if (frame.type < Type::view) return false;
+  if (frame.type == Type::look) return send_view(context_, wire::decode<wire::Look>(frame)), true;
   if (!directories_) throw wire::unexpected(frame);
   if (under_way_ + purges_.size() > wire::kEntryWindow)
     throw protocol_error("it ignores its windows");

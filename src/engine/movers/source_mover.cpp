@@ -6,10 +6,12 @@ namespace rdcp::engine {
 
 SourceMover::SourceMover(Context& context, SourceWalk& walk, std::function<void(Error)> report)
     : context_(context), walker_(walk.walker()), report_(std::move(report)) {
-  send_view(context, [&walk] { return walk.first_paths(wire::View::kMostPaths); });
+  send_view(context);
 }
 
 bool SourceMover::receive(const wire::Frame& frame, transfer::Sender& sender) {
+  if (frame.type == wire::Type::look)
+    return send_view(context_, wire::decode<wire::Look>(frame)), true;
   if (frame.type != wire::Type::list_names && frame.type != wire::Type::copy_names) return false;
   if (!sender.working()) throw wire::unexpected(frame);
   if (++under_way_ + listings_.size() > wire::kEntryWindow)

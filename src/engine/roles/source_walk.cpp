@@ -34,16 +34,6 @@ SourceWalk::SourceWalk(Context& context, std::function<void(Error)> report)
       walker_(context.directories, context.metadata, context.filter, base_of(context.job),
               context.progress(), context.tables.memory()) {}
 
-std::vector<std::string> SourceWalk::first_paths(std::size_t most) const {
-  if (const std::optional<std::string> base = base_of(context_.job)) return {*base};
-  std::vector<std::string> paths;
-  for (std::size_t index = 0; index < std::min(most, context_.sources.size()); ++index) {
-    const std::string operand(context_.sources[index]);
-    paths.push_back(context_.job.remote_source ? fs::expand_home(operand) : operand);
-  }
-  return paths;
-}
-
 void SourceWalk::start(transfer::Sender& sender, std::optional<wire::SourcesFound> given) {
   given_ = std::move(given);
   found_ = {};

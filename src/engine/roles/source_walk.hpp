@@ -16,8 +16,6 @@ class SourceWalk : NonCopyable {
   // has looked first. Otherwise it tells the Coordinator what it has found.
   void start(transfer::Sender& sender, std::optional<wire::SourcesFound> given = {});
   fs::Walker& walker() { return walker_; }
-  // Returns the paths that the first few operands name. Call it in the pool.
-  std::vector<std::string> first_paths(std::size_t most) const;
   // Answered by Sender::listed().
   void list(transfer::Sender& sender, wire::Number directory, transfer::CursorPtr cursor);
   // `reply` runs on the control thread.

@@ -64,6 +64,25 @@ def test_a_source_that_most_movers_see_empty_is_not_mirrored(rdcp, mounting):
     assert snapshot("copy") == snapshot("source")
 
 
+@pytest.mark.parametrize("side", ["source", "copy"])
+def test_a_mover_that_lacks_a_mount_within_the_tree_is_left_out(rdcp, mounting, side):
+    plant("source", FILES)
+    plant("copy", FILES | {"3/3": 1})
+    mounting(2, f"mount -t tmpfs none {side}/3")
+    assert "without 127.0.0.2" in rdcp("-a", "--delete", MOVERS, "source/", "copy").err
+    assert snapshot("copy") == snapshot("source")
+    assert rdcp("-a", "--exclude=/3/", MOVERS, "source/", "copy").err == ""
+
+
+def test_one_mover_alone_is_no_proof_that_the_source_is_empty(rdcp, nodes):
+    plant(".", {"source/": "", "copy/file": 1})
+    nodes(1)
+    assert "not mirroring" in rdcp("-a", "--delete", MOVERS, "source/", "copy", status=3).err
+    assert names("copy") == ["file"]
+    rdcp("-a", "--delete", f"--movers={nodes(2).list}", "source/", "copy")
+    assert names("copy") == []
+
+
 def test_nothing_is_written_if_no_view_is_plainly_right(rdcp, mounting):
     plant(".", {"source/file": 1, "one/": "", "two/": "", "copy/": ""})
     mounting(1, "mount --bind one copy")

@@ -1,23 +1,22 @@
 // Movers share one copy. Each is a group with a sender and a receiver. This file takes them through
 // their stages, and the Scheduler gives work to those that are ready.
 //
-//   away ─joined─► looking ─both Views─► seen ─its Views are right─► admitted ─StartWalk─►
-//   starting ─TopFound─► ready ─the second walk of --delete-before begins─► admitted
+//   away ─the Vote admits it─► admitted ─StartWalk─► starting ─TopFound─► ready
+//                                 ▲                                         │
+//                                 └──the second walk of --delete-before─────┘
 #include <algorithm>
 
 #include "liveness.hpp"
 #include "rdcp/transfer/inode_users.hpp"
 #include "scheduler.hpp"
 #include "tallies.hpp"
-#include "views.hpp"
+#include "vote.hpp"
 
 namespace rdcp::session {
 namespace {
 
 using namespace std::chrono_literals;
 
-// Once most movers agree, the others have this long to say what they see. Later ones still join.
-constexpr auto kLongestVote = 5s;
 // A mover that has been told to finish has only its last counts to give.
 constexpr auto kLongestFinish = 2s;
 
@@ -67,7 +66,13 @@ class MoversTopology final : public Topology {
     }
   }
 
-  bool under_way() const override { return reference_.has_value(); }
+  bool under_way() const override { return vote_.decided(); }
+
+  void inherit(const Topology& earlier) override {
+    const auto& same = static_cast<const MoversTopology&>(earlier);
+    vote_.inherit(same.vote_);
+    deletions_ = same.deletions_;
+  }
 
   void add_up(State& state) const override {
     const bool copies = scheduler_ && !surveying_;
@@ -89,10 +94,7 @@ class MoversTopology final : public Topology {
     return storage_failures_.try_emplace(error.cause, end.group).first->second != end.group;
   }
 
-  void joined(GroupId group, Time now) override {
-    movers_[group].stage = Stage::looking;
-    movers_[group].liveness.emplace(now);
-  }
+  void joined(GroupId group, Time now) override { movers_[group].liveness.emplace(now); }
 
   void finished(GroupId group) override {
     if (!released_) throw protocol_error("it is done before its time");
@@ -100,14 +102,16 @@ class MoversTopology final : public Topology {
   }
 
   void left(GroupId group) override {
-    movers_[group] = {.has_left = true, .retired = movers_[group].retired};
+    movers_[group] = {};
+    vote_.left(group, false);
     tallies_.end_life(group);
     if (scheduler_) scheduler_->remove_mover(group);
   }
 
   // The shares of --bwlimit only ever grow, so their sum stays within it.
   void retired(GroupId group) override {
-    movers_[group].has_left = movers_[group].retired = true;
+    movers_[group].retired = true;
+    vote_.left(group, true);
     if (released_ || spec_.lanes.bytes_per_second == 0) return;
     const wire::Frame rate = wire::encode(wire::Rate{share_of_rate()});
     for (GroupId other = 0; other < movers_.size(); ++other) actions_.send({other, true}, rate);
@@ -132,9 +136,8 @@ class MoversTopology final : public Topology {
   void receive(EndId end, wire::Frame&& frame) override {
     using wire::Type;
     Mover& mover = movers_[end.group];
-    if (frame.type == Type::view && mover.stage == Stage::looking) {
-      (end.sends ? mover.views.source : mover.views.destination) = wire::decode<wire::View>(frame);
-      if (++mover.views_heard == 2) mover.stage = Stage::seen;
+    if (frame.type == Type::view) {
+      vote_.hear(end, wire::decode<wire::View>(frame));
     } else if (frame.type == Type::permission && !end.sends) {
       answer(end, wire::decode<wire::Permission>(frame));
     } else if (mover.stage == Stage::starting) {
@@ -153,8 +156,7 @@ class MoversTopology final : public Topology {
 
   void advance(Time now) override {
     now_ = now;
-    if (!reference_) vote();
-    if (reference_ && !released_) admit(false);
+    for (const GroupId group : vote_.advance(now)) movers_[group].stage = Stage::admitted;
     if (scheduler_ && !released_) scheduler_->advance(now);
     if (scheduler_ && scheduler_->finished() && !released_)
       surveying_ ? start_second_walk() : release();
@@ -183,15 +185,12 @@ class MoversTopology final : public Topology {
   }
 
  private:
-  enum class Stage : std::uint8_t { away, looking, seen, admitted, starting, ready, refused };
+  enum class Stage : std::uint8_t { away, admitted, starting, ready };
 
   struct Mover {
     Stage stage = Stage::away;
-    bool has_left = false;  // so the vote does not wait for it to come back
     bool retired = false;
     std::optional<Liveness> liveness;
-    Views views;
-    std::uint32_t views_heard = 0;
     bool surveying = false;  // in the walk that it was last told to start
   };
 
@@ -210,41 +209,6 @@ class MoversTopology final : public Topology {
                             : inode_users_.admit(0, question.inode,
                                                  {question.user, question.to == To::own_inode}));
     actions_.send(end, wire::encode(question));
-  }
-
-  void vote() {
-    std::vector<const Views*> candidates;
-    std::size_t awaited = 0;
-    for (const Mover& mover : movers_) {
-      if (mover.stage == Stage::seen) candidates.push_back(&mover.views);
-      if (mover.stage < Stage::seen && !mover.has_left) ++awaited;
-    }
-    if (candidates.size() <= awaited) return;
-    if (!quorum_at_) quorum_at_ = now_;
-    if (awaited > 0 && now_ - *quorum_at_ < kLongestVote) return;
-    const Election election = elect(candidates);
-    if (awaited > 0 && (2 * election.supporters <= candidates.size() + awaited ||
-                        !shows_content(election.winner->source)))
-      return;
-    if (election.winner == nullptr) {
-      return actions_.fail_job(
-          Error(Status::selection, "the movers do not see the same source and destination")
-              .because("they differ, and none of them is plainly right")
-              .hint("movers need file systems that they all have mounted"));
-    }
-    reference_ = *election.winner;
-    admit(true);
-  }
-
-  void admit(bool before_writing) {
-    for (GroupId group = 0; group < movers_.size(); ++group) {
-      Mover& mover = movers_[group];
-      if (mover.stage != Stage::seen) continue;
-      std::optional<Error> objection =
-          objection_to(mover.views, reference_.value(), before_writing);
-      mover.stage = objection ? Stage::refused : Stage::admitted;
-      if (objection) actions_.fail({group, false}, {"", std::move(*objection)});
-    }
   }
 
   // One mover starts alone, and the others are then told what it has found.
@@ -315,8 +279,7 @@ class MoversTopology final : public Topology {
   std::pmr::memory_resource* tables_;
   std::vector<Mover> movers_{spec_.copy.movers};
   Time now_;
-  std::optional<Time> quorum_at_;  // when most movers had said what they see
-  std::optional<Views> reference_;
+  Vote vote_{spec_, actions_};
   bool surveying_ = spec_.copy.walks_twice();
   // These three belong to the present walk, and exist once its first mover has started.
   std::optional<wire::SourcesFound> sources_;

@@ -1,5 +1,5 @@
-// Decides, from what each mover sees at the operands, which of them see the real source and
-// destination. A mover that lacks a mount sees the bare directory beneath it instead.
+// Compares what movers see at the operands. A mover that lacks a mount sees the bare directory
+// beneath it instead.
 #pragma once
 
 #include <span>
@@ -13,10 +13,8 @@ struct Views {
   wire::View destination;
 };
 
-bool see_alike(const wire::View& a, const wire::View& b);
-
-// Says why a mover that sees `own` may not work with those that see `reference`, if it may not. The
-// destination is compared only `before_writing`, as the copy may have made it since.
+// Says why a mover that sees `own` may not work with those that see `reference`, if it may not.
+// Unless this is `before_writing`, the copy may have made some of the destination since.
 std::optional<Error> objection_to(const Views& own, const Views& reference, bool before_writing);
 
 struct Election {
