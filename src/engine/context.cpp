@@ -34,7 +34,9 @@ Context::Context(wire::Channel& control, wire::Job assigned, Tables& given,
       directories(budget.cached_directories),
       metadata(job.copy),
       direct(job.disk.direct, [this](Error notice) { notify(std::move(notice)); }),
-      pool(budget.threads, [this](Error error) { fail(std::move(error)); }) {}
+      // A mover works on a shared file system, where every call waits for a server.
+      pool(
+          budget.threads, [this](Error error) { fail(std::move(error)); }, job.copy.by_movers()) {}
 
 void Context::wait_for_reader() {
   while (reader_is_behind) {

@@ -38,8 +38,9 @@ void Width::observe(Sample sample) {
 
 thread_local FilePool::Worker* FilePool::current_worker = nullptr;
 
-FilePool::FilePool(std::size_t cap, std::function<void(Error)> on_failure)
-    : on_failure_(std::move(on_failure)), width_(std::clamp(usable_cores(), 2U, 8U), cap) {}
+FilePool::FilePool(std::size_t cap, std::function<void(Error)> on_failure, bool starts_wide)
+    : on_failure_(std::move(on_failure)),
+      width_(starts_wide ? cap : std::clamp(usable_cores(), 2U, 8U), cap) {}
 
 void FilePool::submit(Task task) {
   std::unique_lock lock(mutex_);

@@ -50,7 +50,8 @@ class FilePool : NonCopyable {
   using Task = std::function<void()>;
 
   // What a task throws goes to `on_failure`, on the task's thread.
-  FilePool(std::size_t cap, std::function<void(Error)> on_failure);
+  // A pool that `starts_wide` runs `cap` threads from the start.
+  FilePool(std::size_t cap, std::function<void(Error)> on_failure, bool starts_wide = false);
   ~FilePool() { stop(); }
 
   void submit(Task task);

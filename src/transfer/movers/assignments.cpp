@@ -9,6 +9,8 @@ namespace rdcp::transfer {
 using Fate = wire::EntryReport::Fate;
 using CopyStage = wire::CopyNames::Stage;
 
+constexpr std::uint64_t kTinyFileBytes = 8 * kKiB;
+
 void Assignments::open(wire::CopyNames message, std::map<std::uint32_t, Leader> leaders) {
   Assignment assignment{.leaders = std::move(leaders)};
   for (std::uint32_t index = 0; index < message.names.size(); ++index) {
@@ -91,7 +93,9 @@ bool Assignments::keeps(const Incoming& item, const Finding& finding) {
   const wire::CopyNames& message = assignment_of(entry).message;
   const std::uint64_t bytes = entry.report.bytes =
       item.part ? item.part->range.length : item.entry.size;
-  if (message.stage == CopyStage::data_assigned || bytes == 0 ||
+  // The time that a tiny file takes is that of its calls, which the Coordinator shares out already.
+  const bool tiny = bytes <= std::min(kTinyFileBytes, message.allowance_bytes);
+  if (message.stage == CopyStage::data_assigned || tiny ||
       backlog_bytes_ + bytes <= message.allowance_bytes) {
     backlog_bytes_ += entry.backlog_bytes = bytes;
     return true;

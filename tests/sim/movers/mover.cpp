@@ -50,7 +50,8 @@ void Farm::list(GroupId group, const wire::ListNames& assignment) {
        ++next) {
     names.names.push_back({next < directories.length
                                ? 'd' + std::to_string(directories.offset + next)
-                               : 'f' + std::to_string(files.offset + next - directories.length)});
+                               : 'f' + std::to_string(files.offset + next - directories.length),
+                           next >= directories.length});
   }
   names.more = next < all;
   if (!names.more) mover.listed.erase(assignment.serial);

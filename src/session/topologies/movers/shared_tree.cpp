@@ -110,11 +110,16 @@ std::optional<ListWork> SharedTree::listed(ListWork work, wire::Names names,
   return std::nullopt;
 }
 
-// They come off the stack in the order in which they were listed.
+// They come off the stack in the order in which they were listed. A mover reports a batch only once
+// it has examined all of it, and other movers wait for its directories, so it has few of those.
 void SharedTree::queue_names(std::vector<Item> items) {
+  constexpr std::size_t kWeightOfADirectory = 4;
   waiting_names_ += items.size();
   for (auto end = items.end(); end != items.begin();) {
-    const auto start = end - std::min<std::ptrdiff_t>(end - items.begin(), kMostNames);
+    auto start = end;
+    for (std::size_t weight = 0; start != items.begin() && weight < kMostNames;) {
+      weight += (--start)->name.no_directory ? 1 : kWeightOfADirectory;
+    }
     walk_.emplace_back(CopyWork{{std::make_move_iterator(start), std::make_move_iterator(end)}});
     end = start;
   }
