@@ -40,6 +40,14 @@ def test_nothing_is_left_unsynced(rdcp, way, tree):
     assert ("syncfs" in syncs()) == (tree is MANY) and len(syncs()) < 200
 
 
+def test_a_small_file_costs_no_more_calls_if_it_comes_in_several_chunks(rdcp):
+    plant("source", {f"{index}": 300 << 10 for index in range(200)})
+    rdcp("-a", "--chunk-size=128K", "source/", "localhost:copy", under=intercepting())
+    made = [call.split()[0] for call in calls()]
+    assert "fallocate" not in made and made.count("fsync") < 140
+    assert snapshot("copy") == snapshot("source") and left_unsynced() == set()
+
+
 def test_deletions_and_changed_attributes_are_synced_too(rdcp):
     plant(".", {"source/dir/file": "same", "copy/dir/file": "same", "copy/dir/extra": 1})
     os.chmod("source/dir/file", 0o600)

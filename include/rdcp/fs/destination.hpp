@@ -21,6 +21,8 @@ class Destination : NonCopyable {
 
   std::vector<transfer::Stored> store(const std::vector<transfer::PackedFile>& files);
   std::unique_ptr<PartialFile> create(const transfer::Incoming& file);
+  // Call this before writing to the file. Returns true if sync_group() is to make it durable.
+  bool joins_group(const PartialFile& file);
   // Finishes a file that has all its data, and gives it its final name, unless it must first be
   // verified, confirmed by a mover's Coordinator or, if it is `grouped`, synced by sync_group().
   // Throws an Error without a path.

@@ -48,6 +48,8 @@ class PartialFile : NonCopyable {
   // Call one of these after finish(). hand_over() passes the file, still hidden, to HiddenNames.
   void publish();
   void hand_over();
+  // A small file is not worth reserving room for, or a sync of its own, however its data arrives.
+  bool is_small() const { return file_.entry.size <= kMiB; }
   bool is_hidden() const { return !hidden_name_.empty(); }
   void remove();
 

@@ -257,11 +257,14 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
         if (proxy_ != nullptr) trim_to_pieces(opened.kept, file.entry.size);
         opened.hidden_name = partial->current_name();
         fs::PartialFile& reserved = *partial;
+        opened.grouped = destination_.joins_group(reserved);
+        const bool allocate = !context_.shortcut &&
+                              (!reserved.is_small() || job_.lanes.buffers == wire::Buffers::mapped);
         const auto on_full = [this, number = file.number, version = file.attempt] {
           context_.post([this, number, version] { intake().filled(number, version); });
         };
-        auto target = std::make_shared<Target>(std::move(partial), context_.direct,
-                                               !context_.shortcut, on_full);
+        auto target =
+            std::make_shared<Target>(std::move(partial), context_.direct, allocate, on_full);
         opened.may_map = target->mappable();
         if (file.splits && !file.prior.device && !fs::is_confined())
           opened.split = reserved.split(opened.kept);
@@ -286,6 +289,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
                 Error(Status::ok, "writing through the pool")
                     .because("only a destination on tmpfs, without -S, can be file-backed safely"));
           }
+          if (opened.grouped && !opened.result.problem) grouped_.insert(opened.result.number);
           intake().opened(opened);
         });
   }
@@ -298,10 +302,10 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
 
   void commit(wire::Number file) override {
     context_.in_pool(
-        [this, target = targets_.remove(file)] {
+        [this, target = targets_.remove(file), grouped = grouped_.erase(file) > 0] {
           Stored stored;
-          Stored failure = attempt(target->file(),
-                                   [&] { stored = destination_.complete(target->close(), false); });
+          Stored failure = attempt(
+              target->file(), [&] { stored = destination_.complete(target->close(), grouped); });
           if (!failure.problem) return stored;
           attempt(target->file(), [&] { target->discard(); });
           return failure;
@@ -310,6 +314,7 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
   }
 
   void discard(wire::Number file, bool resumable) override {
+    grouped_.erase(file);
     // A target gives its partial file up when the last lane lets go of it.
     const std::shared_ptr<Target> target = targets_.remove(file);
     context_.in_pool(
@@ -380,8 +385,9 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
   SourceQueries queries_;
   Permissions permissions_;
   fs::Destination destination_;
-  Targets targets_;  // they refer to destination_, so they are destroyed first
-  bool surveying_;   // in the first walk of --delete-before
+  Targets targets_;                 // they refer to destination_, so they are destroyed first
+  std::set<wire::Number> grouped_;  // the targets that are to be synced with a group
+  bool surveying_;                  // in the first walk of --delete-before
   wire::LanePlan plan_;
   std::uint64_t fingerprint_ = 0;
   std::multimap<std::uint64_t, transfer::Secured> secured_;  // by the reports that they wait for

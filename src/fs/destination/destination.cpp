@@ -35,6 +35,12 @@ std::unique_ptr<PartialFile> Destination::create(const transfer::Incoming& file)
   return partial;
 }
 
+// Verifying a file syncs it anyway, so such a file gains nothing from a group.
+bool Destination::joins_group(const PartialFile& file) {
+  return file.is_small() && options_.syncs() && file.is_hidden() && !options_.verify &&
+         durability_.joins_group(file.directory());
+}
+
 transfer::Stored Destination::attempt(const transfer::Incoming& file,
                                       const std::function<transfer::Stored()>& step) {
   observer_.progress(file.directory, file.entry.name);
@@ -61,9 +67,7 @@ std::vector<transfer::Stored> Destination::store(const std::vector<transfer::Pac
     const std::size_t waiting = syncing.size();
     transfer::Stored result = attempt(packed.file, [&] {
       std::unique_ptr<PartialFile> partial = create(packed.file);
-      // Verifying a file syncs it anyway, so such a file gains nothing from a group.
-      const bool grouped = options_.syncs() && partial->is_hidden() && !options_.verify &&
-                           durability_.joins_group(partial->directory());
+      const bool grouped = joins_group(*partial);
       const bool single = options_.syncs() && !grouped;
       partial->append(packed.data);
       if (single || packed.data.size() >= kEarlyWriteBackBytes) partial->start_sync();
