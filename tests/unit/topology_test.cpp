@@ -17,12 +17,15 @@ struct Recorder final : session::Topology::Actions {
   void disconnect(wire::Edge edge) override { edges.erase(edge); }
   void complete(GroupId /*group*/, const std::optional<Error>& /*shortfall*/) override {}
   void stop(GroupId /*group*/) override {}
-  void fail(EndId /*end*/, session::Failure /*failure*/) override { FAIL(); }
+  void fail(EndId end, session::Failure failure) override {
+    failed[end.group] = failure.error.message();
+  }
   void report(Error /*problem*/) override { FAIL(); }
   void fail_job(Error /*error*/) override { FAIL(); }
 
   std::vector<std::pair<EndId, wire::Frame>> sent;
   std::map<wire::Edge, std::pair<GroupId, GroupId>> edges;
+  std::map<GroupId, std::string> failed;
 };
 
 TEST(GatherTopology, TheLastHostsTakeOverTheRateOfThoseThatAreDone) {
@@ -40,6 +43,29 @@ TEST(GatherTopology, TheLastHostsTakeOverTheRateOfThoseThatAreDone) {
   for (GroupId group = 2; group < 8; ++group) gather->retired(group);
   EXPECT_EQ(recorder.sent.back().first, (EndId{9, true}));
   EXPECT_EQ(wire::decode<wire::Rate>(recorder.sent.back().second).bytes_per_second, 400U);
+}
+
+// Returns the movers that are given up if the first `stalled` of four stall for that long.
+std::map<GroupId, std::string> given_up_after(int seconds, GroupId stalled) {
+  const session::JobSpec spec{.copy = {.movers = 4}};
+  Recorder recorder;
+  const auto movers = session::make_movers(spec, recorder, std::pmr::get_default_resource());
+  for (GroupId group = 0; group < 4; ++group) movers->joined(group, {});
+  for (int second = 1; second <= seconds; ++second) {
+    for (GroupId group = 0; group < 4; ++group) {
+      movers->hear({group, true}, {.waiting = true});
+      movers->hear({group, false}, {.busy_with = group < stalled ? "file" : "", .waiting = true});
+    }
+    movers->tick(Time(std::chrono::seconds(second)), false);
+  }
+  return recorder.failed;
+}
+
+TEST(MoversTopology, AStalledMoverIsGivenUpUnlessMostAreStalled) {
+  EXPECT_TRUE(given_up_after(59, 1).empty());
+  const std::map<GroupId, std::string> first{{0, "no progress for 60 s on \"file\""}};
+  EXPECT_EQ(given_up_after(62, 1), first);
+  EXPECT_TRUE(given_up_after(600, 3).empty());
 }
 
 }  // namespace
