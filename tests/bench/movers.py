@@ -54,7 +54,7 @@ def scaling(title: str, sizes: Callable[[], Sizes], bench: Bench) -> None:
         def by(count: int, first_link: str = "200mbit") -> float:
             hosts.shape("node1", first_link)
             movers = [f"--source-movers=node[1-{count}]", f"--dest-movers=node[5-{4 + count}]"]
-            command = [*hosts.on(HEAD), bench.rdcp, "-aq", "-e", ssh, *movers]
+            command = [*hosts.on(HEAD), str(bench.rdcp), "-aq", "-e", ssh, *movers]
             return timed(tree, [[[*command, f"{tree}/", f"node5:{copy}"]]], [copy])
 
         contestants = {
@@ -135,18 +135,13 @@ def coordinator(bench: Bench) -> None:
     entries = 200_000
     tree = make(bench.scratch / "entries", ((f"{n // 50}/{n}", 0) for n in range(entries)))
     shell = Path(__file__).parents[1] / "e2e/helpers/shell"
-    command = [bench.rdcp, "-aq", "--delete", "--no-fsync", "--movers=127.0.0.[1-4]"]
-    command += [
-        "-e",
-        shell,
-        f"--rdcp-path={bench.rdcp}",
-        f"{tree}/",
-        bench.scratch / "entries-copy",
-    ]
+    copy = bench.scratch / "entries-copy"
+    command = [str(bench.rdcp), "-aq", "--delete", "--no-fsync", "--movers=127.0.0.[1-4]"]
+    command += [f"--rsh={shell}", f"--rdcp-path={bench.rdcp}", f"{tree}/", str(copy)]
 
     def microseconds(afresh: bool) -> float:
         if afresh:
-            shutil.rmtree(command[-1], ignore_errors=True)
+            shutil.rmtree(copy, ignore_errors=True)
         with subprocess.Popen(command, stdin=subprocess.DEVNULL) as client:
             os.waitid(os.P_PID, client.pid, os.WEXITED | os.WNOWAIT)
             ticks = Path(f"/proc/{client.pid}/stat").read_text().split()[13:15]
@@ -160,6 +155,4 @@ def coordinator(bench: Bench) -> None:
     }
     title = "The Coordinator's CPU time for each of 200,000 empty files, with 4 movers"
     most = max(race(title, bench.runs, "µs", contestants).values())
-    print(
-        f"  => projected: at most {1e6 / most:,.0f} files a second, or a billion in {most / 3.6:.1f} h"
-    )
+    print(f"  => projected: {1e6 / most:,.0f} files a second, a billion in {most / 0.06:.0f} min")

@@ -8,7 +8,8 @@ from support.running import Result
 from .test_shared_file_systems import each_kind
 
 MAKE = """mkdir -p source/in/deep; cd source; head -c 12M /dev/urandom >large
-    head -c 400000 /dev/urandom | split -b 10000 - in/; ln in/aa in/deep/link; ln -s large symbolic"""
+    head -c 400000 /dev/urandom | split -b 10000 - in/
+    ln in/aa in/deep/link; ln -s large symbolic"""
 LISTING = """find . -printf '%p %y %m %n %Ts\\n' | sort; find . -type f | sort | xargs cksum"""
 
 

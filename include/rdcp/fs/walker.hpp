@@ -101,7 +101,7 @@ class Walker : NonCopyable {
   wire::Begin::Shape shape_of(const Listing& top);
   // Like list(), but does not prune empty directories.
   transfer::Page read(Listing& listing, const wire::Identity& destination, Purpose purpose);
-  void examine(const Recipe& recipe, NameTable names, const wire::Identity& destination,
+  void examine(const Recipe& recipe, NameTable&& names, const wire::Identity& destination,
                Purpose purpose, transfer::Page& page);
   void prune(transfer::Page& page, const wire::Identity& destination);
   void look_at(const Occurrence& occurrence, const wire::Identity& destination,

@@ -146,7 +146,7 @@ transfer::Page Walker::read(Listing& listing, const wire::Identity& destination,
   return page;
 }
 
-void Walker::examine(const Recipe& recipe, NameTable names, const wire::Identity& destination,
+void Walker::examine(const Recipe& recipe, NameTable&& names, const wire::Identity& destination,
                      Purpose purpose, transfer::Page& page) {
   for (auto& [key, name] : names) {
     const std::string text(key);

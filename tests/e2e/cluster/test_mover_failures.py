@@ -5,6 +5,7 @@ import shlex
 import signal
 import subprocess
 from pathlib import Path
+from random import Random
 
 import pytest
 from support.daemon import eventually
@@ -155,6 +156,32 @@ def test_no_kind_of_copy_is_harmed_by_a_death(hosts, under_way, options):
     assert snapshot("copy") == snapshot("original")
     assert len(run(["sha256sum", "-c", "../sums"], cwd="copy").out.splitlines()) == 141
     assert "--delete" not in options or size_of("source") == 0
+
+
+@pytest.mark.long
+def test_a_mover_may_die_at_any_call_of_any_copy(rdcp, hosts, seed):
+    random = Random(seed)
+    entries = {f"{index % 3}/{index % 2}/{index}": 300 * index**2 for index in range(40)}
+    plant("source", entries | {"large": 7 * MIB, "link": "-> large", "0/empty/": ""})
+    for index in range(0, 40, 6):
+        os.link(f"source/0/0/{index}", f"source/1/linked{index}")
+    plant("source", {})
+    plant("copy", {"0/0/6": 1, "0/extra/file": 1, "1/1/extra": 1, "large": 1, "link/": ""})
+    subprocess.run(["cp", "-a", "source", "original"], check=True)
+    kind = random.choice(["-c", "--delay-updates", "--inplace", "--remove-source-files", "-S"])
+    deletion = random.choice(["--delete", "--delete-before", "--delete-after"])
+    calls = ["stat", "openat", "rename", "fsync", "unlink", "link", "utimens", "getdents", "mkdir"]
+    for number in random.sample(hosts.numbers, random.randint(1, 2)):
+        killing = f"kill -9 $(pgrep -P $(cat hosts/{hosts.name(number)}.pid))"
+        rule = (random.choice(calls), "*/*", random.choice([1, 2, 3, 5, 9, 20]), killing)
+        hosts.before(
+            number, f'rm "../$host.before"; cd ../..; exec {shlex.join(intercepting(rule))} "$@"'
+        )
+    movers = random.choice([[MOVERS], [f"--dest-movers={hosts.list}"]])
+    rdcp("-aH", kind, deletion, "--manifest=sums", *movers, "source/", "copy")
+    assert snapshot("copy") == snapshot("original")
+    assert len(run(["sha256sum", "-c", "../sums"], cwd="copy").out.splitlines()) == 48
+    assert kind != "--remove-source-files" or size_of("source") == 0
 
 
 def test_a_death_ends_a_copy_whose_half_written_files_would_be_skipped(hosts, under_way):
