@@ -25,9 +25,10 @@ void HardLinks::note(Incoming& item) {
     found->second.unseen -= std::min<std::uint64_t>(found->second.unseen, 1);
     ++found->second.on_the_way;
   } else if (item.entry.inode->links > 1) {
-    groups_.emplace(key, Group{.leading = item.number,
-                               .name = std::pmr::string(groups_.get_allocator()),
-                               .unseen = item.entry.inode->links - 1});
+    groups_.emplace(key,
+                    Group{.leading = item.number,
+                          .name = std::pmr::string(groups_.get_allocator()),
+                          .unseen = follows_links_ ? UINT64_MAX : item.entry.inode->links - 1});
     leaders_[item.number] = key;
   }
 }

@@ -15,7 +15,10 @@ std::uint64_t version_of(const wire::Entry& entry);
 // others follow: they wait, and are linked to it. A source is forgotten once all have been seen.
 class HardLinks {
  public:
-  explicit HardLinks(std::pmr::memory_resource* tables) : groups_(tables) {}
+  // With `follows_links`, as for -L, a source may be met under more names than it has, so none is
+  // forgotten.
+  HardLinks(std::pmr::memory_resource* tables, bool follows_links)
+      : follows_links_(follows_links), groups_(tables) {}
 
   // Call this for each entry as it is listed. It sets `item.follower` on a source's later names.
   void note(Incoming& item);
@@ -42,6 +45,7 @@ class HardLinks {
   static Key key_of(const wire::Entry& entry);
   std::vector<Incoming> dispatch(Key key);
 
+  bool follows_links_;
   std::pmr::map<Key, Group> groups_;
   std::map<wire::Number, Key> leaders_;
 };

@@ -160,6 +160,15 @@ def test_delete_makes_room_in_a_directory_before_its_files_are_written(rdcp):
     assert Path("seen").read_text() == "extra\n" and snapshot("copy") == snapshot("source")
 
 
+@pytest.mark.parametrize("movers", [[], LOCALLY], ids=["alone", "locally"])
+def test_a_file_that_links_show_under_more_names_than_it_has_is_copied_once(rdcp, movers):
+    plant("source", {"a/file": 1, "b/" + "deep/" * 30 + "link": "-> " + "../" * 31 + "a"})
+    os.link("source/a/file", "source/second")
+    slowly = intercepting(("getdents", "source/b", 1, "sleep 1.5"))
+    rdcp("-aLH", *movers, "source/", "copy", under=slowly)
+    assert Path("copy/second").stat().st_nlink == 3
+
+
 def test_the_movers_share_max_delete(rdcp):
     plant("source", {f"{index}/": "" for index in range(30)})
     plant("copy", {f"{index}/extra": 1 for index in range(30)})
