@@ -169,7 +169,8 @@ struct CopyNames {
   Stage stage{};
   std::vector<Name> names;
   std::vector<LinkTarget> leaders;
-  // The mover gives a file back if it would otherwise have more than this much data to move.
+  // The mover gives a file back if it would otherwise have more than this much data to move. It
+  // is 0 while the directory waits to be purged.
   std::uint64_t allowance_bytes = 0;
   bool splits = false;       // the mover is to own the one file, and offer it in a SplitOffer
   std::optional<Part> part;  // the mover is to write only this part of the one file

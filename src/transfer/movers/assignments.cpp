@@ -60,7 +60,13 @@ bool Assignments::admit(Incoming& item) {
     close(item.number, Fate::absent);
     return false;
   }
-  if (source.kind == wire::Kind::directory) return true;
+  if (source.kind == wire::Kind::directory) {
+    // With -K its name may be a link to something that the purge is about to delete.
+    const bool awaits_purge = options_.keep_dirlinks && message.stage == CopyStage::listed &&
+                              message.allowance_bytes == 0;
+    if (awaits_purge) close(item.number, Fate::has_data);
+    return !awaits_purge;
+  }
   if (source.inode && message.stage == CopyStage::listed) {
     entry.report.entry = {.size = source.size,
                           .attributes = {.mtime = source.attributes.mtime},

@@ -169,6 +169,12 @@ def test_a_file_that_links_show_under_more_names_than_it_has_is_copied_once(rdcp
     assert Path("copy/second").stat().st_nlink == 3
 
 
+def test_a_link_is_not_followed_to_what_delete_removes(rdcp):
+    plant(".", {"source/kept/file": 1, "copy/extra/": "", "copy/kept": "-> extra"})
+    rdcp("-aK", "--delete", *LOCALLY, "source/", "copy")
+    assert names("copy") == ["kept", "kept/file"] and not Path("copy/kept").is_symlink()
+
+
 def test_the_movers_share_max_delete(rdcp):
     plant("source", {f"{index}/": "" for index in range(30)})
     plant("copy", {f"{index}/extra": 1 for index in range(30)})
