@@ -189,6 +189,7 @@ void Coordinator::add_up() {
   state_.seconds = std::chrono::duration<double>(Clock::now() - started_).count();
   state_.by_srun = launcher_.used_only_srun();
   state_.bytes_done = state_.sender.bytes_mapped = 0;
+  state_.sender.timing = {};
   state_.receiver = {};
   for (const Group& group : groups_) group.counts.add_to(state_);
   if (state_.nodes.empty()) return;

@@ -50,11 +50,15 @@ void GroupCounts::add_to(State& state) const {
   state.bytes_done += bytes_done(state.local);
   state.sender.bytes_mapped += sender_.bytes_mapped;
   if (state.nodes.empty()) {
-    // Times and rates cannot be added up, so only a pair has them.
     state.sender.timing = sender_.timing;
     state.sender.measurement = sender_.measurement;
     state.receiver = receiver_;
     return;
+  }
+  // Movers all work at one copy at one time, so their average says what limits it.
+  if (state.by_movers) {
+    state.sender.timing.add(sender_.timing, state.nodes.size());
+    state.receiver.timing.add(receiver_.timing, state.nodes.size());
   }
   state.receiver.files.add(receiver_.files);
   state.receiver.bytes_mapped += receiver_.bytes_mapped;

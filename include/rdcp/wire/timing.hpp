@@ -31,6 +31,14 @@ struct Timing {
     io(elapsed, reading, writing, sealing, compressing, driving_link, awaiting_link, throttled,
        file_data, metadata);
   }
+  // Adds one of `ends` ends to their average.
+  void add(const Timing& end, std::uint64_t ends) {
+    for (const auto time : {&Timing::elapsed, &Timing::reading, &Timing::writing, &Timing::sealing,
+                            &Timing::compressing, &Timing::driving_link, &Timing::awaiting_link,
+                            &Timing::throttled, &Timing::file_data, &Timing::metadata}) {
+      this->*time += end.*time / ends;
+    }
+  }
 };
 
 // One end's part of a speed test, from its first chunk on.

@@ -41,7 +41,7 @@ const char* transport_text(const State& state, Transport transport) {
 }
 
 std::string route_text(const State& state) {
-  if (state.local) return state.by_movers ? "locally on each mover" : "locally";
+  if (state.local) return "locally";
   const Transport most = state.transport();
   std::vector<State::Lane> lanes = state.all_lanes;
   const bool others =
@@ -193,10 +193,16 @@ std::vector<std::string> node_progress_lines(const State& state, std::size_t wid
 
 std::string node_line(const NodeState& node, const Command& command) {
   const wire::FileTally& files = node.files;
-  return fmt::format("{}: {} after {:.1f} s; {} {}, {}; {} skipped", printable(node.host),
-                     node.stage == NodeState::Stage::done ? "done" : "FAILED", node.seconds,
-                     command.copy.dry_run ? "would copy" : "copied", counted(files.copied, "file"),
-                     format_bytes(command.copy.dry_run ? files.bytes_needed : node.bytes_received),
+  const bool dry_run = command.copy.dry_run;
+  const std::string count = counted(files.copied, "file");
+  const std::string bytes = format_bytes(dry_run ? files.bytes_needed : node.bytes_received);
+  // A mover may have written parts of files that other movers have completed.
+  const std::string work =
+      command.movers.any() && !dry_run
+          ? fmt::format("wrote {}, completed {}", bytes, count)
+          : fmt::format("{} {}, {}", dry_run ? "would copy" : "copied", count, bytes);
+  return fmt::format("{}: {} after {:.1f} s; {}; {} skipped", printable(node.host),
+                     node.stage == NodeState::Stage::done ? "done" : "FAILED", node.seconds, work,
                      files.skipped);
 }
 

@@ -107,7 +107,8 @@ class TextView final : public View {
     } else if (ran_to_the_end(status) && !display_.quiet) {
       if (display_.stats) {
         for (const std::string& line : statistics(state, command_)) text += '\n' + line;
-        text += state.nodes.empty() ? '\n' + limit_line(state, command_) + "\n\n" : "\n\n";
+        text += state.nodes.empty() || state.by_movers ? '\n' + limit_line(state, command_) + "\n\n"
+                                                       : "\n\n";
       }
       if (!display_.listing &&
           (terminal_ || display_.verbose || display_.stats || display_.progress.value_or(false))) {

@@ -63,6 +63,7 @@ def test_the_summary_has_the_share_of_each_mover_and_progress_is_one_line(rdcp, 
     assert sum(column(result, "files_copied")) == result.summary["files_copied"] == 80
     assert sum(column(result, "bytes_received")) == size_of("source")
     assert result.summary["seconds"] > 1.5, "--bwlimit is for all movers together"
+    assert result.summary["limited_by"] == "rate_limit"
 
     *progress, one, two, three, last = rdcp(
         "-a", "--progress", "--bwlimit=8M", *movers, "source/", "again"
