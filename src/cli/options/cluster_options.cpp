@@ -102,22 +102,22 @@ void refuse_if(bool given, std::string_view what, std::string_view with, const c
 }
 
 OptionGroup cluster_options() {
-  return {
-      "Clusters",
-      {{0, "gather", "", "copy from each of a list of hosts into DEST/HOST/",
-        [](ParsedCommand& parsed, Value) { parsed.gather = true; }},
-       {0, "movers", "HOSTS", "share the copy among hosts; auto: this job's nodes",
-        [](ParsedCommand& parsed, Value text) {
-          parsed.movers.source = parsed.movers.destination = parse_movers(text);
-        }},
-       {0, "source-movers", "HOSTS", "the hosts that share the reading",
-        [](ParsedCommand& parsed, Value text) { parsed.movers.source = parse_movers(text); }},
-       {0, "dest-movers", "HOSTS", "the hosts that share the writing",
-        [](ParsedCommand& parsed, Value text) { parsed.movers.destination = parse_movers(text); }},
-       {0, "shard", "I/N", "copy only that share of the files; auto: this rank's", set_shard},
-       choice<Launch>(
-           "launcher", "auto: srun for this job's nodes", Launch::automatic, Launch::srun,
-           [](ParsedCommand & parsed) -> auto& { return parsed.launch; }, "RDCP_LAUNCHER")}};
+  return {"Clusters",
+          {{0, "gather", "", "copy from each of a list of hosts into DEST/HOST/",
+            [](ParsedCommand& parsed, Value) { parsed.gather = true; }},
+           {0, "movers", "HOSTS", "share the copy among hosts; auto: this job's nodes",
+            [](ParsedCommand& parsed, Value text) {
+              add_movers(parsed.movers.source, text);
+              parsed.movers.destination = parsed.movers.source;
+            }},
+           {0, "source-movers", "HOSTS", "the hosts that share the reading",
+            [](ParsedCommand& parsed, Value text) { add_movers(parsed.movers.source, text); }},
+           {0, "dest-movers", "HOSTS", "the hosts that share the writing",
+            [](ParsedCommand& parsed, Value text) { add_movers(parsed.movers.destination, text); }},
+           {0, "shard", "I/N", "copy only that share of the files; auto: this rank's", set_shard},
+           choice<Launch>(
+               "launcher", "auto: srun for this job's nodes", Launch::automatic, Launch::srun,
+               [](ParsedCommand & parsed) -> auto& { return parsed.launch; }, "RDCP_LAUNCHER")}};
 }
 
 void resolve_cluster(ParsedCommand& parsed) {

@@ -37,18 +37,26 @@ void check_side(ParsedCommand& parsed, const Location& movers, const Location& o
   if (movers.hosts.empty() || !operand.remote()) return;
   refuse_if(operand.by_daemon(), "rdcp://", option, "movers are started by ssh or srun");
   if (std::ranges::count(movers.hosts, operand.host) == 0) {
-    parsed.ignore("the host " + operand.host, "it is none of the movers that take its place");
+    parsed.ignore("the host " + operand.host,
+                  "the movers are used in its place, and it is not one of them");
   }
 }
 
 }  // namespace
 
-Location parse_movers(Value text) {
+void add_movers(Location& movers, Value text) {
   const std::size_t start = text.rfind('@') + 1;  // 0 if there is no user
+  const std::string user = start > 0 ? parse_location(text.substr(0, start) + "host:").user : "";
+  if (user.find(',') != std::string::npos || (!movers.hosts.empty() && user != movers.user)) {
+    throw bad_value("one user@ in front of the list must serve for all its hosts");
+  }
   const std::string list = text.substr(start);
-  Location movers{.hosts = expand_hosts(list == "auto" ? hosts_of_job() : list)};
-  if (start > 0) movers.user = parse_location(text.substr(0, start) + "host:").user;
-  return movers;
+  movers.user = user;
+  for (std::string& host : expand_hosts(list == "auto" ? hosts_of_job() : list)) {
+    if (std::ranges::count(movers.hosts, host) == 0) movers.hosts.push_back(std::move(host));
+  }
+  if (movers.hosts.size() > kMaxHosts)
+    throw bad_value(fmt::format("there may be {} hosts at most", kMaxHosts));
 }
 
 void resolve_movers(ParsedCommand& parsed) {
@@ -56,7 +64,7 @@ void resolve_movers(ParsedCommand& parsed) {
   movers.copy_locally = parsed.has("movers");
   refuse_if(movers.copy_locally && (parsed.has("source-movers") || parsed.has("dest-movers")),
             "--movers", "--source-movers or --dest-movers",
-            "a mover either copies locally or has one side");
+            "--movers is for hosts that mount both sides, and those are for hosts that mount one");
   refuse_if(parsed.from_stdin || parsed.to_stdout, "a pipe", "movers",
             "a stream has one reader and one writer");
   refuse_if(!parsed.source.hosts.empty() || parsed.broadcasts() || parsed.gather,

@@ -217,12 +217,15 @@ void note_unused_options(ParsedCommand& parsed) {
   }
   if (parsed.doctor) return;
   if (!parsed.uses_network()) {
-    constexpr const char* kCause = "a local copy crosses no network, and the kernel moves its data";
+    const char* cause = parsed.local()
+                            ? "a local copy crosses no network, and the kernel moves its data"
+                            : "--movers copy locally, and only --source-movers and --dest-movers "
+                              "send to each other";
     parsed.ignore(parsed.those_given({"transport", "encrypt", "wire-checksum", "buffers", "io",
                                       "rdma-device", "lane-address", "tos", "pkey"}),
-                  kCause);
+                  cause);
     // Movers are started again, and may call this host back.
-    if (parsed.local()) parsed.ignore(parsed.those_given({"retries", "port-range"}), kCause);
+    if (parsed.local()) parsed.ignore(parsed.those_given({"retries", "port-range"}), cause);
     parsed.lanes.fabric = {.ports = parsed.lanes.fabric.ports};
     parsed.lanes.transport = wire::Transport::automatic;
     parsed.lanes.buffers = wire::Buffers::automatic;

@@ -88,8 +88,8 @@ OptionGroup cluster_options();
 void resolve(ParsedCommand& parsed, const std::vector<std::string>& operands);
 // Does the part of resolve() that concerns lists of hosts, shards and the launcher.
 void resolve_cluster(ParsedCommand& parsed);
-// Reads the value of --movers, or of one of its two halves.
-Location parse_movers(Value text);
+// Adds the value of --movers, --source-movers or --dest-movers to a list.
+void add_movers(Location& movers, Value text);
 void resolve_movers(ParsedCommand& parsed);
 // Throws a usage error if `given`.
 void refuse_if(bool given, std::string_view what, std::string_view with, const char* cause,

@@ -225,6 +225,8 @@ def test_auto_takes_the_hosts_of_a_pbs_job(rdcp, monkeypatch):
     monkeypatch.setenv("PBS_NODEFILE", "nodefile")
     result = rdcp("-a", "--json", "--movers=auto", "source/", "copy")
     assert column(result, "host") == ["127.0.0.2", "127.0.0.4"] and names("copy") == ["file"]
+    result = rdcp("-a", "--json", "--movers=auto", "--movers=127.0.0.[1-2]", "source/", "copy")
+    assert column(result, "host") == ["127.0.0.2", "127.0.0.4", "127.0.0.1"]
 
 
 @pytest.mark.parametrize(
@@ -232,9 +234,10 @@ def test_auto_takes_the_hosts_of_a_pbs_job(rdcp, monkeypatch):
     [
         ("--movers=auto source/ copy", "not part of a Slurm or PBS job"),
         ("--movers=127.0.0.[2-1] source/ copy", "--movers"),
+        ("--movers=a@127.0.0.1,b@127.0.0.2 source/ copy", "one user@"),
         ("--movers= source/ copy", "--movers"),
         ("--movers=127.0.0.1 source/ 127.0.0.2:copy", "as the movers see them"),
-        ("--movers=127.0.0.1 --dest-movers=127.0.0.2 source/ copy", "has one side"),
+        ("--movers=127.0.0.1 --dest-movers=127.0.0.2 source/ copy", "mount both sides"),
         ("--movers=127.0.0.1 - copy", "one reader and one writer"),
         ("--source-movers=127.0.0.1 source/ 127.0.0.[2-3]:copy", "one copy of one source"),
         ("--dest-movers=127.0.0.1 source/ rdcp://127.0.0.1/data/", "started by ssh or srun"),
