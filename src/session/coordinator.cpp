@@ -204,8 +204,8 @@ void Coordinator::conclude(Group& group, Status status) {
   topology_->add_up(state_);
   node->status = status;
   // A file that has failed is no fault of the mover that happened to be given it.
-  const bool done =
-      layout_.shares_work ? !group.failure : ran_to_the_end(status) && status != Status::partial;
+  const bool done = layout_.shares_work ? group.had_job && !group.failure
+                                        : ran_to_the_end(status) && status != Status::partial;
   node->stage = done ? NodeState::Stage::done : NodeState::Stage::failed;
   node->seconds = std::chrono::duration<double>(Clock::now() - started_).count();
   observer_.node_over(*node);

@@ -286,6 +286,7 @@ void Coordinator::give_up(Group& group) {
                 .hint(failure.error.remedy.ends_with(kRunAgain) ? "" : failure.error.remedy));
   } else if (!group.stop_is_due) {
     result_.failure = {failure.host, failure.error};
+    if (groups_.size() > 1) report(Error(Status::ok, "no mover is left"));
   }
   conclude(group, failure.error.status);
 }

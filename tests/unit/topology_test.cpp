@@ -20,12 +20,13 @@ struct Recorder final : session::Topology::Actions {
   void fail(EndId end, session::Failure failure) override {
     failed[end.group] = failure.error.message();
   }
-  void report(Error /*problem*/) override { FAIL(); }
+  void report(Error problem) override { reported.push_back(problem.message()); }
   void fail_job(Error /*error*/) override { FAIL(); }
 
   std::vector<std::pair<EndId, wire::Frame>> sent;
   std::map<wire::Edge, std::pair<GroupId, GroupId>> edges;
   std::map<GroupId, std::string> failed;
+  std::vector<std::string> reported;
 };
 
 TEST(GatherTopology, TheLastHostsTakeOverTheRateOfThoseThatAreDone) {
@@ -47,7 +48,8 @@ TEST(GatherTopology, TheLastHostsTakeOverTheRateOfThoseThatAreDone) {
 
 // Returns the movers that are given up if the first `stalled` of four stall for that long.
 std::map<GroupId, std::string> given_up_after(int seconds, GroupId stalled) {
-  const session::JobSpec spec{.copy = {.movers = 4}};
+  const session::JobSpec spec{.movers = {.source = {.hosts = {"n1", "n2", "n3", "n4"}}},
+                              .copy = {.movers = 4}};
   Recorder recorder;
   const auto movers = session::make_movers(spec, recorder, std::pmr::get_default_resource());
   for (GroupId group = 0; group < 4; ++group) movers->joined(group, {});
@@ -58,6 +60,9 @@ std::map<GroupId, std::string> given_up_after(int seconds, GroupId stalled) {
     }
     movers->tick(Time(std::chrono::seconds(second)), false);
   }
+  EXPECT_EQ(recorder.reported,
+            std::vector<std::string>(stalled > 2,
+                                     "waiting for n[1-3]: no progress for 60 s on \"file\""));
   return recorder.failed;
 }
 

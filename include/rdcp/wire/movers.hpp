@@ -1,11 +1,13 @@
 // Messages between the Coordinator and the two ends of a mover.
 //
 //   each end:      View, and another for each Look
-//   Coordinator:   StartWalk, which the sender answers with SourcesFound and the receiver with
-//   TopFound Coordinator:   assignments, and last Finished
+//   Coordinator:   StartWalk
+//   the two ends:  SourcesFound and TopFound
+//   Coordinator:   assignments, and last Finished
 //
 // The sender answers ListNames with Names. The receiver answers every other assignment in its
-// Reports. A directory is given by its path in the transfer, which is "." for the top.
+// Reports. A directory is given by its path in the transfer, which is "." for the top. A *run* is
+// the number in one receiver's hidden names (see fs/runs.hpp).
 #pragma once
 
 #include "rdcp/wire/broadcast.hpp"
@@ -22,14 +24,15 @@ struct PathView {
   std::uint32_t missing = 0;  // how many of the operand's last components do not exist
   bool empty = false;
   bool read_only = false;
+  std::string path;  // the operand, for messages
 
-  void fields(auto& io) { io(identity, ctime, missing, empty, read_only); }
+  void fields(auto& io) { io(identity, ctime, missing, empty, read_only, path); }
 };
 
 struct View {
   static constexpr Type kType = Type::view;
   static constexpr std::size_t kMostOperands = 16;
-  static constexpr std::size_t kMostMountPoints = 768;  // so that the longest paths fit in a frame
+  static constexpr std::size_t kMostMountPoints = 384;  // so that the longest paths fit in a frame
   std::vector<PathView> operands;                       // the first sources, or the destination
   std::vector<PathView> asked;                          // the paths of the Look that this answers
   std::vector<std::string> mount_points;                // that this end has within the copy
@@ -98,7 +101,7 @@ struct Name {
   bool no_directory = false;  // readdir has said so
   // Where several sources share the directory: a hash of the path of each that has the name.
   std::vector<std::uint32_t> holders;
-  // With -H, once its links are noted: the transfer::version_of() the file that it named then.
+  // With -H: the result of transfer::version_of() when the name was first examined.
   std::uint64_t version = 0;
 
   void fields(auto& io) { io(text, no_directory, holders, version); }
@@ -161,7 +164,8 @@ struct LinkTarget {
 // to the receiver, and then to the sender, whose Entries have `serial` as their directory.
 struct CopyNames {
   static constexpr Type kType = Type::copy_names;
-  // How far the names have come. A mover gives no name back twice for one reason.
+  // In the stage `listed` a mover may give a name back for its links or its data, in `links_noted`
+  // only for its data, and in `data_assigned` only if a split fails.
   enum class Stage : std::uint8_t { listed, links_noted, data_assigned };
   std::uint64_t serial = 0;
   std::string directory;
@@ -228,8 +232,8 @@ struct SplitOffer {
   void fields(auto& io) { io(assignment, file); }
 };
 
-// No mover that is still heard has the file open. Unless it is `filled`, its owner removes it and
-// gives the name back.
+// Every part of the file has ended, and no mover but one that was given up has it open. Unless it
+// is `filled`, its owner removes it and gives the name back.
 struct SplitOver {
   static constexpr Type kType = Type::split_over;
   std::uint64_t assignment = 0;

@@ -121,6 +121,7 @@ void DestinationMover::in_pool(std::function<wire::AssignmentReport()> work) {
   ++under_way_;
   context_.in_pool(std::move(work), [this](wire::AssignmentReport report) {
     --under_way_;
+    context_.counts_are_due |= report.touched;  // they have the deletions
     report_assignment(report);
   });
 }

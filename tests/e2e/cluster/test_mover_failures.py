@@ -70,7 +70,8 @@ def test_a_mover_that_lacks_a_mount_within_the_tree_is_left_out(rdcp, mounting, 
     plant("source", FILES)
     plant("copy", FILES | {"3/3": 1})
     mounting(2, f"mount -t tmpfs none {side}/3")
-    assert "without 127.0.0.2" in rdcp("-a", "--delete", MOVERS, "source/", "copy").err
+    errors = rdcp("-a", "--delete", MOVERS, "source/", "copy").err
+    assert "without 127.0.0.2" in errors and f'{side}/3": it is empty there' in errors
     assert snapshot("copy") == snapshot("source")
     assert rdcp("-a", "--exclude=/3/", MOVERS, "source/", "copy").err == ""
 
@@ -78,7 +79,7 @@ def test_a_mover_that_lacks_a_mount_within_the_tree_is_left_out(rdcp, mounting, 
 def test_one_mover_alone_is_no_proof_that_the_source_is_empty(rdcp, nodes):
     plant(".", {"source/": "", "copy/file": 1})
     nodes(1)
-    assert "not mirroring" in rdcp("-a", "--delete", MOVERS, "source/", "copy", status=3).err
+    assert "they are no majority" in rdcp("-a", "--delete", MOVERS, "source/", "copy", status=3).err
     assert names("copy") == ["file"]
     rdcp("-a", "--delete", f"--movers={nodes(2).list}", "source/", "copy")
     assert names("copy") == []
@@ -88,7 +89,8 @@ def test_nothing_is_written_if_no_view_is_plainly_right(rdcp, mounting):
     plant(".", {"source/file": 1, "one/": "", "two/": "", "copy/": ""})
     mounting(1, "mount --bind one copy")
     mounting(2, "mount --bind two copy")
-    assert "do not see the same" in rdcp("-a", MOVERS, "source/", "copy", status=3).err
+    errors = rdcp("-a", MOVERS, "source/", "copy", status=3).err
+    assert 'at "copy": 127.0.0.1 and 127.0.0.2 differ' in errors
     assert names("one") == names("two") == names("copy") == []
 
 
@@ -109,6 +111,15 @@ def test_the_copy_fails_only_with_its_last_mover(rdcp, nodes):
     assert snapshot("copy") == snapshot("source")
 
 
+def test_a_mover_whose_login_hangs_is_named_and_not_waited_for(rdcp, hosts):
+    plant("source", FILES)
+    hosts.before(1, "exec sleep 100")
+    result = rdcp("-a", "--json", MOVERS, "source/", "copy")
+    assert column(result, "state") == ["failed", "done", "done"]
+    assert "waiting for 127.0.0.1" in result.err and "had not started" in result.err
+    assert snapshot("copy") == snapshot("source")
+
+
 def test_a_full_disk_ends_the_copy_at_its_second_mover(rdcp, nodes):
     plant("source", FILES)
     full = intercepting(("write", "copy/*", 0, "ENOSPC"))
@@ -126,6 +137,7 @@ def test_a_mover_that_dies_loses_its_work_to_the_others(hosts, under_way, entrie
     hosts.signal(victim)
     result = copy.result()
     assert result.status == 0 and f"going on without 127.0.0.{victim}" in result.err
+    assert "counts may not be exact" in result.err
     assert snapshot("copy") == snapshot("source")
     assert result.summary["files_copied"] + result.summary["files_skipped"] == len(entries)
     assert len(run(["sha256sum", "-c", "../sums"], cwd="copy").out.splitlines()) == len(entries)

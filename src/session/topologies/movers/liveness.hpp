@@ -5,8 +5,8 @@
 
 namespace rdcp::session {
 
-// Watches one life of one mover. The job's own timeouts are long, as a copy that gives up has lost
-// its progress. A mover can be given up much sooner, as the others take its work.
+// Watches one mover, from its start until it leaves. The job's own timeouts are long, as a copy
+// that gives up has failed. A mover can be given up much sooner, as the others take its work.
 class Liveness {
  public:
   static constexpr std::chrono::seconds kMostSilence{10};
@@ -36,6 +36,12 @@ class Liveness {
     return Error(Status::timeout, "no progress for " + std::to_string(kMostStall.count()) +
                                       (path.empty() ? " s" : " s on"))
         .on(path);
+  }
+  // True once the mover is half-way to being given up. Movers that fall silent together do not
+  // reach the limit at the same moment.
+  bool is_doubtful() const {
+    return stall_.waited() > kMostStall / 2 ||
+           std::max(ends_[0].silence.waited(), ends_[1].silence.waited()) > kMostSilence / 2;
   }
 
  private:

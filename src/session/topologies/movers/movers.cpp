@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "liveness.hpp"
+#include "rdcp/base/host_list.hpp"
 #include "rdcp/transfer/inode_users.hpp"
 #include "scheduler.hpp"
 #include "tallies.hpp"
@@ -27,6 +28,13 @@ Location mover_of(const Location& list, const Location& operand, std::size_t pai
           operand.path};
 }
 
+std::vector<std::string> names_in(const Layout& layout) {
+  std::vector<std::string> names;
+  names.reserve(layout.groups.size());
+  for (const Layout::Group& group : layout.groups) names.push_back(group.node);
+  return names;
+}
+
 class MoversTopology final : public Topology {
  public:
   MoversTopology(const JobSpec& spec, Actions& actions, std::pmr::memory_resource* tables)
@@ -35,7 +43,7 @@ class MoversTopology final : public Topology {
   Layout layout() const override {
     Layout layout{.shares_work = true};
     const Movers& lists = spec_.movers;
-    for (GroupId group = 0; group < movers_.size(); ++group) {
+    for (GroupId group = 0; group < spec_.copy.movers; ++group) {
       const Location sender = mover_of(lists.source, spec_.source, group);
       const Location receiver = mover_of(lists.destination, spec_.destination, group);
       const std::string name = lists.copy_locally || lists.destination.hosts.empty() ? sender.host
@@ -72,6 +80,7 @@ class MoversTopology final : public Topology {
     const auto& same = static_cast<const MoversTopology&>(earlier);
     vote_.inherit(same.vote_);
     deletions_ = same.deletions_;
+    lost_work_ = same.scheduler_.has_value();
   }
 
   void add_up(State& state) const override {
@@ -80,8 +89,9 @@ class MoversTopology final : public Topology {
                     copies && scheduler_->tree().all_listed());
   }
 
-  // No mover can take over files that wait to be renamed, or that it would wrongly skip. And if two
-  // movers fail alike on one path, as on a full disk, so would the rest.
+  // The others cannot take over from a mover whose files wait for --delay-updates, nor from one
+  // whose half-done files an option would make them skip. An error of the first mover in making the
+  // destination, and a storage error that two movers meet, would recur on all.
   bool ends_the_job(EndId end, const Error& error) override {
     if (released_) return false;
     const wire::CopyOptions& copy = spec_.copy;
@@ -102,6 +112,7 @@ class MoversTopology final : public Topology {
   }
 
   void left(GroupId group) override {
+    lost_work_ = lost_work_ || movers_[group].stage == Stage::ready;
     movers_[group] = {};
     vote_.left(group, false);
     tallies_.end_life(group);
@@ -163,19 +174,28 @@ class MoversTopology final : public Topology {
     released_ ? stop_when_finished() : start_movers();
   }
 
-  // If most movers are in trouble, the fault lies with what they share, and is waited out. So is a
-  // stall on a path that has stalled another mover, as it may be a recall from tape.
+  // If most movers are silent or stalled, the fault lies in something that they share, and giving
+  // them up would not help. Nor is a second mover given up for the same path, which may be coming
+  // back from tape.
   void tick(Time now, bool held_up) override {
     std::map<GroupId, Error> troubled;
     std::size_t present = 0;
+    std::vector<std::string> doubtful;
     for (GroupId group = 0; group < movers_.size() && !released_; ++group) {
       std::optional<Liveness>& liveness = movers_[group].liveness;
       if (!liveness) continue;
       ++present;
       if (std::optional<Error> trouble = liveness->check(now, held_up))
         troubled.emplace(group, std::move(*trouble));
+      if (liveness->is_doubtful()) doubtful.push_back(names_[group]);
     }
-    if (2 * troubled.size() > present || spec_.timeout_seconds == 0) return;
+    const bool waits =
+        !troubled.empty() && (2 * doubtful.size() > present || spec_.timeout_seconds == 0);
+    if (!std::exchange(waiting_, waits) && waits) {
+      actions_.report(Error(Status::ok, "waiting for " + fold_hosts(doubtful))
+                          .because(troubled.begin()->second.message()));
+    }
+    if (waits) return;
     for (auto& [group, trouble] : troubled) {
       if (!trouble.path.empty() && movers_[group].stage == Stage::ready &&
           !stalled_paths_.insert(trouble.path).second)
@@ -233,7 +253,7 @@ class MoversTopology final : public Topology {
     if (mover.stage != Stage::ready) return;
     if (!scheduler_) {
       if (!sources_ || top.outcome > wire::Outcome::failed)
-        throw protocol_error("its top directory is unsound");
+        throw protocol_error("its description of the destination is out of range");
       top_ = top;
       if (!surveying_) tallies_.add(group, top.tally);
       const auto report = [this](Error problem) { actions_.report(std::move(problem)); };
@@ -259,10 +279,17 @@ class MoversTopology final : public Topology {
     released_ = now_;
     if (tallies_.has_unexplained_failure()) {
       actions_.report(Error(Status::partial, "some files have failed")
-                          .because("the mover that knew why was lost")
+                          .because("their mover was lost before it had reported the cause")
                           .hint(kRunAgain));
     }
+    if (lost_work_ && spec_.report_changes) {
+      actions_.report(Error(Status::ok, "the list of changes and the counts may not be exact")
+                          .because("a mover was lost before it had reported all that it did"));
+    }
     for (GroupId group = 0; group < movers_.size(); ++group) {
+      if (!movers_[group].liveness)
+        actions_.fail({group, false},
+                      {"", Error(Status::timeout, "it had not started by the end of the copy")});
       if (movers_[group].stage != Stage::ready) continue;
       for (const bool sends : {true, false})
         actions_.send({group, sends}, wire::encode(wire::Finished{}));
@@ -277,9 +304,10 @@ class MoversTopology final : public Topology {
   }
 
   std::pmr::memory_resource* tables_;
+  const std::vector<std::string> names_ = names_in(layout());
   std::vector<Mover> movers_{spec_.copy.movers};
   Time now_;
-  Vote vote_{spec_, actions_};
+  Vote vote_{spec_, actions_, names_};
   bool surveying_ = spec_.copy.walks_twice();
   // These three belong to the present walk, and exist once its first mover has started.
   std::optional<wire::SourcesFound> sources_;
@@ -292,6 +320,8 @@ class MoversTopology final : public Topology {
   std::uint64_t deletions_ = 0;                      // that have been asked for
   std::map<std::string, GroupId> storage_failures_;  // the first mover that each cause has ended
   std::set<std::string> stalled_paths_;
+  bool waiting_ = false;    // for movers in trouble, as the user has been told
+  bool lost_work_ = false;  // a mover has left before the end
 };
 
 }  // namespace

@@ -31,10 +31,11 @@ bool is_read_only(const wire::View& view) {
   return std::ranges::any_of(view.operands, &wire::PathView::read_only);
 }
 
-// Hosts that share a file system agree on its inodes' numbers and times. Two file systems may have
-// the same numbers too, so the times must match, unless the directory has changed of late.
-bool see_alike(const wire::View& own, const wire::View& reference,
-               bool may_have_been_made = false) {
+// Returns the first path of `own` that is another directory than in `reference`, or null. Hosts
+// that share a file system agree on its inodes' numbers and times. Two file systems may have the
+// same numbers too, so the ctimes must also match, unless the directory has just changed.
+const wire::PathView* first_difference(const wire::View& own, const wire::View& reference,
+                                       bool may_have_been_made = false) {
   constexpr std::int64_t kRecentSeconds = 600;
   const std::int64_t recently =
       std::max(std::min(own.seconds, reference.seconds), kRecentSeconds) - kRecentSeconds;
@@ -46,8 +47,14 @@ bool see_alike(const wire::View& own, const wire::View& reference,
     if (a.local && b.local) return a.kernel == b.kernel && a.device == b.device;
     return one.ctime == other.ctime || std::max(one.ctime.seconds, other.ctime.seconds) >= recently;
   };
-  return std::ranges::equal(own.operands, reference.operands, is_same) &&
-         std::ranges::equal(own.asked, reference.asked, is_same);
+  for (const auto paths : {&wire::View::operands, &wire::View::asked}) {
+    for (std::size_t index = 0; index < (own.*paths).size(); ++index) {
+      const wire::PathView& path = (own.*paths)[index];
+      if (index >= (reference.*paths).size() || !is_same(path, (reference.*paths)[index]))
+        return &path;
+    }
+  }
+  return nullptr;
 }
 
 // The movers that see the same directories.
@@ -55,8 +62,9 @@ struct Camp {
   const Views* views = nullptr;
   std::size_t movers = 0;
 
-  // An empty source is never the better one, as --delete would mirror it. Otherwise the numbers and
-  // the destination's content must not point different ways.
+  // The camp that sees more of the source wins, as --delete would mirror an empty one. Otherwise a
+  // camp must have no fewer movers, and see no less of the destination, and be ahead in one of
+  // those or in how many of its paths are on shared file systems.
   bool beats(const Camp& other) const {
     const std::int64_t source = content_of(views->source) - content_of(other.views->source);
     if (source != 0) return source > 0;
@@ -68,21 +76,23 @@ struct Camp {
   }
 };
 
-Error sees_another(const char* side, const wire::View& own, const wire::View& reference) {
-  const bool bare = content_of(own) < content_of(reference);
-  return Error(Status::selection,
-               std::string("it does not see the same ") + side + " as the other movers")
-      .because(bare ? "a directory there is empty or missing" : "")
-      .hint("see that it mounts the same file systems");
-}
-
 }  // namespace
 
 std::optional<Error> objection_to(const Views& own, const Views& reference, bool before_writing) {
-  if (!see_alike(own.source, reference.source))
-    return sees_another("source", own.source, reference.source);
-  if (!see_alike(own.destination, reference.destination, !before_writing))
-    return sees_another("destination", own.destination, reference.destination);
+  const wire::PathView* source = first_difference(own.source, reference.source);
+  const wire::PathView* path =
+      source != nullptr ? source
+                        : first_difference(own.destination, reference.destination, !before_writing);
+  if (path != nullptr) {
+    return Error(Status::selection, std::string("it does not see the same ") +
+                                        (source != nullptr ? "source" : "destination") +
+                                        " as the other movers at")
+        .on(path->path)
+        .because(path->missing > 0 ? "it is missing there"
+                 : path->empty     ? "it is empty there"
+                                   : "")
+        .hint("see that it mounts the same file systems");
+  }
   if (is_read_only(own.destination) && !is_read_only(reference.destination)) {
     return Error(Status::selection, "it has the destination mounted read-only");
   }
@@ -93,8 +103,8 @@ Election elect(std::span<const Views* const> candidates) {
   std::vector<Camp> camps;
   for (const Views* views : candidates) {
     const auto found = std::ranges::find_if(camps, [&](const Camp& camp) {
-      return see_alike(camp.views->source, views->source) &&
-             see_alike(camp.views->destination, views->destination);
+      return first_difference(views->source, camp.views->source) == nullptr &&
+             first_difference(views->destination, camp.views->destination) == nullptr;
     });
     Camp& camp = found != camps.end() ? *found : camps.emplace_back(Camp{views});
     ++camp.movers;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "rdcp/base/host_list.hpp"
+
 namespace rdcp::session {
 namespace {
 
@@ -47,6 +49,7 @@ void Vote::left(GroupId group, bool for_good) {
 
 std::vector<GroupId> Vote::advance(Time now) {
   const bool before_writing = !decided();
+  if (!decided()) tell_of_waiting(now);
   if (!decided()) decide(now);
   std::vector<GroupId> admitted;
   for (GroupId group = 0; decided() && group < voters_.size(); ++group) {
@@ -81,20 +84,48 @@ void Vote::decide(Time now) {
   if (awaited + may_return > 0 && (is_empty || election.winner == nullptr)) return;
 
   if (election.winner == nullptr) {
-    actions_.fail_job(
-        Error(Status::selection, "the movers do not see the same source and destination")
-            .because("none of them is plainly right")
-            .hint("all must mount the same file systems, also within the tree unless --exclude "
-                  "names them"));
+    actions_.fail_job(tie());
   } else if (is_empty && spec_.copy.deletion != wire::Deletion::none &&
              2 * election.supporters <= voters_.size()) {
     actions_.fail_job(
-        Error(Status::selection, "not mirroring a source that is empty or missing")
-            .because("too few of the movers see it so")
+        Error(Status::selection, "not deleting anything")
+            .because("the source is empty or missing on the movers that have answered, and they "
+                     "are no majority")
             .hint("see that its file system is mounted, or name only the movers that work"));
   } else {
     reference_ = *election.winner;
   }
+}
+
+void Vote::tell_of_waiting(Time now) {
+  if (!first_view_at_ && std::ranges::any_of(voters_, &Voter::is_ready)) first_view_at_ = now;
+  if (!first_view_at_ || now - *first_view_at_ < kLongestVote ||
+      std::exchange(told_of_waiting_, true))
+    return;
+  std::vector<std::string> late;
+  for (GroupId group = 0; group < voters_.size(); ++group) {
+    if (!voters_[group].is_ready() && !voters_[group].retired) late.push_back(names_[group]);
+  }
+  if (!late.empty())
+    actions_.report(Error(Status::ok, "still waiting for " + fold_hosts(late) + " to start"));
+}
+
+// Names two movers that differ.
+Error Vote::tie() const {
+  const auto first = std::ranges::find_if(voters_, &Voter::is_ready);
+  Error error(Status::selection, "the movers do not see the same directory at");
+  for (GroupId group = 0; group < voters_.size() && error.cause.empty(); ++group) {
+    const std::optional<Error> objection =
+        voters_[group].is_ready() ? session::objection_to(voters_[group].views, first->views, true)
+                                  : std::nullopt;
+    if (!objection || objection->path.empty()) continue;
+    error.path = objection->path;
+    error.cause = names_.at(static_cast<std::size_t>(first - voters_.begin())) + " and " +
+                  names_[group] + " differ, and nothing shows which is right";
+  }
+  return std::move(error).hint(
+      "mount the same file system there on all movers, or leave a mount within the tree out with "
+      "--exclude");
 }
 
 std::optional<Error> Vote::objection_to(Voter& voter, bool before_writing) const {

@@ -9,7 +9,9 @@ namespace rdcp::session {
 // vote before any is admitted. One that comes later must see what the winners saw.
 class Vote {
  public:
-  Vote(const JobSpec& spec, Topology::Actions& actions) : spec_(spec), actions_(actions) {}
+  // `names` has those of the movers.
+  Vote(const JobSpec& spec, Topology::Actions& actions, const std::vector<std::string>& names)
+      : spec_(spec), actions_(actions), names_(names) {}
 
   // Keeps the result of the vote that an earlier try of the whole job has held.
   void inherit(const Vote& earlier);
@@ -34,13 +36,18 @@ class Vote {
 
   void ask_again_if_stale(EndId end);
   void decide(Time now);
+  void tell_of_waiting(Time now);
+  Error tie() const;
   std::optional<Error> objection_to(Voter& voter, bool before_writing) const;
 
   const JobSpec& spec_;
   Topology::Actions& actions_;
+  const std::vector<std::string>& names_;
   std::vector<Voter> voters_{spec_.copy.movers};
   std::array<std::vector<std::string>, 2> mount_points_;  // that any receiver has, and any sender
   std::optional<Time> quorum_at_;                         // when most movers had said what they see
+  std::optional<Time> first_view_at_;
+  bool told_of_waiting_ = false;
   std::optional<Views> reference_;
 };
 
