@@ -38,8 +38,9 @@ ViewedOperands operands_of(const Context& context) {
   return operands;
 }
 
-// A mount point matters if its contents are copied. One that is only on the way to a source matters
-// if hosts may share it, as other movers may then lack it.
+// A mount point matters if its contents are copied. If it only lies on the path to a source, it
+// matters only for a network file system, as each host may rightly have a local one of its own
+// there.
 bool matters(const std::filesystem::path& point, const std::filesystem::path& way,
              const transfer::Request& request, const transfer::Filter& filter) {
   std::optional<transfer::Request::Scope> scope = request.top();

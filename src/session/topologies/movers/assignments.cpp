@@ -6,7 +6,8 @@
 namespace rdcp::session {
 namespace {
 
-// Any assignment takes a thread of its mover for as long as a few names do.
+// An assignment weighs as much as its names, but at least this much, as even the smallest takes a
+// thread of its mover.
 constexpr std::size_t kWeightOfAnAssignment = 16;
 
 Error unassigned() { return protocol_error("it speaks of work that it was not given"); }
@@ -82,7 +83,8 @@ void Scheduler::send(Mover& mover, std::uint64_t serial, ListWork& work) {
 void Scheduler::send(Mover& mover, std::uint64_t serial, const CopyWork& work) {
   const Item& first = work.items.front();
   const OpenDirectory& directory = *first.directory;
-  // A directory that this copy has made no longer counts as empty of a name that a mover has had.
+  // A directory that this copy has made is taken to be empty, but a lost mover may have stored
+  // these names in it.
   const bool may_hold_them =
       first.again && directory.outcome == wire::Outcome::created && !spec_.copy.dry_run;
   wire::CopyNames message{
@@ -179,7 +181,8 @@ void Scheduler::hear(GroupId group, wire::Names names) {
   if (goes_on) assign(mover, std::move(*goes_on));
 }
 
-// The owner's share of the file's data is no more than the parts that it takes like any mover.
+// Once the file is offered, its size no longer counts towards what its owner holds. The owner takes
+// parts of it as any mover does.
 void Scheduler::hear(GroupId group, const wire::SplitOffer& offer) {
   Mover& mover = mover_of(group);
   auto* copy = std::get_if<CopyWork>(&work_of(mover, offer.assignment));

@@ -115,7 +115,7 @@ class MoversTopology final : public Topology {
     lost_work_ = lost_work_ || movers_[group].stage == Stage::ready;
     movers_[group] = {};
     vote_.left(group, false);
-    tallies_.end_life(group);
+    tallies_.end_try(group);
     if (scheduler_) scheduler_->remove_mover(group);
   }
 

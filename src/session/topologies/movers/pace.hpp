@@ -15,7 +15,7 @@ class Pace {
   // Call this when the mover gets work after having had none.
   void resume(Time now) { since_ = now; }
 
-  // Takes what has been added for the result of the time since the last result.
+  // Counts the amounts that were added since the last call as the work of the time since then.
   void measure(Time now) {
     constexpr double kMemorySeconds = 2;
     if (unmeasured_ == 0) return;

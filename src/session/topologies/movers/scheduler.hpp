@@ -12,7 +12,7 @@ namespace rdcp::session {
 // as the work runs out, so that slow and fast movers finish together.
 class Scheduler : NonCopyable {
  public:
-  // Hears of each name that is over.
+  // It is called once for each entry, when a mover has stored, skipped or failed it.
   using Count = std::function<void(GroupId mover, wire::EntryReport& report)>;
 
   Scheduler(const JobSpec& spec, Topology::Actions& actions, SharedTree::Settings settings,
@@ -21,7 +21,7 @@ class Scheduler : NonCopyable {
   void add_mover(GroupId group, std::uint64_t run);
   // Does nothing for a group that has not been added.
   void remove_mover(GroupId group);
-  // True if the mover has been given names, and has not finished them, or only up to their renames.
+  // True if the mover has files that are half done, or that wait for --delay-updates.
   bool has_unpublished_work(GroupId group) const;
 
   // These three throw if the mover has broken the protocol.

@@ -164,7 +164,7 @@ bool SharedTree::hear(Item& item, const wire::EntryReport& report, std::uint64_t
     if (report.fate == Fate::has_links) {
       note_links(std::move(next), *report.entry);
     } else {
-      // Only a file that could not be split comes back from the last stage, and may be half
+      // A file comes back from the last stage only if its split has failed, and it may then be half
       // written.
       next.again = next.again || next.stage == Item::Stage::data_assigned;
       next.stage = Item::Stage::data_assigned;

@@ -31,7 +31,7 @@ class SharedTree final : transfer::DirectoryActions, NonCopyable {
 
   // Returns a purge, a finish, or names whose hard links are noted.
   std::optional<Work> take_urgent();
-  // Returns what take_walk() would, a listing or names, which is null if there is neither.
+  // Returns the listing or the names that take_walk() would return, or null if there are none.
   const Work* next_of_walk() const { return walk_.empty() ? nullptr : &walk_.back(); }
   Work take_walk();
   // Returns the file that take_data() would start with, if any waits.
@@ -40,8 +40,8 @@ class SharedTree final : transfer::DirectoryActions, NonCopyable {
 
   // Returns the listing if it is to go on at once, as few names are waiting.
   std::optional<ListWork> listed(ListWork work, wire::Names names, std::size_t enough_names);
-  // Takes the report of one name from the mover whose number is `run`. Returns true if the name is
-  // over, and its tally and its sum count.
+  // Takes the report of one name from the mover with that run. Returns true if the entry has ended
+  // for the first time, so that the report's tally and sum count.
   bool hear(Item& item, const wire::EntryReport& report, std::uint64_t run);
   void done(Work work, const wire::AssignmentReport& report);
   // The mover `run` is gone, and may have done any part of the work.

@@ -11,7 +11,7 @@ void Tallies::hear_sender(GroupId mover, const wire::Heartbeat& heartbeat) {
   shares_.at(mover).bytes_in_holes[1] = heartbeat.bytes_in_holes;
 }
 
-void Tallies::end_life(GroupId mover) {
+void Tallies::end_try(GroupId mover) {
   Share& share = shares_.at(mover);
   for (auto* count : {&share.bytes, &share.bytes_in_holes})
     (*count)[0] += std::exchange((*count)[1], 0);

@@ -6,8 +6,8 @@
 
 namespace rdcp::session {
 
-// What each mover has done, over all its lives. An entry counts for the mover that has ended it,
-// however many have had it, and a problem counts once, however many have met it.
+// What each mover has done, however often it was started. An entry counts for the mover that has
+// ended it, however many have had it, and a problem counts once, however many have met it.
 class Tallies {
  public:
   Tallies(std::size_t movers, std::pmr::memory_resource* tables)
@@ -15,7 +15,7 @@ class Tallies {
 
   void add(GroupId mover, const wire::FileTally& tally) { shares_.at(mover).files.add(tally); }
   void hear_sender(GroupId mover, const wire::Heartbeat& heartbeat);
-  void end_life(GroupId mover);
+  void end_try(GroupId mover);
   void drop_repeats(std::vector<Error>& problems);
   void note_fault() { faulty_ = true; }
   // True if something has failed, and the mover that knew why was lost before it had said so.
@@ -27,7 +27,7 @@ class Tallies {
  private:
   struct Share {
     wire::FileTally files;
-    // The first of each is for the mover's earlier lives, and the second for the present one.
+    // The first of each is for the mover's earlier tries, and the second for the present one.
     std::array<std::uint64_t, 2> bytes{};
     std::array<std::uint64_t, 2> bytes_in_holes{};
   };

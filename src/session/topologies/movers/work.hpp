@@ -10,10 +10,10 @@
 
 namespace rdcp::session {
 
-// Numbers one life of one mover. A mover that is started again gets another number.
+// Numbers a mover from its start until it leaves. One that is started again gets another number.
 using MoverId = std::uint64_t;
 
-// A directory whose listing, or some of whose names, are not over.
+// A directory that is still being listed, or has names that are still being copied.
 struct OpenDirectory {
   wire::Number number = 0;  // in transfer::Directories
   transfer::PlacePtr place;
@@ -43,7 +43,7 @@ struct Item {
   bool needed = false;      // its data is known to be needed
   bool reported = false;    // in its present assignment
   bool absent = false;      // as that report says
-  bool counted = false;     // it is over, but for the removal of its source
+  bool counted = false;     // it has ended, but a move may not have removed its source yet
   std::uint8_t splits = 0;  // how often it has been split, apart from the times that a loss spoiled
   std::uint64_t bytes = 0;  // once it has been given back for its data
   wire::Number leading = 0;  // with -H: its number in transfer::HardLinks, while others wait for it
@@ -61,7 +61,7 @@ struct ListWork {
 };
 
 struct CopyWork {
-  std::vector<Item> items;  // they go with each other
+  std::vector<Item> items;  // all of one directory and one stage
   bool splits = false;      // see wire::CopyNames
   bool offered = false;     // its mover has offered the file
 };
