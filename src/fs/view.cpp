@@ -58,7 +58,8 @@ std::vector<std::pair<std::string, std::filesystem::path>> mount_points_in(
 
 wire::PathView view_of(const std::string& path) try {
   refresh_path(path);
-  wire::PathView view{.path = path.substr(0, wire::kMaxPathBytes)};
+  wire::PathView view;
+  view.path = path.substr(0, wire::kMaxPathBytes);
   std::filesystem::path nearest = path;
   if (!nearest.has_filename()) nearest = nearest.parent_path();
   for (; nearest.has_relative_path(); nearest = nearest.parent_path()) {

@@ -27,6 +27,8 @@ class Pace {
 
   // This is 0 until there is a result.
   double per_second() const { return seconds_ > 0 ? amount_ / seconds_ : 0; }
+  // Returns about how much was done in the last two seconds.
+  double recent_amount() const { return amount_; }
 
  private:
   Time since_;

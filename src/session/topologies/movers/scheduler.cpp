@@ -79,8 +79,10 @@ std::uint64_t Scheduler::byte_window_of(const Mover& mover) const {
   return kLeastBytes + as_count(mover.byte_pace.per_second() * horizon_seconds_);
 }
 
+// The first few results say little, so the window grows no faster than results come.
 std::size_t Scheduler::weight_window_of(const Mover& mover) const {
-  const std::size_t in_a_second = as_count(mover.weight_pace.per_second());
+  const std::size_t in_a_second =
+      as_count(std::min(mover.weight_pace.per_second(), mover.weight_pace.recent_amount()));
   return std::min({kLeastWeight + in_a_second, kMostWeight,
                    SharedTree::kMostNames + kMostWeightInAll / movers_.size()});
 }
