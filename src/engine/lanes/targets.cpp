@@ -14,6 +14,12 @@ Target::Target(std::unique_ptr<fs::PartialFile> partial, fs::DirectPolicy& direc
                 partial_->current_name().c_str(), O_WRONLY, partial_->path(), direct);
 }
 
+Target::~Target() {
+  data_.reset();
+  partial_.reset();
+  if (on_gone_) on_gone_();
+}
+
 void Target::write(std::uint64_t offset, ByteView data) {
   const Range range{offset, data.size()};
   for (;;) {

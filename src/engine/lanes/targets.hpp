@@ -17,6 +17,8 @@ class Target : NonCopyable {
   Target(std::unique_ptr<fs::PartialFile> partial, fs::DirectPolicy& direct, bool allocate,
          std::function<void()> on_full);
 
+  ~Target();
+
   const transfer::Incoming& file() const { return partial_->file(); }
   fs::DataFile& data() { return *data_; }
   // Only a tmpfs file with its space reserved may be mapped: a NIC's writes to a disk file escape
@@ -36,11 +38,15 @@ class Target : NonCopyable {
   // The file pool calls these when the file is full, or no longer wanted.
   fs::PartialFile& close();
   void discard() { partial_->remove(); }
+  bool is_hidden() const { return partial_->is_hidden(); }
+  // `gone` is called once the last lane has let go of the file, and it is closed.
+  void when_gone(std::function<void()> gone) { on_gone_ = std::move(gone); }
 
  private:
   std::unique_ptr<fs::PartialFile> partial_;
   bool reserved_;
   std::function<void()> on_full_;
+  std::function<void()> on_gone_;
   std::optional<fs::DataFile> data_;
   std::mutex mutex_;
   transfer::Claims claims_;

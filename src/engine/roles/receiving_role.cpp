@@ -316,7 +316,14 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
   void discard(wire::Number file, bool resumable) override {
     grouped_.erase(file);
     // A target gives its partial file up when the last lane lets go of it.
-    const std::shared_ptr<Target> target = targets_.remove(file);
+    std::shared_ptr<Target> target = targets_.remove(file);
+    if (!target->is_hidden()) {
+      // The next attempt writes to the same inode, so it must wait until this one's lanes are done
+      // with it.
+      target->when_gone(
+          [this, file] { context_.post([this, file] { intake().discarded(file); }); });
+      return context_.pool.submit([released = std::move(target)] {});
+    }
     context_.in_pool(
         [this, target, resumable] {
           return attempt(target->file(), [&] {

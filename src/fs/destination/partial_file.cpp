@@ -342,7 +342,6 @@ const std::string& PartialFile::current_name() const {
 }
 
 void PartialFile::remove() {
-  link_.reset();
   if (is_hidden()) remove_hidden(directory(), std::exchange(hidden_name_, {}).c_str());
 }
 

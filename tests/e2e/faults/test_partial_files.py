@@ -47,6 +47,14 @@ def wait_until_silent():
     eventually(lambda: time.time() > partial.lstat().st_ctime + 11.1)
 
 
+def test_a_file_that_changes_is_written_in_place_again_only_after_it_was_closed(rdcp):
+    plant("source", {"file": 12 * MIB})
+    change = ("copy_file_range", "copy/file", 1, "touch -d 2020-01-01 source/file")
+    slowly = ("close", "copy/file", 1, "sleep 0.5")
+    rdcp("-a", "--inplace", "--bwlimit=12M", "source/", "copy", under=intercepting(change, slowly))
+    assert snapshot("copy") == snapshot("source")
+
+
 def test_a_silent_writer_on_another_host_cannot_write_to_what_is_published(rdcp, another_host):
     with slow_run(another_host, "first", "copy/file") as stalled:
         stalled.process.send_signal(signal.SIGSTOP)
