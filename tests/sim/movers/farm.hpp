@@ -80,8 +80,8 @@ class Farm final : session::Topology::Actions {
   void disconnect(wire::Edge /*edge*/) override {}
   void complete(GroupId /*group*/, const std::optional<Error>& /*shortfall*/) override {}
   void stop(GroupId /*group*/) override { stopped_ = true; }
-  void fail(session::EndId /*end*/, session::Failure failure) override {
-    require(false, failure.error.what());
+  void fail(session::EndId end, session::Failure failure) override {
+    require(!movers_[end.group].alive, failure.error.what());
   }
   void report(Error problem) override { require(false, problem.what()); }
   void fail_job(Error error) override { require(false, error.what()); }
