@@ -47,12 +47,12 @@ def wait_until_silent():
     eventually(lambda: time.time() > partial.lstat().st_ctime + 11.1)
 
 
-def test_a_file_that_changes_is_written_in_place_again_only_after_it_was_closed(rdcp):
-    plant("source", {"file": 12 * MIB})
-    change = ("copy_file_range", "copy/file", 1, "touch -d 2020-01-01 source/file")
-    slowly = ("close", "copy/file", 1, "sleep 0.5")
-    rdcp("-a", "--inplace", "--bwlimit=12M", "source/", "copy", under=intercepting(change, slowly))
-    assert snapshot("copy") == snapshot("source")
+def test_a_late_write_of_a_changed_file_does_not_land_on_its_next_version_in_place(rdcp):
+    plant(".", {"source/file": 3 * MIB, "new": noise(3 * MIB, "new")})
+    change = ("write", "copy/file", 1, "cat new 1<>source/file; sleep 2")
+    options = ["-a", "--inplace", "--io=threads", "--lanes=2", "--bwlimit=6M"]
+    rdcp(*options, "source/", "localhost:copy", under=intercepting(change))
+    assert Path("copy/file").read_bytes() == Path("new").read_bytes()
 
 
 def test_a_silent_writer_on_another_host_cannot_write_to_what_is_published(rdcp, another_host):
