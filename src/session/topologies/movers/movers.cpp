@@ -6,8 +6,8 @@
 //                                 └──the second walk of --delete-before─────┘
 #include <algorithm>
 
-#include "liveness.hpp"
-#include "rdcp/base/host_list.hpp"
+#include "liveness_watch.hpp"
+#include "pairs.hpp"
 #include "rdcp/transfer/inode_users.hpp"
 #include "scheduler.hpp"
 #include "tallies.hpp"
@@ -21,57 +21,17 @@ using namespace std::chrono_literals;
 // A mover that has been told to finish has only its last counts to give.
 constexpr auto kLongestFinish = 2s;
 
-// Returns the side's mover for a pair. The shorter list is used again from its start.
-Location mover_of(const Location& list, const Location& operand, std::size_t pair) {
-  if (list.hosts.empty()) return operand;
-  return {list.user.empty() ? operand.user : list.user, list.hosts[pair % list.hosts.size()],
-          operand.path};
-}
-
-std::vector<std::string> names_in(const Layout& layout) {
-  std::vector<std::string> names;
-  names.reserve(layout.groups.size());
-  for (const Layout::Group& group : layout.groups) names.push_back(group.node);
-  return names;
-}
-
 class MoversTopology final : public Topology {
  public:
   MoversTopology(const JobSpec& spec, Actions& actions, std::pmr::memory_resource* tables)
       : Topology(spec, actions), tables_(tables) {}
 
-  Layout layout() const override {
-    Layout layout{.shares_work = true};
-    const Movers& lists = spec_.movers;
-    for (GroupId group = 0; group < spec_.copy.movers; ++group) {
-      const Location sender = mover_of(lists.source, spec_.source, group);
-      const Location receiver = mover_of(lists.destination, spec_.destination, group);
-      const std::string name = lists.copy_locally || lists.destination.hosts.empty() ? sender.host
-                               : lists.source.hosts.empty()                          ? receiver.host
-                                                            : sender.host + '+' + receiver.host;
-      layout.groups.push_back({sender, receiver, name, lists.copy_locally});
-      layout.start_order.push_back(group);
-    }
-    return layout;
-  }
+  Layout layout() const override { return layout_; }
 
-  // The user's shell has already expanded a path that names no host, and a relative one starts in
-  // the user's directory.
-  void adapt_job(EndId end, wire::Job& job) const override {
-    job.remote_source = spec_.source.remote();
-    job.remote_destination = spec_.destination.remote();
-    job.report_sums = false;
+  void adapt_job(EndId /*end*/, wire::Job& job) const override {
+    explain_operands(spec_, job);
+    job.report_sums = false;  // each comes in its entry's report
     job.lanes.bytes_per_second = share_of_rate();
-    const Movers& lists = spec_.movers;
-    const auto is_relative = [](const std::string& path) { return !path.starts_with('/'); };
-    const bool has_relative_path = !end.sends ? is_relative(job.destination)
-                                   : job.base
-                                       ? is_relative(*job.base)
-                                       : std::ranges::any_of(spec_.operands.paths, is_relative);
-    if (has_relative_path && !(end.sends ? lists.source : lists.destination).hosts.empty() &&
-        !(end.sends ? job.remote_source : job.remote_destination)) {
-      job.working_directory = lists.working_directory;
-    }
   }
 
   bool under_way() const override { return vote_.decided(); }
@@ -104,7 +64,7 @@ class MoversTopology final : public Topology {
     return storage_failures_.try_emplace(error.cause, end.group).first->second != end.group;
   }
 
-  void joined(GroupId group, Time now) override { movers_[group].liveness.emplace(now); }
+  void joined(GroupId group, Time now) override { liveness_.joined(group, now); }
 
   void finished(GroupId group) override {
     if (!released_) throw protocol_error("it is done before its time");
@@ -115,6 +75,7 @@ class MoversTopology final : public Topology {
     lost_work_ = lost_work_ || movers_[group].stage == Stage::ready;
     movers_[group] = {};
     vote_.left(group, false);
+    liveness_.left(group);
     tallies_.end_try(group);
     if (scheduler_) scheduler_->remove_mover(group);
   }
@@ -129,7 +90,7 @@ class MoversTopology final : public Topology {
   }
 
   void hear(EndId end, const wire::Heartbeat& heartbeat) override {
-    if (auto& liveness = movers_[end.group].liveness) liveness->hear(end.sends, heartbeat);
+    liveness_.hear(end, heartbeat);
     if (end.sends) tallies_.hear_sender(end.group, heartbeat);
   }
 
@@ -174,34 +135,8 @@ class MoversTopology final : public Topology {
     released_ ? stop_when_finished() : start_movers();
   }
 
-  // If most movers are silent or stalled, the fault lies in something that they share, and giving
-  // them up would not help. Nor is a second mover given up for the same path, which may be coming
-  // back from tape.
   void tick(Time now, bool held_up) override {
-    std::map<GroupId, Error> troubled;
-    std::size_t present = 0;
-    std::vector<std::string> doubtful;
-    for (GroupId group = 0; group < movers_.size() && !released_; ++group) {
-      std::optional<Liveness>& liveness = movers_[group].liveness;
-      if (!liveness) continue;
-      ++present;
-      if (std::optional<Error> trouble = liveness->check(now, held_up))
-        troubled.emplace(group, std::move(*trouble));
-      if (liveness->is_doubtful()) doubtful.push_back(names_[group]);
-    }
-    const bool waits =
-        !troubled.empty() && (2 * doubtful.size() > present || spec_.timeout_seconds == 0);
-    if (!std::exchange(waiting_, waits) && waits) {
-      actions_.report(Error(Status::ok, "waiting for " + fold_hosts(doubtful))
-                          .because(troubled.begin()->second.message()));
-    }
-    if (waits) return;
-    for (auto& [group, trouble] : troubled) {
-      if (!trouble.path.empty() && movers_[group].stage == Stage::ready &&
-          !stalled_paths_.insert(trouble.path).second)
-        continue;
-      actions_.fail({group, false}, {"", std::move(trouble), true});
-    }
+    if (!released_) liveness_.tick(now, held_up);
   }
 
  private:
@@ -210,7 +145,6 @@ class MoversTopology final : public Topology {
   struct Mover {
     Stage stage = Stage::away;
     bool retired = false;
-    std::optional<Liveness> liveness;
     bool surveying = false;  // in the walk that it was last told to start
   };
 
@@ -287,7 +221,7 @@ class MoversTopology final : public Topology {
                           .because("a mover was lost before it had reported all that it did"));
     }
     for (GroupId group = 0; group < movers_.size(); ++group) {
-      if (!movers_[group].liveness)
+      if (!liveness_.has_joined(group))
         actions_.fail({group, false},
                       {"", Error(Status::timeout, "it had not started by the end of the copy")});
       if (movers_[group].stage != Stage::ready) continue;
@@ -304,10 +238,11 @@ class MoversTopology final : public Topology {
   }
 
   std::pmr::memory_resource* tables_;
-  const std::vector<std::string> names_ = names_in(layout());
+  const Layout layout_ = pair_movers(spec_);
   std::vector<Mover> movers_{spec_.copy.movers};
   Time now_;
-  Vote vote_{spec_, actions_, names_};
+  Vote vote_{spec_, actions_, layout_};
+  LivenessWatch liveness_{spec_, actions_, layout_};
   bool surveying_ = spec_.copy.walks_twice();
   // These three belong to the present walk, and exist once its first mover has started.
   std::optional<wire::SourcesFound> sources_;
@@ -319,9 +254,7 @@ class MoversTopology final : public Topology {
   transfer::InodeUsers inode_users_{tables_};
   std::uint64_t deletions_ = 0;                      // that have been asked for
   std::map<std::string, GroupId> storage_failures_;  // the first mover that each cause has ended
-  std::set<std::string> stalled_paths_;
-  bool waiting_ = false;    // for movers in trouble, as the user has been told
-  bool lost_work_ = false;  // a mover has left before the end
+  bool lost_work_ = false;                           // a mover has left before the end
 };
 
 }  // namespace

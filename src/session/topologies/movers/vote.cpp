@@ -104,7 +104,8 @@ void Vote::tell_of_waiting(Time now) {
     return;
   std::vector<std::string> late;
   for (GroupId group = 0; group < voters_.size(); ++group) {
-    if (!voters_[group].is_ready() && !voters_[group].retired) late.push_back(names_[group]);
+    if (!voters_[group].is_ready() && !voters_[group].retired)
+      late.push_back(layout_.groups[group].node);
   }
   if (!late.empty())
     actions_.report(Error(Status::ok, "still waiting for " + fold_hosts(late) + " to start"));
@@ -120,8 +121,9 @@ Error Vote::tie() const {
                                   : std::nullopt;
     if (!objection || objection->path.empty()) continue;
     error.path = objection->path;
-    error.cause = names_.at(static_cast<std::size_t>(first - voters_.begin())) + " and " +
-                  names_[group] + " differ, and nothing shows which is right";
+    error.cause = layout_.groups.at(static_cast<std::size_t>(first - voters_.begin())).node +
+                  " and " + layout_.groups[group].node +
+                  " differ, and nothing shows which is right";
   }
   return std::move(error).hint(
       "mount the same file system there on all movers, or leave a mount within the tree out with "

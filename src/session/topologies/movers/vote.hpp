@@ -9,9 +9,8 @@ namespace rdcp::session {
 // vote before any is admitted. One that comes later must see what the winners saw.
 class Vote {
  public:
-  // `names` has those of the movers.
-  Vote(const JobSpec& spec, Topology::Actions& actions, const std::vector<std::string>& names)
-      : spec_(spec), actions_(actions), names_(names) {}
+  Vote(const JobSpec& spec, Topology::Actions& actions, const Layout& layout)
+      : spec_(spec), actions_(actions), layout_(layout) {}
 
   // Keeps the result of the vote that an earlier try of the whole job has held.
   void inherit(const Vote& earlier);
@@ -42,7 +41,7 @@ class Vote {
 
   const JobSpec& spec_;
   Topology::Actions& actions_;
-  const std::vector<std::string>& names_;
+  const Layout& layout_;
   std::vector<Voter> voters_{spec_.copy.movers};
   std::array<std::vector<std::string>, 2> mount_points_;  // that any receiver has, and any sender
   std::optional<Time> quorum_at_;                         // when most movers had said what they see
