@@ -148,6 +148,9 @@ struct CopyOptions {
   bool syncs() const { return (fsync || remove_source_files) && !dry_run; }
   // --delete-before walks the sources twice, the first time only to delete.
   bool walks_twice() const { return deletion == Deletion::before && !dry_run; }
+  bool deletes_in_walk(bool is_first) const {
+    return walks_twice() ? is_first : deletion != Deletion::none;
+  }
 };
 
 // An inclusive range of ports. With 0 the kernel chooses.

@@ -110,19 +110,18 @@ class ReceivingRole final : public Store, transfer::DestinationActions, BlockSin
   }
 
   void start_walk() {
-    const bool deletes =
-        job_.copy.walks_twice() ? surveying_ : job_.copy.deletion != wire::Deletion::none;
-    transfer::Receiver::Settings settings{.options = job_.copy,
-                                          .deletes = deletes && !mover_,
-                                          .report_changes = job_.report_changes && !surveying_,
-                                          .report_unchanged = job_.report_unchanged,
-                                          .run = destination_.hidden().run(),
-                                          .limits = {.open_files = context_.budget.large_files,
-                                                     .small_files = wire::kEntryWindow / 2,
-                                                     .small_bytes = kSmallFileBytes,
-                                                     .retries_at_once = proxy_ != nullptr},
-                                          .tables = context_.tables.memory(),
-                                          .assignments = mover_ ? &mover_->assignments() : nullptr};
+    transfer::Receiver::Settings settings{
+        .options = job_.copy,
+        .deletes = job_.copy.deletes_in_walk(surveying_) && !mover_,
+        .report_changes = job_.report_changes && !surveying_,
+        .report_unchanged = job_.report_unchanged,
+        .run = destination_.hidden().run(),
+        .limits = {.open_files = context_.budget.large_files,
+                   .small_files = wire::kEntryWindow / 2,
+                   .small_bytes = kSmallFileBytes,
+                   .retries_at_once = proxy_ != nullptr},
+        .tables = context_.tables.memory(),
+        .assignments = mover_ ? &mover_->assignments() : nullptr};
     if (proxy_ != nullptr && !surveying_)
       settings.relay = std::bind_front(&transfer::SenderProxy::over, proxy_);
     receiver_.emplace(static_cast<DestinationActions&>(*this), request_, context_.filter,

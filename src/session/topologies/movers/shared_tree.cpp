@@ -11,11 +11,6 @@ using wire::Outcome;
 // The movers' receivers decide where the operands allow deletion.
 const transfer::Request::Scope kAnyName{.whole = true};
 
-bool deletes(const SharedTree::Settings& settings) {
-  const wire::CopyOptions& options = settings.options;
-  return options.walks_twice() ? settings.surveying : options.deletion != wire::Deletion::none;
-}
-
 // Takes the first of `items`, and those after it that go with it, while `fits` allows.
 CopyWork take_batch(std::deque<Item>& items, const auto& fits) {
   CopyWork work;
@@ -31,7 +26,8 @@ CopyWork take_batch(std::deque<Item>& items, const auto& fits) {
 
 SharedTree::SharedTree(Settings settings, const wire::TopFound& top)
     : settings_(std::move(settings)),
-      directories_(*this, deletes(settings_), options_, settings_.tables) {
+      directories_(*this, options_.deletes_in_walk(settings_.surveying), options_,
+                   settings_.tables) {
   const transfer::Prepared prepared{
       transfer::make_place(nullptr, "."), {}, {top.outcome, {.mode = top.mode}}};
   directories_.open_top(prepared, top.attributes, kAnyName);
