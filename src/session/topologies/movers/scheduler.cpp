@@ -56,8 +56,8 @@ void Scheduler::advance(Time now) {
   }
 }
 
-// While the walk goes on, the time that is left is unknown, and is taken to be like the time so
-// far.
+// While the walk goes on, the time that is left is unknown, and the end may come at any moment. The
+// movers then hold so little that the last of them would add only a few percent to the time so far.
 void Scheduler::update_horizon() {
   double total = 0;
   double measured = 0;
@@ -70,8 +70,8 @@ void Scheduler::update_horizon() {
   const auto waiting = static_cast<double>(tree_.waiting_bytes() + splits_.waiting_bytes());
   seconds_left_ =
       total > 0 ? waiting * measured / (total * static_cast<double>(movers_.size())) : 0;
-  if (!tree_.all_listed())
-    seconds_left_ = std::max(seconds_left_, std::chrono::duration<double>(now_ - started_).count());
+  const double seconds_so_far = std::chrono::duration<double>(now_ - started_).count();
+  if (!tree_.all_listed()) seconds_left_ = std::max(seconds_left_, seconds_so_far / 8);
   horizon_seconds_ = std::clamp(seconds_left_ / 4, kLeastHorizonSeconds, kMostHorizonSeconds);
 }
 
