@@ -23,12 +23,11 @@ SourceFile* find_in(std::vector<SourceFile>& files, wire::Number number) {
 void Sender::start(const wire::Begin& begin, CursorPtr top) {
   RDCP_ASSERT(stage_ == Stage::starting);
   stage_ = Stage::waiting;
-  if (top) queue_walk(wire::kTop, std::move(top));
+  if (!is_mover_) queue_walk(wire::kTop, std::move(top));
   actions_.send(wire::encode(begin));
 }
 
 void Sender::assign(wire::Number serial, Page page) {
-  for (Found& found : page.found) found.contents.reset();
   walks_[serial].listings = 1;
   ++listings_;
   listed(serial, std::move(page));
@@ -104,7 +103,7 @@ void Sender::send_pages() {
       const wire::Entry& entry = page.message.entries.emplace_back(std::move(found.entry));
       const bool regular = entry.kind == wire::Kind::file;
       if (entry.kind == wire::Kind::directory) {
-        if (found.contents) queue_walk(number, std::move(found.contents));
+        if (!is_mover_) queue_walk(number, std::move(found.contents));
       } else if ((regular || removes_) && !entry.too_new) {
         sent.files.push_back({number, 0, std::move(found.directory), entry.name, entry.size,
                               found.stamp, regular, found.stays});

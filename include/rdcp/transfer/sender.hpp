@@ -48,10 +48,11 @@ class Sender : NonCopyable {
   Sender(Actions& actions, Limits limits, const wire::CopyOptions& options)
       : actions_(actions),
         limits_(limits),
+        is_mover_(options.by_movers()),
         removes_(options.removes_sources()),
         removes_late_(removes_ && options.stages()) {}
 
-  // A mover's Sender has no `top`, and enters no directory. It is given its pages by assign().
+  // A mover's Sender enters no directory, not even `top`. It is given its pages by assign().
   void start(const wire::Begin& begin, CursorPtr top);
   void assign(wire::Number serial, Page page);
   void lanes_ready(std::uint32_t chunk_bytes) { chunk_bytes_ = chunk_bytes; }
@@ -113,6 +114,7 @@ class Sender : NonCopyable {
 
   Actions& actions_;
   Limits limits_;
+  bool is_mover_;
   bool removes_;
   bool removes_late_;  // sources are removed only after their pages are settled
   Stage stage_ = Stage::starting;

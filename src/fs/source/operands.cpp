@@ -164,10 +164,8 @@ Walker::Start Walker::Top::finish() {
       walker_.options_.copy_links ? wire::InodeFilter{{0xff}} : walker_.index_.filter();
   walker_.unindexed_ = listing;
   Start start{std::move(begin_), listing, std::nullopt};
-  if (walker_.options_.by_movers()) {
+  if (walker_.options_.by_movers())
     walker_.recipes_.emplace(std::make_shared<const Recipe>(listing->recipe));
-    start.top.reset();
-  }
   if (sources_ > 0 && skipped_directories_ == sources_) {
     start.problem = Error(Status::partial, "nothing was copied")
                         .because("every source is a directory")
