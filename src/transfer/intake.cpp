@@ -15,6 +15,9 @@ namespace {
 // they are short.
 constexpr std::uint64_t kMostOpenBytes = 1024 * kMiB;
 
+// The search for the end of a partial file's good data stops at this precision, a smallest chunk.
+constexpr std::uint64_t kFinestBytes = 128 * kKiB;
+
 std::string path_of(const Incoming& file) { return full_path(*file.directory, file.entry.name); }
 
 Range wanted_of(const Incoming& file) {
@@ -235,7 +238,8 @@ void Intake::opened(const Opened& file) {
   for (const Range& kept : file.kept) {
     want_up_to(kept.offset);
     for (next = kept.offset; next < kept.end(); next = std::min(next + piece, kept.end())) {
-      check_kept(needed, file, {next, std::min(piece, kept.end() - next)});
+      const Range range{next, std::min(piece, kept.end() - next)};
+      check_kept(needed, {file.hidden_name, range}, range.length);
     }
   }
   want_up_to(wanted.end());
@@ -260,28 +264,46 @@ void Intake::split_over(wire::Number file, bool filled) {
                  conclude});
 }
 
-// The source's digest stands for the Sender's ReadResult, as it is given only of an unchanged file.
-void Intake::check_kept(Needed& needed, const Opened& opened, Range range) {
+// Compares the first bytes of a piece. The source's digest stands for the Sender's ReadResult, as
+// it is given only of an unchanged file.
+void Intake::check_kept(Needed& needed, const KeptPiece& piece, std::uint64_t length) {
   const Incoming& file = needed.file;
   needed.stage = Stage::awaited;
   ++needed.results_due;
   ++needed.comparisons;
-  bytes_unchecked_ += range.length;
-  const auto then = [this, number = file.number, attempt = file.attempt,
-                     range](const Comparer::Answer& answer) {
+  bytes_unchecked_ += piece.rest.length;
+  const auto then = [this, number = file.number, attempt = file.attempt, piece,
+                     length](const Comparer::Answer& answer) {
     Needed& asker = files_.at(number);
     --asker.comparisons;
-    bytes_unchecked_ -= range.length;
+    bytes_unchecked_ -= piece.rest.length;
     if (asker.stage == Stage::discarded) return retry_or_end(asker);
     if (find_awaited(number, attempt) == nullptr) return;
     --asker.results_due;
-    if (!answer.same) return want(asker, {.range = range});
-    bytes_resumed_ += range.length;
-    actions_.keep({number, attempt, range});
+    narrow_kept(asker, piece, length, answer.same);
   };
   // After a failed write-back the page cache holds data that the disk does not.
-  const CopyRange copy{{file.directory, opened.hidden_name}, range, file.entry.size, true};
+  const CopyRange copy{
+      {file.directory, piece.hidden_name}, {piece.rest.offset, length}, file.entry.size, true};
   comparer_.ask({file.number, copy, false, then});
+}
+
+// A piece that differs often starts with good data, as SEEK_DATA also finds the zeros that follow
+// it: all of them on NFSv3, and those that were read ahead on ext4. Bisection finds where the good
+// data ends. Without it, tries that each move less than a piece would never get further.
+void Intake::narrow_kept(Needed& needed, KeptPiece piece, std::uint64_t compared, bool same) {
+  const bool is_first = piece.differs_within == 0;
+  if (same) {
+    bytes_resumed_ += compared;
+    actions_.keep({needed.file.number, needed.file.attempt, {piece.rest.offset, compared}});
+    if (is_first) return;
+    piece.rest = {piece.rest.offset + compared, piece.rest.length - compared};
+  }
+  piece.differs_within = same ? piece.differs_within - compared : compared;
+  if (piece.differs_within <= kFinestBytes) return want(needed, {.range = piece.rest});
+  // Most pieces that differ were never written, which their first bytes show at little cost.
+  check_kept(needed, piece,
+             is_first ? kFinestBytes : round_up(piece.differs_within / 2, kFinestBytes));
 }
 
 void Intake::filled(wire::Number file, std::uint32_t attempt) {

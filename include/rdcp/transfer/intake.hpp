@@ -76,6 +76,12 @@ class Intake : NonCopyable {
     discarded
   };
 
+  // A piece of a partial file that an earlier run has left, while it is compared with the source.
+  struct KeptPiece {
+    std::string hidden_name;
+    Range rest;                        // what is neither kept nor wanted yet
+    std::uint64_t differs_within = 0;  // this many bytes of the rest hold a difference, if not 0
+  };
   struct Needed {
     Incoming file;
     Stage stage = Stage::queued;
@@ -96,7 +102,8 @@ class Intake : NonCopyable {
   void note_next_attempt(Needed& needed, const wire::ReadResult& result);
   void retry_or_end(Needed& needed);
   void close(Needed& needed);
-  void check_kept(Needed& needed, const Opened& opened, Range range);
+  void check_kept(Needed& needed, const KeptPiece& piece, std::uint64_t length);
+  void narrow_kept(Needed& needed, KeptPiece piece, std::uint64_t compared, bool same);
   void open_large_files();
   void open(Needed& needed);
   void grant(Needed& needed);

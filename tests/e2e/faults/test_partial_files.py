@@ -93,6 +93,19 @@ def test_a_file_that_another_host_has_given_up_is_resumed_at_once(rdcp, another_
     assert rdcp("--json", "first", "copy/file").summary["bytes_resumed"] >= MIB
 
 
+@pytest.mark.parametrize("good", [0, 1, 2, 7, 24, 47])
+def test_good_data_is_kept_though_the_zeros_after_it_are_no_hole(rdcp, good):
+    """A partial file looks so on NFSv3, which has no holes to show."""
+    good *= MIB // 8
+    data = Path("first").read_bytes()
+    Path("copy/.rdcp-f7f3387d17298c1b-1a2b3c4d00000000.part").write_bytes(
+        data[: good + 5000].ljust(SIZE, b"\0")
+    )
+    summary = rdcp("--json", "first", "copy/file").summary
+    assert (summary["bytes_resumed"], summary["bytes_sent"]) == (good, SIZE - good)
+    assert Path("copy/file").read_bytes() == data
+
+
 def test_a_partial_file_of_release_1_1_is_resumed(rdcp):
     """That release gave the file `file` up under this name, on some other host."""
     name = "copy/.rdcp-f7f3387d17298c1b-1a2b3c4d00000000.part"

@@ -59,8 +59,7 @@ def copy_through_breaks(rdcp, frames, retries, status, under=()):
     [
         {"one": 6 * MIB},
         {f"{n}/file": 100_000 for n in range(50)},
-        # This case fails at times, from the fault that docs/reliability.md describes.
-        pytest.param({"one": 3 * MIB, "z/two": 3 * MIB}, marks=pytest.mark.long),
+        {"one": 3 * MIB, "z/two": 3 * MIB},
     ],
 )
 def test_tries_that_get_further_are_not_counted(rdcp, tree):
