@@ -85,6 +85,7 @@ class PartialFile : NonCopyable {
   std::string joined_name_;       // by which a part's file is open
   std::shared_ptr<void> link_;    // see HiddenNames::link_to()
   Fd fd_;
+  std::optional<Stat> status_when_made_;       // only of a file that is written at once
   std::optional<std::uint64_t> appended_ = 0;  // empty for a large file
   bool holds_old_data_ = false;
   bool reserved_ = false;

@@ -100,6 +100,9 @@ PartialFile::PartialFile(DirectoryFd parent, transfer::Incoming file, Metadata& 
   if (!fd_ && errno == EEXIST && ::unlinkat(directory(), hidden_name.c_str(), 0) == 0) create();
   if (!fd_) throw system_error(Status::partial, "cannot create");
   hidden_name_ = std::move(hidden_name);
+  // After a write, a network file system would have to ask its server for the status.
+  const bool is_brief = file_.entry.size <= wire::kMinChunkBytes;
+  if (Stat status{}; is_brief && ::fstat(fd(), &status) == 0) status_when_made_ = status;
 }
 
 // The destructor has work to do only after a failure, which has already been reported. If the
@@ -302,7 +305,8 @@ std::optional<Error> PartialFile::finish(bool sync, const std::function<void()>&
   std::optional<Error> attribute_problem;
   try {
     if (!file_.prior.device) {
-      Settings settings = metadata_.lacking(settings_, cached_status_of(fd()), {fd()});
+      const Stat status = status_when_made_ ? *status_when_made_ : cached_status_of(fd());
+      Settings settings = metadata_.lacking(settings_, status, {fd()});
       settings.mtime = settings_.mtime;  // even if it is close to now
       apply(settings, {fd()});
     }
