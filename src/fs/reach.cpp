@@ -1,52 +1,39 @@
 #include "rdcp/fs/reach.hpp"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <climits>
 #include <filesystem>
+
+#include "beneath.hpp"
 
 namespace rdcp::fs {
 namespace {
 
 int export_root = -1;
 
-Fd open_beneath(const std::string& path, int flags) {
-  // openat2 fails with EAGAIN on ".." if anything on the host is renamed meanwhile.
-  constexpr int kMostTries = 10'000;
-  open_how how{};
-  how.flags = static_cast<unsigned>(flags | O_CLOEXEC);
-  how.resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS;
-  for (int tries = 1;; ++tries) {
-    Fd fd(static_cast<int>(::syscall(SYS_openat2, export_root, path.c_str(), &how, sizeof how)));
-    if (fd || errno != EAGAIN || tries == kMostTries) return fd;
-  }
+Fd open_in_export(const std::string& path, int flags) {
+  return open_beneath(export_root, path, flags);
 }
 
 }  // namespace
 
 void confine_to(Fd directory) {
   export_root = directory.release();
-  if (open_beneath(".", O_PATH)) return;
-  Error error = system_error(Status::start, "cannot enter the export");
-  if (error.number == ENOSYS || error.number == EPERM) {
-    error.remedy = "rdcpd needs the openat2 call of Linux 5.6, which a seccomp filter may forbid";
-  }
-  throw std::move(error);
+  if (!open_in_export(".", O_PATH)) throw system_error(Status::start, "cannot enter the export");
 }
 
 bool is_confined() { return export_root >= 0; }
 
 Fd open_path(const std::string& path, int flags) {
-  return is_confined() ? open_beneath(path, flags) : Fd(::open(path.c_str(), flags | O_CLOEXEC));
+  return is_confined() ? open_in_export(path, flags) : Fd(::open(path.c_str(), flags | O_CLOEXEC));
 }
 
 bool stat_path(const std::string& path, Stat& status, bool follow) {
   if (path.empty()) return errno = ENOENT, false;
   if (!is_confined()) return fresh_stat(AT_FDCWD, path.c_str(), status, follow);
-  const Fd fd = open_beneath(path, O_PATH | (follow ? 0 : O_NOFOLLOW));
+  const Fd fd = open_in_export(path, O_PATH | (follow ? 0 : O_NOFOLLOW));
   return fd && fresh_stat(fd.get(), "", status, false);
 }
 
@@ -76,7 +63,7 @@ Fd open_following(int directory, const transfer::Place& place, const std::string
   Fd fd(::openat(directory, name.c_str(), flags | O_CLOEXEC | (is_confined() ? O_NOFOLLOW : 0)));
   // With O_DIRECTORY, opening a link fails with ENOTDIR rather than ELOOP.
   if (fd || !is_confined() || (errno != ELOOP && errno != ENOTDIR)) return fd;
-  return open_beneath(full_path(place, name), flags);
+  return open_in_export(full_path(place, name), flags);
 }
 
 Error path_error(Status status, const char* operation) {
@@ -94,7 +81,7 @@ FileRef OwnedFileRef::ref() const { return {AT_FDCWD, path_.c_str(), true}; }
 Followed::Followed(int directory, const transfer::Place& place, const std::string& name)
     : node_{directory, name.c_str(), !is_confined()} {
   if (!is_confined() || !S_ISLNK(look_up(directory, node_.name).value_or(Stat{}).st_mode)) return;
-  Fd target = open_beneath(full_path(place, name), O_PATH);
+  Fd target = open_in_export(full_path(place, name), O_PATH);
   if (!target) {
     Error error = path_error(Status::partial, "cannot follow the link");
     if (error.number != ENOENT) throw std::move(error);

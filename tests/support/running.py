@@ -13,6 +13,11 @@ from jsonschema import Draft7Validator
 
 Event = dict[str, Any]
 NOBODY = 65534
+# A prefix for a command that finds only the system calls of Linux 4.18, as on EL8.
+NEWER_CALLS = """openat2 io_uring_setup io_uring_enter io_uring_register landlock_create_ruleset
+landlock_add_rule landlock_restrict_self close_range clone3 faccessat2 pidfd_open pidfd_send_signal
+epoll_pwait2 futex_waitv"""
+OLD_KERNEL = ["refuse.py", ",".join(NEWER_CALLS.split()), "ENOSYS"]
 DOCS = Path(__file__).parents[2] / "docs"
 SCHEMA = Draft7Validator(json.loads((DOCS / "events.schema.json").read_text()))
 

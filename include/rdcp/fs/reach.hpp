@@ -1,10 +1,10 @@
 // Limits where paths and links may lead. In rdcp they may lead anywhere. A process that serves an
 // export is confined to it, because all code that touches a user's files follows two rules:
 //
-//   - a path of more than one name is given to the kernel only here;
+//   - a path of more than one name is opened only here;
 //   - so is a name that may be followed, should it be a link.
 //
-// The kernel then resolves them beneath the export in one step, which no race can upset.
+// They are then resolved beneath the export one name at a time, which no race can upset.
 #pragma once
 
 #include "rdcp/base/fd.hpp"

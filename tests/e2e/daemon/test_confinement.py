@@ -1,5 +1,6 @@
 """Nothing leads out of an export. What lies outside belongs to the export's own user, so that only
-rdcpd stands in the way; and Landlock is refused to it, so that only its own checks do."""
+rdcpd stands in the way; and it is refused the calls that Linux 4.18 lacks, Landlock among them, so
+that only its own checks do."""
 
 import ctypes
 import os
@@ -10,10 +11,10 @@ from pathlib import Path
 import pytest
 from support.daemon import eventually
 from support.protocol import Type, connect, job
+from support.running import OLD_KERNEL
 from support.trees import MIB, names, plant, snapshot
 
 SECRET = "the secret"
-NO_LANDLOCK = ["refuse.py", "landlock_create_ruleset", "ENOSYS"]
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def daemon(serve, give_away, scratch):
     Path("copy").mkdir()
     before = snapshot("outside")
 
-    started = serve(under=NO_LANDLOCK)
+    started = serve(under=OLD_KERNEL)
     assert started.lines("started")[0]["landlock"] == "no"
     around = [*names("."), "log1"]
     yield started
@@ -212,6 +213,23 @@ def test_landlock_stops_work_in_a_directory_that_is_moved_out(serve, give_away, 
     assert b"Permission denied" in errors and not Path("left/file").exists()
 
 
-def test_without_openat2_nothing_is_served(rdcp, serve):
-    daemon = serve(under=["refuse.py", "openat2", "ENOSYS"])
-    assert "Linux 5.6" in rdcp(daemon.url("data/"), status=5).err
+def test_paths_within_the_export_mean_what_they_do_to_the_kernel(rdcp, serve, give_away):
+    links = {"a/b/up": "..", "deep": "a/b", "file": "deep/up/./text", "slash": "a/", "loop": "loop"}
+    plant("data", {"a/text": "text", **{name: f"-> {to}" for name, to in links.items()}})
+    give_away("data")
+    url = serve(under=OLD_KERNEL).url("data")
+    for path in ("file", "deep/../text", "a//b/up/text", "slash/text", "deep/up/../a/text"):
+        assert rdcp(f"{url}/{path}", "-").out == "text"
+    for path in ("loop", "loop/text", "file/text", "a/text/..", "a/none/../text"):
+        with pytest.raises(OSError) as refusal:
+            Path("data", path).read_text()
+        assert refusal.value.strerror in rdcp(f"{url}/{path}", "-", status=23).err
+
+
+def test_a_link_that_another_user_has_planted_is_not_followed(root, rdcp, serve, give_away):
+    plant("data", {"mine/": "", "public/trap": "-> ../mine"})
+    give_away("data")
+    Path("data/public").chmod(0o1777)
+    os.lchown("data/public/trap", 1, 1)
+    rdcp("-", serve().url("data/public/trap/file"), input=b"text", status=None)
+    assert names("data/mine") == []
