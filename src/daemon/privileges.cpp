@@ -3,11 +3,9 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <grp.h>
-#include <linux/landlock.h>
 #include <pwd.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,10 +17,6 @@
 
 namespace rdcp::daemon {
 namespace {
-
-long landlock_version() {
-  return ::syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
-}
 
 void require(bool succeeded, const char* operation) {
   if (!succeeded) throw system_error(Status::start, operation);
@@ -119,41 +113,6 @@ bool can_enter(const Account& account, const std::string& path) {
   }
   int status = 0;
   return ::waitpid(pid, &status, 0) == pid && status == 0;
-}
-
-// The first version forbids every link and rename between directories, which -H needs.
-bool has_landlock() { return landlock_version() >= 2; }
-
-void restrict_to(const Fd& directory, bool writes) {
-  if (!has_landlock()) return;
-  // Version 2 has 14 rights over files, and version 3 adds truncation.
-  const std::uint64_t all = (1U << (landlock_version() == 2 ? 14U : 15U)) - 1;
-  constexpr std::uint64_t kRead = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR;
-  constexpr std::uint64_t kNever =
-      LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK;
-  constexpr const char* kOperation = "cannot set up Landlock";
-
-  const landlock_ruleset_attr handled{.handled_access_fs = all};
-  const Fd rules(
-      static_cast<int>(::syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0)));
-  require(static_cast<bool>(rules), kOperation);
-  const auto allow = [&](const Fd& beneath, std::uint64_t rights) {
-    const landlock_path_beneath_attr rule{rights, beneath.get()};
-    require(!beneath || ::syscall(SYS_landlock_add_rule, rules.get(), LANDLOCK_RULE_PATH_BENEATH,
-                                  &rule, 0) == 0,
-            kOperation);
-  };
-  const auto open = [](const char* path) {
-    return Fd(::open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
-  };
-  allow(directory, writes ? all & ~kNever : kRead);
-  allow(open("/dev/infiniband"), kRead | LANDLOCK_ACCESS_FS_WRITE_FILE);
-  // For the RDMA providers, the names of users and groups, and what rdcp asks of the kernel.
-  for (const char* path :
-       {"/usr", "/lib", "/lib64", "/etc", "/proc", "/sys", "/var/lib/sss", "/run/systemd/userdb"}) {
-    allow(open(path), kRead);
-  }
-  require(::syscall(SYS_landlock_restrict_self, rules.get(), 0) == 0, kOperation);
 }
 
 }  // namespace rdcp::daemon

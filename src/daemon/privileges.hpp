@@ -30,9 +30,4 @@ void check_export_directory(const std::string& path);
 // Tries to open the directory as that user, in a child process.
 bool can_enter(const Account& account, const std::string& path);
 
-// A second fence, behind fs::confine_to(): the kernel refuses to open or change anything outside
-// the export, but for reading the system's own files. Where there is no Landlock it does nothing.
-void restrict_to(const Fd& directory, bool writes);
-bool has_landlock();
-
 }  // namespace rdcp::daemon

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "landlock.hpp"
 #include "privileges.hpp"
 #include "rdcp/base/host.hpp"
 #include "rdcp/net/endpoint.hpp"

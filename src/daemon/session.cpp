@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "landlock.hpp"
 #include "privileges.hpp"
 #include "rdcp/base/host.hpp"
 #include "rdcp/base/spill.hpp"
