@@ -8,18 +8,23 @@ function(add_layer name)
   target_link_libraries(rdcp_${name} PUBLIC ${ARGN})
 endfunction()
 
-add_layer(base fmt::fmt Threads::Threads)
+add_layer(base fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 add_layer(wire rdcp_base)
 add_layer(crypto rdcp_wire OpenSSL::Crypto PkgConfig::XXHASH)
 add_layer(config rdcp_crypto tomlplusplus::tomlplusplus)
 add_layer(transfer rdcp_crypto)
 add_layer(fs rdcp_transfer PkgConfig::URING)
-add_layer(net rdcp_config rdcp_transfer PkgConfig::RDMA)
+add_layer(net rdcp_config rdcp_transfer)
 add_layer(engine rdcp_fs rdcp_net PkgConfig::ZSTD)
 add_layer(launch rdcp_engine OpenSSL::SSL)
 add_layer(session rdcp_launch)
 add_layer(cli rdcp_session cxxopts::cxxopts nlohmann_json::nlohmann_json)
 add_layer(daemon rdcp_launch cxxopts::cxxopts)
+
+# The RDMA libraries are loaded at run time, so only their headers are used. The file that loads
+# them is compiled alone, which lets a test wrap one of its functions.
+target_include_directories(rdcp_net SYSTEM PUBLIC ${RDMA_INCLUDE_DIRS})
+set_source_files_properties(net/rdma/libraries.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Where the distribution builds it, this picks xxHash's vector code for the CPU at run time.
 check_include_file_cxx(xxh_x86dispatch.h HAVE_XXH_DISPATCH)

@@ -14,6 +14,7 @@ endfunction()
 add_suite(rdcp_tests unit sim sim/broadcast sim/movers fuzz)
 target_compile_definitions(rdcp_tests PRIVATE RDCP_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
 add_suite(rdcp_contracts contract)
+target_link_options(rdcp_contracts PRIVATE -Wl,--wrap=ibv_reg_mr_iova2)
 
 # It fails and delays the calls of the programs under test.
 add_executable(intercept tools/intercept.cpp)

@@ -26,6 +26,9 @@ BuildRequires:  tomlplusplus-devel
 %if %{with check}
 BuildRequires:  gtest-devel
 %endif
+# These two are loaded at run time, and without them rdcp uses TCP.
+Recommends:     libibverbs%{?_isa}
+Recommends:     librdmacm%{?_isa}
 Recommends:     openssh-clients
 
 %description

@@ -25,17 +25,20 @@ int counting_post_send(ibv_qp* pair, ibv_send_wr* first, ibv_send_wr** refused) 
 }  // namespace
 }  // namespace rdcp::testing
 
+// NOLINTNEXTLINE: the linker's --wrap gives these names
+extern "C" decltype(ibv_reg_mr_iova2) __real_ibv_reg_mr_iova2;
+
 // ibv_post_send() is inline, and calls through the device's table, which is first seen here.
-extern "C" ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova,
-                                    unsigned int access) {
+// NOLINTNEXTLINE
+extern "C" ibv_mr* __wrap_ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova,
+                                           unsigned int access) {
   using namespace rdcp::testing;
   auto& post_send = pd->context->ops.post_send;
   if (post_send != counting_post_send) real_post_send = post_send;
   post_send = counting_post_send;
   ++tally().registrations;
   tally().note_io();
-  const auto real = reinterpret_cast<decltype(&ibv_reg_mr_iova2)>(::dlsym(RTLD_NEXT, __func__));
-  return real(pd, addr, length, iova, access);
+  return __real_ibv_reg_mr_iova2(pd, addr, length, iova, access);
 }
 
 #if !RDCP_SANITIZED

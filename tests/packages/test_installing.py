@@ -124,7 +124,7 @@ def test_the_rpms_have_their_dependencies_and_their_programs_run(package, scratc
     for rpm in (client, server):
         slowly("bash", "-o", "pipefail", "-c", 'rpm2cpio "$0" | cpio -idm --quiet', rpm)
         needs = run(["rpm", "-qp", "--requires", rpm]).out
-        for library in ("libibverbs", "librdmacm", "liburing", "libssl"):
+        for library in ("liburing", "libssl"):
             assert f"{library}.so." in needs
     assert f"= {VERSION}-1" in needs
     assert run(["rpm", "-qp", "--configfiles", server]).out == "/etc/rdcp/rdcpd.toml\n"

@@ -23,6 +23,9 @@ struct Surveyed {
 // RDMA devices are left untouched unless `with_rdma` is set.
 Surveyed survey(bool with_rdma, const wire::LaneOptions& options, Depth depth);
 
+// Loads libibverbs and librdmacm at the first call. Returns why that has failed, or "".
+const std::string& rdma_library_failure();
+
 // Takes the inventory for --doctor. The caller fills in `uring_failure`.
 wire::Inventory take_inventory();
 

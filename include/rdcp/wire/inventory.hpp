@@ -88,10 +88,12 @@ struct Inventory {
   std::string uring_failure;
   std::uint32_t cores = 0;
   std::string kernel;
-  std::string any_interface;  // one that has an address, and so could carry Soft-RoCE
+  std::string any_interface;    // one that has an address, and so could carry Soft-RoCE
+  std::string library_failure;  // why libibverbs or librdmacm cannot be loaded
 
   void fields(auto& io) {
-    io(devices, cm_failure, lockable_bytes, uring_failure, cores, kernel, any_interface);
+    io(devices, cm_failure, lockable_bytes, uring_failure, cores, kernel, any_interface,
+       library_failure);
   }
   // Limits the work that a peer's Inventory can cause.
   static constexpr std::size_t kMaxBytes = 512 * kKiB;

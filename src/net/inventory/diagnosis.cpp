@@ -35,10 +35,10 @@ Obstacle device_finding(const char* code, const std::string& name, const std::st
 
 // Ranks a problem. The less there is to mend, the lower the rank.
 std::size_t distance_from_working(const Obstacle& problem) {
-  constexpr std::array<std::string_view, 11> kOrder{
-      "locked_memory", "no_rdma_cm",   "no_address",        "interface_down",
-      "no_ipoib",      "no_partition", "no_subnet_manager", "port_down",
-      "no_access",     "no_provider",  "no_such_device"};
+  constexpr std::array<std::string_view, 12> kOrder{
+      "locked_memory",  "no_libraries", "no_rdma_cm",   "no_address",
+      "interface_down", "no_ipoib",     "no_partition", "no_subnet_manager",
+      "port_down",      "no_access",    "no_provider",  "no_such_device"};
   return static_cast<std::size_t>(std::ranges::find(kOrder, problem.code) - kOrder.begin());
 }
 
@@ -88,6 +88,13 @@ class Diagnoser {
     check_host();
     auto& unset = result_.usable.empty() ? result_.problems : result_.notes;
     unset.insert(unset.end(), unconfigured_.begin(), unconfigured_.end());
+    if (!inventory_.library_failure.empty()) {
+      fail_all(
+          finding("no_libraries",
+                  fmt::format("cannot load the RDMA libraries ({})", inventory_.library_failure),
+                  "install rdma-core 28 or later: libibverbs and librdmacm on EL, librdmacm1 "
+                  "and ibverbs-providers on Debian, librdmacm1 and libibverbs on SLES"));
+    }
     if (!inventory_.cm_failure.empty() && !result_.usable.empty()) {
       fail_all(finding("no_rdma_cm", inventory_.cm_failure,
                        "load the rdma_ucm module, and check the permissions in /dev/infiniband; "

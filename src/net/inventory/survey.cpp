@@ -72,9 +72,11 @@ wire::Inventory inventory_of_host(Depth depth) {
   std::vector<wire::Port> addresses = list_addresses(0);
   wire::Inventory inventory{.lockable_bytes = lockable_bytes(),
                             .any_interface = addresses.empty() ? "" : addresses.front().interface};
+  inventory.library_failure = rdma_library_failure();
   if (count_rdma_ports() == 0) return inventory;
   inventory.cm_failure = rdma::identify_ports(addresses);
   inventory.devices = read_devices("/", addresses, depth);
+  if (!inventory.library_failure.empty()) return inventory;
   const bool thorough = depth == Depth::everything;
   for (wire::Device& device : inventory.devices) {
     if (thorough || should_work_and_does_not(device, addresses)) rdma::examine(device, thorough);

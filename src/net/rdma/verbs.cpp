@@ -4,6 +4,8 @@
 
 #include <system_error>
 
+#include "rdcp/net/inventory.hpp"
+
 namespace rdcp::net::rdma {
 
 MemoryRegion register_memory(ibv_pd* domain, ByteSpan memory, unsigned access) {
@@ -29,7 +31,11 @@ wire::PathRecord describe(const ibv_sa_path_rec& path) {
           .megabits = static_cast<std::uint32_t>(std::max(megabits, 0))};
 }
 
+// Every use of RDMA starts here, apart from examining a device.
 EventChannel open_event_channel() {
+  if (const std::string& failure = rdma_library_failure(); !failure.empty()) {
+    throw Error(Status::network, "cannot load the RDMA libraries").because(failure);
+  }
   auto channel = own<EventChannel>(rdma_create_event_channel(), "cannot open rdma_cm");
   make_nonblocking(channel->fd);
   return channel;

@@ -1,6 +1,7 @@
 """--doctor where there is no device. The lab has the rest."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -71,3 +72,14 @@ def test_a_devices_name_stays_text(rdcp, isolated):
 )
 def test_what_it_cannot_take_is_refused(rdcp, arguments, message):
     assert message in rdcp("--doctor", *arguments.split(), status=1).err
+
+
+@pytest.mark.parametrize("library", ["libibverbs", "librdmacm"])
+def test_without_the_rdma_libraries_it_says_what_to_install(rdcp, isolated, library):
+    hidden = isolated(f"{ODD_DEVICE}; mount --bind /dev/null /usr/lib/*/{library}.so.1")
+    result = rdcp("--doctor", "--json", under=hidden, status=10)
+    assert codes(result, "problem")[0] == (None, "no_libraries")
+    assert f"{library}.so.1" in result.out and "install rdma-core" in result.out
+    Path("file").write_bytes(os.urandom(2 << 20))
+    copy = rdcp("--json", "file", "localhost:copy", under=hidden)
+    assert copy.summary["transport"] == "tcp" and "cannot load the RDMA libraries" in copy.err
