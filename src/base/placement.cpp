@@ -1,6 +1,6 @@
 #include "rdcp/base/placement.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
 #include <sys/syscall.h>

@@ -1,6 +1,6 @@
 #include "session.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "landlock.hpp"

@@ -6,7 +6,7 @@
 // Coordinator has heard why.
 #include "rdcp/engine/end.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "edges/edges.hpp"

@@ -1,6 +1,6 @@
 #include "rdcp/launch/daemon.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 
 #include <future>

@@ -1,6 +1,6 @@
 #include "endpoint.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rdcp::session {
 namespace {

@@ -1,6 +1,6 @@
 #include "rdcp/session/explain.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

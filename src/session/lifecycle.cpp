@@ -1,6 +1,6 @@
 // The part of the Coordinator that starts groups, closes them, and starts them again.
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "retries.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rdcp::session {
 namespace {

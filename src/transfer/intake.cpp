@@ -1,6 +1,6 @@
 #include "rdcp/transfer/intake.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "rdcp/transfer/publisher.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "rdcp/transfer/rules.hpp"
 

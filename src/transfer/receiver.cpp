@@ -1,6 +1,6 @@
 #include "rdcp/transfer/receiver.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <strings.h>
 
 #include "rdcp/transfer/rules.hpp"

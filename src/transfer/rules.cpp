@@ -1,6 +1,6 @@
 #include "rdcp/transfer/rules.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

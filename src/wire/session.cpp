@@ -1,6 +1,6 @@
 #include "rdcp/wire/session.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rdcp::wire {
 

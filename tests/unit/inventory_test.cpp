@@ -2,7 +2,7 @@
 // drivers/infiniband/core/sysfs.c and IPoIB print; none was taken from a real host.
 #include "rdcp/net/inventory.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 

@@ -1,5 +1,5 @@
 // No address here is dialled: these functions only compute.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <set>

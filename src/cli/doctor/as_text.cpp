@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "../output/status_line.hpp"
 #include "rdcp/base/host.hpp"

@@ -1,5 +1,5 @@
 // The options that choose among ports, addresses and partitions, and --doctor and --speed-test.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 

@@ -1,6 +1,7 @@
 // Reads files of patterns and of paths, allowing for the ways in which editors save them.
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include "rdcp/base/fd.hpp"

@@ -1,5 +1,5 @@
 // Cuts a command line into options and operands.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 // File names may hold commas, so cxxopts must not split at them. std::regex is slow to start, and
 // recurses on long arguments.
@@ -42,7 +42,8 @@ bool spell_out_letters(const std::string& argument, const Spellings& spellings,
         .hint("did you mean -" + argument + '?');
   }
   for (std::size_t at = 1; at < argument.size(); ++at) {
-    const Option& option = find_option(spellings, {'-', argument[at]});
+    const std::string spelling{'-', argument[at]};
+    const Option& option = find_option(spellings, spelling);
     words.push_back(option.name.empty() ? std::string{'-', option.letter} : "--" + option.name);
     if (argument[at] == 'P' && argument.size() > at + 2) {
       refuse_scp_habit(argument[at], argument.substr(at + 1));

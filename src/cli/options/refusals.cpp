@@ -1,5 +1,5 @@
 // The errors for a command line that was meant for another program, or was mistyped.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <fstream>

@@ -1,5 +1,5 @@
 // From options and operands, each valid alone, to one consistent command.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "rdcp/base/address.hpp"
 #include "rdcp/transfer/request.hpp"

@@ -1,7 +1,7 @@
 // The parser and --help are both made from this table.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <functional>
 #include <string_view>

@@ -1,6 +1,6 @@
 #include "rsync_format.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <ctime>

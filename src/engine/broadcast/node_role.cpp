@@ -1,6 +1,6 @@
 // A node of a broadcast. It stores its copy through an ordinary receiving role, takes the data from
 // its parents or the origin, and relays it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "../roles/receiving_role.hpp"
 #include "piece_sink.hpp"

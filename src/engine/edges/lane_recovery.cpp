@@ -1,6 +1,6 @@
 // The part of LaneSet that notices a dead lane, retires it, falls back when none is left, and
 // returns to a lost path once it answers again.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

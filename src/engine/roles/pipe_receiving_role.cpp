@@ -10,7 +10,7 @@ class PipeReceivingRole final : public Role, BlockSink {
   PipeReceivingRole(Context& context, Edges& edges) : Role(context, edges), sink_(context) {
     context_.pool.submit([this] {
       sink_.open();
-      context_.post([this] { written(0); });
+      context_.post([this] { note_written(0); });
     });
   }
 
@@ -44,7 +44,7 @@ class PipeReceivingRole final : public Role, BlockSink {
     if (!writing_) return;
     context_.pool.submit([this, payloads = std::move(payloads), end = next_] {
       for (const auto& payload : payloads) sink_.write(*payload);
-      context_.post([this, end] { written(end); });
+      context_.post([this, end] { note_written(end); });
     });
   }
 
@@ -73,7 +73,7 @@ class PipeReceivingRole final : public Role, BlockSink {
     context_.channel.send(wire::encode(again));
   }
 
-  void written(std::uint64_t bytes) {
+  void note_written(std::uint64_t bytes) {
     writing_ = false;
     context_.channel.send(wire::encode(wire::PipeTaken{bytes}));
   }

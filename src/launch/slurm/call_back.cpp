@@ -1,5 +1,5 @@
 // A task's side of starting by srun.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
 // those, so they carry public keys and no secret.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "rdcp/crypto/key_pair.hpp"
 

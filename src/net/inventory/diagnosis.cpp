@@ -1,5 +1,6 @@
 // Each cause here is printed after its host's name, and so starts with a verb.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <functional>

@@ -1,6 +1,6 @@
 #include "rdcp/net/partition.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rdcp::net {
 

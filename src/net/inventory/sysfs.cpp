@@ -1,6 +1,6 @@
 // The formats are those of the kernel's sysfs-class-infiniband and sysfs-class-net. A file that is
 // missing or cannot be read, as for an unused GID, counts as empty.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "attempt.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rdcp::net {
 

@@ -1,6 +1,6 @@
 // The listening end opens a port on each path, accepts whoever holds the secret, and keeps the
 // connections that the other end chooses.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

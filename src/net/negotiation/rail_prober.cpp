@@ -1,6 +1,6 @@
 #include "rail_prober.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -99,7 +99,7 @@ void Trees::adopt(NodeId orphan, std::uint32_t tree, bool by_origin_too) {
     if (top == orphan) height = std::max(height, depth + 1);
     if (top == kOrigin) candidates.emplace_back(node, depth);
   }
-  const std::size_t deepest = 2 * std::size_t{std::bit_width(positions_.size())};
+  const std::size_t deepest = 2 * static_cast<std::size_t>(std::bit_width(positions_.size()));
   const auto cost = [&](const std::pair<NodeId, std::size_t>& candidate) {
     const auto [node, depth] = candidate;
     return std::tuple(node != kOrigin && !relays(node), depth + height > deepest,

@@ -1,6 +1,6 @@
 #include "liveness_watch.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "rdcp/base/host_list.hpp"
 
