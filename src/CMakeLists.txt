@@ -8,7 +8,7 @@ function(add_layer name)
   target_link_libraries(rdcp_${name} PUBLIC ${ARGN})
 endfunction()
 
-add_layer(base fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+add_layer(base fmt::$<IF:$<BOOL:${RDCP_PORTABLE}>,fmt-header-only,fmt> Threads::Threads ${CMAKE_DL_LIBS})
 add_layer(wire rdcp_base)
 add_layer(crypto rdcp_wire OpenSSL::Crypto PkgConfig::XXHASH)
 add_layer(config rdcp_crypto tomlplusplus::tomlplusplus)
@@ -26,10 +26,10 @@ add_layer(daemon rdcp_launch cxxopts::cxxopts)
 target_include_directories(rdcp_net SYSTEM PUBLIC ${RDMA_INCLUDE_DIRS})
 set_source_files_properties(net/rdma/libraries.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-# Where the distribution builds it, this picks xxHash's vector code for the CPU at run time.
-check_include_file_cxx(xxh_x86dispatch.h HAVE_XXH_DISPATCH)
-if(HAVE_XXH_DISPATCH)
-  target_compile_definitions(rdcp_crypto PRIVATE RDCP_XXH_DISPATCH)
+# Only this file may use AVX2, and it is called only where the CPU has that.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set_source_files_properties(crypto/checksum_avx2.cpp PROPERTIES
+    SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-mavx2;-O2;-fno-lto;-fno-sanitize=all")
 endif()
 
 add_executable(rdcp cli/main.cpp)

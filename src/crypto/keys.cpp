@@ -6,12 +6,10 @@
 #include <openssl/params.h>
 #include <sys/random.h>
 #include <xxhash.h>
-#ifdef RDCP_XXH_DISPATCH
-#include <xxh_x86dispatch.h>
-#endif
 
 #include <algorithm>
 
+#include "checksum_avx2.hpp"
 #include "rdcp/base/fd.hpp"
 #include "rdcp/crypto/openssl.hpp"
 
@@ -55,6 +53,12 @@ bool equal(const Tag& a, const Tag& b) { return CRYPTO_memcmp(a.data(), b.data()
 
 Tag checksum(ByteView bytes) {
   XXH128_canonical_t canonical;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) {
+    checksum_by_avx2(bytes.data(), bytes.size(), &canonical);
+    return std::to_array(canonical.digest);
+  }
+#endif
   XXH128_canonicalFromHash(&canonical, XXH3_128bits(bytes.data(), bytes.size()));
   return std::to_array(canonical.digest);
 }
