@@ -13,10 +13,14 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 option(BUILD_TESTING "Build the tests, which need GoogleTest" ON)
 option(RDCP_WERROR "Treat warnings as errors" OFF)
+option(RDCP_PORTABLE "Build the portable release, as scripts/package does" OFF)
 set(RDCP_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
 set(RDCP_ZSH_DIRECTORY share/zsh/site-functions CACHE STRING "For zsh completion, in the prefix")
 
-include(CheckIncludeFileCXX)
+if(RDCP_PORTABLE)
+  include(packaging/portable/settings.cmake)
+endif()
+
 include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
@@ -49,6 +53,14 @@ install(DIRECTORY packaging/completion/bash/
 install(DIRECTORY packaging/completion/zsh/ DESTINATION ${RDCP_ZSH_DIRECTORY})
 install(FILES docs/clusters.md docs/events.schema.json docs/fabric.md docs/staging.md
         DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
+if(RDCP_PORTABLE)
+  file(REAL_PATH ${URING_LINK_LIBRARIES} carried_file)
+  install(PROGRAMS ${carried_file} DESTINATION lib RENAME ${carried_library})
+  install(FILES packaging/module/rdcp DESTINATION share/modulefiles/rdcp RENAME ${PROJECT_VERSION})
+  install(DIRECTORY packaging/etc/ packaging/systemd/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
+  install(FILES README.md CHANGELOG.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+endif()
 
 if(BUILD_TESTING)
   find_package(GTest)

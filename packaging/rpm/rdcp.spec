@@ -1,13 +1,28 @@
 %bcond_without check
+# With "--with portable" nothing is compiled: the portable release is packaged, for EL8 and later.
+%bcond_with portable
 
 Name:           rdcp
 Version:        1.2.0
-Release:        1%{?dist}
+Release:        1%{?with_portable:.portable}%{!?with_portable:%{?dist}}
 Summary:        File copying tool with rsync's command line, over RDMA
+Source1:        rdcp-server.sysusers
+BuildRequires:  systemd-rpm-macros
+
+%if %{with portable}
+License:        Apache-2.0 and MIT and BSD-2-Clause and BSD-3-Clause
+Source0:        %{name}-%{version}-linux-%{_target_cpu}.tar.gz
+%global debug_package %{nil}
+# The carried liburing is for rdcp alone.
+%global __provides_exclude ^liburing
+%global __requires_exclude ^liburing
+%global settings share/doc/rdcp/examples
+%global units share/doc/rdcp/examples
+%else
 License:        Apache-2.0
 Source0:        %{name}-%{version}.tar.gz
-Source1:        rdcp-server.sysusers
-
+%global settings packaging/etc
+%global units packaging/systemd
 # On EL9 some of these are in CRB and EPEL.
 BuildRequires:  cmake >= 3.20
 BuildRequires:  cxxopts-devel
@@ -21,10 +36,10 @@ BuildRequires:  pkgconfig(librdmacm)
 BuildRequires:  pkgconfig(liburing)
 BuildRequires:  pkgconfig(libxxhash)
 BuildRequires:  pkgconfig(libzstd)
-BuildRequires:  systemd-rpm-macros
 BuildRequires:  tomlplusplus-devel
 %if %{with check}
 BuildRequires:  gtest-devel
+%endif
 %endif
 # These two are loaded at run time, and without them rdcp uses TCP.
 Recommends:     libibverbs%{?_isa}
@@ -36,8 +51,7 @@ rdcp copies files and trees locally or between hosts, and checks every byte
 that crosses the network. It uses InfiniBand, RoCE or iWARP where both hosts
 have it, and TCP otherwise. An interrupted copy is resumed.
 
-It reaches another host through ssh, where this package must be installed too,
-or through the daemon in rdcp-server.
+It reaches another host through ssh, or through the daemon in rdcp-server.
 
 %package server
 Summary:        Daemon that serves directories to rdcp without ssh
@@ -56,20 +70,31 @@ The service is not started, and no port is opened, until it is enabled.
 %autosetup
 
 %build
+%if %{without portable}
 %cmake -DBUILD_TESTING=%{?with_check:ON}%{!?with_check:OFF} \
        -DCMAKE_UNITY_BUILD=ON \
        -DCMAKE_INSTALL_DOCDIR=%{_pkgdocdir}
 %cmake_build
+%endif
 
 %install
+%if %{with portable}
+# The programs find lib/ beside their own directory, so both stay together.
+install -d %{buildroot}%{_libdir}/rdcp %{buildroot}%{_bindir} %{buildroot}%{_pkgdocdir}
+cp -a bin lib %{buildroot}%{_libdir}/rdcp
+ln -sr %{buildroot}%{_libdir}/rdcp/bin/* %{buildroot}%{_bindir}
+cp -a share/man share/bash-completion share/zsh %{buildroot}%{_datadir}
+cp -a share/doc/rdcp/*.md share/doc/rdcp/*.json %{buildroot}%{_pkgdocdir}
+%else
 %cmake_install
-install -D -p -m 644 -t %{buildroot}%{_sysconfdir}/rdcp packaging/etc/*.toml
+%endif
+install -D -p -m 644 -t %{buildroot}%{_sysconfdir}/rdcp %{settings}/*.toml
 install -d %{buildroot}%{_sysconfdir}/rdcp/keys
-install -D -p -m 644 -t %{buildroot}%{_unitdir} packaging/systemd/rdcpd.service
+install -D -p -m 644 -t %{buildroot}%{_unitdir} %{units}/rdcpd.service
 install -D -p -m 644 %{SOURCE1} %{buildroot}%{_sysusersdir}/rdcp-server.conf
 
 %check
-%if %{with check}
+%if %{with check} && %{without portable}
 %ctest
 %endif
 
@@ -87,7 +112,15 @@ install -D -p -m 644 %{SOURCE1} %{buildroot}%{_sysusersdir}/rdcp-server.conf
 %systemd_postun rdcpd.service
 
 %files
+%if %{with portable}
+%license share/doc/rdcp/LICENSE share/doc/rdcp/licences
+%dir %{_libdir}/rdcp
+%dir %{_libdir}/rdcp/bin
+%{_libdir}/rdcp/bin/rdcp
+%{_libdir}/rdcp/lib
+%else
 %license LICENSE
+%endif
 %doc %{_pkgdocdir}
 %dir %{_sysconfdir}/rdcp
 %config(noreplace) %{_sysconfdir}/rdcp/rdcp.toml
@@ -103,6 +136,9 @@ install -D -p -m 644 %{SOURCE1} %{buildroot}%{_sysusersdir}/rdcp-server.conf
 %{_datadir}/zsh/site-functions/_rdcp
 
 %files server
+%if %{with portable}
+%{_libdir}/rdcp/bin/rdcpd
+%endif
 %config(noreplace) %{_sysconfdir}/rdcp/rdcpd.toml
 %dir %{_sysconfdir}/rdcp/keys
 %{_bindir}/rdcpd

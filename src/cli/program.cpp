@@ -175,6 +175,7 @@ Status perform(Command& command, Printer& printer, int signal_fd) {
 int run_program(const std::vector<std::string>& arguments) {
   prepare_process();
   try {
+    crypto::prepare_openssl();
     // Every remote login waits for --server to start, so it skips the parser's millisecond of
     // set-up.
     Command command = arguments == std::vector<std::string>{"--server"}

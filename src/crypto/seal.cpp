@@ -66,6 +66,14 @@ class Gcm {
   std::optional<std::uint64_t> epoch_;
 };
 
+// The portable release has all its algorithms built in. A configuration file could only make it
+// load modules that belong to another build of OpenSSL, from a path that anyone may have taken.
+void prepare_openssl() {
+#ifdef RDCP_PORTABLE
+  require(OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr) == 1);
+#endif
+}
+
 std::future<void> prepare_seals() {
   require(OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr) == 1);  // no cleanup at exit
   return std::async([] { Gcm({}, true).seal(0, Gcm::Part::header, {}, nullptr); });

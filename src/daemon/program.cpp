@@ -1,6 +1,6 @@
 #include "rdcp/daemon/program.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <iostream>
@@ -8,6 +8,7 @@
 #include "rdcp/base/host.hpp"
 #include "rdcp/base/text.hpp"
 #include "rdcp/config/key_file.hpp"
+#include "rdcp/crypto/seal.hpp"
 #include "rdcp/fs/expand.hpp"
 #include "server.hpp"
 
@@ -68,6 +69,7 @@ void perform(const Options& options) {
 int run_program(const std::vector<std::string>& arguments) {
   prepare_process();
   try {
+    crypto::prepare_openssl();
     Options options = parse_options(arguments);
     resolve_exports(options);
     perform(options);

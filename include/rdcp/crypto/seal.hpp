@@ -22,6 +22,9 @@ constexpr std::size_t kSealBytes = 2 * sizeof(Tag);
 // At most 32 GiB under one key, a tenth of what TLS 1.3 allows AES-GCM.
 constexpr std::uint64_t kChunksPerKey = 4096;
 
+// Call this before any other use of OpenSSL.
+void prepare_openssl();
+
 // OpenSSL takes milliseconds to load its algorithms. This does that on a thread of its own, for as
 // long as the result is kept. A failure is left for the first real use to report.
 [[nodiscard]] std::future<void> prepare_seals();

@@ -1,0 +1,16 @@
+# How the portable release is linked. It needs nothing of its host but glibc.
+set(CMAKE_FIND_LIBRARY_SUFFIXES .a .so)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
+set(CMAKE_INSTALL_LIBDIR lib)
+
+# conda-forge has no static liburing, so it is carried in lib/. Unlike RUNPATH, an RPATH outranks
+# LD_LIBRARY_PATH, which a cluster's modules fill with other builds of common libraries.
+set(carried_library liburing.so.2)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+
+add_compile_definitions(RDCP_PORTABLE RDCP_CARRIED_LIBRARY="${carried_library}" _FORTIFY_SOURCE=2)
+add_compile_options(-fPIE -fstack-protector-strong -ffunction-sections -fdata-sections
+                    -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.)
+add_link_options(-pie -static-libstdc++ -static-libgcc
+                 LINKER:--disable-new-dtags,--as-needed,--gc-sections,-z,relro,-z,now)
