@@ -26,6 +26,11 @@ add_layer(daemon rdcp_launch cxxopts::cxxopts)
 target_include_directories(rdcp_net SYSTEM PUBLIC ${RDMA_INCLUDE_DIRS})
 set_source_files_properties(net/rdma/libraries.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+file(READ launch/bootstrap/install.sh install_script)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS launch/bootstrap/install.sh)
+configure_file(launch/bootstrap/install_script.hpp.in generated/install_script.hpp @ONLY)
+target_include_directories(rdcp_launch PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 # Only this file may use AVX2, and it is called only where the CPU has that.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set_source_files_properties(crypto/checksum_avx2.cpp PROPERTIES

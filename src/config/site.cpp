@@ -56,7 +56,10 @@ Site read_site_file() {
             "root must let everyone read it and enter /etc/rdcp; keys are safe by their own modes");
   }
   const Table table = Table::read(kSiteFile);
-  table.allow_only(site_setting_names());
+  std::vector<std::string_view> names = site_setting_names();
+  names.emplace_back("bootstrap");
+  table.allow_only(names);
+  site.bootstrap = table.flag("bootstrap").value_or(true);
   read_site_settings(table, site);
   return site;
 }

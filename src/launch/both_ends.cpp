@@ -26,6 +26,7 @@ class SharedLogin final : public Launched, wire::Channel {
   }
   std::vector<std::string> take_messages() override { return process_.take_messages(); }
   bool prompting() const override { return process_.prompting(); }
+  bool uploading() const override { return process_.uploading(); }
   Error explain_no_start() override { return process_.explain_no_start(); }
   void hang_up() override {
     if (!std::exchange(shared_->hung_up, true)) process_.hang_up();

@@ -11,6 +11,7 @@ class Pending : public Launched, wire::Channel {
   wire::Channel& channel() override { return *this; }
   void watch(PollSet& set) override { end_ ? end_->watch(set) : watch_start(set); }
   bool prompting() const override { return end_ && end_->prompting(); }
+  bool uploading() const override { return end_ && end_->uploading(); }
   std::vector<std::string> take_messages() override {
     return end_ ? end_->take_messages() : std::vector<std::string>();
   }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "bootstrap/bootstrap.hpp"
 #include "child.hpp"
 #include "rdcp/launch/launched.hpp"
 
@@ -17,7 +18,11 @@ using namespace std::chrono_literals;
 std::vector<std::string> command_for(const Login& login) {
   std::vector<std::string> command = login.shell;
   if (!login.user.empty()) command.insert(command.end(), {"-l", login.user});
-  command.insert(command.end(), {login.host, login.program, "--server"});
+  command.push_back(login.host);
+  const std::vector<std::string> remote = login.program.empty()
+                                              ? bootstrap_command()
+                                              : std::vector<std::string>{login.program, "--server"};
+  command.insert(command.end(), remote.begin(), remote.end());
   return command;
 }
 
@@ -25,7 +30,14 @@ class Ssh final : public Launched {
  public:
   explicit Ssh(const Login& login) : login_(login), child_(command_for(login)) {
     Child::Pipes pipes = child_.take_pipes();
-    channel_.emplace(std::move(pipes.output), std::move(pipes.input));
+    auto stream = wire::make_stream(std::move(pipes.output), std::move(pipes.input));
+    if (login.program.empty()) {
+      auto wrapped = std::make_unique<BootstrapStream>(std::move(stream), login.on_placed);
+      bootstrap_ = wrapped.get();
+      stream = std::move(wrapped);
+      login_.program = "rdcp";  // for messages
+    }
+    channel_.emplace(std::move(stream));
     errors_.emplace(std::move(pipes.errors));
   }
 
@@ -38,8 +50,10 @@ class Ssh final : public Launched {
 
   std::vector<std::string> take_messages() override { return errors_->take(exited_); }
   bool prompting() const override { return child_.uses_terminal(); }
+  bool uploading() const override { return bootstrap_ != nullptr && bootstrap_->uploading(); }
 
   Error explain_no_start() override {
+    if (bootstrap_ != nullptr && bootstrap_->failure()) return *bootstrap_->failure();
     constexpr int kSshFailed = 255;
     const std::string& shell = login_.shell.front();
     const std::string by_hand =
@@ -57,7 +71,8 @@ class Ssh final : public Launched {
     }
     if (const std::optional<Error> error = explain_shell_status(code, login_.program))
       return *error;
-    if (const std::string noise = channel_->noise(); !noise.empty()) {
+    const std::string noise = channel_->noise();
+    if (!noise.empty() && noise.find(kBootstrapMark) == std::string::npos) {
       return Error(Status::incompatible, "another program answered in place of rdcp")
           .because(fmt::format("it said \"{}\"", noise.substr(0, noise.find('\n'))))
           .hint("say where this rdcp is with --rdcp-path");
@@ -68,7 +83,10 @@ class Ssh final : public Launched {
         .hint(by_hand + "; if that is another program, use --rdcp-path");
   }
 
-  void hang_up() override { channel_.reset(); }
+  void hang_up() override {
+    bootstrap_ = nullptr;
+    channel_.reset();
+  }
 
   bool await_exit(Time deadline) override {
     exited_ = child_.wait_until(deadline).has_value();
@@ -84,6 +102,7 @@ class Ssh final : public Launched {
   Login login_;
   Child child_;
   std::optional<wire::StreamChannel> channel_;
+  const BootstrapStream* bootstrap_ = nullptr;  // the channel owns it
   std::optional<LineReader> errors_;
   bool exited_ = false;
 };

@@ -159,7 +159,8 @@ void Coordinator::check_timeouts(Group& group, Time now) {
   for (Endpoint& end : group.ends) {
     if (!end.process) continue;
     if (end.hello) end.send(wire::Heartbeat{});
-    if (end.hello ? !group.greeted() || end.done : group.may_prompt && end.process->prompting()) {
+    if (end.hello ? !group.greeted() || end.done
+                  : end.process->uploading() || (group.may_prompt && end.process->prompting())) {
       end.silence.restart();
     }
     if (!end.silence.expired(now)) continue;

@@ -83,8 +83,17 @@ std::unique_ptr<launch::Launched> Launcher::start(const Location& where, bool se
 
 std::unique_ptr<launch::Launched> Launcher::log_in(const Location& where) {
   used_ssh_ = true;
-  return launch::launch_by_ssh(
-      {spec_.shell, where.user, where.host, spec_.program.empty() ? "rdcp" : spec_.program});
+  const bool bootstraps = spec_.bootstrap && environment_.site.bootstrap;
+  const auto on_placed = [this, host = where.host](const std::string& directory) {
+    if (std::exchange(told_of_bootstrap_, true)) return;
+    observer_.problem(host, Error(Status::ok, "put a copy of rdcp in")
+                                .on(directory)
+                                .because("the host had none of this protocol version")
+                                .hint("--no-bootstrap prevents that"));
+  };
+  return launch::launch_by_ssh({spec_.shell, where.user, where.host,
+                                spec_.program.empty() && !bootstraps ? "rdcp" : spec_.program,
+                                on_placed});
 }
 
 // One step has a task for each node. A node that is wanted again, as by a retry, gets another step.

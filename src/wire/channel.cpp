@@ -8,8 +8,6 @@
 namespace rdcp::wire {
 namespace {
 
-// The first byte keeps a login banner that mentions rdcp from being taken for the greeting.
-constexpr std::string_view kGreeting = "\x7frdcp\r\n";
 constexpr std::size_t kPrefixBytes = 5;
 constexpr std::size_t kIoBytes = 128 * kKiB;
 constexpr std::size_t kMaxNoiseBytes = kMiB;
@@ -47,11 +45,15 @@ class PlainStream final : public Stream {
 
 }  // namespace
 
+std::unique_ptr<Stream> make_stream(Fd in, Fd out) {
+  return std::make_unique<PlainStream>(std::move(in), std::move(out));
+}
+
 StreamChannel::StreamChannel(std::unique_ptr<Stream> stream)
     : stream_(std::move(stream)), out_(kGreeting.begin(), kGreeting.end()) {}
 
 StreamChannel::StreamChannel(Fd in, Fd out)
-    : StreamChannel(std::make_unique<PlainStream>(std::move(in), std::move(out))) {}
+    : StreamChannel(make_stream(std::move(in), std::move(out))) {}
 
 StreamChannel::StreamChannel(Fd socket) : StreamChannel(std::move(socket), Fd()) {}
 

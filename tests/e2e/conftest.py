@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from support.daemon import running_daemon
+from support.programs import copy_programs
 from support.running import NOBODY, run
 from support.sshd import loopback_sshd
 
@@ -20,11 +21,11 @@ from support.sshd import loopback_sshd
 def programs(build):
     """Copies, where an ordinary user can reach them."""
     with tempfile.TemporaryDirectory(prefix="rdcp-bin-") as name:
-        shutil.copytree(Path(__file__).with_name("helpers"), name, dirs_exist_ok=True)
-        for program in ("rdcp", "rdcpd", "intercept"):
-            shutil.copy(build / program, name)
+        folder = Path(name, "bin")
+        shutil.copytree(Path(__file__).with_name("helpers"), folder)
+        copy_programs([build / program for program in ("rdcp", "rdcpd", "intercept")], folder)
         subprocess.run(["chmod", "-R", "a+rX", name], check=True)
-        yield Path(name)
+        yield folder
 
 
 @pytest.fixture(autouse=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from support.programs import copy_programs
 from support.sshd import unused_port
 
 from . import kernel
@@ -137,8 +138,7 @@ class Guest:
 def lay_out(run: Path, programs: list[Path]) -> None:
     share = run / "share"
     (share / "bin").mkdir(parents=True)
-    for program in programs:
-        shutil.copy(program, share / "bin")
+    copy_programs(programs, share / "bin")
     shutil.copy(Path(__file__).with_name("boot.sh"), share)
     tool("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", share / "key")
     (share / "ssh_config").write_text(SSH_CONFIG.format(sockets="~/.ssh"))

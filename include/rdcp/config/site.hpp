@@ -22,6 +22,7 @@ struct Site {
   std::uint32_t max_lanes = wire::kMaxLanes;
   std::uint32_t max_metadata_threads = wire::kMaxMetadataThreads;
   bool require_encryption = false;
+  bool bootstrap = true;  // only in rdcp.toml, as rdcpd starts nothing
   // Data may go in clear between these, where the other end trusts the path too.
   std::vector<std::string> trusted_subnets;
 };

@@ -19,6 +19,8 @@ class Launched : NonCopyable {
   virtual std::vector<std::string> take_messages() { return {}; }
   // Returns true while the login is waiting for the user, as at a password prompt.
   virtual bool prompting() const { return false; }
+  // Returns true while this program is being put on the end's host, and that gets further.
+  virtual bool uploading() const { return false; }
   // Says why the channel has ended, or has stayed silent, before a Hello.
   virtual Error explain_no_start() = 0;
 
@@ -44,7 +46,9 @@ struct Login {
   std::vector<std::string> shell;  // ssh, and its options
   std::string user;
   std::string host;
-  std::string program;  // a shell command that starts rdcp there
+  std::string
+      program;  // a shell command that starts rdcp there; empty to find one, or put this one there
+  std::function<void(const std::string& directory)> on_placed;  // if it has been put there
 };
 
 std::unique_ptr<Launched> launch_by_ssh(const Login& login);

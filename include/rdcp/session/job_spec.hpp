@@ -72,6 +72,7 @@ struct JobSpec {
   Launch launch = Launch::automatic;
   std::vector<std::string> shell{"ssh"};
   std::string program;                  // empty for the default
+  bool bootstrap = true;                // this program may be put on a host that lacks it
   std::string key_file;                 // empty for the default
   std::uint32_t timeout_seconds = 120;  // how long an end may be silent
   // How long ends that are heard may make no progress. Lustre's recovery and a recall from tape can

@@ -33,6 +33,7 @@ class Launcher : NonCopyable {
   bool used_srun_ = false;
   bool used_ssh_ = false;
   bool fell_back_ = false;
+  bool told_of_bootstrap_ = false;
   std::set<std::string> unclaimed_;  // the nodes whose task in the first step is not in use yet
   std::shared_ptr<launch::Step> step_;
 };

@@ -28,6 +28,9 @@ class Channel : NonCopyable {
   virtual void watch(PollSet& set) const = 0;
 };
 
+// The first byte keeps a login banner that mentions rdcp from being taken for the greeting.
+constexpr std::string_view kGreeting = "\x7frdcp\r\n";
+
 // A Channel over a byte stream: ssh's pipes, TLS, or a socket pair within the process. Each side
 // starts with a greeting, and skips whatever comes before the peer's, such as a login script's
 // output. A frame is its body's length (32 bits, little-endian), its type and its body.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "rdcp/base/fd.hpp"
@@ -18,5 +19,8 @@ class Stream : NonCopyable {
   // A stream may buffer bytes that poll cannot see, so read until 0 before sleeping.
   virtual void watch(PollSet& set, bool reading, bool writing) const = 0;
 };
+
+// Makes a Stream of two pipes, or of one socket if `out` is empty.
+std::unique_ptr<Stream> make_stream(Fd in, Fd out);
 
 }  // namespace rdcp::wire

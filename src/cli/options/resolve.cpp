@@ -65,8 +65,9 @@ void allow_only(const ParsedCommand& parsed, const char* task,
 }
 
 const Names kOfThisHost{"ipv4", "ipv6", "rdma-device", "pkey", "json"};
-const Names kOfLanes{"rsh",        "rdcp-path",    "key-file",   "timeout", "encrypt", "lanes",
-                     "chunk-size", "lane-address", "port-range", "tos",     "launcher"};
+const Names kOfLanes{"rsh",        "rdcp-path", "key-file",   "timeout",
+                     "encrypt",    "lanes",     "chunk-size", "lane-address",
+                     "port-range", "tos",       "launcher",   "no-bootstrap"};
 constexpr const char* kHostForms = "as in node2, user@node2 or rdcp://node2/export";
 
 void resolve_speed_test(ParsedCommand& parsed, const std::vector<std::string>& operands) {

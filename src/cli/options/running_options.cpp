@@ -91,6 +91,8 @@ OptionGroup connecting() {
             },
             "RDCP_RSH"},
            {0, "rdcp-path", "COMMAND", "the program on the remote host", set_program, "RDCP_PATH"},
+           {0, "no-bootstrap", "", "never put this program on a host that lacks it",
+            [](ParsedCommand& parsed, Value) { parsed.bootstrap = false; }},
            {0, "key-file", "FILE", "the key for rdcpd (default: ~/.config/rdcp/key)", set_key_file,
             "RDCP_KEY_FILE"},
            {'4', "ipv4", "", "use only IPv4",

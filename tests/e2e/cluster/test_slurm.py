@@ -170,12 +170,8 @@ def test_ssh_is_for_other_hosts_and_users_and_where_srun_fails(slurm):
         rdcp --rdcp-path=absent source/file node1:"""
     result = run(job(slurm, script, "--nodelist=node[1-2]"), status=5)
     assert_copied(slurm, ["node1", "node2"])
-    assert [line.removesuffix(" --server") for line in Path("logins").read_text().splitlines()] == [
-        "node3 rdcp",
-        "-l root node1 rdcp",
-        "node2 rdcp",
-        "node1 absent",
-    ]
+    logins = [line.split(" /bin/sh ")[0] for line in Path("logins").read_text().splitlines()]
+    assert logins == ["node3", "-l root node1", "node2", "node1 absent --server"]
     assert 'using ssh where srun fails: cannot run "absent"' in result.err
     refused = run(job(slurm, "rdcp --launcher=srun source/file node3:", "--nodelist=node1"), 1)
     assert "node3 is not a node of this job" in refused.err

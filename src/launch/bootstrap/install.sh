@@ -1,0 +1,89 @@
+# shellcheck shell=sh disable=SC2154
+# Puts the client's rdcp on this host, and runs it. The login's command (see command.cpp) evaluates
+# this if it has found no rdcp that fits. That command defines `fits` and `is_own`, and has the
+# directories to try as its arguments. The client sets `machine`, `sum` and `files`, which holds the
+# name, size and SHA-256 of each file. Standard input and output lead to the client.
+
+exec 3>&1
+say() { echo "rdcp-bootstrap $*" >&3; }
+
+give_up() {
+  say "$1" "$(echo "$2" | head -n 1)"
+  exit 1
+}
+
+# receive NAME SIZE SUM: it reads all that the client sends, even if the disk takes none of it. Its
+# status is that of install_in.
+receive() {
+  say send "$1"
+  head -c "$2" | {
+    cat >"$staging/$1"
+    stored=$?
+    cat >/dev/null
+    [ $stored = 0 ]
+  } || return 1
+  chmod 700 "$staging/$1" && sync "$staging/$1" || return 1
+  [ "$(sha256sum <"$staging/$1")" = "$3  -" ] || return 3
+}
+
+# Each use of a copy renews its directory's time.
+clear_out() {
+  find "$1" -mindepth 1 -maxdepth 1 -type d -regextype posix-extended \
+    \( -regex '.*/[0-9a-f]{64}' -mtime +6 -o -name 'new.*' -mmin +60 \) \
+    -exec rm -rf {} + 2>/dev/null
+}
+
+# Many hosts may share the directory. The first to rename its copy wins, and a copy that works is
+# never replaced, as that would kill its processes on the other hosts of an NFS mount.
+publish() {
+  mv -T "$staging" "$1/$sum" 2>/dev/null && say placed "$1/$sum" && return
+  is_own "$1/$sum" && fits "$1/$sum/bin/rdcp" && return
+  damaged=$(mktemp -d "$1/new.XXXXXXXX") && mv -T "$1/$sum" "$damaged" && rm -rf "$damaged"
+  mv -T "$staging" "$1/$sum" && say placed "$1/$sum"
+}
+
+# Prints why it has failed. Its status is 1 if another directory may do, 2 if the program cannot
+# run, and 3 if it has not arrived whole.
+install_in() (
+  umask 077
+  mkdir -p "$1" || exit 1
+  is_own "$1" || { echo "$1 is a link, or another user's" && exit 1; }
+  chmod 700 "$1" || exit 1
+  clear_out "$1"
+  staging=$(mktemp -d "$1/new.XXXXXXXX") || exit 1
+  trap 'rm -rf "$staging"' EXIT
+  trap 'exit 1' HUP INT PIPE TERM
+  mkdir "$staging/bin" "$staging/lib" && touch "$staging/bin/rdcp" || exit 1
+  chmod 700 "$staging/bin/rdcp" || exit 1
+  "$staging/bin/rdcp" 2>/dev/null || { echo "no program may run from $1" && exit 1; }
+
+  directory=$1
+  # shellcheck disable=SC2086  # it is a list of words
+  set -- $files
+  while [ $# -gt 0 ]; do
+    receive "$1" "$2" "$3" || exit
+    shift 3
+  done
+  if ! fits "$staging/bin/rdcp"; then
+    "$staging/bin/rdcp" --version 2>&1 </dev/null | sed "s|$staging/bin/||g"
+    exit 2
+  fi
+  publish "$directory" || exit 1
+)
+
+[ $# -gt 0 ] || give_up forbidden ""
+[ "$(uname -sm)" = "$machine" ] || give_up other-machine "$(uname -sm)"
+first_reason=
+for directory; do
+  reason=$(install_in "$directory" 2>&1)
+  case $? in
+  0)
+    say ready
+    exec "$directory/$sum/bin/rdcp" --server 3>&-
+    ;;
+  2) give_up cannot-run "$reason" ;;
+  3) give_up damaged "" ;;
+  *) first_reason=${first_reason:-$reason} ;;
+  esac
+done
+give_up no-room "$first_reason"

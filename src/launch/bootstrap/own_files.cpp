@@ -1,0 +1,48 @@
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <filesystem>
+
+#include "bootstrap.hpp"
+#include "rdcp/crypto/sha256.hpp"
+#include "rdcp/fs/status.hpp"
+
+namespace rdcp::launch {
+namespace {
+
+// It still leads to the running program after an upgrade has replaced the file.
+constexpr const char* kOwnProgram = "/proc/self/exe";
+
+OwnFile read_own_file(std::string name, const std::string& path) {
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) {
+    throw system_error(Status::start, "cannot read")
+        .on(path)
+        .hint("--no-bootstrap uses only the rdcp that the other host has");
+  }
+  const auto size = static_cast<std::uint64_t>(fs::cached_status_of(file.get()).st_size);
+  Mapping content = Mapping::of_file(file.get(), {0, size}, Mapping::Access::read);
+  crypto::Sha256 hash;
+  hash.add(content.bytes());
+  return {std::move(name), std::move(content), fmt::format("{:02x}", fmt::join(hash.finish(), ""))};
+}
+
+}  // namespace
+
+const std::vector<OwnFile>& own_files() {
+  static const std::vector<OwnFile> files = [] {
+    std::vector<OwnFile> all;
+    all.push_back(read_own_file("bin/rdcp", kOwnProgram));
+#ifdef RDCP_CARRIED_LIBRARY
+    const std::string name = "lib/" RDCP_CARRIED_LIBRARY;
+    const std::filesystem::path top =
+        std::filesystem::read_symlink(kOwnProgram).parent_path().parent_path();
+    all.push_back(read_own_file(name, top / name));
+#endif
+    return all;
+  }();
+  return files;
+}
+
+}  // namespace rdcp::launch
