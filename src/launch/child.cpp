@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <filesystem>
@@ -47,7 +48,8 @@ bool has_terminal_open(const std::string& pid) {
 
 }  // namespace
 
-Child::Child(const std::vector<std::string>& arguments, bool own_group) {
+Child::Child(const std::vector<std::string>& arguments, bool own_group,
+             const std::vector<std::string_view>& withheld) {
   Pipe input;
   Pipe output;
   Pipe errors;
@@ -76,8 +78,16 @@ Child::Child(const std::vector<std::string>& arguments, bool own_group) {
   argv.reserve(arguments.size() + 1);
   for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
   argv.push_back(nullptr);
-  const int error =
-      ::posix_spawnp(&pid_, argv[0], actions.get(), attributes.get(), argv.data(), environ);
+  std::vector<char*> variables;
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    const auto names_it = [text = std::string_view(*variable)](std::string_view start) {
+      return text.starts_with(start);
+    };
+    if (std::ranges::none_of(withheld, names_it)) variables.push_back(*variable);
+  }
+  variables.push_back(nullptr);
+  const int error = ::posix_spawnp(&pid_, argv[0], actions.get(), attributes.get(), argv.data(),
+                                   variables.data());
   if (error != 0) {
     throw Error(Status::start, "cannot run")
         .on(arguments.front())

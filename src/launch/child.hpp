@@ -20,7 +20,9 @@ class Child : NonCopyable {
   };
 
   // With `own_group` the child has its own process group, and gets no signal from the terminal.
-  explicit Child(const std::vector<std::string>& arguments, bool own_group = false);
+  // It has this process's environment, but for the variables whose names start as `withheld` say.
+  explicit Child(const std::vector<std::string>& arguments, bool own_group = false,
+                 const std::vector<std::string_view>& withheld = {});
   ~Child() { end(); }
 
   Pipes take_pipes() { return std::move(pipes_); }

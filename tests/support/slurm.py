@@ -23,7 +23,8 @@ SlurmdParameters=config_overrides
 MailProg=/bin/true
 MessageTimeout=10
 ReturnToService=2
-NodeName=node[1-{nodes}] CPUs=2
+GresTypes=gpu
+NodeName=node[1-{nodes}] CPUs=2 RealMemory=1000 Gres=gpu:2
 PartitionName=all Nodes=ALL Default=YES State=UP
 """
 
@@ -37,6 +38,7 @@ class Slurm:
         self.file.write_text(
             CONFIGURATION.format(head=HEAD, folder=folder, nodes=len(network.nodes))
         )
+        (folder / "gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")
         # For a command that runs on the head.
         self.prefix = [*network.on(HEAD), "env", f"SLURM_CONF={self.file}"]
         (folder / "key").write_bytes(os.urandom(64))

@@ -38,6 +38,15 @@ void take_key_from(const std::string& line, TaskListener& listener) {
   if (std::string key; words >> node >> node >> key) listener.expect(node, key);
 }
 
+// srun takes these variables as options. They hold what the job has asked for its own tasks, which
+// contradicts one task on each of some nodes, or holds that task to a few of the job's CPUs.
+std::vector<std::string_view> requests_of_job() {
+  return {"SLURM_CPUS_PER_",   "SRUN_CPUS_PER_", "SLURM_NTASKS_PER_", "SLURM_GPU",
+          "SLURM_MEM_PER_GPU", "SLURM_GRES",     "SLURM_TRES_",       "SLURM_CPU_BIND",
+          "SLURM_MEM_BIND",    "SLURM_HINT",     "SLURM_THREADS",     "SLURM_EXACT",
+          "SLURM_EXCLUSIVE",   "SLURM_HOSTFILE"};
+}
+
 // The script ends with an echo, so srun sees every task succeed.
 std::vector<std::string> srun_command(const StepRequest& request,
                                       const std::vector<std::string>& nodes) {
@@ -55,6 +64,7 @@ std::vector<std::string> srun_command(const StepRequest& request,
           "--ntasks-per-node=1",
           "--distribution=cyclic",
           "--cpu-bind=none",
+          "--gres=none",
           "--mpi=none",
           "--no-kill",
           "--kill-on-bad-exit=0",
@@ -138,7 +148,7 @@ void Step::run() {
 
 std::optional<std::set<std::string>> Step::run_srun(const std::vector<std::string>& nodes) {
   std::optional<TaskListener> listener(std::in_place, nodes, request_.ports);
-  Child srun(srun_command(request_, nodes), true);
+  Child srun(srun_command(request_, nodes), true, requests_of_job());
   Child::Pipes pipes = srun.take_pipes();
   const std::string invitation = listener->invitation().line();
   std::ignore = ::write(pipes.input.get(), invitation.data(), invitation.size());

@@ -102,6 +102,29 @@ def test_a_gather_takes_one_step_whatever_the_jobs_options(slurm):
         assert Path(f"results/{node}/name").read_text() == node
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--cpus-per-task=2",
+        "--gpus=2 --ntasks-per-gpu=2",
+        "--gpus=4",
+        "--gpus-per-node=2 --cpus-per-gpu=1 --mem-per-gpu=100",
+        "--ntasks=4 --gpus-per-task=1 --hint=nomultithread",
+    ],
+)
+def test_the_step_inherits_no_request_of_the_jobs(slurm, options):
+    """The variables that are set by hand are those that other releases of Slurm read."""
+    plant("source", {"file": 1})
+    plant(".", {"task": '#!/bin/sh\nenv >"$HOME/environment"; exec rdcp "$@"\n'})
+    Path("task").chmod(0o755)
+    script = """export SRUN_CPUS_PER_TASK=8 SLURM_TRES_PER_TASK=cpu=8
+        rdcp -a --launcher=srun --timeout=20 --rdcp-path=$PWD/task source/ node2:$LOCAL/copy"""
+    run(job(slurm, script, "--nodelist=node[1-2]", *options.split()))
+    assert_copied(slurm, ["node2"])
+    inherited = r"^SLURM_(CPUS_PER_TASK|NTASKS_PER_GPU|GPUS|TRES_PER_TASK)="
+    assert not re.search(inherited, Path("environment").read_text(), re.MULTILINE)
+
+
 def test_a_killed_relay_gets_a_new_step_and_no_secret_was_in_a_command_line(slurm):
     plant("source", {"large": 24 * MIB})
     copy = start_job(slurm, BROADCAST + " --bwlimit=5M")
