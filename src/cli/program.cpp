@@ -40,7 +40,7 @@ Status serve(wire::Channel& channel, std::string reached_at, int signal_fd) {
   } catch (Error& error) {
     // The user sees a bad site file as this host's error, not as a program that would not start.
     error.status = Status::start;
-    environment.check_job = [error](const wire::Job&) { throw Error(error); };
+    environment.check_job = [error](const wire::Job&, const Strings&) { throw Error(error); };
   }
   launch::serve_ends(channel, std::move(environment));
   return Status::ok;

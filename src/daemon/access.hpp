@@ -14,15 +14,21 @@ struct Grant {
   std::string path;  // with %u still in it
   std::string user;  // empty for the daemon's own
   bool writes = false;
+  Export::Rules rules;
 
-  bool operator==(const Grant&) const = default;
+  // Returns true if a transfer that has the other grant may go on under this one.
+  bool covers(const Grant& other) const {
+    return path == other.path && user == other.user && key == other.key &&
+           (!writes || !rules.add_only || other.rules.add_only);
+  }
 };
 
 // These throw the refusal that the client is sent.
 const Key& key_of(const Settings& settings, const std::string& identity);
-Grant grant_for(const Settings& settings, const Key& key, const wire::Open& open);
+Grant grant_for(const Settings& settings, const Key& key, const Address& peer,
+                const wire::Open& open);
 void check_job(const Grant& grant, const wire::Job& job);
 
-wire::Exports exports_for(const Settings& settings, const Key& key);
+wire::Exports exports_for(const Settings& settings, const Key& key, const Address& peer);
 
 }  // namespace rdcp::daemon

@@ -56,7 +56,9 @@ Fd walk(Fd directory, const std::filesystem::path& path, int& links_left) {
 
 bool running_as_root() { return ::geteuid() == 0; }
 
-// The daemon has one thread, and so has a connection's process at this point.
+// The daemon has one thread, and so has a connection's process when it calls these two.
+bool account_exists(const std::string& user) { return ::getpwnam(user.c_str()) != nullptr; }
+
 Account find_account(const std::string& user) {
   const passwd* record = user.empty() ? ::getpwuid(::geteuid()) : ::getpwnam(user.c_str());
   if (record == nullptr && !user.empty()) {
@@ -99,20 +101,26 @@ void check_export_directory(const std::string& path) {
   }
 }
 
-bool can_enter(const Account& account, const std::string& path) {
+void try_directory_as(const Account& account, const std::string& path, int rights) {
   const pid_t pid = ::fork();
   require(pid >= 0, "cannot start a process");
   if (pid == 0) {
     try {
       become(account);
-      (void)open_export_directory(path);
-    } catch (const Error&) {
-      std::_Exit(1);
+      require(::faccessat(open_export_directory(path).get(), ".", rights, 0) == 0, "");
+    } catch (const Error& error) {
+      std::_Exit(error.number != 0 ? error.number : ELOOP);  // only a refused link has no number
     }
     std::_Exit(0);
   }
   int status = 0;
-  return ::waitpid(pid, &status, 0) == pid && status == 0;
+  require(::waitpid(pid, &status, 0) == pid, "cannot wait for a process");
+  if (status == 0) return;
+  const char* verb = (rights & W_OK) != 0 ? "write to" : (rights & R_OK) != 0 ? "read" : "enter";
+  const int number = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+  throw bad_value(fmt::format("the user {} may not {} {}: {}", account.name, verb, path,
+                              number == ELOOP ? "a link in that path is not root's, or loops"
+                                              : std::generic_category().message(number)));
 }
 
 }  // namespace rdcp::daemon

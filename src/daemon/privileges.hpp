@@ -17,6 +17,7 @@ struct Account {
 
 bool running_as_root();
 
+bool account_exists(const std::string& user);
 // An empty name means this process's user. Throws unless this process may serve as that user.
 Account find_account(const std::string& user);
 // Switches this process to the user and the user's groups, irreversibly.
@@ -27,7 +28,7 @@ void become(const Account& account);
 Fd open_export_directory(const std::string& path);
 // Checks that the directory opens. EACCES is no error for root, as the export's user may get in.
 void check_export_directory(const std::string& path);
-// Tries to open the directory as that user, in a child process.
-bool can_enter(const Account& account, const std::string& path);
+// Throws unless that user has the `rights` of access(2) to the directory. A child process tries it.
+void try_directory_as(const Account& account, const std::string& path, int rights);
 
 }  // namespace rdcp::daemon

@@ -12,6 +12,7 @@
 #include "privileges.hpp"
 #include "rdcp/base/host.hpp"
 #include "rdcp/net/endpoint.hpp"
+#include "transfer_log.hpp"
 
 namespace rdcp::daemon {
 
@@ -27,6 +28,13 @@ Server::Server(Options options, Settings settings, engine::Schedule& shared_rate
   if (!signals_) throw system_error(Status::start, "cannot catch signals");
   shared_rate_.set_rate(settings_.max_rate);
   authenticator_.listen_on(settings_.listen);
+  for (const auto& [setting, user] : settings_.absent_users) {
+    LogLine("disabled")
+        .add("setting", setting)
+        .add("user", user)
+        .add("error", "this host has no such user")
+        .write();
+  }
   LogLine("started")
       .add("version", RDCP_VERSION)
       .add("keys", settings_.keys.size())
@@ -83,7 +91,8 @@ void Server::end_revoked_transfers() const {
   const auto is_still_granted = [&](const Child& child) {
     try {
       const wire::Open open{child.grant.export_name, child.grant.writes};
-      return grant_for(settings_, key_of(settings_, child.identity), open) == child.grant;
+      const Key& key = key_of(settings_, child.identity);
+      return grant_for(settings_, key, child.peer, open).covers(child.grant);
     } catch (const Error&) {
       return false;
     }
@@ -108,7 +117,7 @@ void Server::reap() {
     const auto gone = children_.extract(pid);
     // The alarm cuts short only the cleaning up, which comes after the child's own line.
     if (!gone || !WIFSIGNALED(status) || WTERMSIG(status) == SIGALRM) continue;
-    transfer_line(gone.mapped().grant, gone.mapped().peer)
+    transfer_line("transfer", gone.mapped().grant, gone.mapped().peer, pid)
         .add("result", "failed")
         .add("error", fmt::format("its process was killed by signal {}", WTERMSIG(status)))
         .write();
@@ -123,10 +132,11 @@ std::optional<Session> Server::answer(Client client) {
     key_name = key.name;
     if (client.open.name.empty()) {
       LogLine("listed").add("key", key.name).add("peer", peer).write();
-      authenticator_.dismiss(std::move(client), wire::encode(exports_for(settings_, key)));
+      wire::Frame list = wire::encode(exports_for(settings_, key, client.peer));
+      authenticator_.dismiss(std::move(client), std::move(list));
       return std::nullopt;
     }
-    Grant grant = grant_for(settings_, key, client.open);
+    Grant grant = grant_for(settings_, key, client.peer, client.open);
     check_room(key);
     Fd socket(::fcntl(client.socket, F_DUPFD_CLOEXEC, 0));
     const pid_t pid = socket ? ::fork() : -1;

@@ -1,6 +1,6 @@
 #include "session.hpp"
 
-#include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "landlock.hpp"
@@ -9,8 +9,9 @@
 #include "rdcp/base/spill.hpp"
 #include "rdcp/engine/end.hpp"
 #include "rdcp/fs/reach.hpp"
-#include "rdcp/net/endpoint.hpp"
+#include "rdcp/net/inventory.hpp"
 #include "rdcp/net/socket.hpp"
+#include "transfer_log.hpp"
 
 namespace rdcp::daemon {
 namespace {
@@ -20,13 +21,19 @@ namespace {
 constexpr std::size_t kMostEdges = 8;
 
 // The directory is opened as the user, because NFS may refuse root what it allows the user.
-void enter_export(const Grant& grant, Fd& spill_file) {
+void enter_export(const Grant& grant, Fd& spill_file, TransferLog& log) {
   const Account account = find_account(grant.user);
   become(account);
   if (grant.writes) spill_file = open_spill_file();
   Fd directory = open_export_directory(expand_user(grant.path, account.name));
+  // A vendor's libraries may lie where Landlock would not let them be read.
+  if (std::error_code none; std::filesystem::exists("/sys/class/infiniband", none))
+    (void)net::rdma_library_failure();
   restrict_to(directory, grant.writes);
   fs::confine_to(std::move(directory));
+  if (grant.rules.umask) ::umask(*grant.rules.umask);
+  fs::impose({grant.rules.umask.value_or(0), grant.rules.add_only,
+              std::bind_front(&TransferLog::altered, &log)});
 }
 
 void send_refusal(wire::Channel& channel, const Error& error) {
@@ -40,23 +47,6 @@ void send_refusal(wire::Channel& channel, const Error& error) {
   }
 }
 
-void log_outcome(const Session& session, Time started, const engine::Outcome& outcome) {
-  const std::chrono::duration<double> took = Clock::now() - started;
-  LogLine line = transfer_line(session.grant, session.client.peer);
-  line.add("direction", !outcome.sends   ? "none"
-                        : *outcome.sends ? "out"
-                                         : "in")
-      .add("files", outcome.files)
-      .add("bytes", outcome.bytes)
-      .add("transport", outcome.transport ? name_of(*outcome.transport) : "none")
-      .add("seconds", fmt::format("{:.3f}", took.count()))
-      .add("result", !outcome.finished ? "failed"
-                     : outcome.error   ? "partial"
-                                       : "ok");
-  if (outcome.error) line.add("error", outcome.error->message());
-  line.write();
-}
-
 Error why_stopped(int signal) {
   return signal == kRevokeSignal
              ? Error(Status::start, "rdcpd has withdrawn this key's access to the export")
@@ -66,25 +56,29 @@ Error why_stopped(int signal) {
 }  // namespace
 
 void run_session(Session session, engine::Schedule& shared_rate) {
-  const Time started = Clock::now();
+  TransferLog log(session.grant, session.client.peer);
   wire::Channel& channel = *session.client.channel;
   const Fd signals = catch_signals({kStopSignal, kRevokeSignal});
   engine::Environment environment{
       .site = session.site,
       .shared_rate = &shared_rate,
       .most_edges = kMostEdges,
-      .check_job = [&](const wire::Job& job) { check_job(session.grant, job); },
+      .check_job =
+          [&](const wire::Job& job, const Strings& sources) {
+            log.begin(job, sources);
+            check_job(session.grant, job);
+          },
       .stop_fd = signals.get(),
       .why_stopped = [&] { return why_stopped(take_signal(signals.get())); },
       .on_closing =
           [&](const engine::Outcome& outcome) {
-            log_outcome(session, started, outcome);
+            log.end(outcome);
             ::alarm(engine::kCleanUpSeconds);
           }};
   Fd spill_file;
   try {
     environment.reached_at = net::local_address(session.client.socket).text();
-    enter_export(session.grant, spill_file);
+    enter_export(session.grant, spill_file, log);
     environment.spill_file = spill_file.get();
   } catch (const Error& error) {
     const Error refusal = Error(Status::start, "cannot open the export")
@@ -93,18 +87,10 @@ void run_session(Session session, engine::Schedule& shared_rate) {
                               .hint(error.remedy);
     // Where an export lies is for the administrator to know, and not the client.
     const std::string path = expand_user(session.grant.path, session.grant.user);
-    log_outcome(session, started, {.error = Error(refusal).on(path)});
+    log.end({.error = Error(refusal).on(path)});
     return send_refusal(channel, refusal);
   }
   engine::serve(channel, environment);
-}
-
-LogLine transfer_line(const Grant& grant, const Address& peer) {
-  LogLine line("transfer");
-  line.add("key", grant.key).add("peer", net::endpoint_of(peer).text());
-  line.add("export", grant.export_name);
-  if (!grant.user.empty()) line.add("user", grant.user);
-  return line;
 }
 
 }  // namespace rdcp::daemon

@@ -21,10 +21,6 @@ struct Session {
   config::Site site;
 };
 
-// Runs the transfer, and writes exactly one line to the log.
 void run_session(Session session, engine::Schedule& shared_rate);
-
-// Returns the first fields of a transfer's log line.
-LogLine transfer_line(const Grant& grant, const Address& peer);
 
 }  // namespace rdcp::daemon

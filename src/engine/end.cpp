@@ -161,6 +161,7 @@ class End : NonCopyable {
       for (const std::uint64_t bytes : edge.lane_bytes) outcome.bytes += bytes;
     }
     outcome.files = counts.files.copied;
+    outcome.tally = counts.files;
     outcome.transport = parts_->edges.transport();
     if (!outcome.error) outcome.error = parts_->context.reporter.first_problem();
     return outcome;
@@ -207,7 +208,7 @@ class End : NonCopyable {
     sends_ = assigned.sends;
     check_job(assigned);
     check_no_nul(assigned, tables_.sources);
-    if (environment_.check_job) environment_.check_job(assigned);
+    if (environment_.check_job) environment_.check_job(assigned, tables_.sources);
     enter_working_directory(assigned, environment_);
     const std::vector<Error> notices = hold_against_site(assigned, environment_);
     coordinator_ = Watchdog(std::chrono::seconds(assigned.timeout_seconds), Clock::now());

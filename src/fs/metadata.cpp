@@ -11,6 +11,7 @@
 
 #include "extended.hpp"
 #include "rdcp/fs/data_file.hpp"
+#include "rdcp/fs/export_rules.hpp"
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/chmod.hpp"
 #include "rdcp/transfer/rules.hpp"
@@ -309,8 +310,8 @@ Settings Metadata::settings_for(const wire::Attributes& attributes, wire::Kind k
     const gid_t gid = chown_gid_ ? *chown_gid_ : id_of(attributes.group, attributes.gid, false);
     if (may_give(gid)) settings.gid = gid;
   }
-  if (options_.perms && kind != wire::Kind::link)
-    settings.mode = allowed_mode(attributes.mode, kind);
+  const mode_t mode = attributes.mode & ~export_rules().withheld_mode;
+  if (options_.perms && kind != wire::Kind::link) settings.mode = allowed_mode(mode, kind);
   if (options_.times && (kind != wire::Kind::directory || !options_.omit_dir_times)) {
     settings.mtime = attributes.mtime;
   }
@@ -323,7 +324,7 @@ Settings Metadata::settings_for(const wire::Attributes& attributes, wire::Kind k
     for (wire::AclEntry& entry : acl) {
       if (names_someone(entry)) entry.id = id_of(entry.name, entry.id, names_user(entry));
     }
-    encode_acls(std::move(acl), attributes.mode, settings.extended);
+    encode_acls(std::move(acl), mode, settings.extended);
   }
   return settings;
 }

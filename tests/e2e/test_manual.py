@@ -135,17 +135,18 @@ def settings_allowed(text):
 
 def test_the_manual_has_every_setting():
     allowed = set().union(*map(settings_allowed, ["", "[keys.a]", "[exports.a]"]))
-    assert items_of("rdcpd.toml.5", "Ic") == allowed > items_of("rdcp.toml.5", "Ic")
+    assert items_of("rdcpd.toml.5", "Ic") == allowed > items_of("rdcp.toml.5", "Ic") - {"bootstrap"}
 
 
 @pytest.mark.parametrize("source", ["packaging/etc/rdcpd.toml", "man/rdcpd.toml.5"])
-def test_the_example_configurations_hold(source, root):
+def test_the_example_configurations_hold(source, root, give_away):
     text = (TOP / source).read_text()
     if source.startswith("man"):
         text = re.search(r"\.Bd -literal.*?\n(.*)\.Ed", text, re.DOTALL)[1]
     text = re.sub(r"^#(?=\S)", "", text, flags=re.MULTILINE)
     text = re.sub(r'user = "\w+"', 'user = "nobody"', text).replace('"/', f'"{Path.cwd()}/')
-    plant(".", {"toml": text, "scratch/": "", "srv/images/": "", "srv/datasets/": ""})
+    plant(".", {"toml": text, "scratch/nobody/": "", "srv/images/": "", "srv/datasets/": ""})
+    give_away("scratch", "srv")
     for name in ("alice", "microscope"):
         run(["rdcpd", f"--new-key=etc/rdcp/keys/{name}"])
     assert "exports: 2" in run(["rdcpd", "--check", "--config=toml"]).out

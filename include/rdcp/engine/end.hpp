@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "rdcp/base/spill.hpp"
 #include "rdcp/config/site.hpp"
 #include "rdcp/engine/throttle.hpp"
 #include "rdcp/wire/channel.hpp"
@@ -17,6 +18,7 @@ std::shared_ptr<Shortcut> make_shortcut();
 struct Outcome {
   std::optional<bool> sends;  // empty if no job came
   std::uint64_t files = 0;    // regular files that this end stored, or was asked to send
+  wire::FileTally tally;      // of a receiver
   std::uint64_t bytes = 0;    // carried by the lanes
   std::optional<wire::Transport> transport;
   bool finished = false;
@@ -33,7 +35,7 @@ struct Environment {
   std::shared_ptr<Shortcut> shortcut;  // only in a local copy
   std::uint32_t shares = 1;  // how many transfers share this process's descriptors and memory
   bool may_change_directory = false;  // the process is this job's alone, and is not confined
-  std::function<void(const wire::Job&)> check_job;  // throws to refuse the job
+  std::function<void(const wire::Job&, const Strings& sources)> check_job;  // throws to refuse it
 
   int stop_fd = -1;
   std::function<Error()> why_stopped;

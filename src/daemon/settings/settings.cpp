@@ -1,6 +1,7 @@
 #include "settings.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -8,6 +9,7 @@
 #include <functional>
 
 #include "../privileges.hpp"
+#include "exports.hpp"
 #include "rdcp/base/values.hpp"
 #include "rdcp/config/key_file.hpp"
 #include "rdcp/config/table.hpp"
@@ -21,9 +23,8 @@ namespace {
 
 using config::Table;
 
-// With these limits the list of exports fits one message.
+// With this limit the list of exports fits one message.
 constexpr std::size_t kMaxNameBytes = 64;
-constexpr std::size_t kMaxCommentBytes = 256;
 
 void check_name(const std::string& name) {
   const auto plain = [](unsigned char letter) {
@@ -55,31 +56,6 @@ void add_addresses(const std::string& text, std::vector<Address>& addresses) {
   }
 }
 
-std::string read_user(const Table& table, CheckLevel level) {
-  std::string user = table.text("user").value_or("");
-  if (!table.has("user")) return user;
-  if (user.empty()) throw table.mistake("user", "it is empty");
-  if (level != CheckLevel::text) table.blame("user", [&] { find_account(user); });
-  return user;
-}
-
-// Returns the path up to the first directory with a %u, as a user's directory may not exist yet.
-std::string fixed_part_of(const std::string& path) {
-  std::string one = expand_user(path, "a");
-  const std::string another = expand_user(path, "b");
-  if (one == another) return one;
-  const std::string common(one.begin(),
-                           std::mismatch(one.begin(), one.end(), another.begin()).first);
-  return common.substr(0, common.rfind('/') + 1);
-}
-
-std::string read_absolute_path(const Table& table, Table::Name name) {
-  const std::optional<std::string> path = table.text(name);
-  if (!path) throw table.mistake(name, "it is missing");
-  if (!path->starts_with('/')) throw table.mistake(name, "it must be an absolute path");
-  return *path;
-}
-
 void read_key(const std::string& name, const Table& table, CheckLevel level, Settings& settings) {
   table.allow_only({"file", "user", "max_connections"});
   const std::string file = read_absolute_path(table, "file");
@@ -87,40 +63,10 @@ void read_key(const std::string& name, const Table& table, CheckLevel level, Set
   if (const Key* twin = settings.find_key(key->identity)) {
     throw table.mistake("file", "it holds the same key as that of " + twin->name);
   }
-  key->user = read_user(table, level);
+  key->user = read_user(table, "keys." + name + ".user", level, settings);
   key->max_connections =
       table.count("max_connections", 1, kMostConnections).value_or(kMostConnections);
   settings.keys[key->identity] = std::move(key);
-}
-
-Export read_export(const Table& table, CheckLevel level, const Settings& settings,
-                   const std::map<std::string, const Key*>& keys) {
-  table.allow_only({"path", "user", "comment", "read", "write"});
-  Export served{read_absolute_path(table, "path"), read_user(table, level),
-                table.text("comment").value_or("")};
-  if (served.comment.size() > kMaxCommentBytes) {
-    throw table.mistake("comment", "it is longer than 256 bytes");
-  }
-  const std::string directory = table.blame("path", [&] { return fixed_part_of(served.path); });
-  if (level != CheckLevel::text) table.blame("path", [&] { check_export_directory(directory); });
-  const auto allow = [&](const std::string& name) {
-    if (!keys.contains(name)) throw bad_value(fmt::format("there is no [keys.{}]", name));
-    const std::string& user = settings.user_for(served, *keys.at(name));
-    if (user.empty() && running_as_root()) {
-      throw bad_value(fmt::format("neither this export nor the key {} names a user", name))
-          .hint("rdcpd never serves as root");
-    }
-    if (level == CheckLevel::as_each_user && !can_enter(find_account(user), directory)) {
-      throw bad_value(fmt::format("the key {}'s user {} may not enter {}", name, user, directory));
-    }
-    served.readers.insert(name);
-  };
-  table.each_text("read", allow);
-  table.each_text("write", [&](const std::string& name) {
-    allow(name);
-    served.writers.insert(name);
-  });
-  return served;
 }
 
 void read_file(const std::string& path, CheckLevel level, Settings& settings) {
@@ -131,7 +77,7 @@ void read_file(const std::string& path, CheckLevel level, Settings& settings) {
   config::read_site_settings(top, settings.site);
   top.each_text("listen", [&](const std::string& text) { add_addresses(text, settings.listen); });
   if (top.has("listen") && settings.listen.empty()) throw top.mistake("listen", "it is empty");
-  settings.user = read_user(top, level);
+  settings.user = read_user(top, "user", level, settings);
   settings.max_connections =
       top.count("max_connections", 1, kMostConnections).value_or(settings.max_connections);
   if (const std::optional<std::string> rate = top.text_or_number("max_rate")) {
@@ -142,14 +88,12 @@ void read_file(const std::string& path, CheckLevel level, Settings& settings) {
     named.second.blame("", [&] { check_name(named.first); });
     read_key(named.first, named.second, level, settings);
   }
-  std::map<std::string, const Key*> keys;
-  for (const auto& [identity, key] : settings.keys) keys[key->name] = key.get();
   for (const auto& named : top.tables("exports")) {
     named.second.blame("", [&] { check_name(named.first); });
     if (settings.exports.size() == wire::kMaxListItems) {
       throw named.second.mistake("", "there may be only 4096 exports");
     }
-    settings.exports[named.first] = read_export(named.second, level, settings, keys);
+    settings.exports[named.first] = read_export(named.first, named.second, level, settings);
   }
 }
 
@@ -184,7 +128,12 @@ void read_command_line(const Options& options, CheckLevel level, Settings& setti
       check_name(given.name);
       if (settings.exports.contains(given.name)) throw bad_value("the name is given twice");
       if (settings.exports.size() == wire::kMaxListItems) throw bad_value("4096 are the most");
-      if (account && !can_enter(*account, given.path)) throw bad_value("its user may not enter it");
+      const bool writes = options.writable && level == CheckLevel::as_each_user;
+      if (account)
+        try_directory_as(*account, given.path,
+                         level == CheckLevel::host ? X_OK
+                         : writes                  ? W_OK | X_OK
+                                                   : R_OK | X_OK);
       settings.exports[given.name] = export_of(given.path, options.writable, *key);
     });
   }

@@ -28,11 +28,21 @@ struct Key : NonCopyable {
 };
 
 struct Export {
+  struct Rules {
+    std::optional<mode_t> umask;
+    bool add_only = false;
+    bool log_files = false;
+  };
+
+  bool admits(const Address& client) const;
+
   std::string path;  // %u stands for the user, and %% for a percent sign
   std::string user;
   std::string comment;
   std::set<std::string> readers;  // the names of keys, the writers among them
   std::set<std::string> writers;
+  std::vector<Subnet> hosts;  // empty for all
+  Rules rules;
 };
 
 struct Settings {
@@ -43,6 +53,8 @@ struct Settings {
   config::Site site;
   std::map<std::string, std::unique_ptr<Key>> keys;  // by identity
   std::map<std::string, Export> exports;
+  // The settings that named a user who did not exist when the daemon started, with that user.
+  std::map<std::string, std::string> absent_users;
 
   const Key* find_key(const std::string& identity) const;
   // Returns the user to serve as, or "" for the daemon's own.

@@ -6,6 +6,7 @@
 #include "rdcp/fs/data_time.hpp"
 #include "rdcp/fs/digest.hpp"
 #include "rdcp/fs/expand.hpp"
+#include "rdcp/fs/export_rules.hpp"
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/chmod.hpp"
 #include "rdcp/transfer/request.hpp"
@@ -70,6 +71,7 @@ void PipeSink::open() {
   }
   describe(job.remote_destination ? fs::expand_home(job.destination) : job.destination);
   on_file([&] {
+    if (file_.prior.exists) fs::require_right_to_replace();
     partial_ = destination_.create(file_);
     partial_->take_lease();
   });

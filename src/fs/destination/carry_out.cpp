@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "open_entry.hpp"
+#include "rdcp/fs/export_rules.hpp"
 #include "rdcp/fs/partial_file.hpp"
 
 namespace rdcp::fs {
@@ -19,6 +20,7 @@ bool Examiner::carry_out(transfer::Plan& plan, const OpenEntry& open) {
       sync_if_recent(own.ref, own.status.value());
       break;
     case Step::set_attributes:
+      note_alteration(Alteration::set_attributes, *open.page.directory, open.entry.name);
       apply(open.missing, own.ref);
       if (options_.syncs()) durability_.sync_old(own.ref, own.status.value());
       break;
@@ -32,6 +34,9 @@ bool Examiner::carry_out(transfer::Plan& plan, const OpenEntry& open) {
       make_special(open);
       break;
     case Step::enter_directory:
+      if (plan.finding.differences != 0) {
+        note_alteration(Alteration::set_attributes, *open.page.directory, open.entry.name);
+      }
       enter(own.ref, own.status.value(), open.entry.attributes, open.was_opened_up, plan.finding);
       break;
     case Step::make_directory:
@@ -39,6 +44,8 @@ bool Examiner::carry_out(transfer::Plan& plan, const OpenEntry& open) {
           errno != EISDIR) {  // another run may have been quicker
         throw system_error(Status::partial, "cannot make way for directory");
       }
+      if (plan.replaces)
+        note_alteration(Alteration::deleted, *open.page.directory, open.entry.name);
       make_directory(own.ref, *open.page.directory, open.entry.attributes.mode,
                      open.entry.attributes, plan.finding);
       enter_once(own.ref, *open.page.directory, open.entry.name);

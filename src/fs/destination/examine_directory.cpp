@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "rdcp/fs/examiner.hpp"
+#include "rdcp/fs/export_rules.hpp"
 
 namespace rdcp::fs {
 
@@ -58,6 +59,7 @@ void Examiner::make_directory(FileRef ref, const transfer::Place& parent, mode_t
   mode &= ACCESSPERMS;
   const bool made = ::mkdirat(ref.fd, ref.name, (starts_private ? 0 : mode) | S_IRWXU) == 0;
   if (!made && errno != EEXIST) throw system_error(Status::partial, "cannot create directory");
+  if (made) note_alteration(Alteration::made_directory, parent, ref.name);
   if (made && (wanted.mode || (!starts_private && (mode & S_IRWXU) == S_IRWXU))) return;
 
   const Stat status = status_of(ref.fd, ref.name);

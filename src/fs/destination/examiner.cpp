@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "open_entry.hpp"
+#include "rdcp/fs/export_rules.hpp"
 #include "rdcp/fs/partial_file.hpp"
 #include "rdcp/transfer/rules.hpp"
 
@@ -67,6 +68,10 @@ Finding Examiner::examine(const transfer::Examination& page, const transfer::Inc
       if (plan.question) {
         answer(*plan.question, open);
         continue;
+      }
+      if (plan.removes_directory || plan.replaces ||
+          plan.step == transfer::Plan::Step::set_attributes) {
+        require_right_to_replace();
       }
       if (plan.removes_directory && !open.facts.link_was_refused)
         remover_.remove_directory({page.directory, entry.name});

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstdio>
 #include <map>
 
 #include "rdcp/fs/data_file.hpp"
+#include "rdcp/fs/export_rules.hpp"
 #include "rdcp/transfer/rules.hpp"
 
 namespace rdcp::fs {
@@ -15,10 +17,22 @@ namespace {
 
 constexpr std::size_t kMostScans = 256;
 
-void rename_to_own_name(int directory, const std::string& hidden, const std::string& name) {
-  if (::renameat(directory, hidden.c_str(), directory, name.c_str()) != 0) {
+// NFS and Lustre have no RENAME_NOREPLACE, but a link also fails if its name is taken.
+bool rename_unless_taken(int directory, const char* from, const char* to) {
+  if (::renameat2(directory, from, directory, to, RENAME_NOREPLACE) == 0) return true;
+  if (errno != EINVAL || ::linkat(directory, from, directory, to, 0) != 0) return false;
+  remove_hidden(directory, from);
+  return true;
+}
+
+void rename_to_own_name(int directory, const std::string& hidden, const transfer::Location& file) {
+  const char* name = file.name.c_str();
+  if (export_rules().add_only ? !rename_unless_taken(directory, hidden.c_str(), name)
+                              : ::renameat(directory, hidden.c_str(), directory, name) != 0) {
+    if (errno == EEXIST) require_right_to_replace();
     throw system_error(Status::partial, "cannot rename the finished copy to");
   }
+  note_alteration(Alteration::stored, *file.directory, file.name);
 }
 
 }  // namespace
@@ -91,7 +105,8 @@ void HiddenNames::hold(const transfer::Incoming& item, std::shared_ptr<Lease> le
 
 void HiddenNames::publish(int directory, const transfer::Incoming& item) {
   const wire::Entry& entry = item.entry;
-  if (!options_.stages()) rename_to_own_name(directory, of(entry.name), entry.name);
+  if (!options_.stages())
+    rename_to_own_name(directory, of(entry.name), {item.directory, entry.name});
   const std::lock_guard lock(mutex_);
   held_.erase(item.number);
   if (options_.stages())
@@ -129,7 +144,7 @@ std::vector<Error> HiddenNames::publish_delayed(const Progress& progress, bool l
       try {
         const DirectoryFd directory = directories_.open(file.directory);
         queue.front().cancelled ? remove_hidden(directory->get(), of(file.name).c_str())
-                                : rename_to_own_name(directory->get(), of(file.name), file.name);
+                                : rename_to_own_name(directory->get(), of(file.name), file);
       } catch (Error& error) {
         problems.push_back(std::move(error).on(full_path(*file.directory, file.name)));
         drop(file);

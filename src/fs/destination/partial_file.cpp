@@ -6,6 +6,7 @@
 
 #include "rdcp/fs/data_time.hpp"
 #include "rdcp/fs/durability.hpp"
+#include "rdcp/fs/export_rules.hpp"
 #include "rdcp/fs/file_system.hpp"
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/rules.hpp"
@@ -166,6 +167,7 @@ bool PartialFile::open_in_place(mode_t mode) {
   if (is_confined() && !may_change_in_place(cached_status_of(fd()))) {
     throw Error(Status::partial, "cannot write").because("another file has just taken its name");
   }
+  note_alteration(Alteration::stored, *file_.directory, file_.entry.name);
   if (holds_old_data_) metadata_.shield(settings_, cached_status_of(fd()), {fd()}, S_IWUSR);
   return true;
 }

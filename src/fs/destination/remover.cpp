@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "rdcp/fs/export_rules.hpp"
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/transfer/rules.hpp"
 
@@ -100,6 +101,8 @@ void Remover::remove_directory(const Location& directory) {
     if (!deletes && NameStream(directories_.open(place)->get()).next()) refusal = ENOTEMPTY;
   } else if (::unlinkat(parent->get(), directory.name.c_str(), AT_REMOVEDIR) != 0) {
     refusal = errno;
+  } else {
+    note_alteration(Alteration::deleted, *directory.directory, directory.name);
   }
   if (refusal == 0) return;
   Error error = Error(Status::partial, "cannot replace directory").because(refusal);
@@ -169,6 +172,7 @@ bool Remover::unlink(const Location& entry, Kind kind) {
     observer_.problem(std::move(error).on(full_path(*entry.directory, entry.name)));
     return false;
   }
+  if (!options_.dry_run) note_alteration(Alteration::deleted, *entry.directory, entry.name);
   observer_.change(
       {relative_path(*entry.directory, entry.name), kind, wire::Change::Action::deleted});
   const std::lock_guard lock(mutex_);

@@ -5,6 +5,7 @@
 
 #include "rdcp/fs/examiner.hpp"
 #include "rdcp/fs/expand.hpp"
+#include "rdcp/fs/export_rules.hpp"
 #include "rdcp/fs/reach.hpp"
 #include "rdcp/fs/view.hpp"
 #include "rdcp/transfer/request.hpp"
@@ -101,6 +102,9 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
     if (exists && S_ISDIR(status.st_mode)) {
       prepared.finding =
           compare_and_enter({directories_.open(prepared.top)->get(), "."}, status, begin.top);
+      if (prepared.finding.differences != 0 && !options_.dry_run) {
+        note_alteration(Alteration::set_attributes, *prepared.top, ".");
+      }
     } else if (exists &&
                (begin.shape == Shape::many || begin.shape == Shape::one_empty_directory)) {
       throw Error(Status::selection, "cannot copy a directory, or several files, onto")
@@ -187,6 +191,7 @@ void Examiner::make_path(const std::string& path) {
     if (::mkdirat(parent.get(), name.c_str(), ACCESSPERMS) != 0 && errno != EEXIST) {
       throw system_error(Status::storage, kOperation);
     }
+    note_alteration(Alteration::made_directory, {nullptr, above}, name.string());
     if (options_.syncs()) sync_directory(parent.get());
   }
 }

@@ -7,6 +7,7 @@
 
 #include "rdcp/fs/data_time.hpp"
 #include "rdcp/fs/digest.hpp"
+#include "rdcp/fs/export_rules.hpp"
 #include "rdcp/fs/reach.hpp"
 
 namespace rdcp::fs {
@@ -231,6 +232,7 @@ void Reader::remove(const SourceFile& file, const std::string& marker) {
   if (::unlinkat(directory->get(), file.name.c_str(), 0) != 0 && errno != ENOENT) {
     throw system_error(Status::partial, "cannot remove the source");
   }
+  note_alteration(Alteration::deleted, *file.directory, file.name);
 }
 
 }  // namespace rdcp::fs

@@ -36,7 +36,6 @@ def edit(site, old, new):
         ("", 'port_range = "80-90"', "1024"),
         (None, '[exports.new]\npath = "{here}/missing/%u"', "No such file"),
         ("[keys.bob]", 'user = "root"', "never serves as root"),
-        ("[keys.bob]", 'user = "no-such-user"', "no user"),
         ("[keys.bob]", "user = 7", "must be a string"),
         ("[exports.private]", "writable = true", "no such setting"),
         ("[exports.private]", 'write = [\n"alice",\n"carol",\n]', "no [keys.carol]"),
@@ -75,7 +74,7 @@ def test_a_configuration_may_come_from_any_editor_but_not_from_anyone(site):
 def test_check_tries_each_directory_as_its_user_and_wants_an_export(site, root):
     os.chown("private", 0, 0)
     os.chmod("private", 0o700)
-    assert re.search(r"line \d+: exports.private.read: .* may not enter", check(site, 1).err)
+    assert re.search(r"line \d+: exports.private.read: .* may not read", check(site, 1).err)
     edit(site, 'read = "alice"', "")
     assert "no key may use the export private" in check(site).out
     site.write_text("")
@@ -203,3 +202,26 @@ def test_a_transfer_that_is_killed_is_logged_and_the_daemon_goes_on(rdcp, serve,
     assert client.wait(timeout=60) in (10, 12)
     assert "signal 9" in eventually(lambda: daemon.lines("transfer"))[0]["error"]
     rdcp(daemon.url())
+
+
+def test_a_vanished_account_disables_only_its_key(root, rdcp, site, serve):
+    site.write_text(site.read_text().replace("[keys.bob]", '[keys.bob]\nuser = "departed"'))
+    daemon = serve()
+    assert [line["setting"] for line in daemon.lines("disabled")] == ["keys.bob.user"]
+    rdcp(daemon.url("data/"))
+    assert "departed" in rdcp("--key-file=bob.key", daemon.url("data/"), status=5).err
+    assert "departed" in run(["rdcpd", "--check", f"--config={site}"], status=1).err
+
+
+@pytest.mark.parametrize(
+    ("path", "mode", "refusal"),
+    [
+        ("data", 0o500, "may not write to"),
+        ("data", 0o300, "may not read"),
+        ("data/%u", 0o700, "No such"),
+    ],
+)
+def test_the_check_tries_what_each_user_is_granted(site, path, mode, refusal):
+    site.write_text(site.read_text().replace('/data"', f'/{path}"'))
+    Path("data").chmod(mode)
+    assert refusal in run(["rdcpd", "--check", f"--config={site}"], status=1).err
