@@ -23,8 +23,8 @@ wire::PortRange parse_port_range(const std::string& text) {
 }
 
 std::vector<std::string_view> site_setting_names() {
-  return {"port_range", "max_lanes", "max_metadata_threads", "require_encryption",
-          "trusted_subnets"};
+  return {"port_range",         "max_lanes",       "max_metadata_threads",
+          "require_encryption", "trusted_subnets", "munge_socket"};
 }
 
 void read_site_settings(const Table& table, Site& site) {
@@ -35,6 +35,7 @@ void read_site_settings(const Table& table, Site& site) {
   site.max_metadata_threads = table.count("max_metadata_threads", 1, wire::kMaxMetadataThreads)
                                   .value_or(site.max_metadata_threads);
   site.require_encryption = table.flag("require_encryption").value_or(site.require_encryption);
+  site.munge_socket = table.text("munge_socket").value_or(site.munge_socket);
   if (table.has("trusted_subnets")) site.trusted_subnets.clear();
   table.each_text("trusted_subnets", [&](const std::string& text) {
     if (!Subnet::parse(text))

@@ -1,13 +1,26 @@
 #include "access.hpp"
 
+#include <algorithm>
+
 namespace rdcp::daemon {
 namespace {
 
-Error read_only(const std::string& name) {
+Error read_only(const std::string& name, bool by_key) {
   return Error(Status::start, "cannot change the export")
       .on(name)
-      .because("it is read-only for this key")
-      .hint("rdcpd needs --writable, or the key in the export's write list");
+      .because(by_key ? "it is read-only for this key" : "it is read-only for this user")
+      .hint(by_key ? "rdcpd needs --writable, or the key in the export's write list"
+                   : "the export's write_users would have to include the user");
+}
+
+// `key` is null if the client is a user.
+bool may_use(const Export& served, const Principal& client, const Key* key, bool writes) {
+  if (key != nullptr) return (writes ? served.writers : served.readers).contains(key->name);
+  return std::ranges::any_of(
+      writes ? served.writing_users : served.reading_users, [&](const std::string& entry) {
+        return entry.starts_with('@') ? client.user.groups.contains(entry.substr(1))
+                                      : entry == "*" || entry == client.user.name;
+      });
 }
 
 // With --inplace, a file that was interrupted could never be finished without changing it.
@@ -25,30 +38,34 @@ const Key& key_of(const Settings& settings, const std::string& identity) {
   return *key;
 }
 
-Grant grant_for(const Settings& settings, const Key& key, const Address& peer,
-                const wire::Open& open) {
+Grant grant_for(const Settings& settings, const Principal& client, const wire::Open& open) {
   constexpr std::size_t kShownBytes = 100;
+  const Key* key = client.uid ? nullptr : &key_of(settings, client.identity);
   const auto found = settings.exports.find(open.name);
-  // A key is not told whether an export that it may not use exists.
-  if (found == settings.exports.end() || !found->second.readers.contains(key.name)) {
-    throw Error(Status::start, "this key has no export")
+  // A client is not told whether an export that it may not use exists.
+  if (found == settings.exports.end() || !may_use(found->second, client, key, false)) {
+    throw Error(Status::start,
+                key != nullptr ? "this key has no export" : "this user has no export")
         .on(open.name.substr(0, kShownBytes))
         .hint("rdcp rdcp://HOST/ lists those that it has");
   }
   const Export& served = found->second;
-  if (!served.admits(peer)) {
+  if (!served.admits(client.peer)) {
     throw Error(Status::start, "cannot use the export")
         .on(open.name)
-        .because("its hosts_allow does not have " + peer.text());
+        .because("its hosts_allow does not have " + client.peer.text());
   }
-  if (open.writes && !served.writers.contains(key.name)) throw read_only(open.name);
-  return {key.name,    open.name,   served.path, settings.user_for(served, key),
+  if (open.writes && !may_use(served, client, key, true))
+    throw read_only(open.name, key != nullptr);
+  if (key == nullptr)
+    return {"", open.name, served.path, client.user.name, open.writes, served.rules};
+  return {key->name,   open.name,   served.path, settings.user_for(served, *key),
           open.writes, served.rules};
 }
 
 void check_job(const Grant& grant, const wire::Job& job) {
   if (!grant.writes && (!job.sends || job.copy.remove_source_files)) {
-    throw read_only(grant.export_name);
+    throw read_only(grant.export_name, !grant.key.empty());
   }
   if (const char* option = grant.rules.add_only ? destructive_option_of(job) : nullptr) {
     throw Error(Status::start, std::string("cannot use ") + option + " in the export")
@@ -61,11 +78,12 @@ void check_job(const Grant& grant, const wire::Job& job) {
   if (job.nodes != 0 && !job.sends) throw protocol_error("a daemon is no node of a broadcast");
 }
 
-wire::Exports exports_for(const Settings& settings, const Key& key, const Address& peer) {
+wire::Exports exports_for(const Settings& settings, const Principal& client) {
+  const Key* key = client.uid ? nullptr : &key_of(settings, client.identity);
   wire::Exports list;
   for (const auto& [name, served] : settings.exports) {
-    if (!served.readers.contains(key.name) || !served.admits(peer)) continue;
-    list.exports.push_back({name, served.writers.contains(key.name), served.comment});
+    if (!may_use(served, client, key, false) || !served.admits(client.peer)) continue;
+    list.exports.push_back({name, may_use(served, client, key, true), served.comment});
   }
   return list;
 }

@@ -1,15 +1,24 @@
-// What a key may do. These are pure functions of the settings.
+// What a client may do. These are pure functions of the settings.
 #pragma once
 
 #include "rdcp/wire/daemon.hpp"
 #include "rdcp/wire/session.hpp"
 #include "settings/settings.hpp"
+#include "user_lookup.hpp"
 
 namespace rdcp::daemon {
 
+// Who a client has proved to be: the holder of a key, or by MUNGE a user.
+struct Principal {
+  Address peer;
+  std::string identity;  // of the key
+  std::optional<uid_t> uid;
+  User user;
+};
+
 // All that a connection's process is allowed.
 struct Grant {
-  std::string key;
+  std::string key;  // empty for a user
   std::string export_name;
   std::string path;  // with %u still in it
   std::string user;  // empty for the daemon's own
@@ -25,10 +34,8 @@ struct Grant {
 
 // These throw the refusal that the client is sent.
 const Key& key_of(const Settings& settings, const std::string& identity);
-Grant grant_for(const Settings& settings, const Key& key, const Address& peer,
-                const wire::Open& open);
+Grant grant_for(const Settings& settings, const Principal& client, const wire::Open& open);
+wire::Exports exports_for(const Settings& settings, const Principal& client);
 void check_job(const Grant& grant, const wire::Job& job);
-
-wire::Exports exports_for(const Settings& settings, const Key& key, const Address& peer);
 
 }  // namespace rdcp::daemon

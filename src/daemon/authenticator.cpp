@@ -5,6 +5,7 @@
 
 #include "log.hpp"
 #include "rdcp/base/host.hpp"
+#include "rdcp/base/values.hpp"
 #include "rdcp/net/endpoint.hpp"
 #include "rdcp/net/socket.hpp"
 
@@ -23,8 +24,8 @@ constexpr Duration kLogPeriod = 10s;
 
 }  // namespace
 
-Authenticator::Authenticator(launch::TlsStream::FindKey find_key)
-    : find_key_(std::move(find_key)),
+Authenticator::Authenticator(const Settings& settings)
+    : settings_(settings),
       capacity_(std::clamp<std::size_t>(unused_descriptors() / 2, 1, kMostPendingClients)) {}
 
 void Authenticator::listen_on(const std::vector<Address>& addresses) {
@@ -119,17 +120,40 @@ void Authenticator::accept(const ListeningSocket& listening) {
     const std::optional<Address> peer = net::peer_address(socket.get());
     if (!peer) continue;
     make_room();
-    PendingClient pending{
-        {.socket = socket.get(), .peer = *peer}, nullptr, Clock::now() + kPendingTimeout};
-    pending.tls = std::make_unique<launch::TlsStream>(std::move(socket), find_key_);
-    pending_.push_back(std::move(pending));
+    PendingClient& pending = pending_.emplace_back(PendingClient{
+        {.socket = socket.get(), .peer = *peer}, nullptr, Clock::now() + kPendingTimeout});
+    pending.tls = std::make_unique<launch::TlsStream>(
+        std::move(socket), std::bind_front(&Authenticator::find_key, this, std::ref(pending)));
   }
+}
+
+// A connection gets one credential opened. TLS may ask for its key twice, and munged would take the
+// second time for a replay.
+const crypto::Key* Authenticator::find_key(PendingClient& pending, const std::string& identity) {
+  if (!launch::is_credential(identity)) {
+    const Key* key = settings_.find_key(identity);
+    return key != nullptr ? &key->secret : nullptr;
+  }
+  if (!pending.credential && pending.munge_failure.empty()) {
+    try {
+      if (!settings_.serves_users) throw bad_value("no export has read_users or write_users");
+      if (Clock::now() < munge_paused_until_) throw bad_value("munged has just failed to answer");
+      pending.credential = launch::open_credential(identity, settings_.site.munge_socket);
+    } catch (const Error& error) {
+      // libmunge waits for seconds if munged is stuck, which must not hold up the clients with
+      // keys.
+      if (error.status == Status::network) munge_paused_until_ = Clock::now() + 10s;
+      pending.munge_failure = "its MUNGE credential is refused: " + error.cause;
+    }
+  }
+  return pending.credential && pending.credential->text == identity ? &pending.credential->key
+                                                                    : nullptr;
 }
 
 // Drops the least advanced connection of the address that has the most connections. So a flood from
 // elsewhere never displaces a client, however slow that is.
 void Authenticator::make_room() {
-  if (pending_.size() < capacity_) return;
+  if (pending_.empty() || pending_.size() < capacity_) return;
   std::map<std::string, int> per_address;
   std::vector<const int*> counts;
   for (const PendingClient& pending : pending_) {
@@ -151,7 +175,11 @@ bool Authenticator::advance_client(PendingClient& pending, std::vector<Client>& 
   try {
     if (pending.tls) {
       if (!pending.tls->shake_hands()) return true;
-      client.identity = pending.tls->identity();
+      if (pending.credential && pending.credential->text == pending.tls->identity()) {
+        client.uid = pending.credential->uid;
+      } else {
+        client.identity = pending.tls->identity();
+      }
       client.channel = std::make_unique<wire::StreamChannel>(std::move(pending.tls));
     }
     client.channel->flush();
@@ -161,7 +189,8 @@ bool Authenticator::advance_client(PendingClient& pending, std::vector<Client>& 
     clients.push_back(std::move(client));
   } catch (const Error& error) {
     // A peer that connects and hangs up is only checking that the port is open.
-    if (pending.progress() > 0 && !pending.dismissed) log_stranger(client.peer, error.cause);
+    if (pending.progress() == 0 || pending.dismissed) return false;
+    log_stranger(client.peer, pending.munge_failure.empty() ? error.cause : pending.munge_failure);
   }
   return false;
 }

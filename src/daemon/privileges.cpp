@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <filesystem>
@@ -56,7 +57,7 @@ Fd walk(Fd directory, const std::filesystem::path& path, int& links_left) {
 
 bool running_as_root() { return ::geteuid() == 0; }
 
-// The daemon has one thread, and so has a connection's process when it calls these two.
+// The daemon has one thread, and so has a connection's process when it asks the user database.
 bool account_exists(const std::string& user) { return ::getpwnam(user.c_str()) != nullptr; }
 
 Account find_account(const std::string& user) {
@@ -73,6 +74,33 @@ Account find_account(const std::string& user) {
     throw bad_value("only root can serve as another user");
   }
   return account;
+}
+
+// A transfer finds its account again by the name, so that must lead back to the same user.
+Account account_of(uid_t uid) {
+  const passwd* record = ::getpwuid(uid);
+  if (record == nullptr) throw bad_value(fmt::format("this host has no user with the ID {}", uid));
+  Account account = find_account(record->pw_name);
+  if (account.uid != uid) throw bad_value(fmt::format("two users are called {}", account.name));
+  return account;
+}
+
+bool group_exists(const std::string& group) { return ::getgrnam(group.c_str()) != nullptr; }
+
+// A directory service may leave a large group's members out of its record, so the user's are
+// listed.
+std::set<std::string> groups_among(const std::set<std::string>& groups, const Account& account) {
+  if (groups.empty()) return {};
+  std::vector<gid_t> own(NGROUPS_MAX);
+  int count = NGROUPS_MAX;
+  (void)::getgrouplist(account.name.c_str(), account.gid, own.data(), &count);
+  own.resize(std::min(own.size(), static_cast<std::size_t>(count)));
+  std::set<std::string> found;
+  for (const std::string& name : groups) {
+    const group* record = ::getgrnam(name.c_str());
+    if (record != nullptr && std::ranges::count(own, record->gr_gid) > 0) found.insert(name);
+  }
+  return found;
 }
 
 void become(const Account& account) {

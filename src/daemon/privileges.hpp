@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <set>
 #include <string>
 
 #include "rdcp/base/fd.hpp"
@@ -20,6 +21,10 @@ bool running_as_root();
 bool account_exists(const std::string& user);
 // An empty name means this process's user. Throws unless this process may serve as that user.
 Account find_account(const std::string& user);
+Account account_of(uid_t uid);
+bool group_exists(const std::string& group);
+// Returns those of the groups that the user is in.
+std::set<std::string> groups_among(const std::set<std::string>& groups, const Account& account);
 // Switches this process to the user and the user's groups, irreversibly.
 void become(const Account& account);
 

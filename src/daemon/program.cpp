@@ -35,9 +35,11 @@ Settings load_something_to_serve(const Options& options, CheckLevel level) {
 
 void serve(const Options& options) {
   engine::Schedule& shared_rate = make_shared_rate();
-  std::optional<Session> session =
+  std::optional<Server::Errand> errand =
       Server(options, load_something_to_serve(options, CheckLevel::host), shared_rate).run();
-  if (session) run_session(std::move(*session), shared_rate);
+  if (!errand) return;
+  if (const auto* question = std::get_if<UserQuestion>(&*errand)) return answer_question(*question);
+  run_session(std::get<Session>(std::move(*errand)), shared_rate);
 }
 
 void perform(const Options& options) {
@@ -47,7 +49,8 @@ void perform(const Options& options) {
     case Options::Task::check: {
       const Settings settings = load_something_to_serve(options, CheckLevel::as_each_user);
       for (const auto& [name, served] : settings.exports) {
-        if (served.readers.empty()) std::cout << "no key may use the export " << name << '\n';
+        if (served.readers.empty() && served.reading_users.empty())
+          std::cout << "no key may use the export " << name << '\n';
       }
       std::cout << fmt::format("no mistakes; keys: {}, exports: {}\n", settings.keys.size(),
                                settings.exports.size());

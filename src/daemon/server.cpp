@@ -15,16 +15,29 @@
 #include "transfer_log.hpp"
 
 namespace rdcp::daemon {
+namespace {
+
+// Returns the first fields of a line about a client that gets no transfer.
+LogLine client_line(std::string_view event, const Settings& settings, const Client& client,
+                    const std::string& user) {
+  LogLine line(event);
+  const Key* key = settings.find_key(client.identity);
+  if (client.uid) {
+    line.add("user", user.empty() ? std::to_string(*client.uid) : user);
+  } else {
+    line.add("key", key != nullptr ? key->name : "");
+  }
+  return line.add("peer", net::endpoint_of(client.peer).text());
+}
+
+}  // namespace
 
 Server::Server(Options options, Settings settings, engine::Schedule& shared_rate)
     : options_(std::move(options)),
       settings_(std::move(settings)),
       shared_rate_(shared_rate),
       signals_(catch_signals({SIGHUP, SIGTERM, kStopSignal, kRevokeSignal, SIGCHLD})),
-      authenticator_([this](const std::string& identity) {
-        const Key* key = settings_.find_key(identity);
-        return key != nullptr ? &key->secret : nullptr;
-      }) {
+      authenticator_(settings_) {
   if (!signals_) throw system_error(Status::start, "cannot catch signals");
   shared_rate_.set_rate(settings_.max_rate);
   authenticator_.listen_on(settings_.listen);
@@ -43,14 +56,19 @@ Server::Server(Options options, Settings settings, engine::Schedule& shared_rate
       .write();
 }
 
-std::optional<Session> Server::run() {
+std::optional<Server::Errand> Server::run() {
   for (PollSet set; !stopping_ || !children_.empty();) {
     set.add(signals_.get());
     authenticator_.watch(set);
+    for (const Lookup& lookup : lookups_) set.add(lookup.answer.fd());
     set.wait();
     take_signals();
-    for (Client& client : authenticator_.advance(set)) {
-      if (std::optional<Session> session = answer(std::move(client))) return session;
+    std::vector<Client> clients = authenticator_.advance(set);
+    if (std::optional<Errand> errand = take_answers(set)) return errand;
+    for (Client& client : clients) {
+      std::optional<Errand> errand =
+          client.uid ? look_up(std::move(client)) : answer(std::move(client), nullptr);
+      if (errand) return errand;
     }
   }
   LogLine("stopped").write();
@@ -91,8 +109,7 @@ void Server::end_revoked_transfers() const {
   const auto is_still_granted = [&](const Child& child) {
     try {
       const wire::Open open{child.grant.export_name, child.grant.writes};
-      const Key& key = key_of(settings_, child.identity);
-      return grant_for(settings_, key, child.peer, open).covers(child.grant);
+      return grant_for(settings_, child.client, open).covers(child.grant);
     } catch (const Error&) {
       return false;
     }
@@ -104,6 +121,7 @@ void Server::end_revoked_transfers() const {
 
 void Server::stop(bool at_once) {
   authenticator_.close();
+  lookups_.clear();
   if (!std::exchange(stopping_, true)) {
     LogLine("stopping").add("transfers", children_.size()).write();
   }
@@ -117,55 +135,90 @@ void Server::reap() {
     const auto gone = children_.extract(pid);
     // The alarm cuts short only the cleaning up, which comes after the child's own line.
     if (!gone || !WIFSIGNALED(status) || WTERMSIG(status) == SIGALRM) continue;
-    transfer_line("transfer", gone.mapped().grant, gone.mapped().peer, pid)
+    transfer_line("transfer", gone.mapped().grant, gone.mapped().client.peer, pid)
         .add("result", "failed")
         .add("error", fmt::format("its process was killed by signal {}", WTERMSIG(status)))
         .write();
   }
 }
 
-std::optional<Session> Server::answer(Client client) {
-  const std::string peer = net::endpoint_of(client.peer).text();
-  std::string key_name;
+std::optional<Server::Errand> Server::look_up(Client client) {
   try {
-    const Key& key = key_of(settings_, client.identity);
-    key_name = key.name;
-    if (client.open.name.empty()) {
-      LogLine("listed").add("key", key.name).add("peer", peer).write();
-      wire::Frame list = wire::encode(exports_for(settings_, key, client.peer));
-      authenticator_.dismiss(std::move(client), std::move(list));
-      return std::nullopt;
-    }
-    Grant grant = grant_for(settings_, key, client.peer, client.open);
-    check_room(key);
-    Fd socket(::fcntl(client.socket, F_DUPFD_CLOEXEC, 0));
-    const pid_t pid = socket ? ::fork() : -1;
+    check_room(client);
+    std::array<int, 2> ends{-1, -1};
+    const pid_t pid = ::pipe2(ends.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
+    Fd reading(ends[0]);
+    Fd writing(ends[1]);
     if (pid < 0) throw system_error(Status::start, "rdcpd cannot start a process");
-    if (pid == 0) return Session{std::move(client), std::move(grant), settings_.site};
-    children_[pid] = {std::move(grant), client.identity, client.peer, std::move(socket)};
+    if (pid == 0) return UserQuestion{client.uid.value(), settings_.groups, std::move(writing)};
+    UserAnswer awaited(std::move(reading));
+    lookups_.push_back({std::move(client), std::move(awaited)});
   } catch (const Error& refusal) {
-    LogLine("refused")
-        .add("key", key_name)
-        .add("peer", peer)
-        .add("export", client.open.name)
-        .add("error", refusal.message())
-        .write();
-    authenticator_.dismiss(std::move(client), wire::encode(wire::Failure{refusal, {}}));
+    refuse(std::move(client), "", refusal);
   }
   return std::nullopt;
 }
 
-void Server::check_room(const Key& key) const {
-  const auto check = [](std::size_t count, std::uint32_t most, const char* whose) {
+std::optional<Server::Errand> Server::take_answers(const PollSet& set) {
+  for (auto next = lookups_.begin(); next != lookups_.end();) {
+    const auto lookup = next++;
+    if (!set.was_ready(lookup->answer.fd()) || !lookup->answer.read_more()) continue;
+    Lookup over = std::move(*lookup);
+    lookups_.erase(lookup);
+    if (std::optional<Errand> errand = answer(std::move(over.client), &over.answer)) return errand;
+  }
+  return std::nullopt;
+}
+
+std::optional<Server::Errand> Server::answer(Client client, const UserAnswer* found) {
+  Principal principal{client.peer, client.identity, client.uid};
+  try {
+    if (found != nullptr) principal.user = found->user();
+    if (client.open.name.empty()) {
+      wire::Frame list = wire::encode(exports_for(settings_, principal));
+      client_line("listed", settings_, client, principal.user.name).write();
+      authenticator_.dismiss(std::move(client), std::move(list));
+      return std::nullopt;
+    }
+    Grant grant = grant_for(settings_, principal, client.open);
+    check_room(client);
+    Fd socket(::fcntl(client.socket, F_DUPFD_CLOEXEC, 0));
+    const pid_t pid = socket ? ::fork() : -1;
+    if (pid < 0) throw system_error(Status::start, "rdcpd cannot start a process");
+    if (pid == 0) return Session{std::move(client), std::move(grant), settings_.site};
+    children_[pid] = {std::move(grant), principal, std::move(socket)};
+  } catch (const Error& refusal) {
+    refuse(std::move(client), principal.user.name, refusal);
+  }
+  return std::nullopt;
+}
+
+void Server::refuse(Client client, const std::string& user, const Error& refusal) {
+  client_line("refused", settings_, client, user)
+      .add("export", client.open.name)
+      .add("error", refusal.message())
+      .write();
+  authenticator_.dismiss(std::move(client), wire::encode(wire::Failure{refusal, {}}));
+}
+
+// A lookup counts as a connection, as it has a process too.
+void Server::check_room(const Client& client) const {
+  const auto check = [](std::size_t count, std::uint32_t most, const char* limit) {
     if (count < most) return;
     throw Error(Status::start, "rdcpd is busy")
-        .because(fmt::format("{} max_connections, {}, is reached", whose, most))
+        .because(fmt::format("{}, {}, is reached", limit, most))
         .hint("try again later");
   };
-  check(children_.size(), settings_.max_connections, "its");
-  const auto has_key = [&](const auto& entry) { return entry.second.identity == key.identity; };
-  check(static_cast<std::size_t>(std::ranges::count_if(children_, has_key)), key.max_connections,
-        "this key's");
+  check(children_.size() + lookups_.size(), settings_.max_connections, "its max_connections");
+  const auto is_the_same = [&](const auto& other) {
+    return other.identity == client.identity && other.uid == client.uid;
+  };
+  std::size_t own = 0;
+  for (const auto& [pid, child] : children_) own += is_the_same(child.client) ? 1 : 0;
+  for (const Lookup& lookup : lookups_) own += is_the_same(lookup.client) ? 1 : 0;
+  if (client.uid)
+    return check(own, settings_.max_connections_per_user, "its max_connections_per_user");
+  check(own, key_of(settings_, client.identity).max_connections, "this key's max_connections");
 }
 
 }  // namespace rdcp::daemon

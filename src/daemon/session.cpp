@@ -49,7 +49,7 @@ void send_refusal(wire::Channel& channel, const Error& error) {
 
 Error why_stopped(int signal) {
   return signal == kRevokeSignal
-             ? Error(Status::start, "rdcpd has withdrawn this key's access to the export")
+             ? Error(Status::start, "rdcpd has withdrawn this client's access to the export")
              : Error(Status::network, "rdcpd was told to stop the transfer").hint(kRunAgain);
 }
 

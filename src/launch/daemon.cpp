@@ -9,6 +9,7 @@
 #include "connected.hpp"
 #include "pending.hpp"
 #include "rdcp/base/watchdog.hpp"
+#include "rdcp/launch/munge.hpp"
 #include "rdcp/launch/tls.hpp"
 #include "rdcp/net/socket.hpp"
 
@@ -29,9 +30,27 @@ class Caller {
   explicit Caller(const DaemonCall& call) : call_(call), watchdog_(call.timeout, Clock::now()) {}
 
   std::unique_ptr<TlsStream> connect() {
-    auto stream = std::make_unique<TlsStream>(dial(resolve()), call_.key);
-    for (PollSet set; !shake_hands(*stream); sleep(set)) stream->watch_handshake(set);
-    return stream;
+    if (auto stream = call_.key ? try_key(*call_.key, "") : nullptr) return stream;
+    Error refusal =
+        call_.key
+            ? Error(Status::start, "rdcpd does not accept the key")
+                  .hint("it may have been revoked; --key-file names another")
+            : Error(Status::start, "there is no key in")
+                  .hint("put a copy of a key that rdcpd knows there, or name one with --key-file");
+    refusal.path = call_.key_file;
+    if (!call_.may_use_munge) throw std::move(refusal);
+    Credential credential;
+    try {
+      credential = make_credential(call_.munge_socket);
+    } catch (const Error& error) {
+      // Someone who has a key need not hear of MUNGE, which many hosts lack.
+      if (!call_.key) refusal.cause = "and MUNGE cannot be used in its place: " + error.cause;
+      throw std::move(refusal);
+    }
+    if (auto stream = try_key(credential.key, credential.text)) return stream;
+    refusal.cause =
+        "and MUNGE has failed too, as rdcpd serves no users by it, or is not root in this cluster";
+    throw std::move(refusal);
   }
 
   void sleep(PollSet& set) {
@@ -43,6 +62,22 @@ class Caller {
   }
 
  private:
+  // Returns null if the daemon does not have the key.
+  std::unique_ptr<TlsStream> try_key(const crypto::Key& key, const std::string& identity) {
+    auto stream = std::make_unique<TlsStream>(dial(resolve()), key, identity);
+    for (PollSet set;; sleep(set)) {
+      try {
+        if (stream->shake_hands()) return stream;
+      } catch (const Error& error) {
+        if (error.status == Status::start) return nullptr;
+        throw Error(error.status, fmt::format("cannot talk to rdcpd on port {}", call_.daemon.port))
+            .because(error.cause)
+            .hint("check that it is rdcpd that listens there, and its log");
+      }
+      stream->watch_handshake(set);
+    }
+  }
+
   // getaddrinfo cannot be interrupted, so a name is looked up by a thread that can be left behind.
   std::vector<Address> resolve() {
     std::packaged_task<std::vector<Address>()> look_up(
@@ -87,21 +122,6 @@ class Caller {
     throw Error(Status::network, fmt::format("cannot connect to port {}", call_.daemon.port))
         .because(failure)
         .hint("check that rdcpd is running there, and any firewall");
-  }
-
-  bool shake_hands(TlsStream& stream) const {
-    try {
-      return stream.shake_hands();
-    } catch (const Error& error) {
-      if (error.status == Status::start) {
-        throw Error(Status::start, "rdcpd does not accept the key")
-            .on(call_.key_file)
-            .hint("it may have been revoked; --key-file names another");
-      }
-      throw Error(error.status, fmt::format("cannot talk to rdcpd on port {}", call_.daemon.port))
-          .because(error.cause)
-          .hint("check that it is rdcpd that listens there, and its log");
-    }
   }
 
   const DaemonCall& call_;

@@ -85,9 +85,10 @@ TlsStream::TlsStream(Fd socket) : socket_(std::move(socket)), ssl_(new_ssl(), SS
           SSL_set_app_data(ssl_.get(), this) == 1);
 }
 
-TlsStream::TlsStream(Fd socket, const crypto::Key& key) : TlsStream(std::move(socket)) {
+TlsStream::TlsStream(Fd socket, const crypto::Key& key, const std::string& identity)
+    : TlsStream(std::move(socket)) {
   find_key_ = [key](const std::string&) { return &key; };
-  identity_ = key_identity(key);
+  identity_ = identity.empty() ? key_identity(key) : identity;
   SSL_set_psk_use_session_callback(ssl_.get(), Callbacks::offer);
   // Nothing is trusted, so a server that shows a certificate in place of the key fails.
   SSL_set_verify(ssl_.get(), SSL_VERIFY_PEER, nullptr);

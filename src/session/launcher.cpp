@@ -19,22 +19,21 @@ std::uint32_t groups_at_once_here(const Layout& layout) {
 }  // namespace
 
 launch::DaemonCall call_for(const Location& daemon, const JobSpec& spec, int cancel_fd) {
+  const std::string& named = daemon.key_file.empty() ? spec.key_file : daemon.key_file;
   // A shell leaves the ~ in --key-file=~/key.
-  const std::string path =
-      fs::expand_home(spec.key_file.empty() ? "~/.config/rdcp/key" : spec.key_file);
+  launch::DaemonCall call{.daemon = {daemon.host, daemon.port},
+                          .ip_version = spec.lanes.ip_version,
+                          .key_file = fs::expand_home(named.empty() ? "~/.config/rdcp/key" : named),
+                          .may_use_munge = named.empty(),
+                          .munge_socket = config::read_site_file().munge_socket,
+                          .timeout = std::chrono::seconds(spec.timeout_seconds),
+                          .stop_fd = cancel_fd};
   try {
-    return {.daemon = {daemon.host, daemon.port},
-            .ip_version = spec.lanes.ip_version,
-            .key = config::read_key_file(path),
-            .key_file = path,
-            .timeout = std::chrono::seconds(spec.timeout_seconds),
-            .stop_fd = cancel_fd};
-  } catch (Error& error) {
-    if (error.number == ENOENT) {
-      error.remedy = "put a copy of a key that rdcpd knows there, or name one with --key-file";
-    }
-    throw;
+    call.key = config::read_key_file(call.key_file);
+  } catch (const Error& error) {
+    if (error.number != ENOENT || !call.may_use_munge) throw;
   }
+  return call;
 }
 
 Launcher::Launcher(const JobSpec& spec, const Layout& layout, Observer& observer, int cancel_fd)

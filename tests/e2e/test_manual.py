@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.munge import running_munged
 from support.running import run
 from support.trees import plant
 
@@ -57,6 +58,8 @@ def test_every_page_is_clean_and_refers_only_to_pages_of_ours_that_exist():
 
 
 def test_the_html_target_renders_every_page(build):
+    if not (build / "CMakeCache.txt").exists():
+        pytest.skip("the programs are not in a build directory")
     run(["cmake", "--build", build, "--target", "html"])
     for page in PAGES:
         assert "SEE_ALSO" in (build / "html" / f"{page.name}.html").read_text()
@@ -145,8 +148,10 @@ def test_the_example_configurations_hold(source, root, give_away):
         text = re.search(r"\.Bd -literal.*?\n(.*)\.Ed", text, re.DOTALL)[1]
     text = re.sub(r"^#(?=\S)", "", text, flags=re.MULTILINE)
     text = re.sub(r'user = "\w+"', 'user = "nobody"', text).replace('"/', f'"{Path.cwd()}/')
+    text = f'munge_socket = "{Path.cwd()}/munge/socket"\n{text}'
     plant(".", {"toml": text, "scratch/nobody/": "", "srv/images/": "", "srv/datasets/": ""})
     give_away("scratch", "srv")
     for name in ("alice", "microscope"):
         run(["rdcpd", f"--new-key=etc/rdcp/keys/{name}"])
-    assert "exports: 2" in run(["rdcpd", "--check", "--config=toml"]).out
+    with running_munged(Path("munge")):
+        assert "exports: 2" in run(["rdcpd", "--check", "--config=toml"]).out

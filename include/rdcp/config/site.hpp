@@ -22,7 +22,8 @@ struct Site {
   std::uint32_t max_lanes = wire::kMaxLanes;
   std::uint32_t max_metadata_threads = wire::kMaxMetadataThreads;
   bool require_encryption = false;
-  bool bootstrap = true;  // only in rdcp.toml, as rdcpd starts nothing
+  bool bootstrap = true;     // only in rdcp.toml, as rdcpd starts nothing
+  std::string munge_socket;  // empty for the usual one
   // Data may go in clear between these, where the other end trusts the path too.
   std::vector<std::string> trusted_subnets;
 };

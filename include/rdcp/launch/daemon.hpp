@@ -1,4 +1,4 @@
-// Reaching rdcpd. Both calls block until the daemon has proved that it holds the key.
+// Reaching rdcpd. Both calls block until the daemon has proved itself.
 #pragma once
 
 #include "rdcp/crypto/keys.hpp"
@@ -11,10 +11,12 @@ namespace rdcp::launch {
 struct DaemonCall {
   net::Endpoint daemon;
   std::uint32_t ip_version = 0;
-  crypto::Key key{};
-  std::string key_file;  // for messages
-  Duration timeout{};    // zero for none
-  int stop_fd = -1;      // becomes readable when the user interrupts
+  std::optional<crypto::Key> key;  // empty if its file does not exist
+  std::string key_file;            // for messages
+  bool may_use_munge = false;      // if there is no key, or the daemon does not know it
+  std::string munge_socket;
+  Duration timeout{};  // zero for none
+  int stop_fd = -1;    // becomes readable when the user interrupts
 };
 
 // A refusal comes as a Failure, in place of the end's Hello.

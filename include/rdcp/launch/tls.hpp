@@ -21,8 +21,9 @@ class TlsStream final : public wire::Stream {
   // Returns null if no key has that identity. It is called only from shake_hands().
   using FindKey = std::function<const crypto::Key*(const std::string& identity)>;
 
-  TlsStream(Fd socket, const crypto::Key& key);  // the client
-  TlsStream(Fd socket, FindKey find_key);        // the server
+  // The client. It names the key by `identity`, or else by key_identity().
+  TlsStream(Fd socket, const crypto::Key& key, const std::string& identity = "");
+  TlsStream(Fd socket, FindKey find_key);  // the server
 
   // Takes the handshake as far as it will go, and returns true once it is done. Its errors have
   // only a cause, and Status::start if the key was the trouble.

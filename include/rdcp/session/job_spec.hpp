@@ -13,6 +13,7 @@ struct Location {
   std::uint16_t port = 0;          // rdcpd's port, or 0 if the host is not reached through rdcpd
   std::string export_name;         // empty where the exports are to be listed
   std::vector<std::string> hosts;  // the names that `host` stands for, if it is a list
+  std::string key_file;            // for its daemon, if that has a key of its own
 
   Location on(const std::string& one) const { return {user, one, path}; }
   bool remote() const { return !host.empty(); }

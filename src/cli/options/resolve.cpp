@@ -109,7 +109,19 @@ void resolve_file_list(ParsedCommand& parsed) {
   list.path = path;
 }
 
+void assign_key(ParsedCommand& parsed, Location& side, const char* option,
+                const std::string& file) {
+  if (!side.by_daemon())
+    return parsed.ignore(parsed.those_given({option}), "that side is no rdcpd");
+  side.key_file = file;
+  std::optional<Location>& list = parsed.files_from;
+  if (list && list->key_file.empty() && list->host == side.host && list->port == side.port)
+    list->key_file = file;
+}
+
 void resolve_daemons(ParsedCommand& parsed) {
+  assign_key(parsed, parsed.source, "source-key-file", parsed.source_key_file);
+  assign_key(parsed, parsed.destination, "dest-key-file", parsed.destination_key_file);
   const Location list = parsed.files_from.value_or(Location{});
   bool used = false;
   bool logs_in = parsed.movers.any();

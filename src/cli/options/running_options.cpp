@@ -79,9 +79,11 @@ OptionGroup connecting() {
     if (text.empty() || text.starts_with('-')) throw bad_value("it must be a command");
     parsed.program = text;
   };
-  const auto set_key_file = [](ParsedCommand& parsed, Value text) {
-    if (text.empty()) throw bad_value("it must be a file");
-    parsed.key_file = text;
+  const auto set_key_file = [](std::string ParsedCommand::*field) {
+    return [field](ParsedCommand& parsed, Value text) {
+      if (text.empty()) throw bad_value("it must be a file");
+      parsed.*field = text;
+    };
   };
   return {"Connecting",
           {{'e', "rsh", "COMMAND", "the remote shell (default: ssh)",
@@ -93,8 +95,12 @@ OptionGroup connecting() {
            {0, "rdcp-path", "COMMAND", "the program on the remote host", set_program, "RDCP_PATH"},
            {0, "no-bootstrap", "", "never put this program on a host that lacks it",
             [](ParsedCommand& parsed, Value) { parsed.bootstrap = false; }},
-           {0, "key-file", "FILE", "the key for rdcpd (default: ~/.config/rdcp/key)", set_key_file,
-            "RDCP_KEY_FILE"},
+           {0, "key-file", "FILE", "the key for rdcpd (default: ~/.config/rdcp/key)",
+            set_key_file(&ParsedCommand::key_file), "RDCP_KEY_FILE"},
+           {0, "source-key-file", "FILE", "another key for the source's rdcpd",
+            set_key_file(&ParsedCommand::source_key_file)},
+           {0, "dest-key-file", "FILE", "another key for the destination's rdcpd",
+            set_key_file(&ParsedCommand::destination_key_file)},
            {'4', "ipv4", "", "use only IPv4",
             [](ParsedCommand& parsed, Value) { parsed.lanes.ip_version = 4; }},
            {'6', "ipv6", "", "use only IPv6",

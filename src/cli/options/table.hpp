@@ -26,6 +26,8 @@ struct ParsedCommand : Command {
   std::optional<bool> relative;
   std::optional<bool> dirs;
   bool recursive_by_archive = false;
+  std::string source_key_file;
+  std::string destination_key_file;
   bool has_shell = false;          // set by -e or RDCP_RSH
   std::vector<std::string> given;  // the long name of each option on the command line
 

@@ -7,6 +7,7 @@
 
 #include "../privileges.hpp"
 #include "rdcp/base/values.hpp"
+#include "rdcp/launch/munge.hpp"
 
 namespace rdcp::daemon {
 namespace {
@@ -45,6 +46,28 @@ void allow_key(const std::string& name, bool writes, CheckLevel level, const Set
   if (level == CheckLevel::as_each_user) try_export_as(user, served, writes);
   served.readers.insert(name);
   if (writes) served.writers.insert(name);
+}
+
+void allow_users(const std::string& entry, bool writes, CheckLevel level, Settings& settings,
+                 Export& served) {
+  if (!running_as_root())
+    throw bad_value("only a daemon that root has started can serve users by MUNGE");
+  if (entry.empty() || entry == "@") throw bad_value("each must be a user, \"@group\" or \"*\"");
+  const bool checks = level == CheckLevel::as_each_user;
+  if (checks && !settings.serves_users) {
+    (void)launch::open_credential(launch::make_credential(settings.site.munge_socket).text,
+                                  settings.site.munge_socket);
+  }
+  if (entry.starts_with('@')) {
+    const std::string& group = *settings.groups.insert(entry.substr(1)).first;
+    if (checks && !group_exists(group))
+      throw bad_value(fmt::format("this host has no group \"{}\"", group));
+  } else if (checks && entry != "*") {
+    try_export_as(entry, served, writes);
+  }
+  settings.serves_users = true;
+  served.reading_users.insert(entry);
+  if (writes) served.writing_users.insert(entry);
 }
 
 // It is a string because TOML has no number with a leading zero. The owner keeps all rights, as a
@@ -100,8 +123,8 @@ std::string read_absolute_path(const Table& table, Table::Name name) {
 
 Export read_export(const std::string& name, const Table& table, CheckLevel level,
                    Settings& settings) {
-  table.allow_only({"path", "user", "comment", "read", "write", "hosts_allow", "umask", "add_only",
-                    "log_files"});
+  table.allow_only({"path", "user", "comment", "read", "write", "read_users", "write_users",
+                    "hosts_allow", "umask", "add_only", "log_files"});
   Export served{.path = read_absolute_path(table, "path"),
                 .user = read_user(table, "exports." + name + ".user", level, settings),
                 .comment = table.text("comment").value_or(""),
@@ -114,6 +137,9 @@ Export read_export(const std::string& name, const Table& table, CheckLevel level
   const std::string directory = table.blame("path", [&] { return fixed_part_of(served.path); });
   if (level != CheckLevel::text) table.blame("path", [&] { check_export_directory(directory); });
   for (const bool writes : {false, true}) {
+    table.each_text(writes ? "write_users" : "read_users", [&](const std::string& entry) {
+      allow_users(entry, writes, level, settings, served);
+    });
     table.each_text(writes ? "write" : "read", [&](const std::string& key) {
       allow_key(key, writes, level, settings, served);
     });

@@ -72,7 +72,8 @@ void read_key(const std::string& name, const Table& table, CheckLevel level, Set
 void read_file(const std::string& path, CheckLevel level, Settings& settings) {
   const Table top = Table::read(path);
   std::vector<Table::Name> names = config::site_setting_names();
-  names.insert(names.end(), {"listen", "user", "max_connections", "max_rate", "keys", "exports"});
+  names.insert(names.end(), {"listen", "user", "max_connections", "max_connections_per_user",
+                             "max_rate", "keys", "exports"});
   top.allow_only(names);
   config::read_site_settings(top, settings.site);
   top.each_text("listen", [&](const std::string& text) { add_addresses(text, settings.listen); });
@@ -80,6 +81,8 @@ void read_file(const std::string& path, CheckLevel level, Settings& settings) {
   settings.user = read_user(top, "user", level, settings);
   settings.max_connections =
       top.count("max_connections", 1, kMostConnections).value_or(settings.max_connections);
+  settings.max_connections_per_user = top.count("max_connections_per_user", 1, kMostConnections)
+                                          .value_or(settings.max_connections_per_user);
   if (const std::optional<std::string> rate = top.text_or_number("max_rate")) {
     top.blame("max_rate", [&] { settings.max_rate = parse_rate(*rate); });
   }

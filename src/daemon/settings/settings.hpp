@@ -41,6 +41,9 @@ struct Export {
   std::string comment;
   std::set<std::string> readers;  // the names of keys, the writers among them
   std::set<std::string> writers;
+  // For MUNGE's clients. Each is a user, "@group" or "*", and the writers are among the readers.
+  std::set<std::string> reading_users;
+  std::set<std::string> writing_users;
   std::vector<Subnet> hosts;  // empty for all
   Rules rules;
 };
@@ -49,10 +52,13 @@ struct Settings {
   std::vector<Address> listen;  // empty for the default port of every address
   std::string user;             // used if neither the export nor the key names a user
   std::uint32_t max_connections = 128;
+  std::uint32_t max_connections_per_user = 32;
   std::uint64_t max_rate = 0;
   config::Site site;
   std::map<std::string, std::unique_ptr<Key>> keys;  // by identity
   std::map<std::string, Export> exports;
+  bool serves_users = false;     // by MUNGE
+  std::set<std::string> groups;  // all that the exports name
   // The settings that named a user who did not exist when the daemon started, with that user.
   std::map<std::string, std::string> absent_users;
 

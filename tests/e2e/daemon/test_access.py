@@ -1,5 +1,6 @@
 """Who gets in, and what strangers can do."""
 
+import os
 import socket
 import subprocess
 import threading
@@ -198,3 +199,14 @@ def test_connections_past_a_limit_are_refused_until_one_ends(
 )
 def test_a_bad_operand_is_refused_before_anything_is_dialled(rdcp, operands, message):
     assert message in rdcp(*operands, status=1).err
+
+
+def test_each_of_two_daemons_may_have_its_own_key(rdcp, serve, give_away):
+    give_away(plant("other", {"file": "text", "list": "file"}))
+    user = ["--user=nobody"] * (os.geteuid() == 0)
+    first = serve("--export=e=other", "--key-file=stranger.key", "--listen=127.0.0.1:0", *user)
+    operands = [f"--files-from={first.url('e/list')}", first.url("e/"), serve().url("data/")]
+    rdcp(*operands, status=5)
+    rdcp("--source-key-file=stranger.key", *operands)
+    assert Path("data/file").read_text() == "text"
+    rdcp("--key-file=stranger.key", "--dest-key-file=alice.key", *operands)
