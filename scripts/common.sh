@@ -15,6 +15,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
     mandoc acl xfsprogs jq strace openssl procps zsh tcsh csh fish environment-modules bash-completion systemd debootstrap git
     nfs-kernel-server moosefs-master moosefs-chunkserver moosefs-client
     build-essential debhelper lintian rpm rpmlint)
+  long_packages=(g++-aarch64-linux-gnu qemu-user)
   lint_packages=(libgtest-dev libfuse3-dev git jq clang-format clang-tidy shellcheck black flake8 mypy)
   bench_packages=(rsync fio perftest rdmacm-utils time linux-source-6.12 libgtest-dev libfuse3-dev
     fuse3 fpart rclone globus-gass-copy-progs globus-gridftp-server-progs gnuplot-nox procps)

@@ -66,3 +66,13 @@ build_portable() (
   "$compiler-strip" "$portable"/release/lib/*
   copy_licences "$portable/release/share/doc/rdcp/licences"
 )
+
+# portable_with PROGRAM...: builds the release, and leaves in build-portable/trial/bin its programs
+# and those others, which is how the tests and the benchmark expect them.
+portable_with() {
+  build_portable
+  rm -rf "$portable/trial"
+  mkdir "$portable/trial"
+  cp -a "$portable"/release/{bin,lib} "$portable/trial"
+  cp "$@" "$portable/trial/bin"
+}

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab.hosts import Shell
+from support.programs import carried_libraries
 
 TESTS = Path(__file__).parents[1]
 RATIOS = "ratios.json"  # the sending host leaves them beside its programs
@@ -71,8 +72,12 @@ def upload(shell: Shell, folder: Path, names: tuple[str, ...], to: Path) -> None
 
 
 def upload_programs(shell: Shell, build: Path, to: Path) -> None:
-    upload(shell, build, ("rdcp", "rdcp_slow_fs"), to)
-    tried = shell.run(f"{shlex.quote(str(to))}/rdcp --version && rsync --version")
+    """They go into bin/ there."""
+    shell.output(shlex.join(["mkdir", str(to / "bin")]))
+    upload(shell, build, ("rdcp", "rdcp_slow_fs"), to / "bin")
+    if libraries := carried_libraries(build):
+        upload(shell, libraries.parent, (libraries.name,), to)
+    tried = shell.run(f"{shlex.quote(str(to))}/bin/rdcp --version && rsync --version")
     if tried.returncode != 0:
         raise SystemExit(f"{shell.ssh[-1]} needs rsync and rdcp's libraries: {tried.stderr}")
 
@@ -90,7 +95,7 @@ def other_host(name: str, build: Path, scratch: Path, parent: str) -> Iterator[F
     config.write_text(SSH_CONFIG)
     with shared_login(name) as shell, scratch_on(shell, parent) as there:
         upload_programs(shell, build, there)
-        yield Far(name, config, shell, there, there, is_here=False)
+        yield Far(name, config, shell, there / "bin", there, is_here=False)
 
 
 def run_on(near: str, build: Path, parent: str, arguments: list[str]) -> dict[str, float]:
@@ -98,9 +103,9 @@ def run_on(near: str, build: Path, parent: str, arguments: list[str]) -> dict[st
     with shared_login(near) as shell, scratch_on(shell, parent) as there:
         upload_programs(shell, build, there)
         upload(shell, TESTS, ("bench", "lab", "support"), there)
-        command = ["env", f"PYTHONPATH={there}", "python3", "-m", "bench", f"--build={there}"]
+        command = ["env", f"PYTHONPATH={there}", "python3", "-m", "bench", f"--build={there}/bin"]
         # With a terminal there, it ends when this does.
         script = shell.command(shlex.join(["exec", *command, *arguments]), terminal=True)
         if status := subprocess.run(script, timeout=6 * 3600).returncode:
             raise SystemExit(status)
-        return dict(json.loads(shell.output(shlex.join(["cat", str(there / RATIOS)]))))
+        return dict(json.loads(shell.output(shlex.join(["cat", str(there / "bin" / RATIOS)]))))

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from support.programs import carried_libraries
+
 
 @dataclass(frozen=True)
 class Shell:
@@ -71,12 +73,16 @@ class Pair:
 
 def real_pair(near: str, far: str, programs: list[Path]) -> Pair:
     """Copies the programs to ~/.cache/rdcp-test on two hosts that are given as to ssh."""
-    folder = ".cache/rdcp-test"
+    folder = ".cache/rdcp-test/bin"
     shells = []
     for host in (near, far):
         shell = Shell(["ssh", "-oBatchMode=yes", host], f'PATH="$HOME/{folder}:$PATH"; ')
         shell.output(f"mkdir -p {folder}")
         subprocess.run(["scp", "-q", *programs, f"{host}:{folder}/"], check=True, timeout=300)
+        if libraries := carried_libraries(programs[0].parent):
+            subprocess.run(
+                ["scp", "-qr", libraries, f"{host}:{folder}/.."], check=True, timeout=300
+            )
         shells.append(shell)
     account = "root" if shells[0].output("id -u").strip() == "0" else "user"
     return Pair(

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -20,6 +21,12 @@ def package(cannot_run):
         return TOP / "build-package"
 
     return build
+
+
+@pytest.fixture(scope="session")
+def micromamba(cannot_run):
+    if not shutil.which("micromamba"):
+        cannot_run("it needs micromamba, for conda-forge's compilers")
 
 
 @pytest.fixture

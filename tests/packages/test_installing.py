@@ -53,6 +53,10 @@ def assert_copies(prefix, user="nobody", root="", inside=()):
     shutil.rmtree(work)
 
 
+def is_from_source(rpm):
+    return not {".src", ".portable"} & set(rpm.suffixes)
+
+
 def later_release_of(deb):
     """The same package with a higher version, and a changed configuration."""
     run(["dpkg-deb", "-R", deb, deb.stem])
@@ -115,10 +119,11 @@ def test_the_debs_install_work_upgrade_and_purge_in_a_minimal_root(package, scra
     assert left == []
 
 
+@pytest.mark.long  # it compiles the source again, and the portable RPMs have the same spec
 def test_the_rpms_have_their_dependencies_and_their_programs_run(package, scratch):
     built = package("rpm")
     client, server = (
-        next(path for path in built.glob(f"{name}-{VERSION}-1.*.rpm") if ".src." not in path.name)
+        next(path for path in built.glob(f"{name}-{VERSION}-1.*.rpm") if is_from_source(path))
         for name in ("rdcp", "rdcp-server")
     )
     for rpm in (client, server):
