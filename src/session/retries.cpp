@@ -49,10 +49,15 @@ bool Retries::came_further(const wire::FileTally& files, std::uint64_t bytes_don
   const std::uint64_t done = files.copied + files.linked;
   const std::uint64_t bytes =
       files.bytes_total - std::min(files.bytes_needed, files.bytes_total) + bytes_done;
-  // Comparing a huge partial file may take longer than a try lasts, and the file grows meanwhile.
-  const std::uint64_t held = bytes + files.bytes_unchecked;
-  const bool further = done > most_files_ || bytes > most_bytes_ || held > most_held_;
-  most_held_ = std::max(most_held_, held);
+  // A try may end before it has compared every partial file, and so not know all that has arrived.
+  // What it adds to such files is kept, though. That counts until the data has been sent twice
+  // over.
+  const std::uint64_t added = bytes_done - std::min(files.bytes_resumed, bytes_done);
+  bytes_added_ += added;
+  most_total_ = std::max(most_total_, files.bytes_total);
+  const bool adds_to_partial_files = added > 0 && files.bytes_resumed + files.bytes_unchecked > 0 &&
+                                     bytes_added_ / 2 <= most_total_;
+  const bool further = done > most_files_ || bytes > most_bytes_ || adds_to_partial_files;
   most_files_ = std::max(most_files_, done);
   most_bytes_ = std::max(most_bytes_, bytes);
   return further;

@@ -46,8 +46,9 @@ class Retries {
   const JobSpec& spec_;
   std::uint32_t fruitless_tries_ = 0;
   std::uint64_t most_files_ = 0;
-  std::uint64_t most_bytes_ = 0;  // known to be right
-  std::uint64_t most_held_ = 0;   // right, or yet to be compared
+  std::uint64_t most_bytes_ = 0;   // known to be right
+  std::uint64_t most_total_ = 0;   // that the job is known to have
+  std::uint64_t bytes_added_ = 0;  // by all the tries
   std::optional<Status> status_of_loss_;
   // The source was just one empty directory, which the first try may have made as the destination.
   bool one_empty_directory_ = false;

@@ -75,6 +75,13 @@ def test_a_try_gets_further_while_its_partial_file_is_still_being_compared(rdcp)
     assert snapshot("copy") == snapshot("source")
 
 
+def test_a_try_gets_further_with_one_partial_file_while_another_is_not_yet_compared(rdcp):
+    plant("source", {"one": 3 * MIB, "z/two": 3 * MIB})
+    slowly = intercepting(("read", "copy/z/.rdcp-*", 0, "sleep 0.4"))
+    assert copy_through_breaks(rdcp, 40, 2, 0, slowly).count("reconnecting") > 3
+    assert snapshot("copy") == snapshot("source")
+
+
 def test_tries_that_get_no_further_are_counted(rdcp):
     plant("source", {"one": 8 * MIB})
     assert copy_through_breaks(rdcp, 1, 2, 12).count("reconnecting") == 2
