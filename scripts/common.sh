@@ -12,7 +12,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
     iproute2 e2fsprogs make xz-utils libelf1)
   test_packages=(libgtest-dev python3-pytest python3-pytest-xdist python3-seccomp python3-jsonschema
     python3-cryptography python3-xxhash rsync nftables slurmctld slurmd slurm-client munge openmpi-bin
-    mandoc acl xfsprogs jq strace openssl procps zsh tcsh csh fish environment-modules bash-completion systemd debootstrap git
+    mandoc acl xfsprogs jq strace openssl procps zsh tcsh csh fish environment-modules patchelf bash-completion systemd debootstrap git
     nfs-kernel-server moosefs-master moosefs-chunkserver moosefs-client
     build-essential debhelper lintian rpm rpmlint)
   long_packages=(g++-aarch64-linux-gnu qemu-user)

@@ -62,10 +62,7 @@ Id number_or(const std::string& name, Id (*find)(const std::string&)) {
   throw Error(Status::usage, "cannot use --chown").because("this host knows no \"" + name + '"');
 }
 
-int at_flags(FileRef ref) {
-  // "." is never a link, and the C library needs /proc for a chmod that must not follow links.
-  return ref.follow || std::string_view(ref.name) == "." ? 0 : AT_SYMLINK_NOFOLLOW;
-}
+int at_flags(FileRef ref) { return ref.follow ? 0 : AT_SYMLINK_NOFOLLOW; }
 
 void set_owner(std::optional<uid_t> user, std::optional<gid_t> group, FileRef ref) {
   const uid_t uid = user.value_or(-1);
@@ -91,9 +88,20 @@ void set_time(wire::Timestamp mtime, FileRef ref) {
   }
 }
 
+// The kernel's chmod follows a link, and glibc before 2.32 has no way round that. So the name is
+// opened without following, and the mode is set through /proc. "." is never a link.
+bool chmod_name(mode_t mode, FileRef ref) {
+  if (ref.follow || std::string_view(ref.name) == ".")
+    return ::fchmodat(ref.fd, ref.name, mode, 0) == 0;
+  const Fd fd(::openat(ref.fd, ref.name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  Stat status{};
+  if (!fd || ::fstat(fd.get(), &status) != 0) return false;
+  if (S_ISLNK(status.st_mode)) return errno = EOPNOTSUPP, false;
+  return ::chmod(path_of_descriptor(fd.get()).c_str(), mode) == 0;
+}
+
 void set_mode(mode_t mode, FileRef ref) {
-  if ((ref.name != nullptr ? ::fchmodat(ref.fd, ref.name, mode, at_flags(ref))
-                           : ::fchmod(ref.fd, mode)) != 0) {
+  if (ref.name != nullptr ? !chmod_name(mode, ref) : ::fchmod(ref.fd, mode) != 0) {
     throw system_error(Status::partial, "cannot set the mode of");
   }
 }

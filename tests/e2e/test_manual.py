@@ -142,6 +142,7 @@ def test_the_manual_has_every_setting():
 
 
 @pytest.mark.parametrize("source", ["packaging/etc/rdcpd.toml", "man/rdcpd.toml.5"])
+@pytest.mark.loads_libraries
 def test_the_example_configurations_hold(source, root, give_away):
     text = (TOP / source).read_text()
     if source.startswith("man"):

@@ -54,6 +54,7 @@ for account in root user; do
 done
 cp /run/lab/key /run/host_key
 cp -r /run/lab/bin /run/bin
+[ ! -d /run/lab/lib ] || cp -r /run/lab/lib /run/lib
 chmod -R a+rX /run/bin
 chmod 1777 /run/disk
 

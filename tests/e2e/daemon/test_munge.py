@@ -16,6 +16,8 @@ from support.trees import MIB, plant
 
 from .conftest import add_to_export
 
+pytestmark = pytest.mark.loads_libraries
+
 GRANTS = 'read_users = ["@mail", "news"]\nwrite_users = ["games"]'
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.loads_libraries
+
 NO_DEVICE = "mount -t tmpfs none /sys/class"
 # Enough of a device for the kernel to have listed it, under a name that must stay text.
 ODD_DEVICE = NO_DEVICE + r"""; mkdir -p "/sys/class/infiniband/$(printf 'a\033[2J')/ports/1" """
