@@ -56,7 +56,7 @@ install(FILES docs/clusters.md docs/events.schema.json docs/fabric.md docs/stagi
 
 if(RDCP_PORTABLE)
   file(REAL_PATH ${URING_LINK_LIBRARIES} carried_file)
-  install(PROGRAMS ${carried_file} DESTINATION lib RENAME ${carried_library})
+  install(PROGRAMS ${carried_file} DESTINATION lib/rdcp RENAME ${carried_library})
   install(FILES packaging/module/rdcp DESTINATION share/modulefiles/rdcp RENAME ${PROJECT_VERSION})
   install(DIRECTORY packaging/etc/ packaging/systemd/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
   install(FILES README.md CHANGELOG.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})

@@ -19,7 +19,7 @@ make_environment() {
   [[ ! -f $directory/packages || $(<"$directory/packages") != "$*" ]] || return 0
   echo "Installing conda-forge's packages in $directory"
   rm -rf "$directory"
-  timeout 1800 micromamba create -qy -p "$directory" --override-channels -c conda-forge "$@"
+  timeout 1800 micromamba create -qy -p "$directory" --override-channels -c conda-forge "$@" || return
   echo "$*" >"$directory/packages"
 }
 
@@ -44,8 +44,14 @@ copy_licences() {
   install -D -m 644 -t "$1/gcc" "$tools/share/licenses/gcc/RUNTIME.LIBRARY.EXCEPTION"
 }
 
-# Leaves the release, unpacked, in build-portable/release.
-build_portable() (
+# Leaves the release, unpacked, in build-portable/release. It has a shell of its own, because a
+# caller that tests its status would otherwise turn `set -e` off within it.
+build_portable() {
+  bash -c 'source scripts/common.sh; source scripts/portable.sh; compile_portable'
+}
+
+compile_portable() {
+  rm -rf "$portable/release"
   make_toolchain
   local tools=$portable/toolchain
   local compiler=$tools/bin/$HOSTTYPE-conda-linux-gnu
@@ -60,19 +66,30 @@ build_portable() (
     -DCMAKE_BUILD_TYPE=Release -DCMAKE_UNITY_BUILD=ON -DBUILD_TESTING=OFF -DRDCP_PORTABLE=ON \
     -DRDCP_WERROR="${CI:-OFF}" >/dev/null
   "$tools/bin/cmake" --build "$portable/objects" --parallel "$(nproc)"
-  rm -rf "$portable/release"
   umask 022
   "$tools/bin/cmake" --install "$portable/objects" --prefix "$portable/release" --strip >/dev/null
-  "$compiler-strip" "$portable"/release/lib/*
+  "$compiler-strip" "$portable"/release/lib/rdcp/*
   copy_licences "$portable/release/share/doc/rdcp/licences"
-)
+}
 
 # portable_with PROGRAM...: builds the release, and leaves in build-portable/trial/bin its programs
 # and those others, which is how the tests and the benchmark expect them.
 portable_with() {
-  build_portable
+  build_portable || return
   rm -rf "$portable/trial"
   mkdir "$portable/trial"
   cp -a "$portable"/release/{bin,lib} "$portable/trial"
   cp "$@" "$portable/trial/bin"
+}
+
+# After portable_with, leaves in build-portable/trial-el8/bin the same programs, changed so that they
+# load glibc 2.28 in place of the host's. Every user must be able to read build-portable.
+portable_on_old_glibc() {
+  local glibc=$portable/toolchain/$HOSTTYPE-conda-linux-gnu/sysroot/lib64 program
+  rm -rf "$portable/trial-el8"
+  cp -a "$portable/trial" "$portable/trial-el8"
+  for program in "$portable"/trial-el8/bin/rdcp{,d}; do
+    patchelf --set-interpreter "$glibc/ld-2.28.so" "$program" || return
+    patchelf --force-rpath --add-rpath "$glibc" "$program" || return
+  done
 }

@@ -32,7 +32,7 @@ requirements:
     - tomlplusplus
     - xxhash
     - zstd
-  # Only its headers are used. At run time rdcp loads the host's, which suit the host's drivers.
+  # Only its headers are used. At run time rdcp loads the host's, unless the environment has its own.
   ignore_run_exports:
     from_package:
       - rdma-core
