@@ -26,9 +26,9 @@ add_layer(daemon rdcp_launch cxxopts::cxxopts)
 target_include_directories(rdcp_net SYSTEM PUBLIC ${RDMA_INCLUDE_DIRS})
 set_source_files_properties(net/rdma/libraries.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-file(READ launch/bootstrap/install.sh install_script)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS launch/bootstrap/install.sh)
-configure_file(launch/bootstrap/install_script.hpp.in generated/install_script.hpp @ONLY)
+file(READ launch/bootstrap/login.sh login_script)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS launch/bootstrap/login.sh)
+configure_file(launch/bootstrap/login_script.hpp.in generated/login_script.hpp @ONLY)
 target_include_directories(rdcp_launch PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 # Only this file may use AVX2, and it is called only where the CPU has that.

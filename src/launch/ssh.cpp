@@ -19,10 +19,9 @@ std::vector<std::string> command_for(const Login& login) {
   std::vector<std::string> command = login.shell;
   if (!login.user.empty()) command.insert(command.end(), {"-l", login.user});
   command.push_back(login.host);
-  const std::vector<std::string> remote = login.program.empty()
-                                              ? bootstrap_command()
-                                              : std::vector<std::string>{login.program, "--server"};
-  command.insert(command.end(), remote.begin(), remote.end());
+  // No word needs quoting, so any login shell reads them alike. sh ignores the last two.
+  if (login.program.empty()) command.insert(command.end(), {"/bin/sh", "-s"});
+  command.insert(command.end(), {login.program.empty() ? "rdcp" : login.program, "--server"});
   return command;
 }
 

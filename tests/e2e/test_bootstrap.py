@@ -86,8 +86,19 @@ def test_a_wrapper_may_run_the_words_without_a_shell(push, far):
     assert NOTICE in push().err and NOTICE not in push().err
 
 
+def test_the_command_may_pass_through_two_logins(push, far):
+    plant(".", {"gateway": 'exec tcsh -c "$*"'})
+    far(run='exec sh -c "sh gateway $*"')
+    assert NOTICE in push().err
+
+
+def test_a_forced_command_still_works(push, far, programs):
+    far(run=f"exec {programs}/rdcp --server")
+    assert NOTICE not in push().err
+
+
 def test_it_works_through_a_real_sshd(push, ssh):
-    without = f'exec {ssh} "$1" "cd $PWD; export HOME=$PWD/home PATH=/usr/bin:/bin; $2 $3 $4"'
+    without = f'exec {ssh} "$1" "cd $PWD; export HOME=$PWD/home PATH=/usr/bin:/bin; $2 $3 $4 $5"'
     script("login", f"#!/bin/sh\n{without}\n")
     assert NOTICE in push().err and NOTICE not in push().err
 

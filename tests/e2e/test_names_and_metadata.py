@@ -28,7 +28,7 @@ def test_a_host_is_passed_on_as_written_unless_it_starts_with_a_dash(rdcp, way):
     operands = place.get(way, lambda host: [f"{host}:p"])
     # This shell only prints its arguments.
     said = rdcp("-e", "sh -c 'echo \"$*\" >&2' sh", *operands("user@[::1]"), status=5).err
-    assert said.startswith("-l user ::1 /bin/sh -c ")
+    assert said.startswith("-l user ::1 /bin/sh -s rdcp --server\n")
     assert "may not start with a dash" in rdcp("--", *operands("-oProxyCommand=x"), status=1).err
 
 

@@ -54,7 +54,7 @@ def test_it_has_the_manual_and_the_licences_and_no_path_of_the_build(release):
     assert licensed >= {"openssl", "zstd", "fmt", "liburing", "xxhash", "cxxopts", "gcc"}
     for program in ("rdcp", "rdcpd"):
         dynamic = run(["readelf", "--dynamic", release / "bin" / program]).out
-        assert re.findall(r"path: \[(.*)\]", dynamic) == ["$ORIGIN/../lib"]
+        assert re.findall(r"path: \[(.*)\]", dynamic) == ["$ORIGIN/../lib/rdcp"]
 
 
 def test_it_copies_and_serves_with_only_glibc(release, el8):
@@ -73,7 +73,7 @@ def test_it_puts_itself_and_its_library_on_such_a_host(release, el8):
     result = run([*command, "source/", "localhost:/tmp/copy"])
     assert "put a copy" in result.err and result.summary["transport"] == "tcp"
     assert snapshot(el8 / "tmp/copy") == snapshot("source")
-    assert len(list(el8.glob("tmp/.cache/rdcp/*/lib/liburing.so.2"))) == 1
+    assert len(list(el8.glob("tmp/.cache/rdcp/*/lib/rdcp/liburing.so.2"))) == 1
 
 
 def test_it_reads_no_openssl_configuration_and_no_other_liburing(release, monkeypatch):

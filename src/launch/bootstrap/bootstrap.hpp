@@ -12,8 +12,8 @@
 
 namespace rdcp::launch {
 
-// The first word of each line that the two sides exchange before rdcp has started.
-constexpr std::string_view kBootstrapMark = "rdcp-bootstrap";
+// The start of each line that login.sh writes to the client.
+constexpr std::string_view kBootstrapMark = "rdcp-bootstrap ";
 
 struct OwnFile {
   std::string name;  // within the installation, such as "bin/rdcp"
@@ -21,20 +21,18 @@ struct OwnFile {
   std::string sum;  // its SHA-256, in hexadecimal
 };
 
-// Returns this program, and then the libraries that it carries. They are read at the first call.
-const std::vector<OwnFile>& own_files();
+// Each file is read when it is first asked for.
+const OwnFile& own_program();
+// Returns the program, and the libraries that it carries.
+const std::vector<const OwnFile*>& own_files();
 
-// Returns the words of a remote command that starts a fitting rdcp, or else asks for one.
-std::vector<std::string> bootstrap_command();
-
-// The stream to that command. It passes all bytes on. If the command asks for rdcp, the stream
-// sends the files, and then sends again what had been written to it before.
+// The stream to a remote `sh -s`. It sends login.sh, and the files that this asks for. It takes no
+// bytes until rdcp's greeting has come, as sh might read them together with the script.
 class BootstrapStream final : public wire::Stream {
  public:
   using OnPlaced = std::function<void(const std::string& directory)>;
 
-  BootstrapStream(std::unique_ptr<wire::Stream> login, OnPlaced on_placed)
-      : login_(std::move(login)), on_placed_(std::move(on_placed)) {}
+  BootstrapStream(std::unique_ptr<wire::Stream> login, OnPlaced on_placed);
 
   std::optional<std::size_t> read(ByteSpan into) override;
   std::optional<std::size_t> write(ByteView bytes) override;
@@ -46,19 +44,16 @@ class BootstrapStream final : public wire::Stream {
   const std::optional<Error>& failure() const { return failure_; }
 
  private:
-  enum class Stage : std::uint8_t { starting, installing, started };
-
   void scan(std::string_view text);
   void answer(std::string_view word, const std::string& rest);
   void send_unsent();
 
   std::unique_ptr<wire::Stream> login_;
   OnPlaced on_placed_;
-  Stage stage_ = Stage::starting;
-  std::string line_;         // the part of the host's last line that has arrived
-  std::string early_bytes_;  // those that were written before rdcp had started
-  std::string script_;
-  ByteView unsent_;  // within script_, early_bytes_ or one of own_files()
+  bool started_ = false;  // rdcp's greeting has come
+  std::string line_;      // the part of the host's last line that has arrived
+  std::string text_;      // the script, or later the list of files
+  ByteView unsent_;       // within text_ or one of own_files()
   Time last_upload_;
   std::optional<Error> failure_;
 };

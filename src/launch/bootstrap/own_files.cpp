@@ -30,18 +30,20 @@ OwnFile read_own_file(std::string name, const std::string& path) {
 
 }  // namespace
 
-const std::vector<OwnFile>& own_files() {
-  static const std::vector<OwnFile> files = [] {
-    std::vector<OwnFile> all;
-    all.push_back(read_own_file("bin/rdcp", kOwnProgram));
+const OwnFile& own_program() {
+  static const OwnFile program = read_own_file("bin/rdcp", kOwnProgram);
+  return program;
+}
+
+const std::vector<const OwnFile*>& own_files() {
 #ifdef RDCP_CARRIED_LIBRARY
-    const std::string name = "lib/" RDCP_CARRIED_LIBRARY;
-    const std::filesystem::path top =
-        std::filesystem::read_symlink(kOwnProgram).parent_path().parent_path();
-    all.push_back(read_own_file(name, top / name));
+  constexpr const char* kName = "lib/rdcp/" RDCP_CARRIED_LIBRARY;
+  static const OwnFile library = read_own_file(
+      kName, std::filesystem::read_symlink(kOwnProgram).parent_path().parent_path() / kName);
+  static const std::vector<const OwnFile*> files{&own_program(), &library};
+#else
+  static const std::vector<const OwnFile*> files{&own_program()};
 #endif
-    return all;
-  }();
   return files;
 }
 

@@ -2,7 +2,8 @@
 #include <sys/utsname.h>
 
 #include "bootstrap.hpp"
-#include "install_script.hpp"
+#include "login_script.hpp"
+#include "rdcp/config/site.hpp"
 #include "rdcp/wire/channel.hpp"
 #include "rdcp/wire/session.hpp"
 
@@ -15,16 +16,19 @@ std::string own_machine() {
   return fmt::format("{} {}", system.sysname, system.machine);
 }
 
-// The newlines end the bytes that were meant for rdcp, even if those stop in the middle of what a
-// shell takes for a multibyte character.
-std::string script_with_heading() {
-  std::string files;
-  for (const OwnFile& file : own_files()) {
-    files += fmt::format("{} {} {} ", file.name, file.content.bytes().size(), file.sum);
+// The braces make sh read all of it before it runs any.
+std::string login_script() {
+  return fmt::format("{{ protocol={} site_file={} machine='{}' sum={}\n{}}}\n",
+                     wire::kProtocolVersion, config::kSiteFile, own_machine(), own_program().sum,
+                     kLoginScript);
+}
+
+std::string list_of_files() {
+  std::string list;
+  for (const OwnFile* file : own_files()) {
+    list += fmt::format("{} {} {} ", file->name, file->content.bytes().size(), file->sum);
   }
-  const std::string script = fmt::format("machine='{}' sum={} files='{}'\n{}", own_machine(),
-                                         own_files().front().sum, files, kInstallScript);
-  return fmt::format("\n\n\n\n\n\n{} {}\n{}", kBootstrapMark, script.size(), script);
+  return list + '\n';
 }
 
 std::optional<Error> explain(std::string_view word, const std::string& detail) {
@@ -59,27 +63,33 @@ std::optional<Error> explain(std::string_view word, const std::string& detail) {
 
 }  // namespace
 
+BootstrapStream::BootstrapStream(std::unique_ptr<wire::Stream> login, OnPlaced on_placed)
+    : login_(std::move(login)),
+      on_placed_(std::move(on_placed)),
+      text_(login_script()),
+      unsent_(as_bytes(text_)) {
+  send_unsent();
+  last_upload_ = {};
+}
+
 std::optional<std::size_t> BootstrapStream::read(ByteSpan into) {
   const std::optional<std::size_t> got = login_->read(into);
-  if (got && stage_ != Stage::started) scan(as_text(into.first(*got)));
+  if (got && !started_) scan(as_text(into.first(*got)));
   send_unsent();
   return got;
 }
 
 std::optional<std::size_t> BootstrapStream::write(ByteView bytes) {
   send_unsent();
-  if (stage_ == Stage::installing || !unsent_.empty()) return 0;
-  const std::optional<std::size_t> wrote = login_->write(bytes);
-  if (wrote && stage_ == Stage::starting) early_bytes_ += as_text(bytes.first(*wrote));
-  return wrote;
+  return started_ && unsent_.empty() ? login_->write(bytes) : 0;
 }
 
 void BootstrapStream::watch(PollSet& set, bool reading, bool writing) const {
-  login_->watch(set, reading, !unsent_.empty() || (writing && stage_ != Stage::installing));
+  login_->watch(set, reading, !unsent_.empty() || (writing && started_));
 }
 
 bool BootstrapStream::uploading() const {
-  return stage_ == Stage::installing && Clock::now() - last_upload_ < std::chrono::seconds(1);
+  return !started_ && Clock::now() < last_upload_ + std::chrono::seconds(1);
 }
 
 // The channel that reads this stream limits what may come before the greeting.
@@ -87,34 +97,27 @@ void BootstrapStream::scan(std::string_view text) {
   for (const char letter : text) {
     line_ += letter;
     if (letter != '\n') continue;
-    std::string line = std::exchange(line_, {});
-    if (line.ends_with(wire::kGreeting)) return void(stage_ = Stage::started);
+    const std::string line = std::exchange(line_, {});
+    started_ = line.ends_with(wire::kGreeting);
+    if (started_) return;
     if (!line.starts_with(kBootstrapMark)) continue;
-    line.back() = ' ';
-    const std::size_t start = kBootstrapMark.size() + 1;
-    const std::size_t end = line.find(' ', start);
-    if (end == std::string::npos) continue;
-    line.pop_back();
-    answer(line.substr(start, end - start), line.substr(std::min(end + 1, line.size())));
-    if (stage_ == Stage::started) return;
+    const std::string words =
+        line.substr(kBootstrapMark.size(), line.size() - kBootstrapMark.size() - 1);
+    const std::size_t space = words.find(' ');
+    answer(words.substr(0, space), space == std::string::npos ? "" : words.substr(space + 1));
   }
 }
 
 void BootstrapStream::answer(std::string_view word, const std::string& rest) {
-  if (stage_ == Stage::starting) {
-    if (word != "none") return;
-    stage_ = Stage::installing;
-    script_ = script_with_heading();
-    unsent_ = as_bytes(script_);
+  if (word == "list") {
+    text_ = list_of_files();
+    unsent_ = as_bytes(text_);
   } else if (word == "send") {
-    for (const OwnFile& file : own_files()) {
-      if (file.name == rest) unsent_ = file.content.bytes();
+    for (const OwnFile* file : own_files()) {
+      if (file->name == rest) unsent_ = file->content.bytes();
     }
   } else if (word == "placed") {
     on_placed_(rest);
-  } else if (word == "ready") {
-    stage_ = Stage::started;
-    unsent_ = as_bytes(early_bytes_);
   } else {
     failure_ = explain(word, rest);
   }

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from itertools import count
 
-GREETING_BYTES = 7
+GREETING = b"\x7frdcp\r\n"
 TUNNEL_DATA = 69
 
 
@@ -18,7 +18,12 @@ def main() -> None:
     moment, action = int(sys.argv[1]), sys.argv[2]
     server = subprocess.Popen(" ".join(sys.argv[4:]), shell=True, stdin=subprocess.PIPE)
     assert server.stdin
-    server.stdin.write(sys.stdin.buffer.read(GREETING_BYTES))
+    # The script that starts rdcp comes first.
+    while line := sys.stdin.buffer.readline():
+        server.stdin.write(line)
+        server.stdin.flush()
+        if line == GREETING:
+            break
     frames = count(1)
     while len(prefix := sys.stdin.buffer.read(5)) == 5:
         size, kind = struct.unpack("<IB", prefix)

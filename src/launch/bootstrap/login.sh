@@ -1,10 +1,30 @@
-# shellcheck shell=sh disable=SC2154
-# Puts the client's rdcp on this host, and runs it. The login's command (see command.cpp) evaluates
-# this if it has found no rdcp that fits. That command defines `fits` and `is_own`, and has the
-# directories to try as its arguments. The client sets `machine`, `sum` and `files`, which holds the
-# name, size and SHA-256 of each file. Standard input and output lead to the client.
+# shellcheck shell=sh disable=SC2154,SC3067
+# Starts an rdcp that fits the client, and first puts the client's own on this host if there is none.
+# sh reads this from standard input, which like standard output leads to the client. The client sets
+# `protocol`, `site_file`, its `machine`, and `sum`, the SHA-256 of its program.
+
+fits() {
+  case $("$1" --version 2>/dev/null </dev/null) in
+  *", protocol $protocol") ;;
+  *) false ;;
+  esac
+}
+fits rdcp && exec rdcp --server
+
+is_own() { [ ! -h "$1" ] && [ -O "$1" ]; }
+
+own=rdcp-$(id -u)
+set -- "$HOME/.cache/rdcp" "${TMPDIR:-/tmp}/$own" "/var/tmp/$own" "/dev/shm/$own"
+grep -qs '^[^#]*bootstrap[^#]*false' "$site_file" && set --
+for directory; do
+  if is_own "$directory" && is_own "$directory/$sum" && fits "$directory/$sum/bin/rdcp"; then
+    touch -c "$directory/$sum" 2>/dev/null
+    exec "$directory/$sum/bin/rdcp" --server
+  fi
+done
 
 exec 3>&1
+echo # a login script may have left a line unfinished
 say() { echo "rdcp-bootstrap $*" >&3; }
 
 give_up() {
@@ -23,7 +43,8 @@ receive() {
     [ $stored = 0 ]
   } || return 1
   chmod 700 "$staging/$1" && sync "$staging/$1" || return 1
-  [ "$(sha256sum <"$staging/$1")" = "$3  -" ] || return 3
+  found=$(sha256sum <"$staging/$1") || return 1
+  [ "$found" = "$3  -" ] || return 3
 }
 
 # Each use of a copy renews its directory's time.
@@ -33,8 +54,8 @@ clear_out() {
     -exec rm -rf {} + 2>/dev/null
 }
 
-# Many hosts may share the directory. The first to rename its copy wins, and a copy that works is
-# never replaced, as that would kill its processes on the other hosts of an NFS mount.
+# Many hosts may share the directory. The first to rename its copy wins, and it is replaced only if
+# it does not run. Replacing it would kill its processes on the other hosts of an NFS mount.
 publish() {
   mv -T "$staging" "$1/$sum" 2>/dev/null && say placed "$1/$sum" && return
   is_own "$1/$sum" && fits "$1/$sum/bin/rdcp" && return
@@ -49,11 +70,10 @@ install_in() (
   mkdir -p "$1" || exit 1
   is_own "$1" || { echo "$1 is a link, or another user's" && exit 1; }
   chmod 700 "$1" || exit 1
-  clear_out "$1"
   staging=$(mktemp -d "$1/new.XXXXXXXX") || exit 1
   trap 'rm -rf "$staging"' EXIT
   trap 'exit 1' HUP INT PIPE TERM
-  mkdir "$staging/bin" "$staging/lib" && touch "$staging/bin/rdcp" || exit 1
+  mkdir -p "$staging/bin" "$staging/lib/rdcp" && touch "$staging/bin/rdcp" || exit 1
   chmod 700 "$staging/bin/rdcp" || exit 1
   "$staging/bin/rdcp" 2>/dev/null || { echo "no program may run from $1" && exit 1; }
 
@@ -73,12 +93,14 @@ install_in() (
 
 [ $# -gt 0 ] || give_up forbidden ""
 [ "$(uname -sm)" = "$machine" ] || give_up other-machine "$(uname -sm)"
+say list
+read -r files || exit 1 # the name, size and SHA-256 of each
+for directory; do is_own "$directory" && clear_out "$directory"; done
 first_reason=
 for directory; do
   reason=$(install_in "$directory" 2>&1)
   case $? in
   0)
-    say ready
     exec "$directory/$sum/bin/rdcp" --server 3>&-
     ;;
   2) give_up cannot-run "$reason" ;;
