@@ -30,6 +30,7 @@ void enter_export(const Grant& grant, Fd& spill_file, TransferLog& log) {
   if (std::error_code none; std::filesystem::exists("/sys/class/infiniband", none))
     (void)net::rdma_library_failure();
   restrict_to(directory, grant.writes);
+  log.set_export(directory.get());
   fs::confine_to(std::move(directory));
   if (grant.rules.umask) ::umask(*grant.rules.umask);
   fs::impose({grant.rules.umask.value_or(0), grant.rules.add_only,
@@ -57,6 +58,8 @@ Error why_stopped(int signal) {
 
 void run_session(Session session, engine::Schedule& shared_rate) {
   TransferLog log(session.grant, session.client.peer);
+  // The daemon takes a death by this signal to have been logged, and the user could send it.
+  (void)std::signal(SIGALRM, SIG_IGN);
   wire::Channel& channel = *session.client.channel;
   const Fd signals = catch_signals({kStopSignal, kRevokeSignal});
   engine::Environment environment{
@@ -73,6 +76,7 @@ void run_session(Session session, engine::Schedule& shared_rate) {
       .on_closing =
           [&](const engine::Outcome& outcome) {
             log.end(outcome);
+            (void)std::signal(SIGALRM, SIG_DFL);
             ::alarm(engine::kCleanUpSeconds);
           }};
   Fd spill_file;

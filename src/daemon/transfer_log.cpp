@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "rdcp/fs/metadata.hpp"
 #include "rdcp/net/endpoint.hpp"
 
 namespace rdcp::daemon {
@@ -16,6 +17,12 @@ constexpr std::array<std::string_view, 4> kAlterations{"stored", "directory", "a
 
 std::string_view direction_of(std::optional<bool> sends) {
   return !sends ? "none" : *sends ? "out" : "in";
+}
+
+// It is empty if the path is longer than PATH_MAX.
+std::filesystem::path real_path_of(int directory) {
+  std::error_code too_long;
+  return std::filesystem::read_symlink(fs::path_of_descriptor(directory), too_long);
 }
 
 std::string_view yes_or_no(bool value) { return value ? "yes" : "no"; }
@@ -46,18 +53,17 @@ void TransferLog::begin(const wire::Job& job, const Strings& sources) {
   text.add("deletes", yes_or_no(deletes)).add("dry_run", yes_or_no(job.copy.dry_run)).write();
 }
 
-void TransferLog::altered(fs::Alteration alteration, const std::string& path) {
+void TransferLog::altered(fs::Alteration alteration, int directory, std::string_view name) {
   const auto index = static_cast<std::size_t>(alteration);
   ++alterations_.at(index);
   if (!grant_.rules.log_files) return;
-  // Only "." is left out, as after a link ".." does not undo the name before it.
-  std::filesystem::path plain;
-  for (const std::filesystem::path& name : std::filesystem::path(path)) {
-    if (name != "." && !name.empty()) plain /= name;
-  }
+  // The kernel gives the directory's own path, whatever links the client has reached it through.
+  const std::filesystem::path inside =
+      real_path_of(directory).lexically_relative(real_path_of(export_));
+  const std::filesystem::path path = ((inside.empty() ? "..." : inside) / name).lexically_normal();
   line("file")
       .add("action", kAlterations.at(index))
-      .add("path", plain.empty() ? "." : plain.string())
+      .add("path", (path.has_filename() ? path : path.parent_path()).string())
       .write();
 }
 

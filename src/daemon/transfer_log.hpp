@@ -19,9 +19,11 @@ class TransferLog : NonCopyable {
  public:
   TransferLog(const Grant& grant, const Address& peer) : grant_(grant), peer_(peer) {}
 
+  // The descriptor must stay open.
+  void set_export(int directory) { export_ = directory; }
   void begin(const wire::Job& job, const Strings& sources);
   // Any thread may call this.
-  void altered(fs::Alteration alteration, const std::string& path);
+  void altered(fs::Alteration alteration, int directory, std::string_view name);
   void end(const engine::Outcome& outcome);
 
  private:
@@ -30,6 +32,7 @@ class TransferLog : NonCopyable {
   const Grant& grant_;
   const Address peer_;
   const Time started_ = Clock::now();
+  int export_ = -1;
   std::optional<std::string> path_;
   std::array<std::atomic<std::uint64_t>, 4> alterations_{};  // by fs::Alteration
 };

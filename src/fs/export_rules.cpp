@@ -11,9 +11,8 @@ void impose(ExportRules rules) { imposed_rules = std::move(rules); }
 
 const ExportRules& export_rules() { return imposed_rules; }
 
-void note_alteration(Alteration alteration, const transfer::Place& directory,
-                     std::string_view name) {
-  if (imposed_rules.witness) imposed_rules.witness(alteration, full_path(directory, name));
+void note_alteration(Alteration alteration, int directory, std::string_view name) {
+  if (imposed_rules.witness) imposed_rules.witness(alteration, directory, name);
 }
 
 void require_right_to_replace() {

@@ -318,7 +318,7 @@ Settings Metadata::settings_for(const wire::Attributes& attributes, wire::Kind k
     const gid_t gid = chown_gid_ ? *chown_gid_ : id_of(attributes.group, attributes.gid, false);
     if (may_give(gid)) settings.gid = gid;
   }
-  const mode_t mode = attributes.mode & ~export_rules().withheld_mode;
+  const mode_t mode = less_withheld(attributes.mode);
   if (options_.perms && kind != wire::Kind::link) settings.mode = allowed_mode(mode, kind);
   if (options_.times && (kind != wire::Kind::directory || !options_.omit_dir_times)) {
     settings.mtime = attributes.mtime;

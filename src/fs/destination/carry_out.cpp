@@ -20,7 +20,7 @@ bool Examiner::carry_out(transfer::Plan& plan, const OpenEntry& open) {
       sync_if_recent(own.ref, own.status.value());
       break;
     case Step::set_attributes:
-      note_alteration(Alteration::set_attributes, *open.page.directory, open.entry.name);
+      note_alteration(Alteration::set_attributes, own.directory->get(), open.entry.name);
       apply(open.missing, own.ref);
       if (options_.syncs()) durability_.sync_old(own.ref, own.status.value());
       break;
@@ -35,7 +35,7 @@ bool Examiner::carry_out(transfer::Plan& plan, const OpenEntry& open) {
       break;
     case Step::enter_directory:
       if (plan.finding.differences != 0) {
-        note_alteration(Alteration::set_attributes, *open.page.directory, open.entry.name);
+        note_alteration(Alteration::set_attributes, own.directory->get(), open.entry.name);
       }
       enter(own.ref, own.status.value(), open.entry.attributes, open.was_opened_up, plan.finding);
       break;
@@ -45,7 +45,7 @@ bool Examiner::carry_out(transfer::Plan& plan, const OpenEntry& open) {
         throw system_error(Status::partial, "cannot make way for directory");
       }
       if (plan.replaces)
-        note_alteration(Alteration::deleted, *open.page.directory, open.entry.name);
+        note_alteration(Alteration::deleted, own.directory->get(), open.entry.name);
       make_directory(own.ref, *open.page.directory, open.entry.attributes.mode,
                      open.entry.attributes, plan.finding);
       enter_once(own.ref, *open.page.directory, open.entry.name);
@@ -116,13 +116,13 @@ void Examiner::make_special(const OpenEntry& open) {
     if (open.own.status && !open.holds(Kind::link) && !open.holds(Kind::directory)) {
       wanted.mode = allowed_mode(open.own.status->st_mode & ALLPERMS, entry.kind);
     } else if (wanted.gid) {
-      wanted.mode =
-          entry.attributes.mode & hidden_.inherited_permissions(made.fd, *open.page.directory);
+      wanted.mode = less_withheld(entry.attributes.mode) &
+                    hidden_.inherited_permissions(made.fd, *open.page.directory);
     }
   }
   // Like a file, it is private until it has its owner.
-  const mode_t mode =
-      type_bits_of(entry.kind) | (entry.attributes.mode & (wanted.mode ? S_IRWXU : ACCESSPERMS));
+  const mode_t mode = type_bits_of(entry.kind) |
+                      (entry.attributes.mode & less_withheld(wanted.mode ? S_IRWXU : ACCESSPERMS));
   if ((entry.kind == Kind::link
            ? ::symlinkat(entry.target.c_str(), made.fd, made.name)
            : ::mknodat(made.fd, made.name, mode, native_device_number(entry.device))) != 0) {

@@ -56,10 +56,10 @@ void Examiner::make_directory(FileRef ref, const transfer::Place& parent, mode_t
                               const std::optional<wire::Attributes>& attributes, Finding& finding) {
   Settings wanted = attributes ? metadata_.settings_for(*attributes, Kind::directory) : Settings();
   const bool starts_private = wanted.mode || wanted.gid;
-  mode &= ACCESSPERMS;
+  mode &= less_withheld(ACCESSPERMS);
   const bool made = ::mkdirat(ref.fd, ref.name, (starts_private ? 0 : mode) | S_IRWXU) == 0;
   if (!made && errno != EEXIST) throw system_error(Status::partial, "cannot create directory");
-  if (made) note_alteration(Alteration::made_directory, parent, ref.name);
+  if (made) note_alteration(Alteration::made_directory, ref.fd, ref.name);
   if (made && (wanted.mode || (!starts_private && (mode & S_IRWXU) == S_IRWXU))) return;
 
   const Stat status = status_of(ref.fd, ref.name);

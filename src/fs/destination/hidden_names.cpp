@@ -32,7 +32,7 @@ void rename_to_own_name(int directory, const std::string& hidden, const transfer
     if (errno == EEXIST) require_right_to_replace();
     throw system_error(Status::partial, "cannot rename the finished copy to");
   }
-  note_alteration(Alteration::stored, *file.directory, file.name);
+  note_alteration(Alteration::stored, directory, name);
 }
 
 }  // namespace

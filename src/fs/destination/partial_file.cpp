@@ -64,6 +64,7 @@ PartialFile::PartialFile(DirectoryFd parent, transfer::Incoming file, Metadata& 
     if (!fd_) throw system_error(Status::partial, "cannot open");
     return;
   }
+  file_.entry.attributes.mode = less_withheld(file_.entry.attributes.mode);
   settings_ = metadata.settings_for(file_.entry.attributes, wire::Kind::file);
   if (!settings_.mode && file_.prior.mode) {
     settings_.mode = allowed_mode(*file_.prior.mode, wire::Kind::file);
@@ -167,7 +168,7 @@ bool PartialFile::open_in_place(mode_t mode) {
   if (is_confined() && !may_change_in_place(cached_status_of(fd()))) {
     throw Error(Status::partial, "cannot write").because("another file has just taken its name");
   }
-  note_alteration(Alteration::stored, *file_.directory, file_.entry.name);
+  note_alteration(Alteration::stored, directory(), file_.entry.name);
   if (holds_old_data_) metadata_.shield(settings_, cached_status_of(fd()), {fd()}, S_IWUSR);
   return true;
 }

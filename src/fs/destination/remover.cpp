@@ -102,7 +102,7 @@ void Remover::remove_directory(const Location& directory) {
   } else if (::unlinkat(parent->get(), directory.name.c_str(), AT_REMOVEDIR) != 0) {
     refusal = errno;
   } else {
-    note_alteration(Alteration::deleted, *directory.directory, directory.name);
+    note_alteration(Alteration::deleted, parent->get(), directory.name);
   }
   if (refusal == 0) return;
   Error error = Error(Status::partial, "cannot replace directory").because(refusal);
@@ -164,15 +164,16 @@ bool Remover::take_allowance() {
 bool Remover::unlink(const Location& entry, Kind kind) {
   observer_.progress(entry.directory, entry.name);
   if (!take_allowance()) return false;
+  const DirectoryFd directory = directories_.open(entry.directory);
   if (!options_.dry_run &&
-      ::unlinkat(directories_.open(entry.directory)->get(), entry.name.c_str(),
+      ::unlinkat(directory->get(), entry.name.c_str(),
                  kind == Kind::directory ? AT_REMOVEDIR : 0) != 0 &&
       errno != ENOENT) {
     Error error = system_error(Status::partial, "cannot delete");
     observer_.problem(std::move(error).on(full_path(*entry.directory, entry.name)));
     return false;
   }
-  if (!options_.dry_run) note_alteration(Alteration::deleted, *entry.directory, entry.name);
+  if (!options_.dry_run) note_alteration(Alteration::deleted, directory->get(), entry.name);
   observer_.change(
       {relative_path(*entry.directory, entry.name), kind, wire::Change::Action::deleted});
   const std::lock_guard lock(mutex_);

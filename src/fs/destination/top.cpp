@@ -103,7 +103,7 @@ transfer::Prepared Examiner::prepare(const std::string& path, const wire::Begin&
       prepared.finding =
           compare_and_enter({directories_.open(prepared.top)->get(), "."}, status, begin.top);
       if (prepared.finding.differences != 0 && !options_.dry_run) {
-        note_alteration(Alteration::set_attributes, *prepared.top, ".");
+        note_alteration(Alteration::set_attributes, directories_.open(prepared.top)->get(), ".");
       }
     } else if (exists &&
                (begin.shape == Shape::many || begin.shape == Shape::one_empty_directory)) {
@@ -188,10 +188,10 @@ void Examiner::make_path(const std::string& path) {
     const std::filesystem::path above = std::exchange(made, made / name);
     if (name.empty() || leads_to_directory(made)) continue;
     const Fd parent = open_directory(above, kOperation);
-    if (::mkdirat(parent.get(), name.c_str(), ACCESSPERMS) != 0 && errno != EEXIST) {
+    if (::mkdirat(parent.get(), name.c_str(), less_withheld(ACCESSPERMS)) != 0 && errno != EEXIST) {
       throw system_error(Status::storage, kOperation);
     }
-    note_alteration(Alteration::made_directory, {nullptr, above}, name.string());
+    note_alteration(Alteration::made_directory, parent.get(), name.string());
     if (options_.syncs()) sync_directory(parent.get());
   }
 }

@@ -232,7 +232,7 @@ void Reader::remove(const SourceFile& file, const std::string& marker) {
   if (::unlinkat(directory->get(), file.name.c_str(), 0) != 0 && errno != ENOENT) {
     throw system_error(Status::partial, "cannot remove the source");
   }
-  note_alteration(Alteration::deleted, *file.directory, file.name);
+  note_alteration(Alteration::deleted, directory->get(), file.name);
 }
 
 }  // namespace rdcp::fs

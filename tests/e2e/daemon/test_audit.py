@@ -60,3 +60,12 @@ def test_a_move_out_and_a_stream_are_logged_and_a_dry_run_alters_nothing(rdcp, s
     assert [line["dry_run"] for line in daemon.lines("begun")] == ["no", "yes", "no"]
     logged = [(line["action"], line["path"]) for line in daemon.lines("file")]
     assert logged == [("stored", "file"), ("deleted", "file")]
+
+
+def test_a_file_is_logged_by_its_own_path_and_not_a_links(rdcp, site, serve, give_away):
+    give_away(plant("data", {"valued/file": "text", "alias": "-> valued"}))
+    Path("empty").mkdir()
+    add_to_export(site, "log_files = true")
+    daemon = serve()
+    rdcp("-r", "--delete", "empty/", daemon.url("data/alias/"))
+    assert [line["path"] for line in daemon.lines("file")] == ["valued/file"]

@@ -37,6 +37,15 @@ def test_the_umask_holds_with_and_without_p(rdcp, site, serve, umask, options, m
     assert rdcp(options, "-i", "--size-only", "source/a", url).out == ""
 
 
+def test_a_default_acl_does_not_outrank_the_umask(rdcp, site, serve):
+    plant("source", {"a/file": "text"})
+    run(["chmod", "-R", "a+rwX", "source"])
+    run(["setfacl", "-dm", "u::rwx,g::rwx,o::rwx", "data"])
+    add_to_export(site, 'umask = "027"')
+    rdcp("-r", "--mkpath", "source/a", serve().url("data/made/"))
+    assert [path.stat().st_mode & 0o027 for path in Path("data").rglob("*")] == [0, 0, 0]
+
+
 @pytest.mark.parametrize(
     "setting",
     ['umask = "8"', 'umask = "277"', "umask = 27", "hosts_allow = []", 'hosts_allow = "localhost"'],
