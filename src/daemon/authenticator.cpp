@@ -1,7 +1,9 @@
 #include "authenticator.hpp"
 
 #include <algorithm>
+#include <future>
 #include <map>
+#include <thread>
 
 #include "log.hpp"
 #include "rdcp/base/host.hpp"
@@ -127,6 +129,30 @@ void Authenticator::accept(const ListeningSocket& listening) {
   }
 }
 
+// munged answers within a millisecond. If it is stuck or gone, libmunge waits for up to ten
+// seconds, which must not hold up the other clients. So a thread makes the call, and can be left
+// behind.
+launch::Credential Authenticator::open_promptly(const std::string& text) {
+  if (Clock::now() < munge_paused_until_) throw bad_value("munged has just failed to answer");
+  std::packaged_task<launch::Credential()> open([text, socket = settings_.site.munge_socket] {
+    return launch::open_credential(text, socket);
+  });
+  std::future<launch::Credential> opened = open.get_future();
+  std::thread thread;
+  try {
+    thread = std::thread(std::move(open));
+  } catch (const std::system_error& error) {
+    throw bad_value("").because(error.code().value());
+  }
+  if (opened.wait_for(1s) == std::future_status::ready) {
+    thread.join();
+    return opened.get();
+  }
+  thread.detach();
+  munge_paused_until_ = Clock::now() + 15s;
+  throw bad_value("munged does not answer");
+}
+
 // A connection gets one credential opened. TLS may ask for its key twice, and munged would take the
 // second time for a replay.
 const crypto::Key* Authenticator::find_key(PendingClient& pending, const std::string& identity) {
@@ -137,12 +163,8 @@ const crypto::Key* Authenticator::find_key(PendingClient& pending, const std::st
   if (!pending.credential && pending.munge_failure.empty()) {
     try {
       if (!settings_.serves_users) throw bad_value("no export has read_users or write_users");
-      if (Clock::now() < munge_paused_until_) throw bad_value("munged has just failed to answer");
-      pending.credential = launch::open_credential(identity, settings_.site.munge_socket);
+      pending.credential = open_promptly(identity);
     } catch (const Error& error) {
-      // libmunge waits for seconds if munged is stuck, which must not hold up the clients with
-      // keys.
-      if (error.status == Status::network) munge_paused_until_ = Clock::now() + 10s;
       pending.munge_failure = "its MUNGE credential is refused: " + error.cause;
     }
   }

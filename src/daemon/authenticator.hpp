@@ -60,6 +60,7 @@ class Authenticator : NonCopyable {
 
   void accept(const ListeningSocket& listening);
   const crypto::Key* find_key(PendingClient& pending, const std::string& identity);
+  launch::Credential open_promptly(const std::string& text);
   void make_room();
   // Returns false once the connection has failed, ended or been moved to `clients`.
   bool advance_client(PendingClient& pending, std::vector<Client>& clients);

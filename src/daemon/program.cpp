@@ -50,7 +50,7 @@ void perform(const Options& options) {
       const Settings settings = load_something_to_serve(options, CheckLevel::as_each_user);
       for (const auto& [name, served] : settings.exports) {
         if (served.readers.empty() && served.reading_users.empty())
-          std::cout << "no key may use the export " << name << '\n';
+          std::cout << "nobody may use the export " << name << '\n';
       }
       std::cout << fmt::format("no mistakes; keys: {}, exports: {}\n", settings.keys.size(),
                                settings.exports.size());

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <future>
 #include <thread>
@@ -41,6 +42,8 @@ class Caller {
     if (!call_.may_use_munge) throw std::move(refusal);
     Credential credential;
     try {
+      // rdcpd would refuse it, and a credential of root's is too valuable to send in vain.
+      if (::geteuid() == 0) throw Error(Status::start, "").because("rdcpd never serves root");
       credential = make_credential(call_.munge_socket);
     } catch (const Error& error) {
       // Someone who has a key need not hear of MUNGE, which many hosts lack.
@@ -48,9 +51,14 @@ class Caller {
       throw std::move(refusal);
     }
     if (auto stream = try_key(credential.key, credential.text)) return stream;
-    refusal.cause =
-        "and MUNGE has failed too, as rdcpd serves no users by it, or is not root in this cluster";
-    throw std::move(refusal);
+    throw Error(Status::start,
+                call_.key
+                    ? "rdcpd accepts neither this user's MUNGE credential nor the key"
+                    : "rdcpd does not accept this user's MUNGE credential, and there is no key in")
+        .on(call_.key_file)
+        .hint(
+            "its log says why; it must run as root, in this cluster, with read_users or "
+            "write_users");
   }
 
   void sleep(PollSet& set) {

@@ -18,7 +18,6 @@ constexpr int kOptionCipher = 0;
 constexpr int kOptionSocket = 8;
 constexpr int kOptionUidRestriction = 9;
 constexpr int kCipherAes128 = 4;
-constexpr int kSocketError = 6;
 
 class Munge : NonCopyable {
  public:
@@ -65,8 +64,7 @@ class Munge : NonCopyable {
   void check(int result) const {
     if (result == 0) return;
     const char* reason = call<const char*(void*)>("munge_ctx_strerror")(context_.get());
-    throw Error(result == kSocketError ? Status::network : Status::start, "")
-        .because(reason != nullptr ? reason : "MUNGE gives no reason");
+    throw Error(Status::start, "").because(reason != nullptr ? reason : "MUNGE gives no reason");
   }
 
   std::unique_ptr<void, void (*)(void*)> context_;

@@ -20,8 +20,7 @@ struct Credential {
 
 inline bool is_credential(std::string_view identity) { return identity.starts_with("MUNGE:"); }
 
-// These ask munged, at that socket or else at its usual one. They throw an Error with only a cause,
-// whose status is network if munged could not be reached.
+// These ask munged, at that socket or else at its usual one. They throw an Error with only a cause.
 Credential make_credential(const std::string& socket);
 Credential open_credential(const std::string& text, const std::string& socket);
 

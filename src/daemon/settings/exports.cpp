@@ -70,8 +70,8 @@ void allow_users(const std::string& entry, bool writes, CheckLevel level, Settin
   if (writes) served.writing_users.insert(entry);
 }
 
-// It is a string because TOML has no number with a leading zero. The owner keeps all rights, as a
-// copy needs them.
+// It is a string because TOML has no number with a leading zero. It stops at 077, because a
+// copy needs the owner to keep all rights.
 std::optional<mode_t> read_umask(const Table& table) {
   const std::optional<std::string> text = table.text("umask");
   if (!text) return std::nullopt;

@@ -76,7 +76,7 @@ def test_check_tries_each_directory_as_its_user_and_wants_an_export(site, root):
     os.chmod("private", 0o700)
     assert re.search(r"line \d+: exports.private.read: .* may not read", check(site, 1).err)
     edit(site, 'read = "alice"', "")
-    assert "no key may use the export private" in check(site).out
+    assert "nobody may use the export private" in check(site).out
     site.write_text("")
     assert "no export" in check(site, status=1).err
 

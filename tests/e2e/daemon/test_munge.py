@@ -74,7 +74,15 @@ def test_an_export_grants_by_user_and_by_group(rdcp, site, serve, as_user, name,
 @pytest.mark.parametrize(("uid", "cause"), [("0", "never serves as root"), ("54321", "ID 54321")])
 def test_root_and_a_user_without_an_account_are_refused(rdcp, site, serve, as_user, uid, cause):
     add_to_export(site, 'write_users = "*"')
-    assert cause in rdcp(serve().url("data/"), under=as_user(uid), status=5).err
+    # In this namespace root's client takes itself for another user, and so makes a credential.
+    under = [*as_user(uid), "unshare", "--map-user=5"]
+    assert cause in rdcp(serve().url("data/"), under=under, status=5).err
+
+
+def test_root_makes_no_credential(rdcp, serve, as_user):
+    daemon = serve()
+    assert "never serves root" in rdcp(daemon.url("data/"), under=as_user("0"), status=5).err
+    assert daemon.lines("refused") == []
 
 
 def test_another_clusters_user_is_refused(rdcp, site, serve, as_user):
@@ -82,7 +90,7 @@ def test_another_clusters_user_is_refused(rdcp, site, serve, as_user):
     daemon = serve()
     with running_munged(Path("other")):
         errors = rdcp(daemon.url("data/"), under=as_user("games", "other"), status=5).err
-    assert "MUNGE has failed too" in errors
+    assert "does not accept this user's MUNGE credential" in errors
     assert "Invalid credential" in eventually(lambda: daemon.lines("refused"))[0]["error"]
 
 
