@@ -59,6 +59,8 @@ if(RDCP_PORTABLE)
   install(PROGRAMS ${carried_file} DESTINATION lib/rdcp RENAME ${carried_library})
   install(FILES packaging/module/rdcp DESTINATION share/modulefiles/rdcp RENAME ${PROJECT_VERSION})
   install(DIRECTORY packaging/etc/ packaging/systemd/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
+  # The README links to these two.
+  install(DIRECTORY docs man DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN CMakeLists.txt EXCLUDE)
   install(FILES README.md CHANGELOG.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 endif()
 

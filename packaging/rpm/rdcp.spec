@@ -85,6 +85,7 @@ cp -a bin lib %{buildroot}%{_libdir}/rdcp
 ln -sr %{buildroot}%{_libdir}/rdcp/bin/* %{buildroot}%{_bindir}
 cp -a share/man share/bash-completion share/zsh %{buildroot}%{_datadir}
 cp -a share/doc/rdcp/*.md share/doc/rdcp/*.json %{buildroot}%{_pkgdocdir}
+rm %{buildroot}%{_pkgdocdir}/README.md
 %else
 %cmake_install
 %endif

@@ -51,6 +51,12 @@ void perform(const Options& options) {
       for (const auto& [name, served] : settings.exports) {
         if (served.readers.empty() && served.reading_users.empty())
           std::cout << "nobody may use the export " << name << '\n';
+        for (const std::string& entry : served.reading_users) {
+          if (entry != "*" && !entry.starts_with('@')) continue;
+          std::cout << printable(fmt::format("the export {} was not tried as the users of {}", name,
+                                             entry))
+                    << '\n';
+        }
       }
       std::cout << fmt::format("no mistakes; keys: {}, exports: {}\n", settings.keys.size(),
                                settings.exports.size());

@@ -18,7 +18,7 @@ void note_alteration(Alteration alteration, int directory, std::string_view name
 void require_right_to_replace() {
   if (!imposed_rules.add_only) return;
   throw Error(Status::partial, "not changing")
-      .because("it exists, and this export only takes new files")
+      .because("it exists with other content or attributes, and this export only takes new files")
       .hint("use another name, or --ignore-existing");
 }
 

@@ -35,7 +35,10 @@ class Caller {
     Error refusal =
         call_.key
             ? Error(Status::start, "rdcpd does not accept the key")
-                  .hint("it may have been revoked; --key-file names another")
+                  .hint(
+                      fmt::format("that is the daemon on port {}; the key may have been revoked; "
+                                  "--key-file, --source-key-file or --dest-key-file names another",
+                                  call_.daemon.port))
             : Error(Status::start, "there is no key in")
                   .hint("put a copy of a key that rdcpd knows there, or name one with --key-file");
     refusal.path = call_.key_file;

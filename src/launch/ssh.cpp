@@ -79,7 +79,8 @@ class Ssh final : public Launched {
     return Error(Status::start, "rdcp did not start")
         .because(code >= 0 ? fmt::format("the command ended with status {} and no answer", code)
                            : "the command was killed, or closed its output")
-        .hint(by_hand + "; if that is another program, use --rdcp-path");
+        .hint(by_hand + "; if that is another program, use --rdcp-path" +
+              (bootstrap_ != nullptr ? "; a login that may not run sh needs --no-bootstrap" : ""));
   }
 
   void hang_up() override {

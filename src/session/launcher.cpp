@@ -85,10 +85,11 @@ std::unique_ptr<launch::Launched> Launcher::log_in(const Location& where) {
   const bool bootstraps = spec_.bootstrap && environment_.site.bootstrap;
   const auto on_placed = [this, host = where.host](const std::string& directory) {
     if (std::exchange(told_of_bootstrap_, true)) return;
-    observer_.problem(host, Error(Status::ok, "put a copy of rdcp in")
-                                .on(directory)
-                                .because("the host had none of this protocol version")
-                                .hint("--no-bootstrap prevents that"));
+    observer_.problem(host,
+                      Error(Status::ok, "put a copy of rdcp in")
+                          .on(directory)
+                          .because("the host had none of this protocol version")
+                          .hint("any other such host gets one too; --no-bootstrap prevents that"));
   };
   return launch::launch_by_ssh({spec_.shell, where.user, where.host,
                                 spec_.program.empty() && !bootstraps ? "rdcp" : spec_.program,

@@ -103,6 +103,12 @@ def test_it_works_through_a_real_sshd(push, ssh):
     assert NOTICE in push().err and NOTICE not in push().err
 
 
+def test_a_terminal_or_a_bare_host_fails_at_once(push, far, ssh):
+    assert "add -T" in push("-e", f"{ssh} -tt", "--timeout=20", status=5).err
+    far("PATH=/none", shell="/bin/sh")
+    assert "it has no rdcp" in push("--timeout=20", status=5).err
+
+
 def test_the_remote_end_keeps_the_users_umask(rdcp, far):
     far("umask 027")
     rdcp("source/a/small", "localhost:copy")
@@ -149,7 +155,7 @@ def test_a_directory_that_another_user_could_change_is_not_used(push, far, diges
 def test_with_no_room_anywhere_it_says_so(push, far):
     far("for top in home tmp /var/tmp /dev/shm; do mount -t tmpfs -o size=64K none $top; done")
     errors = push(status=5).err
-    assert "No space left" in errors and "make room there" in errors
+    assert "No space left" in errors and "set TMPDIR" in errors
 
 
 def test_a_damaged_copy_is_replaced(push, digest):

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -66,10 +67,9 @@ def test_it_copies_and_serves_with_only_glibc(release, el8):
 
 def test_it_puts_itself_and_its_library_on_such_a_host(release, el8):
     plant(".", {"source/large": 3 * MIB, "source/text": "text" * MIB})
-    login = f'#!/bin/bash\nexport HOME=/tmp PATH=$PATH:/bin\nexec "${{@:1:{len(INSIDE)}}}" sh -c "${{*:{len(INSIDE) + 2}}}"\n'
+    login = f'export HOME=/tmp; shift; exec {shlex.join(INSIDE)} /bin/sh -c "$*"'
     Path("login").write_text(login)
-    shell = " ".join(f"'{word}'" for word in ["bash", "login", *INSIDE])
-    command = [release / "bin/rdcp", "-az", "--verify", "--json", "-e", shell]
+    command = [release / "bin/rdcp", "-az", "--verify", "--json", "-e", "sh login"]
     result = run([*command, "source/", "localhost:/tmp/copy"])
     assert "put a copy" in result.err and result.summary["transport"] == "tcp"
     assert snapshot(el8 / "tmp/copy") == snapshot("source")
@@ -86,6 +86,15 @@ def test_it_reads_no_openssl_configuration_and_no_other_liburing(release, monkey
     calls = Path("calls").read_text()
     assert "liburing.so.2" in calls
     assert not re.search("ssl|toolchain|modules/liburing", calls)
+
+
+def test_the_readmes_install_line_works_and_its_links_lead_somewhere(built, scratch):
+    shutil.copy(built / f"rdcp-{VERSION}-linux-{MACHINE}.tar.gz", scratch)
+    line = re.search("^tar .*", (TOP / "README.md").read_text(), re.MULTILINE)[0]
+    assert run(["sh", "-ec", f"{line}; rdcp --version"]).out.startswith(f"rdcp {VERSION},")
+    readme = Path(f"rdcp-{VERSION}/share/doc/rdcp/README.md")
+    links = re.findall(r"]\(([^)#:]+)[)#]", readme.read_text())
+    assert links and [link for link in links if not (readme.parent / link).exists()] == []
 
 
 def test_its_module_file_finds_it(built, scratch):

@@ -3,18 +3,29 @@
 # sh reads this from standard input, which like standard output leads to the client. The client sets
 # `protocol`, `site_file`, its `machine`, and `sum`, the SHA-256 of its program.
 
+# Each line for the client follows a newline, as a login script may have left a line unfinished.
+say() { printf '\nrdcp-bootstrap %s\n' "$*" >&3; }
+
+give_up() {
+  say "$1" "${2%%
+*}"
+  exit 1
+}
+
+[ ! -t 0 ] || give_up terminal "" 3>&1
+
 fits() {
   case $("$1" --version 2>/dev/null </dev/null) in
   *", protocol $protocol") ;;
   *) false ;;
-  esac
+  esac 2>/dev/null
 }
 fits rdcp && exec rdcp --server
 
 is_own() { [ ! -h "$1" ] && [ -O "$1" ]; }
 
 own=rdcp-$(id -u)
-set -- "$HOME/.cache/rdcp" "${TMPDIR:-/tmp}/$own" "/var/tmp/$own" "/dev/shm/$own"
+set -- ${HOME:+"$HOME/.cache/rdcp"} "${TMPDIR:-/tmp}/$own" "/var/tmp/$own" "/dev/shm/$own"
 grep -qs '^[^#]*bootstrap[^#]*false' "$site_file" && set --
 for directory; do
   if is_own "$directory" && is_own "$directory/$sum" && fits "$directory/$sum/bin/rdcp"; then
@@ -24,13 +35,6 @@ for directory; do
 done
 
 exec 3>&1
-echo # a login script may have left a line unfinished
-say() { echo "rdcp-bootstrap $*" >&3; }
-
-give_up() {
-  say "$1" "$(echo "$2" | head -n 1)"
-  exit 1
-}
 
 # receive NAME SIZE SUM: it reads all that the client sends, even if the disk takes none of it. Its
 # status is that of install_in.

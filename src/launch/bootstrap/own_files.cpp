@@ -19,7 +19,9 @@ OwnFile read_own_file(std::string name, const std::string& path) {
   if (!file) {
     throw system_error(Status::start, "cannot read")
         .on(path)
-        .hint("--no-bootstrap uses only the rdcp that the other host has");
+        .hint(
+            "rdcp sends this file to a host that lacks rdcp; keep bin/ and lib/ together, or give "
+            "--no-bootstrap");
   }
   const auto size = static_cast<std::uint64_t>(fs::cached_status_of(file.get()).st_size);
   Mapping content = Mapping::of_file(file.get(), {0, size}, Mapping::Access::read);

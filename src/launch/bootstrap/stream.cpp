@@ -38,6 +38,11 @@ std::optional<Error> explain(std::string_view word, const std::string& detail) {
         .because(cause)
         .hint(remedy + "; --rdcp-path names an rdcp that is not on the PATH");
   };
+  if (word == "terminal") {
+    return Error(Status::start, "rdcp did not start")
+        .because("the remote shell gives it a terminal, and it needs a pipe")
+        .hint("add -T to the remote shell");
+  }
   if (word == "forbidden") {
     return refusal("its /etc/rdcp/rdcp.toml forbids putting this one there",
                    "have release " RDCP_VERSION " installed there");
@@ -55,8 +60,9 @@ std::optional<Error> explain(std::string_view word, const std::string& detail) {
                    "try again, and check that the remote shell passes binary data on");
   }
   if (word == "no-room") {
-    return refusal("this one cannot be stored in its home or temporary directories: " + detail,
-                   "make room there, or install rdcp there");
+    return refusal(
+        "this one cannot be stored and run in its home or temporary directories: " + detail,
+        "set TMPDIR there to a directory with room for programs, or install rdcp there");
   }
   return std::nullopt;
 }
