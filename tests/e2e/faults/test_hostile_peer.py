@@ -329,6 +329,7 @@ def test_a_lying_server_gets_no_success_out_of_the_users_own_command(start_rdcp,
     for name in ("to", "from"):
         os.mkfifo(name)
     options = ["--timeout=8", "--retries=0", "-e", "sh -c 'cat to & exec cat >from'"]
+    options.append("--no-bootstrap")
     client = start_rdcp("-a", *options, "localhost:file", "copy/")
     with open("to", "wb") as out, open("from", "rb") as into:
         peer = Client(out, into)
