@@ -53,6 +53,16 @@ Fd walk(Fd directory, const std::filesystem::path& path, int& links_left) {
   return directory;
 }
 
+// Users often write only further down, as in a /scratch that holds a directory for each.
+bool may_have_subdirectory(const std::string& path) {
+  std::error_code failure;
+  std::filesystem::directory_iterator entry(path, failure);
+  for (; !failure && entry != end(entry); entry.increment(failure)) {
+    if (std::error_code gone; entry->is_directory(gone)) return true;
+  }
+  return static_cast<bool>(failure);
+}
+
 }  // namespace
 
 bool running_as_root() { return ::geteuid() == 0; }
@@ -135,7 +145,9 @@ void try_directory_as(const Account& account, const std::string& path, int right
   if (pid == 0) {
     try {
       become(account);
-      require(::faccessat(open_export_directory(path).get(), ".", rights, 0) == 0, "");
+      const Fd directory = open_export_directory(path);
+      if ((rights & W_OK) != 0 && may_have_subdirectory(path)) rights &= ~W_OK;
+      require(::faccessat(directory.get(), ".", rights, 0) == 0, "");
     } catch (const Error& error) {
       std::_Exit(error.number != 0 ? error.number : ELOOP);  // only a refused link has no number
     }

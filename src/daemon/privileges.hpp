@@ -34,6 +34,7 @@ Fd open_export_directory(const std::string& path);
 // Checks that the directory opens. EACCES is no error for root, as the export's user may get in.
 void check_export_directory(const std::string& path);
 // Throws unless that user has the `rights` of access(2) to the directory. A child process tries it.
+// W_OK is asked only of a directory that has no subdirectory.
 void try_directory_as(const Account& account, const std::string& path, int rights);
 
 }  // namespace rdcp::daemon

@@ -225,3 +225,9 @@ def test_the_check_tries_what_each_user_is_granted(site, path, mode, refusal):
     site.write_text(site.read_text().replace('/data"', f'/{path}"'))
     Path("data").chmod(mode)
     assert refusal in run(["rdcpd", "--check", f"--config={site}"], status=1).err
+
+
+def test_the_check_allows_for_users_who_write_only_further_down(site):
+    Path("data/own").mkdir()
+    Path("data").chmod(0o500)
+    assert "no mistakes" in check(site).out
