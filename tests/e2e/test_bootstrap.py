@@ -161,7 +161,7 @@ def test_with_no_room_anywhere_it_says_so(push, far):
 def test_a_damaged_copy_is_replaced(push, digest):
     push()
     os.truncate(CACHE / digest / "bin/rdcp", 0)
-    assert NOTICE in push().err and os.listdir(CACHE) == [digest]
+    assert NOTICE in push().err and NOTICE not in push().err
 
 
 def test_a_broken_upload_leaves_nothing(push, far):

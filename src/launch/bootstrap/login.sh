@@ -58,12 +58,12 @@ clear_out() {
     -exec rm -rf {} + 2>/dev/null
 }
 
-# Many hosts may share the directory. The first to rename its copy wins, and it is replaced only if
-# it does not run. Replacing it would kill its processes on the other hosts of an NFS mount.
+# Many hosts may share the directory, and the first to rename its copy wins. A copy that does not run
+# here is only moved aside, as on NFS its removal would kill its processes on other hosts.
 publish() {
   mv -T "$staging" "$1/$sum" 2>/dev/null && say placed "$1/$sum" && return
   is_own "$1/$sum" && fits "$1/$sum/bin/rdcp" && return
-  damaged=$(mktemp -d "$1/new.XXXXXXXX") && mv -T "$1/$sum" "$damaged" && rm -rf "$damaged"
+  damaged=$(mktemp -d "$1/new.XXXXXXXX") && mv -T "$1/$sum" "$damaged" && touch "$damaged"
   mv -T "$staging" "$1/$sum" && say placed "$1/$sum"
 }
 
@@ -104,9 +104,7 @@ first_reason=
 for directory; do
   reason=$(install_in "$directory" 2>&1)
   case $? in
-  0)
-    exec "$directory/$sum/bin/rdcp" --server 3>&-
-    ;;
+  0) exec "$directory/$sum/bin/rdcp" --server 3>&- ;;
   2) give_up cannot-run "$reason" ;;
   3) give_up damaged "" ;;
   *) first_reason=${first_reason:-$reason} ;;
