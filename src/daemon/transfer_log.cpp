@@ -72,7 +72,7 @@ void TransferLog::end(const engine::Outcome& outcome) {
   LogLine text = line("transfer");
   text.add("direction", direction_of(outcome.sends));
   if (path_) text.add("path", *path_);
-  text.add("files", outcome.files).add("bytes", outcome.bytes);
+  text.add("files", outcome.tally.copied).add("bytes", outcome.bytes);
   for (std::size_t index = 0; index < kAlterations.size(); ++index) {
     text.add(kAlterations.at(index), alterations_.at(index).load());
   }

@@ -160,7 +160,6 @@ class End : NonCopyable {
     for (const wire::EdgeCounts& edge : counts.edges) {
       for (const std::uint64_t bytes : edge.lane_bytes) outcome.bytes += bytes;
     }
-    outcome.files = counts.files.copied;
     outcome.tally = counts.files;
     outcome.transport = parts_->edges.transport();
     if (!outcome.error) outcome.error = parts_->context.reporter.first_problem();

@@ -16,7 +16,7 @@ namespace {
 constexpr std::uint64_t kMostOpenBytes = 1024 * kMiB;
 
 // The search for the end of a partial file's good data stops at this precision, a smallest chunk.
-constexpr std::uint64_t kFinestBytes = 128 * kKiB;
+constexpr std::uint64_t kFinestBytes = wire::kMinChunkBytes;
 
 std::string path_of(const Incoming& file) { return full_path(*file.directory, file.entry.name); }
 

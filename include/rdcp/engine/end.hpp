@@ -17,8 +17,7 @@ std::shared_ptr<Shortcut> make_shortcut();
 // How a transfer went, as one end saw it.
 struct Outcome {
   std::optional<bool> sends;  // empty if no job came
-  std::uint64_t files = 0;    // regular files that this end stored, or was asked to send
-  wire::FileTally tally;      // of a receiver
+  wire::FileTally tally;      // a sender has only `copied`: the files that it was asked to send
   std::uint64_t bytes = 0;    // carried by the lanes
   std::optional<wire::Transport> transport;
   bool finished = false;
