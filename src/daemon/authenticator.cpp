@@ -129,7 +129,7 @@ void Authenticator::accept(const ListeningSocket& listening) {
   }
 }
 
-// munged answers within a millisecond. If it is stuck or gone, libmunge waits for up to ten
+// If munged is stuck or gone, libmunge waits for up to ten
 // seconds, which must not hold up the other clients. So a thread makes the call, and can be left
 // behind.
 launch::Credential Authenticator::open_promptly(const std::string& text) {

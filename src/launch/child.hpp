@@ -20,7 +20,7 @@ class Child : NonCopyable {
   };
 
   // With `own_group` the child has its own process group, and gets no signal from the terminal.
-  // It has this process's environment, but for the variables whose names start as `withheld` say.
+  // The child gets this process's environment, less each variable that has a prefix in `withheld`.
   explicit Child(const std::vector<std::string>& arguments, bool own_group = false,
                  const std::vector<std::string_view>& withheld = {});
   ~Child() { end(); }

@@ -19,7 +19,7 @@ class Launched : NonCopyable {
   virtual std::vector<std::string> take_messages() { return {}; }
   // Returns true while the login is waiting for the user, as at a password prompt.
   virtual bool prompting() const { return false; }
-  // Returns true while this program is being put on the end's host, and that gets further.
+  // Returns true while an upload of this program to the end's host is making progress.
   virtual bool uploading() const { return false; }
   // Says why the channel has ended, or has stayed silent, before a Hello.
   virtual Error explain_no_start() = 0;

@@ -1,7 +1,7 @@
 // Reaching rdcpd by MUNGE. The client seals a fresh key in a credential that only root can open,
 // and names the credential as the identity of its TLS key. So the handshake proves to the daemon
 // who the user is, and to the client that the daemon is root on a host of the same cluster. The
-// daemon never makes a credential, as a stranger could present one of root's to Slurm.
+// daemon never sends a credential, as a stranger could present one of root's to Slurm.
 #pragma once
 
 #include <sys/types.h>
